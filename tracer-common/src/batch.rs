@@ -1,0 +1,70 @@
+//! What an agent hands to the USDT probe `ajaxtrace:batch`: a header, then 64-bit words.
+//!
+//! A record starts with one word: a 4-bit [`tag`], a 20-bit operand, and the low 40 bits of the
+//! monotonic clock. Those cover 18 minutes, and the time of the probe hit supplies the rest.
+//! `Records.java` writes this format.
+
+use bytemuck::{Pod, Zeroable};
+
+pub const PROVIDER: &str = "ajaxtrace";
+pub const PROBE: &str = "batch";
+/// The batch's address and its length in bytes, as the probe's note must describe them.
+pub const ARGUMENTS: &str = "8@%rdi 8@%rsi";
+
+pub const MAX_WORDS: usize = 2048;
+pub const TIME_BITS: u32 = 40;
+pub const OPERAND_BITS: u32 = 20;
+
+/// A batch for this track holds no records. It says that every track is complete until then.
+pub const HEARTBEAT_TRACK: u32 = 0;
+
+pub mod tag {
+    /// The operand is the function.
+    pub const ENTER: u8 = 1;
+    pub const RETURN: u8 = 2;
+    pub const THROW: u8 = 3;
+    /// The innermost call was still running when tracing ended.
+    pub const LEFT_OPEN: u8 = 4;
+    /// The operand is the function, and the time bits are the level beneath the innermost timed
+    /// call. Two words follow: the count, and the estimated nanoseconds.
+    pub const COUNTED: u8 = 5;
+    /// The operand is a length in bytes. The request's id follows, then that much text, which is
+    /// the request's fields, each ended by a NUL.
+    pub const SERVED: u8 = 6;
+    /// The request's id follows.
+    pub const BIND: u8 = 7;
+    pub const UNBIND: u8 = 8;
+    /// The operand is the status. The request's id follows.
+    pub const FINISHED: u8 = 9;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Header {
+    /// The thread that owns the records, which is not always the one that fires the probe.
+    pub track: u32,
+    pub tid: u32,
+    /// How many records the track sent before these, wrapping. A jump shows a lost batch.
+    pub first_record: u32,
+    pub records: u32,
+    /// The track has no more records from before this time.
+    pub complete_until: u64,
+    /// If not 0, the address of the firing thread's [`Position`]: watch that thread's syscalls.
+    pub position: u64,
+}
+
+/// How deep muted calls nest. A deeper call is timed.
+pub const MAX_MUTED_LEVELS: usize = 30;
+
+/// Where a thread is, kept current by its agent and copied onto each of its syscalls.
+///
+/// Muted calls have no timestamps, so nothing else could place a syscall beneath one.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Position {
+    /// 0 while the thread is outside any flow, and its syscalls are of no interest.
+    pub track: u32,
+    pub muted_levels: u32,
+    /// The muted calls beneath the innermost timed one, outermost first.
+    pub muted: [u32; MAX_MUTED_LEVELS],
+}

@@ -1,0 +1,73 @@
+//! The JSON lines that ajaxtrace and the JVM agent exchange over the lease socket.
+//!
+//! The agent restores its JVM when the socket closes, so it does not matter how ajaxtrace ends.
+//! Names travel here and not through the ring, where they could be lost.
+
+use alloc::{string::String, vec::Vec};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Command {
+    /// The probe is attached: rewrite classes and begin.
+    Start(Settings),
+    /// Batches were lost: send one for every track, so that each gap is seen.
+    Resynchronise,
+    /// Send what is left, and restore the classes.
+    Stop,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Settings {
+    pub include: Vec<String>,
+    pub exclude: Vec<String>,
+    pub roots: Vec<String>,
+    pub mute: bool,
+    pub syscalls: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Report {
+    /// Tracing cannot start or go on, and the JVM is as it was.
+    Failed(String),
+    Ready(Ready),
+    Class(Class),
+    Skipped {
+        name: String,
+        reason: String,
+    },
+    /// Calls that the agent could not record, for want of stack or memory.
+    Dropped(u64),
+    /// Every record has been sent. These functions also ran outside any flow.
+    Stopped {
+        outside_flows: Vec<u32>,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Ready {
+    pub version: String,
+    pub probe_cost_ns: u64,
+    /// The servlet containers that are loaded.
+    pub containers: Vec<String>,
+    /// Patterns that match nothing loaded so far.
+    pub unmatched: Vec<String>,
+    /// Every loaded package outside the JDK, to suggest in their place.
+    pub packages: Vec<String>,
+}
+
+/// A class whose methods are traced.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Class {
+    pub name: String,
+    pub file: Option<String>,
+    pub methods: Vec<Method>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Method {
+    pub id: u32,
+    pub name: String,
+    pub descriptor: String,
+    pub line: Option<u32>,
+}

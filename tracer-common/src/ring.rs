@@ -1,0 +1,48 @@
+//! The framing of the ring buffer, and the state that the kernel programs keep for each target.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::v8;
+
+/// How many processes one ajaxtrace can trace.
+pub const MAX_TARGETS: u32 = 256;
+
+/// The most that a record carries after its header.
+pub const MAX_PAYLOAD: usize = 16 * 1024 + 64;
+
+/// What follows a [`Header`].
+pub mod kind {
+    /// A [`crate::batch::Header`] and its words.
+    pub const BATCH: u16 = 1;
+    /// A [`crate::syscall::Syscall`], cut after its detail.
+    pub const SYSCALL: u16 = 2;
+    /// A [`crate::v8::Event`].
+    pub const V8_EVENT: u16 = 3;
+    /// A [`crate::v8::Context`] and a message from the Node agent.
+    pub const V8_NOTE: u16 = 4;
+}
+
+/// Starts every record in the ring.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Header {
+    pub kind: u16,
+    /// The index of the [`Target`], which is also its uprobes' cookie.
+    pub target: u16,
+    /// Of the payload. The record may be longer, as reservations come in a few sizes.
+    pub length: u32,
+    /// `CLOCK_MONOTONIC`, in nanoseconds.
+    pub time: u64,
+    /// [`Target::lost`] when this record was made, so that a gap is seen exactly where it is.
+    pub lost: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Target {
+    /// Events dropped because the ring was full or the target's memory was unreadable.
+    pub lost: u64,
+    /// Threads whose syscalls are not traced, because the table of threads was full.
+    pub unwatched_threads: u64,
+    pub v8: v8::State,
+}

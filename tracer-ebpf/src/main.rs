@@ -1,0 +1,24 @@
+//! The kernel programs. Each source of events has a file, and all write to one ring.
+//!
+//! No program compares pids. A uprobe is scoped to its process and knows its target by its
+//! cookie, and the syscall programs watch only the threads that such a uprobe has registered.
+#![no_std]
+#![no_main]
+#![feature(core_intrinsics)]
+#![allow(internal_features)]
+
+mod batch;
+mod descriptor;
+mod memory;
+mod ring;
+mod syscall;
+mod v8;
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    loop {}
+}
+
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";

@@ -1,0 +1,97 @@
+'use strict';
+// Runs inside a traced Node for as long as the lease socket is open, and then undoes itself.
+// On the lease go lines of JSON, which `runtime/node/message.rs` reads.
+
+const { connect } = require('node:net');
+const { performance } = require('node:perf_hooks');
+const { Mailbox } = require('./mailbox.js');
+const { Pins } = require('./pins.js');
+const { followPromises } = require('./promises.js');
+const { followRequests } = require('./requests.js');
+const { Selection } = require('./selection.js');
+
+/**
+ * @typedef {object} Settings
+ * @property {string} lease The socket's path.
+ * @property {boolean} closeInspector False if the port was open before we came.
+ * @property {string[]} include
+ * @property {string[]} exclude
+ * @property {string[]} propagate Origins.
+ */
+
+/** Flags under which V8 copies its interpreter, and with it our probes' trap instructions. */
+const COPIES_INTERPRETER = /--(interpreted.frames.native.stack|perf.basic.prof|perf.prof)\b/;
+
+/** @param {Settings} settings */
+module.exports = function attach(settings) {
+  /** @type {(() => void)[]} */
+  const undo = [];
+  const lease = connect(settings.lease).unref();
+  /** @param {object} message */
+  const send = (message) => void lease.write(`${JSON.stringify(message)}\n`);
+
+  /**
+   * @template {unknown[]} Arguments
+   * @param {(...args: Arguments) => void} step
+   * @returns {(...args: Arguments) => void} The step, reporting its errors instead of throwing.
+   */
+  const guarded = (step) => (...args) => {
+    try {
+      step(...args);
+    } catch (error) {
+      send({ type: 'failed', cause: error instanceof Error ? error.message : 'it threw' });
+    }
+  };
+
+  lease.on('error', () => {});
+  lease.on('close', () => undo.reverse().forEach((step) => guarded(step)()));
+  // Nothing changes until then, in case ajaxtrace has already given up.
+  lease.once('connect', guarded(() => {
+    const flags = [...process.execArgv, process.env.NODE_OPTIONS].join(' ');
+    const [copying] = flags.match(COPIES_INTERPRETER) ?? [];
+    if (copying) throw new Error(`it was started with ${copying}, which copies V8's interpreter`);
+
+    const pins = new Pins();
+    undo.push(() => pins.release());
+    const marker = pins.compile('(function mark(mailbox) {})');
+    const mailbox = new Mailbox(marker.value);
+    const empty = pins.compile('(function empty() {})');
+    const selection = new Selection(settings.include, settings.exclude);
+
+    /** @param {string} id @param {string} path @param {string} source */
+    function trace(id, path, source) {
+      if (mailbox.markTraced(Number(id))) send({ type: 'script', id: Number(id), path, source: source.toWellFormed() });
+      else send({ type: 'skipped', name: path, reason: 'V8 has compiled over 8 million scripts' });
+    }
+    pins.pinAll(guarded(({ scriptId, url }) => {
+      const path = selection.pathIfSelected(url);
+      if (path) trace(scriptId, path, pins.pin(scriptId));
+    }));
+    send({ type: 'pinned', markerScript: Number(marker.scriptId) });
+
+    // The probes are in place.
+    lease.once('data', guarded(() => {
+      mailbox.note({ type: 'hello' });
+      const promises = followPromises(mailbox, undo);
+      followRequests(mailbox, promises, settings.propagate, undo, guarded);
+      trace(empty.scriptId, '', '');
+      const probeCostNs = measure(empty.value);
+      send({ type: 'ready', version: process.versions.node, probeCostNs, ...selection.summary() });
+    }));
+  }));
+};
+
+/**
+ * What tracing adds to a call, in nanoseconds.
+ * @param {() => void} empty A traced function.
+ */
+function measure(empty) {
+  const calls = 20;
+  let best = Infinity;
+  for (let round = 0; round < 10; round++) {
+    const start = performance.now();
+    for (let call = 0; call < calls; call++) empty();
+    best = Math.min(best, performance.now() - start);
+  }
+  return Math.round((best * 1e6) / calls);
+}

@@ -1,0 +1,54 @@
+'use strict';
+// Memory that the probes read: an ArrayBuffer, whose bytes never move. The layout is that of
+// `mailbox` and `Context` in tracer-common's `v8.rs`.
+
+const { Buffer } = require('node:buffer');
+
+const NOTE_LENGTH = 8;
+const CONTEXT = 16;
+const NOTE = 48;
+const SCRIPTS = 16 * 1024;
+const MAX_SCRIPTS = 8 * 1024 * 1024;
+
+/** Indices into `Mailbox.context`. Every probe copies these numbers, so they cost no trap. */
+const MADE = 0;
+const RUNNING = 1;
+const LISTENING = 2;
+const REPLY = 3;
+
+const { stringify } = JSON;
+
+class Mailbox {
+  #memory = new ArrayBuffer(SCRIPTS + MAX_SCRIPTS / 8);
+  #length = new Uint32Array(this.#memory, NOTE_LENGTH, 1);
+  #text = Buffer.from(this.#memory, NOTE, SCRIPTS - NOTE);
+  #scripts = new Uint8Array(this.#memory, SCRIPTS);
+  #mark;
+  context = new Float64Array(this.#memory, CONTEXT, 4);
+
+  /** @param {(memory: ArrayBuffer) => void} mark An empty, pinned function that the probes know. */
+  constructor(mark) {
+    this.#mark = mark;
+    Buffer.from(this.#memory).write('ajaxmail');
+  }
+
+  /**
+   * Sends a message through the ring, in order with the calls.
+   * @param {object} message
+   */
+  note(message) {
+    this.#length[0] = this.#text.write(stringify(message));
+    this.#mark(this.#memory);
+  }
+
+  /**
+   * @param {number} scriptId
+   * @returns {boolean} Whether there is room for it.
+   */
+  markTraced(scriptId) {
+    this.#scripts[scriptId >> 3] |= 1 << (scriptId & 7);
+    return scriptId < MAX_SCRIPTS;
+  }
+}
+
+module.exports = { Mailbox, MADE, RUNNING, LISTENING, REPLY };

@@ -1,0 +1,108 @@
+'use strict';
+// Numbers promises as they are made, and keeps the mailbox told whose reaction is running.
+//
+// The numbers are a clock. ajaxtrace knows which call was on top when each was made, and so ties a
+// resume to its `await` and a callback to its `then`.
+
+const { promiseHooks } = require('node:v8');
+const { MADE, RUNNING, REPLY } = require('./mailbox.js');
+
+/** How many reactions back a request's caller is looked for. */
+const LINEAGE = 32;
+
+/** @typedef {{ id: number, parent: Reaction | undefined, depth: number }} Reaction */
+
+/**
+ * @typedef {object} Promises
+ * @property {() => number[]} lineage The running reaction, the one that set it up, and so on.
+ * @property {(request: number) => void} replying Promises now settle because of this request.
+ */
+
+/**
+ * Trims the chain now and then, or a loop of awaits would keep all of it.
+ * @param {number} id
+ * @param {Reaction | undefined} parent
+ * @returns {Reaction}
+ */
+function link(id, parent) {
+  if (parent?.depth === 2 * LINEAGE) parent = newest(parent, LINEAGE);
+  return { id, parent, depth: (parent?.depth ?? 0) + 1 };
+}
+
+/**
+ * @param {Reaction | undefined} reaction
+ * @param {number} count
+ * @returns {Reaction | undefined}
+ */
+function newest(reaction, count) {
+  return reaction && count > 0 ? link(reaction.id, newest(reaction.parent, count - 1)) : undefined;
+}
+
+/** Lets a subclass put private fields, which the program cannot see, on any object. */
+class Stamped {
+  /** @param {object} object */
+  constructor(object) {
+    return object;
+  }
+}
+
+/**
+ * @param {import('./mailbox.js').Mailbox} mailbox
+ * @param {(() => void)[]} undo
+ * @returns {Promises}
+ */
+function followPromises({ context }, undo) {
+  /** @type {Reaction | undefined} */
+  let reaction;
+  let replying = 0;
+
+  class Stamp extends Stamped {
+    #id = ++context[MADE];
+    #madeIn = reaction;
+    /** @type {object | undefined} The promise that this one waits for, until its reaction. */
+    #source;
+    /** The request whose reply led to its being settled. */
+    #reply = 0;
+
+    /** @param {object} promise @param {object | undefined} source */
+    static init(promise, source) {
+      if (!(#id in promise)) new Stamp(promise).#source = source;
+    }
+
+    /** @param {object} promise */
+    static settled(promise) {
+      if (#id in promise) promise.#reply = replying;
+    }
+
+    /** @param {object} promise */
+    static before(promise) {
+      if (!(#id in promise)) return Stamp.after();
+      const source = promise.#source;
+      reaction = link(promise.#id, promise.#madeIn);
+      promise.#source = undefined;
+      context[RUNNING] = promise.#id;
+      context[REPLY] = replying = source && #id in source ? source.#reply : 0;
+    }
+
+    static after() {
+      reaction = undefined;
+      context[RUNNING] = context[REPLY] = replying = 0;
+    }
+  }
+  const { init, settled, before, after } = Stamp;
+  const stop = promiseHooks.createHook({ init, settled, before, after });
+  undo.push(() => stop());
+
+  return {
+    lineage() {
+      const ids = [];
+      for (let at = reaction; at && ids.length < LINEAGE; at = at.parent) ids.push(at.id);
+      return ids;
+    },
+    replying(request) {
+      replying = request;
+    },
+  };
+}
+
+module.exports = { followPromises };

@@ -1,0 +1,163 @@
+'use strict';
+// Reports each attempt at a request: its start, its socket, its reply and its end.
+// `http.js` and `fetch.js` find those moments in Node's two clients.
+
+const { randomBytes } = require('node:crypto');
+const { channel } = require('node:diagnostics_channel');
+const { followFetch } = require('./fetch.js');
+const { followHttp } = require('./http.js');
+
+/** One more than ajaxtrace keeps of a URL, so that it can mark the cut. */
+const MAX_TARGET = 2049;
+const MAX_FIELD = 256;
+
+/**
+ * @typedef {<A extends unknown[]>(step: (...args: A) => void) => (...args: A) => void} Guard
+ */
+
+/**
+ * How to find a request's caller when none is on the stack: by the running reaction or listener,
+ * not at all, or as the caller of an earlier attempt.
+ * @typedef {'context' | 'unknown' | Attempt} Cause
+ */
+
+/** @param {unknown} value @param {number} limit */
+const text = (value, limit) => String(value).slice(0, limit).toWellFormed();
+
+class Attempt {
+  #mailbox;
+  #isConnected = false;
+  #isOver = false;
+
+  /** @param {import('./mailbox.js').Mailbox} mailbox @param {number} id @param {string} origin */
+  constructor(mailbox, id, origin) {
+    this.#mailbox = mailbox;
+    this.id = id;
+    this.origin = origin;
+  }
+
+  /** @param {import('node:net').Socket | null | undefined} socket @param {unknown} traceparent */
+  connected(socket, traceparent) {
+    if (this.#isConnected || this.#isOver) return;
+    this.#isConnected = true;
+    const { localAddress, localPort, remoteAddress, remotePort } = socket ?? {};
+    const known = localAddress && localPort && remoteAddress && remotePort;
+    this.#mailbox.note({
+      type: 'connected',
+      id: this.id,
+      socket: known ? [localAddress, localPort, remoteAddress, remotePort] : undefined,
+      traceparent: traceparent ? text(traceparent, MAX_FIELD) : undefined,
+    });
+  }
+
+  /** @param {number} status */
+  answered(status) {
+    if (!this.#isOver) this.#mailbox.note({ type: 'answered', id: this.id, status });
+  }
+
+  /** @param {boolean} failed */
+  completed(failed) {
+    if (!this.#isOver) this.#mailbox.note({ type: 'completed', id: this.id, failed });
+    this.#isOver = true;
+  }
+}
+
+/** What the two clients' hooks share. */
+class Requests {
+  #lastId = 0;
+  #propagate;
+  #undo;
+
+  /**
+   * @param {import('./mailbox.js').Mailbox} mailbox
+   * @param {import('./promises.js').Promises} promises
+   * @param {string[]} propagate
+   * @param {(() => void)[]} undo
+   * @param {Guard} guarded
+   */
+  constructor(mailbox, promises, propagate, undo, guarded) {
+    this.mailbox = mailbox;
+    this.promises = promises;
+    this.guarded = guarded;
+    this.#propagate = new Set(propagate.map((origin) => new URL(origin).origin));
+    this.#undo = undo;
+  }
+
+  /** @param {unknown} method @param {string} origin @param {unknown} target @param {Cause} cause */
+  begin(method, origin, target, cause) {
+    const attempt = new Attempt(this.mailbox, ++this.#lastId, origin);
+    this.mailbox.note({
+      type: 'sent',
+      id: attempt.id,
+      method: text(method, 32),
+      origin: text(origin, MAX_FIELD),
+      target: text(target, MAX_TARGET),
+      lineage: cause === 'context' ? this.promises.lineage() : undefined,
+      after: cause instanceof Attempt ? cause.id : undefined,
+    });
+    return attempt;
+  }
+
+  /**
+   * A new `traceparent`, if the attempt's origin is to get one.
+   * @param {Attempt} attempt
+   */
+  traceparentFor({ origin }) {
+    if (!this.#propagate.has(origin)) return undefined;
+    const ids = randomBytes(24).toString('hex');
+    return `00-${ids.slice(0, 32)}-${ids.slice(32)}-01`;
+  }
+
+  /**
+   * Replaces a method until the lease ends.
+   * @param {any} object
+   * @param {string} name
+   * @param {(original: Function) => Function} makeWrapper
+   */
+  wrap(object, name, makeWrapper) {
+    const own = Object.getOwnPropertyDescriptor(object, name);
+    const inherited = Object.getPrototypeOf(object);
+    // An inherited method is looked up each time, as the program may replace it later.
+    const original = own?.value ?? /** @this {unknown} @param {unknown[]} args */ function (...args) {
+      return inherited[name].apply(this, args);
+    };
+    const value = makeWrapper(original);
+    Object.defineProperty(object, name, { writable: true, configurable: true, ...own, value });
+    this.#undo.push(() => {
+      // If the program has wrapped ours in turn, ours must stay.
+      if (object[name] !== value) return;
+      if (own) Object.defineProperty(object, name, own);
+      else delete object[name];
+    });
+  }
+
+  /** @param {string} name @param {(message: any) => void} listener */
+  subscribe(name, listener) {
+    // The undo holds the channel, which Node keeps only weakly.
+    const source = channel(name);
+    const guardedListener = this.guarded(listener);
+    source.subscribe(guardedListener);
+    this.#undo.push(() => source.unsubscribe(guardedListener));
+  }
+
+  /** Wrappers that outlive the lease then change no request. */
+  stop() {
+    this.#propagate.clear();
+  }
+}
+
+/**
+ * @param {import('./mailbox.js').Mailbox} mailbox
+ * @param {import('./promises.js').Promises} promises
+ * @param {string[]} propagate
+ * @param {(() => void)[]} undo
+ * @param {Guard} guarded
+ */
+function followRequests(mailbox, promises, propagate, undo, guarded) {
+  const requests = new Requests(mailbox, promises, propagate, undo, guarded);
+  undo.push(() => requests.stop());
+  followHttp(requests);
+  followFetch(requests);
+}
+
+module.exports = { Attempt, Requests, followRequests };

@@ -1,0 +1,106 @@
+package java.ajaxtrace;
+
+import java.util.List;
+
+/** Jetty 9 to 12. A request is known by its channel, and read at once, as channels are reused. */
+final class Jetty {
+    private static final String NAME = "Jetty";
+    private static final String CHANNEL = "org/eclipse/jetty/server/HttpChannel";
+    private static final String CHANNEL_12 = "org/eclipse/jetty/server/internal/HttpChannelState";
+
+    private final Exchanges exchanges;
+    private final Getter method = new Getter("getMethod");
+    private final Getter uri = new Getter("getHttpURI", "getURI");
+    private final Getter pathQuery = new Getter("getPathQuery");
+    private final Getter version = new Getter("getHttpVersion");
+    private final Getter fields = new Getter("getHttpFields", "getFields");
+    private final Getter header = new Getter("get");
+    private final Getter connection = new Getter("getConnection");
+    private final Getter metaData = new Getter("getConnectionMetaData");
+    private final Getter endPoint = new Getter("getEndPoint");
+    private final Getter remote = new Getter("getRemoteSocketAddress", "getRemoteAddress");
+    private final Getter local = new Getter("getLocalSocketAddress", "getLocalAddress");
+    private final Getter response = new Getter("_response");
+    private final Getter status = new Getter("getStatus");
+    private final Getter outer = new Getter("this$0");
+    private final Getter request = new Getter("getRequest");
+    private final Getter components = new Getter("getComponents");
+
+    private Jetty(Exchanges exchanges) {
+        this.exchanges = exchanges;
+    }
+
+    static void addHooks(List<Hook> hooks, Exchanges exchanges) {
+        Jetty jetty = new Jetty(exchanges);
+        jetty.addUpTo11(hooks);
+        jetty.add12(hooks);
+    }
+
+    private void addUpTo11(List<Hook> hooks) {
+        hooks.add(begin(CHANNEL));
+        hooks.add(exchanges.new Binding(NAME, CHANNEL, "handle", "()") {
+            @Override
+            Object key(Object self, Object first) {
+                return self;
+            }
+        });
+        hooks.add(finish(CHANNEL, "onCompleted"));
+    }
+
+    private void add12(List<Hook> hooks) {
+        hooks.add(begin(CHANNEL_12));
+        hooks.add(exchanges.new Binding(NAME, CHANNEL_12 + "$HandlerInvoker", "run", "()") {
+            @Override
+            Object key(Object self, Object first) throws Exception {
+                return outer.get(self);
+            }
+        });
+        // An async servlet's later dispatches.
+        for (String environment : new String[] {"ee10", "ee11"}) {
+            String channel = "org/eclipse/jetty/" + environment + "/servlet/ServletChannel";
+            hooks.add(exchanges.new Binding(NAME, channel, "handle", "()") {
+                @Override
+                Object key(Object self, Object first) throws Exception {
+                    return components.get(request.get(self));
+                }
+            });
+        }
+        hooks.add(finish(CHANNEL_12, "completeStream"));
+    }
+
+    private Hook begin(String channelClass) {
+        return new Hook(NAME, channelClass, "onRequest", "(Lorg/eclipse/jetty/http/MetaData") {
+            @Override
+            Scope enter(Track track, final Object channel, final Object head, Object second)
+                    throws Exception {
+                exchanges.begin(track, channel, System.nanoTime(), new Exchanges.Reader() {
+                    @Override
+                    public void read(Incoming into) throws Exception {
+                        boolean is12 = owner.equals(CHANNEL_12);
+                        Object holder = is12 ? connection.get(metaData.get(channel)) : channel;
+                        Jetty.this.read(head, endPoint.get(holder), into);
+                    }
+                });
+                return null;
+            }
+        };
+    }
+
+    private void read(Object head, Object socket, Incoming into) throws Exception {
+        into.method = method.get(head);
+        into.target = pathQuery.get(uri.get(head));
+        into.protocol = version.get(head);
+        into.traceparent = header.lookUp(fields.get(head), "traceparent");
+        into.setSocket(remote.get(socket), local.get(socket));
+    }
+
+    private Hook finish(String channelClass, String methodName) {
+        return new Hook(NAME, channelClass, methodName, "(") {
+            @Override
+            Scope enter(Track track, Object channel, Object first, Object second) throws Exception {
+                exchanges.finish(track, channel, status.get(response.get(channel)));
+                return null;
+            }
+        };
+    }
+}

@@ -1,0 +1,116 @@
+package java.ajaxtrace;
+
+/**
+ * One call path of one flow, and the call that is running on it now.
+ *
+ * <p>A recursive call has a path of its own, so a path never runs twice at once.
+ */
+final class Path {
+    /** Stands in place of a function at the root of a request. */
+    static final int REQUEST = -1;
+
+    /** This many calls decide whether to mute, and one in this many muted calls is timed. */
+    private static final int WINDOW = 100;
+
+    private static final long MUTE_BELOW_NANOS = 10_000;
+    private static final Path[] NO_CHILDREN = new Path[1];
+
+    final Track track;
+    final Path parent;
+    final int function;
+    final int depth;
+
+    /** An open-addressed table by function, never more than half full. */
+    Path[] children = NO_CHILDREN;
+
+    private int childCount;
+
+    /** How far the running call lies beneath the innermost timed one: 0 if it is timed itself. */
+    int level;
+
+    /** When the running call began, or 0 if it began muted. */
+    long start;
+
+    boolean muted;
+    int untilCheck;
+    long meanNanos;
+
+    /** Muted calls that have ended and are not yet recorded. */
+    long counted;
+
+    boolean hasCountedChildren;
+
+    private int windowCalls;
+    private long windowNanos;
+
+    Path(Track track, Path parent, int function) {
+        this.track = track;
+        this.parent = parent;
+        this.function = function;
+        this.depth = parent == null ? 0 : parent.depth + 1;
+    }
+
+    Path child(int callee) {
+        Path[] table = children;
+        Path child = table[callee & (table.length - 1)];
+        return child != null && child.function == callee ? child : findOrAdd(callee);
+    }
+
+    private Path findOrAdd(int callee) {
+        Path child = children[slot(children, callee)];
+        if (child != null) {
+            return child;
+        }
+        child = new Path(track, this, callee);
+        // A path that is not kept is never muted, so its calls are all recorded.
+        if (track.mayKeepPath()) {
+            if (2 * (childCount + 1) > children.length) {
+                grow();
+            }
+            children[slot(children, callee)] = child;
+            childCount++;
+        }
+        return child;
+    }
+
+    private void grow() {
+        Path[] larger = new Path[4 * children.length];
+        for (Path child : children) {
+            if (child != null) {
+                larger[slot(larger, child.function)] = child;
+            }
+        }
+        children = larger;
+    }
+
+    private static int slot(Path[] table, int callee) {
+        int slot = callee & (table.length - 1);
+        while (table[slot] != null && table[slot].function != callee) {
+            slot = (slot + 1) & (table.length - 1);
+        }
+        return slot;
+    }
+
+    /** Learns from a timed call whether to count the next ones only. */
+    void measured(long nanos) {
+        if (muted) {
+            muted = nanos < MUTE_BELOW_NANOS;
+            if (muted) {
+                meanNanos += (nanos - meanNanos) / 8;
+            }
+            untilCheck = WINDOW;
+            return;
+        }
+        windowNanos += nanos;
+        if (++windowCalls == WINDOW) {
+            long mean = windowNanos / WINDOW;
+            muted = mean < MUTE_BELOW_NANOS;
+            if (muted) {
+                meanNanos = mean;
+            }
+            untilCheck = WINDOW;
+            windowCalls = 0;
+            windowNanos = 0;
+        }
+    }
+}

@@ -1,0 +1,98 @@
+package java.ajaxtrace;
+
+/**
+ * The entry points for rewritten code. Nothing thrown in here reaches the application.
+ *
+ * <p>A method keeps what it gets on entry in a local, and passes it back on the way out.
+ */
+public final class Probe {
+    private Probe() {}
+
+    /** Returns the call's path, or null if the thread is in no flow. */
+    public static Object enter(int function) {
+        try {
+            Track track = Session.TRACKS.get();
+            Path caller = track != null && track.live ? track.top : null;
+            if (caller == null) {
+                Session.noteOutsideFlow(function);
+                return null;
+            }
+            return track.enter(caller, function);
+        } catch (RuntimeException | VirtualMachineError e) {
+            Session.dropped++;
+            return null;
+        }
+    }
+
+    /** Enters a method that opens a flow if the thread is in none. */
+    public static Object enterRoot(int function) {
+        try {
+            Track track = Session.track();
+            if (track == null) {
+                return null;
+            }
+            return track.top == null ? track.openRoot(function) : track.enter(track.top, function);
+        } catch (RuntimeException | VirtualMachineError e) {
+            Session.dropped++;
+            return null;
+        }
+    }
+
+    public static void exit(Object path) {
+        leave(path, Records.RETURN);
+    }
+
+    public static void thrown(Object path) {
+        leave(path, Records.THROW);
+    }
+
+    /** At a catch block. Ends calls that could not report their own throw, such as constructors. */
+    public static void caught(Object path) {
+        try {
+            if (path != null) {
+                ((Path) path).track.unwindTo((Path) path);
+            }
+        } catch (RuntimeException | VirtualMachineError e) {
+            // The method's own exit unwinds too.
+        }
+    }
+
+    private static void leave(Object path, int how) {
+        try {
+            if (path != null) {
+                ((Path) path).track.exit((Path) path, how);
+            }
+        } catch (RuntimeException | VirtualMachineError e) {
+            // The caller's exit ends this call.
+        }
+    }
+
+    /** Enters a container's method. Returns what to do when it ends, or null. */
+    public static Object enterHook(int index, Object self, Object first, Object second) {
+        Hook[] hooks = Session.hooks;
+        try {
+            Track track = Session.track();
+            return track == null ? null : hooks[index].enter(track, self, first, second);
+        } catch (Exception | LinkageError | VirtualMachineError e) {
+            hookFailed(e);
+            return null;
+        }
+    }
+
+    public static void exitHook(Object scope) {
+        try {
+            if (scope != null) {
+                ((Hook.Scope) scope).exit();
+            }
+        } catch (Exception | LinkageError | VirtualMachineError e) {
+            hookFailed(e);
+        }
+    }
+
+    private static void hookFailed(Throwable cause) {
+        if (Session.active) {
+            Session.dropped++;
+            Session.hookFailure = cause;
+        }
+    }
+}

@@ -1,0 +1,151 @@
+package java.ajaxtrace;
+
+import java.nio.ByteBuffer;
+import java.util.concurrent.atomic.AtomicLongFieldUpdater;
+
+/**
+ * One thread's buffer, in the format of tracer-common's {@code batch.rs}.
+ *
+ * <p>The thread appends without a lock. The agent's own thread sends what has been published, so
+ * that a quiet or hung thread's records arrive too.
+ */
+final class Records {
+    static final int RETURN = 2;
+    static final int THROW = 3;
+    static final int LEFT_OPEN = 4;
+    static final int UNBIND = 8;
+    private static final int ENTER = 1;
+    private static final int COUNTED = 5;
+    private static final int SERVED = 6;
+    private static final int BIND = 7;
+    private static final int FINISHED = 9;
+
+    private static final int TIME_BITS = 40;
+    private static final int OPERAND_BITS = 20;
+    private static final int MAX_WORDS = 2048;
+
+    private static final AtomicLongFieldUpdater<Records> PUBLISHED =
+            AtomicLongFieldUpdater.newUpdater(Records.class, "published");
+
+    /** The track that is used to measure the probes' cost. Its records go nowhere. */
+    static final int CALIBRATION = -1;
+
+    final int track;
+    private final int tid = currentTid();
+
+    /** Starts small, as a virtual thread may live for one short request. */
+    private long[] words = new long[128];
+
+    /** Records ever written in the high half, and words now in use in the low half. */
+    private volatile long published;
+
+    /** What {@link #published} was at the last batch. */
+    private long sent;
+
+    Records(int track) {
+        this.track = track;
+    }
+
+    /** Fires the USDT probe. A position asks the kernel to watch the calling thread's syscalls. */
+    static native void send(
+            int track,
+            int tid,
+            int firstRecord,
+            int records,
+            long completeUntil,
+            ByteBuffer position,
+            long[] words,
+            int from,
+            int to);
+
+    private static native int currentTid();
+
+    void enter(int function, long time) {
+        int at = reserve(1);
+        words[at] = head(ENTER, function, time);
+        publish(1);
+    }
+
+    void exit(int how, long time) {
+        int at = reserve(1);
+        words[at] = head(how, 0, time);
+        publish(1);
+    }
+
+    void counted(int function, int level, long count, long nanos) {
+        int at = reserve(3);
+        words[at] = head(COUNTED, function, level);
+        words[at + 1] = count;
+        words[at + 2] = nanos;
+        publish(3);
+    }
+
+    void served(long request, byte[] fields, long time) {
+        int length = 2 + (fields.length + 7) / 8;
+        int at = reserve(length);
+        words[at] = head(SERVED, fields.length, time);
+        words[at + 1] = request;
+        for (int word = at + 2; word < at + length; word++) {
+            words[word] = 0;
+        }
+        for (int i = 0; i < fields.length; i++) {
+            words[at + 2 + i / 8] |= (fields[i] & 0xffL) << (8 * (i % 8));
+        }
+        publish(length);
+    }
+
+    void bind(long request, long time) {
+        aboutRequest(head(BIND, 0, time), request);
+    }
+
+    void finished(long request, int status, long time) {
+        aboutRequest(head(FINISHED, status & 0xffff, time), request);
+    }
+
+    private void aboutRequest(long head, long request) {
+        int at = reserve(2);
+        words[at] = head;
+        words[at + 1] = request;
+        publish(2);
+    }
+
+    private static long head(int tag, int operand, long time) {
+        return ((long) tag << OPERAND_BITS | operand) << TIME_BITS | time & (1L << TIME_BITS) - 1;
+    }
+
+    private int reserve(int length) {
+        int used = (int) published;
+        return used + length <= words.length ? used : makeRoom(length);
+    }
+
+    private void publish(int length) {
+        PUBLISHED.lazySet(this, published + (1L << 32) + length);
+    }
+
+    private synchronized int makeRoom(int length) {
+        // The record about to be written already has its time, so nothing is complete yet.
+        flush(0, false);
+        if (words.length < MAX_WORDS) {
+            words = new long[Math.min(MAX_WORDS, Math.max(length, 4 * words.length))];
+        }
+        sent &= -1L << 32;
+        published = sent;
+        return 0;
+    }
+
+    /** Sends what is new. The caller must have read the time before this reads the buffer. */
+    synchronized void flush(long completeUntil, boolean evenIfEmpty) {
+        long upTo = published;
+        if ((upTo != sent || evenIfEmpty) && track != CALIBRATION) {
+            int first = (int) (sent >>> 32);
+            int records = (int) (upTo >>> 32) - first;
+            send(track, tid, first, records, completeUntil, null, words, (int) sent, (int) upTo);
+        }
+        sent = upTo;
+    }
+
+    /** Tells the kernel where the calling thread keeps its position. */
+    void announce(ByteBuffer position) {
+        send(track, tid, 0, 0, 0, position, words, 0, 0);
+    }
+}

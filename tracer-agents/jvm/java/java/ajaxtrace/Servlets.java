@@ -1,0 +1,61 @@
+package java.ajaxtrace;
+
+import java.util.List;
+
+/**
+ * The servlet API, which stands in for a container that has no hooks of its own.
+ *
+ * <p>By then a filter may have changed the addresses, so they are not read, and such a request is
+ * linked only by {@code traceparent}.
+ */
+final class Servlets {
+    private final Getter method = new Getter("getMethod");
+    private final Getter uri = new Getter("getRequestURI");
+    private final Getter query = new Getter("getQueryString");
+    private final Getter protocol = new Getter("getProtocol");
+    private final Getter header = new Getter("getHeader");
+    private final Getter status = new Getter("getStatus");
+
+    /** Reads all but the socket from an {@code HttpServletRequest}. */
+    void read(Object request, Incoming into) throws ReflectiveOperationException {
+        Object parameters = query.get(request);
+        into.method = method.get(request);
+        into.target = parameters == null ? uri.get(request) : uri.get(request) + "?" + parameters;
+        into.protocol = protocol.get(request);
+        into.traceparent = header.lookUp(request, "traceparent");
+    }
+
+    static void addHooks(List<Hook> hooks, Exchanges exchanges) {
+        Servlets api = new Servlets();
+        hooks.add(api.service("javax", exchanges));
+        hooks.add(api.service("jakarta", exchanges));
+    }
+
+    private Hook service(String root, final Exchanges exchanges) {
+        String owner = root + "/servlet/http/HttpServlet";
+        return new Hook("servlets", owner, "service", "(L" + root + "/servlet/ServletRequest;") {
+            @Override
+            Scope enter(final Track track, Object self, final Object request, final Object response)
+                    throws Exception {
+                if (track.top != null) {
+                    return null;
+                }
+                final Object key = new Object();
+                exchanges.begin(track, key, System.nanoTime(), new Exchanges.Reader() {
+                    @Override
+                    public void read(Incoming into) throws Exception {
+                        Servlets.this.read(request, into);
+                    }
+                });
+                final Scope bound = exchanges.bind(track, key);
+                return new Scope() {
+                    @Override
+                    public void exit() throws Exception {
+                        bound.exit();
+                        exchanges.finish(track, key, status.get(response));
+                    }
+                };
+            }
+        };
+    }
+}

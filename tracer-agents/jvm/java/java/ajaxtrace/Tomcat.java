@@ -1,0 +1,94 @@
+package java.ajaxtrace;
+
+import java.util.List;
+
+/** Tomcat 9 to 11. A request is known by its Coyote object, and read before any valve changes it. */
+final class Tomcat {
+    private static final String NAME = "Tomcat";
+    private static final String ADAPTER = "org/apache/catalina/connector/CoyoteAdapter";
+    private static final String REQUEST = "org/apache/catalina/connector/Request";
+    private static final String TASK = "org/apache/catalina/core/AsyncContextImpl$RunnableWrapper";
+
+    private final Servlets api = new Servlets();
+    private final Getter remoteAddress = new Getter("getRemoteAddr");
+    private final Getter remotePort = new Getter("getRemotePort");
+    private final Getter localAddress = new Getter("getLocalAddr");
+    private final Getter localPort = new Getter("getLocalPort");
+    private final Getter coyoteRequest = new Getter("getCoyoteRequest", "coyoteRequest");
+    private final Getter response = new Getter("getResponse");
+    private final Getter status = new Getter("getStatus");
+
+    private Tomcat() {}
+
+    static void addHooks(List<Hook> hooks, Exchanges exchanges) {
+        new Tomcat().add(hooks, exchanges);
+    }
+
+    private void add(List<Hook> hooks, final Exchanges exchanges) {
+        // The thread is bound once the request is parsed, and until this method ends.
+        hooks.add(new Hook(NAME, ADAPTER, "service", "(") {
+            @Override
+            Scope enter(final Track track, Object self, Object first, Object second) {
+                return track.top != null ? null : new Scope() {
+                    @Override
+                    public void exit() {
+                        Path root = track.top;
+                        while (root != null && root.parent != null) {
+                            root = root.parent;
+                        }
+                        if (root != null) {
+                            track.exit(root, Records.RETURN);
+                        }
+                    }
+                };
+            }
+        });
+        hooks.add(new Hook(NAME, ADAPTER, "postParseRequest", "(") {
+            @Override
+            Scope enter(final Track track, Object self, final Object key, final Object request) {
+                final long start = System.nanoTime();
+                return new Scope() {
+                    @Override
+                    public void exit() throws Exception {
+                        exchanges.begin(track, key, start, reader(request));
+                        exchanges.bind(track, key);
+                    }
+                };
+            }
+        });
+        hooks.add(exchanges.new Binding(NAME, ADAPTER, "asyncDispatch", "(") {
+            @Override
+            Object key(Object self, Object first) {
+                return first;
+            }
+        });
+        hooks.add(exchanges.new Binding(NAME, TASK, "run", "()") {
+            @Override
+            Object key(Object self, Object first) throws Exception {
+                return coyoteRequest.get(self);
+            }
+        });
+        // Only here is the status final, for a request that throws or is async.
+        hooks.add(new Hook(NAME, REQUEST, "recycle", "()") {
+            @Override
+            Scope enter(Track track, Object self, Object first, Object second) throws Exception {
+                Object key = coyoteRequest.get(self);
+                exchanges.finish(track, key, status.get(response.get(key)));
+                return null;
+            }
+        });
+    }
+
+    private Exchanges.Reader reader(final Object request) {
+        return new Exchanges.Reader() {
+            @Override
+            public void read(Incoming into) throws Exception {
+                api.read(request, into);
+                into.clientAddress = remoteAddress.get(request);
+                into.clientPort = remotePort.get(request);
+                into.serverAddress = localAddress.get(request);
+                into.serverPort = localPort.get(request);
+            }
+        };
+    }
+}

@@ -1,0 +1,190 @@
+//! Reads a class file, and adds probes to its methods without changing anything else.
+//!
+//! Section numbers refer to the Java Virtual Machine Specification.
+
+mod bytes;
+mod code;
+mod frames;
+mod instructions;
+mod pool;
+#[cfg(test)]
+mod tests;
+
+use std::{fmt, ops::Range};
+
+use bytes::{Reader, Writer};
+pub use code::Probe;
+use pool::Pool;
+
+const MAGIC: u32 = 0xCAFE_BABE;
+/// Java 1.1 to Java 26.
+const KNOWN_VERSIONS: std::ops::RangeInclusive<u16> = 45..=70;
+
+const ACC_STATIC: u16 = 0x0008;
+const ACC_BRIDGE: u16 = 0x0040;
+const ACC_SYNTHETIC: u16 = 0x1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Error {
+    Malformed,
+    UnknownVersion(u16),
+    MethodTooLarge,
+    TooManyConstants,
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Malformed => write!(f, "its class file is malformed"),
+            Self::UnknownVersion(major) => write!(f, "class file version {major} is unknown"),
+            Self::MethodTooLarge => write!(f, "with probes it would be too large for the JVM"),
+            Self::TooManyConstants => write!(f, "its class has no room for more constants"),
+        }
+    }
+}
+
+type Result<T> = std::result::Result<T, Error>;
+
+/// A method that has code.
+pub struct Method {
+    pub name: String,
+    pub descriptor: String,
+    access: u16,
+    /// The body of its `Code` attribute.
+    code: Range<usize>,
+}
+
+impl Method {
+    pub fn is_static(&self) -> bool {
+        self.access & ACC_STATIC != 0
+    }
+
+    /// Whether a person wrote it. Compilers and other agents add bridges and accessors.
+    pub fn is_in_source(&self) -> bool {
+        let generated = self.access & (ACC_BRIDGE | ACC_SYNTHETIC) != 0;
+        !generated || self.name.contains("lambda$") || self.name.starts_with("$anonfun$")
+    }
+}
+
+pub struct Class<'a> {
+    bytes: &'a [u8],
+    pool: Pool<'a>,
+    version: u16,
+    this_class: u16,
+    /// The superclass and the interfaces.
+    pub supertypes: Vec<String>,
+    pub methods: Vec<Method>,
+    pub source_file: Option<String>,
+    /// New `Code` bodies, by where the old ones lie.
+    replacements: Vec<(Range<usize>, Vec<u8>)>,
+}
+
+impl<'a> Class<'a> {
+    /// §4.1
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        let mut reader = Reader::new(bytes);
+        if reader.u32()? != MAGIC {
+            return Err(Error::Malformed);
+        }
+        let (_minor, version) = (reader.u16()?, reader.u16()?);
+        if !KNOWN_VERSIONS.contains(&version) {
+            return Err(Error::UnknownVersion(version));
+        }
+        let pool = Pool::parse(&mut reader)?;
+        let (_access, this_class, superclass) = (reader.u16()?, reader.u16()?, reader.u16()?);
+        let mut supertypes = Vec::new();
+        if superclass != 0 {
+            supertypes.push(pool.class_name(superclass)?);
+        }
+        for _ in 0..reader.u16()? {
+            supertypes.push(pool.class_name(reader.u16()?)?);
+        }
+        for _field in 0..reader.u16()? {
+            reader.take(6)?;
+            find_attribute(&mut reader, &pool, b"")?;
+        }
+        let mut methods = Vec::new();
+        for _ in 0..reader.u16()? {
+            let (access, name, descriptor) = (reader.u16()?, reader.u16()?, reader.u16()?);
+            if let Some(code) = find_attribute(&mut reader, &pool, b"Code")? {
+                let (name, descriptor) = (pool.text(name)?, pool.text(descriptor)?);
+                methods.push(Method { name, descriptor, access, code });
+            }
+        }
+        let source_file = find_attribute(&mut reader, &pool, b"SourceFile")?
+            .map(|body| pool.text(Reader::new(&bytes[body]).u16()?))
+            .transpose()?;
+        let replacements = Vec::new();
+        Ok(Self {
+            bytes,
+            pool,
+            version,
+            this_class,
+            supertypes,
+            methods,
+            source_file,
+            replacements,
+        })
+    }
+
+    pub fn name(&self) -> Result<String> {
+        self.pool.class_name(self.this_class)
+    }
+
+    /// Adds calls to the class `helper` to a method. Returns its first line, if that is known.
+    pub fn add_probe(&mut self, method: usize, probe: Probe, helper: &str) -> Result<Option<u32>> {
+        let method = &self.methods[method];
+        let owner = code::Owner { this_class: self.this_class, version: self.version, helper };
+        let body = &self.bytes[method.code.clone()];
+        let (rewritten, line) = code::rewrite(body, method, probe, &owner, &mut self.pool)?;
+        self.replacements.push((method.code.clone(), rewritten));
+        Ok(line)
+    }
+
+    /// The new class file, or `None` if no method was changed.
+    pub fn finish(mut self) -> Option<Vec<u8>> {
+        if self.replacements.is_empty() {
+            return None;
+        }
+        self.replacements.sort_by_key(|(range, _)| range.start);
+        let mut out = self.bytes[..8].to_vec();
+        self.pool.write(&mut out);
+        let mut copied = self.pool.end();
+        for (range, body) in &self.replacements {
+            out.extend(&self.bytes[copied..range.start - 4]);
+            out.put_u32(body.len() as u32);
+            out.extend(body);
+            copied = range.end;
+        }
+        out.extend(&self.bytes[copied..]);
+        Some(out)
+    }
+
+    /// The class file with every mention of one package replaced by another.
+    pub fn move_package(&self, from: &str, to: &str) -> Vec<u8> {
+        let mut out = self.bytes[..8].to_vec();
+        self.pool.write_replacing(from, to, &mut out);
+        out.extend(&self.bytes[self.pool.end()..]);
+        out
+    }
+}
+
+/// Passes over a list of attributes, and returns where the body of the named one lies.
+fn find_attribute(reader: &mut Reader, pool: &Pool, name: &[u8]) -> Result<Option<Range<usize>>> {
+    let mut found = None;
+    for _ in 0..reader.u16()? {
+        let is_wanted = pool.utf8(reader.u16()?)? == name;
+        let length = reader.u32()? as usize;
+        let start = reader.position();
+        reader.take(length)?;
+        if is_wanted {
+            found = Some(start..start + length);
+        }
+    }
+    Ok(found)
+}
+
+/// Decodes the JVM's modified UTF-8 (§4.4.7).
+pub fn decode_text(bytes: &[u8]) -> String {
+    cesu8::from_java_cesu8(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes)).into_owned()
+}

@@ -1,0 +1,52 @@
+//! That rewritten classes verify and behave is tested end to end, on real JVMs.
+
+use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
+
+use super::*;
+use crate::helper::class_files;
+
+fn rewrite_all(bytes: &[u8]) -> Result<Option<Vec<u8>>> {
+    let mut class = Class::parse(bytes)?;
+    for method in 0..class.methods.len() {
+        class.add_probe(method, Probe::Call(40_000), "a/Probe")?;
+    }
+    Ok(class.finish())
+}
+
+#[test]
+fn a_rewritten_class_keeps_its_methods_and_can_be_rewritten_again() {
+    let names = |bytes: &[u8]| -> Vec<String> {
+        Class::parse(bytes).unwrap().methods.into_iter().map(|method| method.name).collect()
+    };
+    for bytes in class_files().filter(|bytes| !names(bytes).is_empty()) {
+        let once = rewrite_all(bytes).unwrap().unwrap();
+        let twice = rewrite_all(&once).unwrap().unwrap();
+        assert!(bytes.len() < once.len() && once.len() < twice.len());
+        assert_eq!(names(&twice), names(bytes));
+    }
+}
+
+#[test]
+fn an_unknown_version_is_refused() {
+    let mut bytes = class_files().next().unwrap().to_vec();
+    bytes[7] = 99;
+    assert_eq!(Class::parse(&bytes).err(), Some(Error::UnknownVersion(99)));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn a_damaged_class_is_refused_or_comes_out_readable(
+        which: Index,
+        damage in prop::collection::vec(any::<(Index, u8)>(), 1..4),
+    ) {
+        let mut bytes = which.get(&class_files().collect::<Vec<_>>()).to_vec();
+        for (place, value) in damage {
+            *place.get_mut(&mut bytes) = value;
+        }
+        if let Ok(Some(rewritten)) = rewrite_all(&bytes) {
+            prop_assert!(Class::parse(&rewritten).is_ok());
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! The Java half of the agent: defines its classes, binds their native methods, and calls them.
+
+use std::{ffi::CStr, mem::MaybeUninit};
+
+use tracer_common::batch::{Header, MAX_WORDS};
+
+use crate::{
+    classfile::Class,
+    jni::{Env, Object, Result, Returned},
+    usdt,
+};
+
+const SOURCE_PACKAGE: &str = "java/ajaxtrace/";
+
+/// Differs between builds of the agent, as a JVM keeps the classes of every one it has seen.
+const VERSION: &str = match option_env!("AJAXTRACE_AGENT_VERSION") {
+    Some(version) => version,
+    None => "0",
+};
+
+/// The compiled `java/` folder: each class file after its length, as `cargo xtask build-java`
+/// writes them.
+pub fn class_files() -> impl Iterator<Item = &'static [u8]> {
+    let mut rest: &[u8] = include_bytes!("../prebuilt/helper.classes");
+    std::iter::from_fn(move || {
+        let (length, after) = rest.split_first_chunk()?;
+        let class;
+        (class, rest) = after.split_at(u32::from_be_bytes(*length) as usize);
+        Some(class)
+    })
+}
+
+/// The internal name that one of the agent's classes has in the JVM.
+pub fn class_name(simple_name: &str) -> String {
+    format!("{SOURCE_PACKAGE}v{VERSION}/{simple_name}")
+}
+
+/// Defines the classes. This must succeed at most once in a JVM.
+pub fn install(env: Env) -> Result<()> {
+    let mut undefined = Vec::new();
+    let mut names = Vec::new();
+    for bytes in class_files() {
+        let class = Class::parse(bytes).map_err(|error| error.to_string())?;
+        let name = class.name().map_err(|error| error.to_string())?;
+        names.push(name.replace(SOURCE_PACKAGE, &class_name("")));
+        undefined.push(class.move_package(SOURCE_PACKAGE, &class_name("")));
+    }
+    // A class can be defined only after its supertypes.
+    while !undefined.is_empty() {
+        let before = undefined.len();
+        undefined.retain(|bytes| env.scoped(|| env.define_in_boot_loader(bytes)).is_err());
+        if undefined.len() == before {
+            return Err("it would not define the agent's classes".into());
+        }
+    }
+    // Initialised now, or an application's thread might do it with no stack to spare.
+    for name in names {
+        env.scoped(|| env.find_class(&name).map(drop))?;
+    }
+    let records = env.find_class(&class_name("Records"))?;
+    // SAFETY: each function below has the parameters and result of its descriptor.
+    unsafe {
+        env.register(records, c"send", c"(IIIIJLjava/nio/ByteBuffer;[JII)V", send as _)?;
+        env.register(records, c"currentTid", c"()I", current_tid as _)
+    }
+}
+
+const HEADER_WORDS: usize = size_of::<Header>() / 8;
+
+extern "system" fn send(
+    env: Env,
+    _class: Object,
+    track: u32,
+    tid: u32,
+    first_record: u32,
+    records: u32,
+    complete_until: u64,
+    position: Option<Object>,
+    words: Object,
+    from: i32,
+    to: i32,
+) {
+    let position = position.map_or(0, |buffer| env.buffer_address(buffer));
+    let header = Header { track, tid, first_record, records, complete_until, position };
+    let length = HEADER_WORDS + (to.saturating_sub(from).max(0) as usize).min(MAX_WORDS);
+    let mut memory = [MaybeUninit::<u64>::uninit(); HEADER_WORDS + MAX_WORDS];
+    memory[..length].fill(MaybeUninit::new(0));
+    // SAFETY: the line above initialised these words.
+    let batch = unsafe { memory[..length].assume_init_mut() };
+    batch[..HEADER_WORDS].copy_from_slice(bytemuck::cast_slice(&[header]));
+    if env.read_longs(words, from, &mut batch[HEADER_WORDS..]).is_ok() {
+        usdt::fire(batch);
+    }
+}
+
+extern "system" fn current_tid(_env: Env, _class: Object) -> i32 {
+    // SAFETY: gettid takes no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as i32 }
+}
+
+/// A container's method that `Hook.java` wants to surround.
+pub struct HookSite {
+    pub container: String,
+    pub owner: String,
+    pub method: String,
+    pub descriptor_prefix: String,
+}
+
+/// The static methods of `Session.java` and `Launch.java`.
+pub struct Helper {
+    env: Env,
+    session: Object,
+    launch: Object,
+}
+
+impl Helper {
+    pub fn find(env: Env) -> Result<Self> {
+        let session = env.find_class(&class_name("Session"))?;
+        Ok(Self { env, session, launch: env.find_class(&class_name("Launch"))? })
+    }
+
+    fn call(&self, name: &CStr, descriptor: &CStr, flags: &[bool]) -> Result<Returned> {
+        self.env.call_static(self.session, name, descriptor, flags)
+    }
+
+    fn texts(&self, name: &CStr) -> Result<Vec<String>> {
+        self.env.scoped(|| {
+            let array = self.call(name, c"()[Ljava/lang/String;", &[])?.object;
+            array.map_or(Ok(Vec::new()), |array| self.env.texts(array))
+        })
+    }
+
+    fn launch_fact(&self, name: &CStr) -> Result<Option<String>> {
+        let text = self.env.call_static(self.launch, name, c"()Ljava/lang/String;", &[])?.object;
+        text.map(|text| self.env.text(text)).transpose()
+    }
+
+    pub fn main_class(&self) -> Result<Option<String>> {
+        self.launch_fact(c"mainClass")
+    }
+
+    pub fn java_version(&self) -> Result<String> {
+        self.launch_fact(c"javaVersion").map(Option::unwrap_or_default)
+    }
+
+    pub fn prepare_hooks(&self) -> Result<Vec<HookSite>> {
+        let fields = self.texts(c"prepare")?;
+        let site = |[container, owner, method, descriptor_prefix]: [String; 4]| HookSite {
+            container,
+            owner,
+            method,
+            descriptor_prefix,
+        };
+        Ok(fields.as_chunks().0.iter().cloned().map(site).collect())
+    }
+
+    pub fn calibrate(&self) -> Result<u64> {
+        Ok(self.call(c"calibrate", c"()J", &[])?.number as u64)
+    }
+
+    pub fn start(&self, mute: bool, syscalls: bool) -> Result<()> {
+        self.call(c"start", c"(ZZ)V", &[mute, syscalls]).map(drop)
+    }
+
+    /// Returns how many calls have been dropped so far.
+    pub fn flush(&self, even_if_empty: bool) -> Result<u64> {
+        Ok(self.call(c"flush", c"(Z)J", &[even_if_empty])?.number as u64)
+    }
+
+    /// A name and a reason for each thing that is going untraced.
+    pub fn limits(&self) -> Result<Vec<[String; 2]>> {
+        Ok(self.texts(c"limits")?.as_chunks().0.to_vec())
+    }
+
+    /// Returns the functions that ran outside any flow.
+    pub fn stop(&self) -> Result<Vec<u32>> {
+        let array = self.call(c"stop", c"()[J", &[])?.object.ok_or("stop returned null")?;
+        let mut bits = vec![0; self.env.length(array)];
+        self.env.read_longs(array, 0, &mut bits)?;
+        let is_set = |id: &u32| bits[*id as usize / 64] >> (id % 64) & 1 != 0;
+        Ok((0..bits.len() as u32 * 64).filter(is_set).collect())
+    }
+}

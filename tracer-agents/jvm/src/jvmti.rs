@@ -1,0 +1,212 @@
+//! The few JVMTI functions that the agent uses, by their numbers in the specification.
+
+use std::{
+    ffi::{CStr, c_char, c_void},
+    ptr::{null, null_mut},
+};
+
+use crate::{
+    classfile::decode_text,
+    jni::{Env, Object, Result, Vm},
+};
+
+const VERSION_1_2: i32 = 0x3001_0200;
+const CAN_RETRANSFORM_CLASSES: u128 = 1 << 37;
+
+#[derive(Clone, Copy)]
+pub enum Event {
+    VmDeath = 51,
+    ClassFileLoad = 54,
+}
+
+pub type ClassFileLoadHook = unsafe extern "system" fn(
+    jvmti: Jvmti,
+    env: Env,
+    redefined: Option<Object>,
+    loader: Option<Object>,
+    name: *const c_char,
+    protection_domain: Option<Object>,
+    length: i32,
+    bytes: *const u8,
+    new_length: *mut i32,
+    new_bytes: *mut *mut u8,
+);
+
+/// The start of `jvmtiEventCallbacks`.
+#[repr(C)]
+struct Callbacks {
+    vm_init: usize,
+    vm_death: extern "system" fn(Jvmti, Env),
+    thread_start_and_end: [usize; 2],
+    class_file_load: ClassFileLoadHook,
+}
+
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct Jvmti(*const *const *const c_void);
+
+// SAFETY: a JVMTI environment may be used from any thread, and this one is never disposed of.
+unsafe impl Send for Jvmti {}
+
+/// Calls function number `$number`, whose parameters after the environment are as given.
+macro_rules! call {
+    ($jvmti:expr, $number:literal, $($argument:expr => $type:ty),*) => {{
+        type Function = unsafe extern "system" fn(Jvmti, $($type),*) -> u32;
+        let function = std::mem::transmute::<*const c_void, Function>(*(*$jvmti.0).add($number - 1));
+        function($jvmti, $($argument),*)
+    }};
+}
+
+impl Jvmti {
+    pub fn new(
+        vm: Vm,
+        class_file_load: ClassFileLoadHook,
+        vm_death: extern "system" fn(Jvmti, Env),
+    ) -> Result<Self> {
+        let jvmti = Self(vm.interface(VERSION_1_2).ok_or("it has no JVMTI")? as _);
+        let callbacks =
+            Callbacks { vm_init: 0, vm_death, thread_start_and_end: [0; 2], class_file_load };
+        let size = size_of::<Callbacks>() as i32;
+        // SAFETY: AddCapabilities reads 16 bytes, and SetEventCallbacks copies `size` bytes.
+        unsafe {
+            jvmti.check(call!(jvmti, 142, &CAN_RETRANSFORM_CLASSES => *const u128))?;
+            jvmti.check(call!(jvmti, 122, &callbacks => *const Callbacks, size => i32))?;
+        }
+        Ok(jvmti)
+    }
+
+    fn check(self, error: u32) -> Result<()> {
+        if error == 0 {
+            return Ok(());
+        }
+        let mut name = null_mut();
+        // SAFETY: GetErrorName allocates a string, or leaves the pointer null.
+        unsafe {
+            call!(self, 128, error => u32, &mut name => *mut *mut c_char);
+            Err(self.take_text(name))
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The pointer must be null, or a string that JVMTI allocated and nothing else will free.
+    unsafe fn take_text(self, text: *mut c_char) -> String {
+        if text.is_null() {
+            return String::new();
+        }
+        // SAFETY: it is copied before Deallocate frees it.
+        unsafe {
+            let copy = decode_text(CStr::from_ptr(text).to_bytes());
+            call!(self, 47, text => *mut c_char);
+            copy
+        }
+    }
+
+    /// Collects the array that `fill` has JVMTI allocate.
+    ///
+    /// # Safety
+    ///
+    /// If `fill` returns 0, it must have set both the count and the array.
+    unsafe fn list<T: Copy>(
+        self,
+        fill: impl FnOnce(&mut i32, &mut *mut T) -> u32,
+    ) -> Result<Vec<T>> {
+        let (mut count, mut array) = (0, null_mut());
+        self.check(fill(&mut count, &mut array))?;
+        if array.is_null() {
+            return Ok(Vec::new());
+        }
+        // SAFETY: the array holds `count` items, and is copied before Deallocate frees it.
+        unsafe {
+            let copy = std::slice::from_raw_parts(array, count as usize).to_vec();
+            call!(self, 47, array.cast() => *mut c_void);
+            Ok(copy)
+        }
+    }
+
+    pub fn enable(self, event: Event, on: bool) -> Result<()> {
+        type Function = unsafe extern "C" fn(Jvmti, i32, i32, *const c_void, ...) -> u32;
+        // SAFETY: function 2 is SetEventNotificationMode, and a null thread means all threads.
+        self.check(unsafe {
+            let function = std::mem::transmute::<*const c_void, Function>(*(*self.0).add(1));
+            function(self, on.into(), event as i32, null())
+        })
+    }
+
+    /// Copies a class file into memory that the JVM will free.
+    pub fn allocate_copy(self, bytes: &[u8]) -> Result<*mut u8> {
+        let mut memory = null_mut();
+        // SAFETY: if Allocate succeeds, the memory holds as many bytes as are copied.
+        unsafe {
+            self.check(call!(self, 46, bytes.len() as i64 => i64, &mut memory => *mut *mut u8))?;
+            memory.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+        }
+        Ok(memory)
+    }
+
+    pub fn loaded_classes(self) -> Result<Vec<Object>> {
+        // SAFETY: GetLoadedClasses fills in a count and an array of references.
+        unsafe {
+            self.list(|count, all| call!(self, 78, count => *mut i32, all => *mut *mut Object))
+        }
+    }
+
+    pub fn interfaces(self, class: Object) -> Result<Vec<Object>> {
+        // SAFETY: GetImplementedInterfaces fills in a count and an array of references.
+        unsafe {
+            self.list(|count, all| {
+                call!(self, 54, class => Object, count => *mut i32, all => *mut *mut Object)
+            })
+        }
+    }
+
+    pub fn method_names(self, class: Object) -> Result<Vec<String>> {
+        // SAFETY: GetClassMethods fills in a count and an array of method ids.
+        let methods = unsafe {
+            self.list(|count, all| {
+                call!(self, 52, class => Object, count => *mut i32, all => *mut *mut usize)
+            })
+        }?;
+        let name_of = |method| {
+            let mut name = null_mut();
+            // SAFETY: GetMethodName allocates the name, and takes null for the signatures.
+            unsafe {
+                call!(self, 64, method => usize, &mut name => *mut *mut c_char, 0 => usize, 0 => usize);
+                self.take_text(name)
+            }
+        };
+        Ok(methods.into_iter().map(name_of).collect())
+    }
+
+    /// The internal name, such as `com/acme/Outer$Inner`, or `None` for an array.
+    pub fn class_name(self, class: Object) -> Option<String> {
+        let mut signature = null_mut();
+        // SAFETY: GetClassSignature allocates the signature, and takes null for the generic one.
+        let signature = unsafe {
+            call!(self, 48, class => Object, &mut signature => *mut *mut c_char, 0 => usize);
+            self.take_text(signature)
+        };
+        Some(signature.strip_prefix('L')?.strip_suffix(';')?.to_owned())
+    }
+
+    pub fn is_in_boot_loader(self, class: Object) -> bool {
+        let mut loader = None;
+        // SAFETY: GetClassLoader writes one reference, which may be null.
+        unsafe { call!(self, 57, class => Object, &mut loader => *mut Option<Object>) };
+        loader.is_none()
+    }
+
+    pub fn is_modifiable(self, class: Object) -> bool {
+        let mut modifiable = 0;
+        // SAFETY: IsModifiableClass writes one byte.
+        unsafe { call!(self, 45, class => Object, &mut modifiable => *mut u8) };
+        modifiable != 0
+    }
+
+    /// Runs the load hook again on the classes' original bytes. All change, or none.
+    pub fn retransform(self, classes: &[Object]) -> Result<()> {
+        let count = classes.len() as i32;
+        // SAFETY: RetransformClasses reads `count` references.
+        self.check(unsafe { call!(self, 152, count => i32, classes.as_ptr() => *const Object) })
+    }
+}

@@ -1,0 +1,45 @@
+//! The library that ajaxtrace loads into a JVM through its attach socket.
+//!
+//! It rewrites the selected classes to call the Java code in `java/`, which buffers records and
+//! hands them to the USDT probe here. All of that lasts as long as a lease: see [`session`].
+
+mod classes;
+mod classfile;
+mod helper;
+mod jni;
+mod jvmti;
+mod lease;
+mod rewriter;
+mod selection;
+mod session;
+mod usdt;
+
+use std::{
+    ffi::{CStr, OsStr, c_char, c_void},
+    os::unix::ffi::OsStrExt,
+    path::Path,
+};
+
+use jni_sys::{JavaVM, jint};
+
+/// Connects to the lease socket that `options` names, and leaves the rest to a thread of its own.
+/// Returns 0, or an `errno` that ajaxtrace reports.
+///
+/// # Safety
+///
+/// Only a JVM may call this, as JVMTI specifies.
+#[unsafe(no_mangle)]
+pub unsafe extern "system" fn Agent_OnAttach(
+    vm: *mut JavaVM,
+    options: *const c_char,
+    _reserved: *mut c_void,
+) -> jint {
+    if options.is_null() {
+        return libc::EINVAL;
+    }
+    // SAFETY: the JVM passes itself, and its options as a C string.
+    let (vm, options) = unsafe { (jni::Vm::new(vm), CStr::from_ptr(options)) };
+    let started = lease::Lease::connect(Path::new(OsStr::from_bytes(options.to_bytes())))
+        .and_then(|lease| std::thread::Builder::new().spawn(move || session::run(vm, lease)));
+    started.map_or_else(|error| error.raw_os_error().unwrap_or(libc::EIO), |_| 0)
+}

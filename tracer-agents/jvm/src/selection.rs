@@ -1,0 +1,187 @@
+//! Which classes are the application's, and which methods open a flow. Names here are dotted.
+
+use std::collections::BTreeSet;
+
+use tracer_common::lease::Settings;
+use wildmatch::WildMatch;
+
+/// Packages that hold main classes and servlets, and are still not the application.
+const FRAMEWORKS: &[&str] = &[
+    "com.google.inject.",
+    "com.sun.",
+    "com.vaadin.",
+    "io.dropwizard.",
+    "io.javalin.",
+    "io.micronaut.",
+    "io.opentelemetry.",
+    "io.prometheus.",
+    "io.quarkus.",
+    "io.undertow.",
+    "jakarta.",
+    "javax.",
+    "jdk.",
+    "org.apache.catalina.",
+    "org.apache.coyote.",
+    "org.apache.cxf.",
+    "org.apache.jasper.",
+    "org.apache.struts",
+    "org.apache.tomcat.",
+    "org.apache.wicket.",
+    "org.eclipse.jetty.",
+    "org.glassfish.",
+    "org.jboss.",
+    "org.springframework.boot.",
+    "org.springframework.http.",
+    "org.springframework.web.",
+    "sun.",
+];
+
+/// Parts of the names of classes that are made at run time, and only pass calls on.
+const GENERATED: &[&str] = &[
+    "$$EnhancerBy",
+    "$$FastClassBy",
+    "$$Lambda",
+    "$$SpringCGLIB$$",
+    "$ByteBuddy$",
+    "$HibernateProxy",
+    "$Proxy",
+    ".reflect.Generated",
+];
+
+pub struct Selection {
+    include: Vec<WildMatch>,
+    exclude: Vec<WildMatch>,
+    roots: Vec<WildMatch>,
+    /// Packages that are the application's even in a jar.
+    packages: BTreeSet<String>,
+}
+
+pub fn package_of(class: &str) -> &str {
+    class.rsplit_once('.').map_or("", |(package, _)| package)
+}
+
+pub fn is_servlet_type(class: &str) -> bool {
+    class.ends_with("Servlet")
+}
+
+fn is_generated(class: &str) -> bool {
+    GENERATED.iter().any(|part| match class.split_once(part) {
+        // `$Proxy12` is the JDK's, but `Outer$ProxyFactory` is somebody's own.
+        Some((_, rest)) if *part == "$Proxy" => rest.parse::<u32>().is_ok(),
+        found => found.is_some(),
+    })
+}
+
+/// Whether a code source's path is a folder of classes, on disk or inside an archive.
+fn is_class_folder(location: &str) -> bool {
+    let trimmed = location.trim_end_matches(['/', '!']);
+    let is_packaged =
+        ["WEB-INF/classes", "BOOT-INF/classes"].iter().any(|end| trimmed.ends_with(end));
+    is_packaged
+        || (location.ends_with('/') && !location.contains("!/") && !trimmed.ends_with(".jar"))
+}
+
+impl Selection {
+    pub fn new(settings: &Settings) -> Self {
+        let compile = |globs: &[String]| globs.iter().map(|glob| WildMatch::new(glob)).collect();
+        Self {
+            include: compile(&settings.include),
+            exclude: compile(&settings.exclude),
+            roots: compile(&settings.roots),
+            packages: BTreeSet::new(),
+        }
+    }
+
+    /// Whether it matters where a class came from, and whether it is a servlet.
+    pub fn is_default_rule(&self) -> bool {
+        self.include.is_empty()
+    }
+
+    pub fn could_adopt(&self, class: &str) -> bool {
+        self.is_default_rule()
+            && !FRAMEWORKS.iter().any(|framework| class.starts_with(framework))
+            && !self.packages.contains(package_of(class))
+    }
+
+    /// Takes the package of a main class or servlet for the application's. Returns if it is new.
+    pub fn adopt(&mut self, class: &str) -> bool {
+        self.could_adopt(class) && self.packages.insert(package_of(class).to_owned())
+    }
+
+    pub fn selects(&self, class: &str, location: Option<&str>) -> bool {
+        let chosen = if self.is_default_rule() {
+            self.is_in_adopted_package(class)
+                || class.starts_with("org.apache.jsp.")
+                || location.is_some_and(is_class_folder)
+        } else {
+            self.include.iter().any(|glob| glob.matches(class))
+        };
+        chosen && !is_generated(class) && !self.exclude.iter().any(|glob| glob.matches(class))
+    }
+
+    fn is_in_adopted_package(&self, class: &str) -> bool {
+        let mut outer = class.match_indices('.').map(|(end, _)| &class[..end]);
+        self.packages.contains(package_of(class)) || outer.any(|name| self.packages.contains(name))
+    }
+
+    /// A cheap test that is true at least for every class that has a root.
+    pub fn may_have_roots(&self, class: &str) -> bool {
+        self.roots.iter().any(|glob| {
+            let pattern = glob.pattern();
+            let literal = pattern.split(['*', '?']).next().unwrap_or_default();
+            class.starts_with(literal) || literal.starts_with(class)
+        })
+    }
+
+    /// The `--java-root` patterns that name this method, or its whole class.
+    pub fn roots_matching(&self, class: &str, method: &str) -> impl Iterator<Item = String> {
+        let name = format!("{class}.{method}");
+        let matches = move |glob: &&WildMatch| glob.matches(&name) || glob.matches(class);
+        self.roots.iter().filter(matches).map(WildMatch::pattern)
+    }
+
+    pub fn includes_matching(&self, class: &str) -> impl Iterator<Item = String> {
+        self.include.iter().filter(|glob| glob.matches(class)).map(WildMatch::pattern)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn folders_of_classes_are_the_application_and_jars_are_not() {
+        let selection = Selection::new(&Settings::default());
+        for (location, selected) in [
+            ("/srv/app/classes/", true),
+            ("/tomcat/webapps/shop/WEB-INF/classes/", true),
+            ("file:/srv/app.jar!/BOOT-INF/classes!/", true),
+            ("nested:/srv/app.jar/!BOOT-INF/classes/!/", true),
+            ("nested:/srv/app.jar/!BOOT-INF/lib/jackson.jar!/", false),
+            ("file:/srv/shop.war*/WEB-INF/lib/guava.jar!/", false),
+            ("/srv/lib/guava.jar", false),
+        ] {
+            assert_eq!(selection.selects("a.B", Some(location)), selected, "{location}");
+        }
+    }
+
+    #[test]
+    fn a_main_class_brings_its_packages_unless_it_is_a_framework() {
+        let mut selection = Selection::new(&Settings::default());
+        assert!(!selection.adopt("org.apache.catalina.startup.Bootstrap"));
+        assert!(selection.adopt("com.acme.Main"));
+        assert!(selection.selects("com.acme.store.Users$ProxyFactory", None));
+        assert!(!selection.selects("com.acme.Users$$SpringCGLIB$$0", None));
+        assert!(!selection.selects("com.acme.$Proxy12", None));
+        assert!(!selection.selects("com.acmecorp.Users", None));
+    }
+
+    #[test]
+    fn an_include_replaces_the_rule_and_an_exclude_wins() {
+        let (include, exclude) = (vec!["lib.*".into()], vec!["*Test".into()]);
+        let selection = Selection::new(&Settings { include, exclude, ..Settings::default() });
+        assert!(selection.selects("lib.a.Parser", Some("/lib.jar")));
+        assert!(!selection.selects("lib.ParserTest", Some("/lib.jar")));
+        assert!(!selection.selects("app.Main", Some("/classes/")));
+    }
+}

@@ -1,0 +1,166 @@
+//! The agent's thread: one spell of tracing, from ajaxtrace's first command to its departure.
+//!
+//! Whatever ends it (a command, the socket closing, an error, a panic), the classes are restored.
+
+use std::{
+    collections::HashSet,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{
+        Mutex, MutexGuard, TryLockError,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use tracer_common::lease::{Command, Ready, Report, Settings};
+
+use crate::{
+    classes::{self, Classes, with_rewriter},
+    helper::{self, Helper},
+    jni::{Env, Result, Vm},
+    jvmti::{Event, Jvmti},
+    lease::{Heard, Lease},
+    rewriter::Rewriter,
+    selection::Selection,
+};
+
+const FLUSH_INTERVAL: Duration = Duration::from_millis(20);
+/// How long a session waits for the one before it to restore the classes.
+const PATIENCE_FOR_TURN: Duration = Duration::from_secs(5);
+/// How long the JVM's exit waits for the last records.
+const PATIENCE_AT_EXIT: Duration = Duration::from_millis(200);
+
+/// Held for a whole session. It keeps the environment, which is set up once, for the next.
+static TURN: Mutex<Option<Jvmti>> = Mutex::new(None);
+static VM_IS_EXITING: AtomicBool = AtomicBool::new(false);
+
+fn take_turn(patience: Duration) -> Option<MutexGuard<'static, Option<Jvmti>>> {
+    let deadline = Instant::now() + patience;
+    loop {
+        match TURN.try_lock() {
+            Ok(turn) => return Some(turn),
+            Err(TryLockError::Poisoned(turn)) => return Some(turn.into_inner()),
+            Err(TryLockError::WouldBlock) if Instant::now() > deadline => return None,
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(2)),
+        }
+    }
+}
+
+extern "system" fn on_vm_death(_: Jvmti, _: Env) {
+    VM_IS_EXITING.store(true, Ordering::Relaxed);
+    take_turn(PATIENCE_AT_EXIT);
+}
+
+pub fn run(vm: Vm, mut lease: Lease) {
+    let settings = loop {
+        match lease.listen(Duration::from_secs(1)) {
+            Heard::Command(Command::Start(settings)) => break settings,
+            Heard::Nothing => {}
+            _ => return,
+        }
+    };
+    let Some(mut turn) = take_turn(PATIENCE_FOR_TURN) else {
+        return lease.outbox.send(&Report::Failed("another ajaxtrace is tracing it".into()));
+    };
+    vm.attached(c"ajaxtrace", |env| {
+        let outcome = install(vm, env, &mut turn).and_then(|jvmti| {
+            let (classes, helper) = (Classes { env, jvmti }, Helper::find(env)?);
+            Session { classes, helper, lease: &mut lease }.run(&settings)
+        });
+        if let Err(cause) = outcome {
+            lease.outbox.send(&Report::Failed(cause));
+        }
+    });
+    drop(turn);
+    // Sends what is still in the outbox, until ajaxtrace has it all and hangs up.
+    while !matches!(lease.listen(FLUSH_INTERVAL), Heard::Closed) {}
+}
+
+fn install(vm: Vm, env: Env, installed: &mut Option<Jvmti>) -> Result<Jvmti> {
+    if let Some(jvmti) = *installed {
+        return Ok(jvmti);
+    }
+    let jvmti = Jvmti::new(vm, classes::on_class_file, on_vm_death)?;
+    jvmti.enable(Event::VmDeath, true)?;
+    helper::install(env)?;
+    Ok(*installed.insert(jvmti))
+}
+
+struct Session<'a> {
+    classes: Classes,
+    helper: Helper,
+    lease: &'a mut Lease,
+}
+
+impl Session<'_> {
+    fn run(mut self, settings: &Settings) -> Result<()> {
+        let traced = catch_unwind(AssertUnwindSafe(|| {
+            self.start(settings)?;
+            self.keep_flushing()
+        }));
+        let stopped = self.helper.stop();
+        if !VM_IS_EXITING.load(Ordering::Relaxed) {
+            self.classes.restore()?;
+        }
+        traced.map_err(|_| "the agent panicked")??;
+        self.lease.outbox.send(&Report::Stopped { outside_flows: stopped? });
+        Ok(())
+    }
+
+    fn start(&self, settings: &Settings) -> Result<()> {
+        let outbox = &self.lease.outbox;
+        let probe_cost_ns = self.helper.calibrate()?;
+        let mut selection = Selection::new(settings);
+        if let Some(main_class) = self.helper.main_class()? {
+            selection.adopt(&main_class);
+        }
+        let rewriter = Rewriter::new(selection, self.helper.prepare_hooks()?, outbox.clone());
+        let survey = self.classes.begin(rewriter, outbox)?;
+        // Only now, so that no flow is missing the classes that were rewritten last.
+        self.helper.start(settings.mute, settings.syscalls)?;
+
+        let patterns = settings.include.iter().chain(&settings.roots);
+        let containers = with_rewriter(|rewriter| rewriter.containers.clone()).unwrap_or_default();
+        outbox.send(&Report::Ready(Ready {
+            version: self.helper.java_version()?,
+            probe_cost_ns,
+            containers: containers.into_iter().collect(),
+            unmatched: patterns
+                .filter(|it| !survey.matched_patterns.contains(*it))
+                .cloned()
+                .collect(),
+            packages: survey.packages.into_iter().collect(),
+        }));
+        Ok(())
+    }
+
+    fn keep_flushing(&mut self) -> Result<()> {
+        let mut reported_drops = 0;
+        let mut reported_limits = HashSet::new();
+        loop {
+            let heard = self.lease.listen(FLUSH_INTERVAL);
+            let outbox = &self.lease.outbox;
+            // A JVM that is out of memory for a moment is tried again.
+            let resynchronise = matches!(heard, Heard::Command(Command::Resynchronise));
+            let dropped = self.helper.flush(resynchronise).unwrap_or(reported_drops);
+            if dropped > reported_drops {
+                outbox.send(&Report::Dropped(dropped - reported_drops));
+                reported_drops = dropped;
+            }
+            for [name, reason] in self.helper.limits().unwrap_or_default() {
+                if reported_limits.insert(name.clone()) {
+                    outbox.skipped(name, reason);
+                }
+            }
+            if matches!(heard, Heard::Closed | Heard::Command(Command::Stop))
+                || VM_IS_EXITING.load(Ordering::Relaxed)
+            {
+                return Ok(());
+            }
+            if with_rewriter(|rewriter| std::mem::take(&mut rewriter.selection_grew)) == Some(true)
+            {
+                self.classes.rewrite_loaded(outbox)?;
+            }
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! The calls that have not been delivered yet, and the trees that they form.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+use slab::Slab;
+
+use crate::{
+    event::{End, ProcessId},
+    flow::{Call, Role},
+    link::Key,
+    time::Time,
+};
+
+/// How many calls may be held before large flows are delivered in parts.
+const MAX_HELD_CALLS: usize = 300_000;
+/// How many delivered calls are remembered, for callbacks that come late.
+const MAX_REMEMBERED: usize = 20_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NodeId(pub(super) u32);
+
+pub struct Node {
+    pub call: Call,
+    pub parent: Option<NodeId>,
+    pub tree: u32,
+    /// How many things it waits for: its own end, and for a request the link and the server.
+    pub holds: u8,
+    pub is_suspended: bool,
+    pub key: Option<Key>,
+    /// Its place among its tree's members, while that tree is being delivered.
+    pub position: u32,
+}
+
+#[derive(Default)]
+pub struct Tree {
+    /// Each after its parent.
+    pub members: Vec<NodeId>,
+    /// Given with the first part.
+    pub flow: Option<u64>,
+    pub holds: usize,
+    pub last_event: Time,
+    /// When it began, or a part was last delivered.
+    pub last_part: Time,
+    pub last_try: Time,
+    /// Requests that have ended and are not yet delivered.
+    pub ended_requests: usize,
+    pub shown_idle: bool,
+    /// The served request at its root, until it is known whether a client's tree will take it.
+    pub awaits_link: Option<Key>,
+}
+
+#[derive(Default)]
+pub struct Forest {
+    pub nodes: Slab<Node>,
+    pub trees: Slab<Tree>,
+    pub last_call: u64,
+    pub last_flow: u64,
+    named: FxHashMap<Key, NodeId>,
+    /// Delivered calls, with their flows.
+    remembered: FxHashMap<Key, (Call, u64)>,
+    remembered_order: VecDeque<Key>,
+    /// Calls that could not be delivered the last time it was crowded, such as a deep stack.
+    immovable: usize,
+}
+
+impl std::ops::Index<NodeId> for Forest {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id.0 as usize]
+    }
+}
+
+impl std::ops::IndexMut<NodeId> for Forest {
+    fn index_mut(&mut self, id: NodeId) -> &mut Node {
+        &mut self.nodes[id.0 as usize]
+    }
+}
+
+impl Forest {
+    pub fn tree_of(&mut self, id: NodeId) -> &mut Tree {
+        let tree = self[id].tree;
+        &mut self.trees[tree as usize]
+    }
+
+    pub fn next_call_id(&mut self) -> u64 {
+        self.last_call += 1;
+        self.last_call
+    }
+
+    /// Adds a call that is held until it is released once.
+    pub fn open(&mut self, call: Call, parent: Option<NodeId>) -> NodeId {
+        let start = call.start;
+        let tree = match parent {
+            Some(parent) => self[parent].tree,
+            None => self.trees.insert(Tree { last_part: start, ..Tree::default() }) as u32,
+        };
+        let node =
+            Node { call, parent, tree, holds: 0, is_suspended: false, key: None, position: 0 };
+        let id = NodeId(self.nodes.insert(node) as u32);
+        self.trees[tree as usize].members.push(id);
+        self.hold(id);
+        self.touch(id, start);
+        id
+    }
+
+    pub fn hold(&mut self, id: NodeId) {
+        self[id].holds += 1;
+        self.tree_of(id).holds += 1;
+    }
+
+    pub fn release(&mut self, id: NodeId) {
+        let node = &mut self[id];
+        node.holds -= 1;
+        let ends_request = node.holds == 0 && node.call.http().is_some();
+        let tree = self.tree_of(id);
+        tree.holds -= 1;
+        tree.ended_requests += usize::from(ends_request);
+    }
+
+    pub fn touch(&mut self, id: NodeId, time: Time) {
+        let tree = self.tree_of(id);
+        tree.last_event = tree.last_event.max(time);
+        tree.shown_idle = false;
+    }
+
+    pub fn close(&mut self, id: NodeId, time: Time, end: End) {
+        let call = &mut self[id].call;
+        (call.inclusive, call.end) = (time - call.start, end);
+        self.touch(id, time);
+        self.release(id);
+    }
+
+    pub fn name(&mut self, id: NodeId, key: Key) {
+        if let Some(old) = self[id].key.replace(key) {
+            self.named.remove(&old);
+        }
+        if let Some(other) = self.named.insert(key, id) {
+            self[other].key = None;
+        }
+    }
+
+    pub fn find(&self, key: Key) -> Option<NodeId> {
+        self.named.get(&key).copied()
+    }
+
+    /// Finds a call to put a child under. One that was delivered starts a new part of its flow.
+    pub fn find_or_revive(&mut self, key: Key, now: Time) -> Option<NodeId> {
+        self.find(key).or_else(|| {
+            let (call, flow) = self.remembered.remove(&key)?;
+            let id = self.open(Call { role: Role::Delivered, ..call }, None);
+            self.release(id);
+            self.name(id, key);
+            let tree = self.tree_of(id);
+            (tree.flow, tree.last_part, tree.ended_requests) = (Some(flow), now, 0);
+            Some(id)
+        })
+    }
+
+    /// Takes a call out. Its tree's list of members is the caller's to mend.
+    pub fn remove(&mut self, id: NodeId, flow: Option<u64>) -> Call {
+        let Node { call, key, .. } = self.nodes.remove(id.0 as usize);
+        if let Some(key) = key {
+            self.named.remove(&key);
+            if let Some(flow) = flow {
+                self.remember(key, call.clone(), flow);
+            }
+        }
+        call
+    }
+
+    fn remember(&mut self, key: Key, call: Call, flow: u64) {
+        if self.remembered_order.len() == MAX_REMEMBERED
+            && let Some(oldest) = self.remembered_order.pop_front()
+        {
+            self.remembered.remove(&oldest);
+        }
+        self.remembered.insert(key, (call, flow));
+        self.remembered_order.push_back(key);
+    }
+
+    /// Puts `onto` in the place of the root of another tree, with that root's children and holds.
+    pub fn graft(&mut self, root: NodeId, onto: NodeId) {
+        let (tree, holds) = (self[onto].tree, self[root].holds);
+        let grafted = self.trees.remove(self[root].tree as usize);
+        self.remove(root, None);
+        self[onto].holds += holds;
+        for &id in grafted.members.iter().filter(|&&id| id != root) {
+            let node = &mut self[id];
+            node.tree = tree;
+            node.parent = node.parent.map(|parent| if parent == root { onto } else { parent });
+            self.trees[tree as usize].members.push(id);
+        }
+        self.trees[tree as usize].holds += grafted.holds;
+        self.touch(onto, grafted.last_event);
+    }
+
+    /// Whether `id` is `ancestor`, or lies a little way beneath it.
+    pub fn stems_from(&self, id: NodeId, ancestor: NodeId) -> bool {
+        std::iter::successors(Some(id), |&id| self[id].parent).take(256).any(|id| id == ancestor)
+    }
+
+    pub fn suspended_in(&self, process: ProcessId) -> Vec<Key> {
+        let suspended = self.nodes.iter().filter(|(_, node)| node.is_suspended);
+        suspended.filter_map(|(_, node)| node.key).filter(|key| key.0 == process).collect()
+    }
+
+    /// The older half of the suspended calls and open requests.
+    pub fn oldest_waiting(&self) -> Vec<Key> {
+        let mut waiting: Vec<(Time, Key)> = (self.nodes.iter())
+            .filter(|(_, node)| node.is_suspended || (node.holds > 0 && node.call.http().is_some()))
+            .filter_map(|(_, node)| Some((node.call.start, node.key?)))
+            .collect();
+        waiting.sort_unstable();
+        waiting[..waiting.len() / 2].iter().map(|&(_, key)| key).collect()
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.nodes.len() > MAX_HELD_CALLS.max(self.immovable + self.immovable / 4)
+    }
+
+    pub fn is_over_half_full(&self) -> bool {
+        self.nodes.len() > MAX_HELD_CALLS / 2
+    }
+
+    pub fn reset_limit(&mut self) {
+        self.immovable = self.nodes.len();
+    }
+}

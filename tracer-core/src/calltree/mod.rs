@@ -1,0 +1,176 @@
+//! Builds call trees from events, and gives each out as a flow once it is finished.
+//!
+//! Every decision follows the times in the stream, never the wall clock, so a replay gives the
+//! same flows as the live view did. Memory follows open work: a call is dropped once delivered.
+
+mod forest;
+mod muted;
+mod parts;
+mod requests;
+mod stacks;
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use crate::{
+    catalog::{Catalog, FunctionKey},
+    event::{End, FunctionId, ProcessId, Record, ThreadId},
+    flow::Flow,
+    link::{Key, Linker},
+    time::{Nanos, Time},
+};
+use forest::Forest;
+use requests::{Sending, Serving};
+use stacks::Stack;
+
+/// A process that falls this far behind the others, as a stopped one does, is not waited for.
+const MAX_LAG: Nanos = Nanos::seconds(5);
+/// How often, in the trace's time, to decide links and look for finished flows.
+const TICK: Nanos = Nanos::millis(10);
+
+#[derive(Default)]
+pub struct Assembler {
+    pub catalog: Catalog,
+    functions: FxHashMap<(ProcessId, FunctionId), FunctionKey>,
+    /// Of the processes that have not ended.
+    progress: BTreeMap<ProcessId, Time>,
+    /// Every process is complete until this time.
+    horizon: Time,
+    forest: Forest,
+    stacks: FxHashMap<(ProcessId, ThreadId), Stack>,
+    sending: FxHashMap<Key, Sending>,
+    serving: FxHashMap<Key, Serving>,
+    /// Served requests that are finished, but may have events still to come on other threads.
+    finishing: Vec<Key>,
+    linker: Linker,
+    finished: Vec<Flow>,
+}
+
+impl Assembler {
+    pub fn push(&mut self, record: Record) {
+        match record {
+            Record::Clock(clock) => self.catalog.started_unix_ns = clock.unix_ns,
+            // A recording repeats its processes and functions in every chunk.
+            Record::Process(process) if self.catalog.processes.contains_key(&process.id) => {}
+            Record::Process(process) => {
+                self.progress.insert(process.id, process.since);
+                self.linker.add_process(&process);
+                self.catalog.processes.insert(process.id, process);
+            }
+            Record::Function { process, id, function } => {
+                self.functions.insert((process, id), self.catalog.intern(function));
+            }
+            Record::Run(run) => {
+                self.replay(run);
+                self.relieve_pressure();
+            }
+            Record::Progress { process, time } => {
+                self.progress.entry(process).and_modify(|until| *until = time.max(*until));
+                self.linker.progress(process, time);
+                self.catalog.ended = self.catalog.ended.max(time);
+                self.close_finished_requests(process, time);
+                self.tick();
+            }
+            Record::Loss { count, from, to, .. } => {
+                self.catalog.lost_events = self.catalog.lost_events.saturating_add(count);
+                self.linker.loss(from, to);
+            }
+            Record::Selected { process, what } => _ = self.catalog.selected.insert(process, what),
+            Record::Skipped { name, reason, .. } => self.catalog.skip(name, reason),
+            Record::Ended { process, time } => self.end_process(process, time),
+            Record::Damage => {
+                // A chunk holds about a second, and records trail their attempts a little.
+                self.linker.loss(self.horizon, self.catalog.ended + Nanos::seconds(2));
+                for process in self.progress.keys().copied().collect::<Vec<_>>() {
+                    self.close_all(process, None, End::Lost);
+                }
+            }
+        }
+    }
+
+    /// The flows that have been finished since the last call.
+    pub fn take_flows(&mut self) -> Vec<Flow> {
+        std::mem::take(&mut self.finished)
+    }
+
+    /// The stream is over: whatever is still running ends as open.
+    pub fn finish(&mut self) {
+        for (process, time) in self.progress.clone() {
+            self.end_process(process, time);
+        }
+        self.decide_links(Time(u64::MAX));
+        self.forest.deliver_all(&mut self.finished);
+    }
+
+    /// The highest ids of calls and flows that have been given out.
+    pub fn last_ids(&self) -> (u64, u64) {
+        (self.forest.last_call, self.forest.last_flow)
+    }
+
+    fn end_process(&mut self, process: ProcessId, time: Time) {
+        self.close_all(process, Some(time), End::Open);
+        self.progress.remove(&process);
+        self.linker.progress(process, Time(u64::MAX));
+        self.catalog.ended = self.catalog.ended.max(time);
+    }
+
+    /// Ends a process's calls and requests at `time`, or else where each was last heard of.
+    fn close_all(&mut self, process: ProcessId, time: Option<Time>, end: End) {
+        let mut threads: Vec<_> =
+            self.stacks.keys().copied().filter(|key| key.0 == process).collect();
+        threads.sort_unstable();
+        for thread in threads {
+            if let Some(stack) = self.stacks.remove(&thread) {
+                self.unwind(stack, time, end);
+            }
+        }
+        for key in self.forest.suspended_in(process) {
+            self.abandon(key, time, end);
+        }
+        self.close_requests(process, time, end);
+    }
+
+    fn tick(&mut self) {
+        let Some(&newest) = self.progress.values().max() else { return };
+        let waited_for = self.progress.values().filter(|&&time| newest - time <= MAX_LAG);
+        let horizon = waited_for.min().copied().unwrap_or(newest);
+        if horizon >= self.horizon + TICK {
+            self.horizon = horizon;
+            self.decide_links(horizon);
+            self.forest.deliver_due(horizon, &mut self.finished);
+        }
+    }
+
+    /// Keeps memory bounded when flows are huge, or very many are open.
+    fn relieve_pressure(&mut self) {
+        if !self.forest.is_crowded() {
+            return;
+        }
+        self.deliver_large_trees(false);
+        if self.forest.is_over_half_full() {
+            self.deliver_large_trees(true);
+        }
+        if self.forest.is_over_half_full() {
+            for key in self.forest.oldest_waiting() {
+                self.abandon(key, None, End::Open);
+                self.close_serving(key, None, End::Open);
+            }
+            self.decide_links(self.horizon);
+            self.forest.deliver_due(self.horizon, &mut self.finished);
+            let reason = "too many were open at once, so the oldest were ended as open";
+            self.catalog.skip("the ends of some waiting calls", reason);
+        }
+        self.forest.reset_limit();
+    }
+
+    fn deliver_large_trees(&mut self, hurry_links: bool) {
+        if hurry_links {
+            for record in self.forest.large_unlinked_trees() {
+                let decisions = self.linker.hurry(record, self.horizon);
+                self.apply(decisions);
+            }
+        }
+        self.forest.deliver_large(self.horizon, &mut self.finished);
+    }
+}

@@ -1,0 +1,309 @@
+//! Replays a thread's events on its stack, which is where exclusive time is measured.
+
+use super::{Assembler, forest::NodeId, muted::MutedCalls};
+use crate::{
+    catalog::FunctionKey,
+    event::{Action, End, Event, Function, FunctionId, Kind, ProcessId, Run, Syscall, Token},
+    flow::{Call, Detail},
+    link::Key,
+    time::{Nanos, Time},
+};
+
+#[derive(Clone, Copy)]
+enum Owner {
+    Call(NodeId),
+    /// Not a node, because linking gives the request the client's.
+    Request(Key),
+}
+
+/// One stretch of a call on the stack.
+struct Frame {
+    owner: Owner,
+    since: Time,
+    /// For how long it has been the innermost.
+    own: Nanos,
+    muted: Option<Box<MutedCalls>>,
+}
+
+#[derive(Default)]
+pub struct Stack {
+    pub process: ProcessId,
+    pub tid: u32,
+    pub now: Time,
+    frames: Vec<Frame>,
+}
+
+impl Stack {
+    /// Time never runs backwards here, so that exclusive times add up whatever the input.
+    fn advance(&mut self, time: Time) {
+        if let Some(top) = self.frames.last_mut() {
+            top.own += time - self.now;
+        }
+        self.now = self.now.max(time);
+    }
+
+    fn push(&mut self, owner: Owner) {
+        self.frames.push(Frame { owner, since: self.now, own: Nanos::ZERO, muted: None });
+    }
+}
+
+impl Assembler {
+    pub(super) fn replay(&mut self, run: Run) {
+        let thread = (run.process, run.thread);
+        let mut stack = self.stacks.remove(&thread).unwrap_or_default();
+        (stack.process, stack.tid) = (run.process, run.tid);
+        for event in run.events {
+            self.act(&mut stack, event);
+        }
+        self.catalog.ended = self.catalog.ended.max(stack.now);
+        if !stack.frames.is_empty() {
+            self.stacks.insert(thread, stack);
+        }
+    }
+
+    fn act(&mut self, stack: &mut Stack, Event { time, action }: Event) {
+        if !matches!(action, Action::Gap) {
+            stack.advance(time);
+        }
+        let process = stack.process;
+        match action {
+            Action::Enter(function) => self.enter(stack, function),
+            Action::Exit(end) => self.exit(stack, end),
+            Action::Counted { function, level, count, estimate } => {
+                self.count(stack, function, level.into(), count, estimate);
+            }
+            Action::HandOff(token) => {
+                if let Some(Owner::Call(node)) = stack.frames.last().map(|frame| frame.owner) {
+                    self.forest.name(node, (process, token));
+                }
+            }
+            Action::Callback { function, cause, reply } => {
+                self.call_back(stack, function, cause, reply)
+            }
+            Action::Suspend(token) => self.suspend(stack, token),
+            Action::Resume { function, token } => self.resume(stack, function, token),
+            Action::Abandon { token, end } => self.abandon((process, token), None, end),
+            Action::Sent(sent) => {
+                let caller = match sent.cause {
+                    Some(cause) => self.forest.find_or_revive((process, cause), stack.now),
+                    None => self.innermost(stack),
+                };
+                self.sent(stack, caller, *sent);
+            }
+            Action::Connected(connected) => self.connected(process, time, &connected),
+            Action::Answered { token, status } => self.answered((process, token), time, status),
+            Action::Completed { token, end } => self.completed((process, token), Some(time), end),
+            Action::Served(served) => self.served(stack, *served),
+            Action::Bind(token) => {
+                self.bind(stack, token);
+                stack.push(Owner::Request((process, token)));
+            }
+            Action::Finished { token, status } => self.request_finished(stack, token, status),
+            Action::Syscall(syscall) => self.syscall(stack, *syscall),
+            Action::Gap => {
+                while !stack.frames.is_empty() {
+                    self.exit(stack, End::Lost);
+                }
+            }
+        }
+    }
+
+    /// Ends every call on a stack at `time`, or else at the thread's last event.
+    pub(super) fn unwind(&mut self, mut stack: Stack, time: Option<Time>, end: End) {
+        stack.advance(time.unwrap_or_default());
+        while !stack.frames.is_empty() {
+            self.exit(&mut stack, end);
+        }
+    }
+
+    fn function(&mut self, process: ProcessId, id: FunctionId) -> FunctionKey {
+        let known = self.functions.get(&(process, id)).copied();
+        known.unwrap_or_else(|| self.catalog.intern(Function::named(Kind::Lib, "(unknown)")))
+    }
+
+    pub(super) fn new_call(&mut self, stack: &Stack, function: FunctionKey) -> Call {
+        Call::new(self.forest.next_call_id(), function, stack.process, stack.tid, stack.now)
+    }
+
+    fn innermost(&self, stack: &Stack) -> Option<NodeId> {
+        match stack.frames.last()?.owner {
+            Owner::Call(node) => Some(node),
+            Owner::Request(key) => self.serving.get(&key).map(|serving| serving.node),
+        }
+    }
+
+    fn enter(&mut self, stack: &mut Stack, function: FunctionId) {
+        let function = self.function(stack.process, function);
+        let muted = stack.frames.last_mut().and_then(|frame| frame.muted.as_mut());
+        let Some((node, beneath)) = muted.and_then(|muted| muted.unmute(function, &self.forest))
+        else {
+            let call = self.new_call(stack, function);
+            let node = self.forest.open(call, self.innermost(stack));
+            return stack.push(Owner::Call(node));
+        };
+        let call = &mut self.forest[node].call;
+        (call.muted, call.count) = (false, 1);
+        stack.push(Owner::Call(node));
+        if let Some(frame) = stack.frames.last_mut() {
+            frame.muted = Some(Box::new(beneath));
+        }
+    }
+
+    /// Takes the innermost frame off, and settles its time with the muted calls beneath it.
+    fn pop(&mut self, stack: &mut Stack) -> Option<Frame> {
+        let Some(mut frame) = stack.frames.pop() else {
+            // Its entry fell in a gap, which makes this record a loss too.
+            self.catalog.lost_events += 1;
+            return None;
+        };
+        if let Some(muted) = frame.muted.take() {
+            frame.own -= muted.close(frame.own, stack.now, &mut self.forest);
+        }
+        if let Owner::Call(node) = frame.owner {
+            self.forest[node].call.exclusive += frame.own;
+        }
+        Some(frame)
+    }
+
+    fn exit(&mut self, stack: &mut Stack, end: End) {
+        let Some(frame) = self.pop(stack) else { return };
+        match frame.owner {
+            Owner::Call(node) => self.forest.close(node, stack.now, end),
+            Owner::Request(key) => {
+                self.unbind(key, stack.now, stack.now - frame.since - frame.own, end)
+            }
+        }
+    }
+
+    fn call_back(
+        &mut self,
+        stack: &mut Stack,
+        function: FunctionId,
+        cause: Token,
+        reply: Option<Token>,
+    ) {
+        let cause = self.forest.find_or_revive((stack.process, cause), stack.now);
+        let reply = reply.and_then(|reply| self.forest.find((stack.process, reply)));
+        let own_reply =
+            reply.filter(|&reply| cause.is_some_and(|cause| self.forest.stems_from(reply, cause)));
+        let parent = own_reply.or(cause);
+        let function = self.function(stack.process, function);
+        let call = Call { is_async: parent.is_some(), ..self.new_call(stack, function) };
+        stack.push(Owner::Call(self.forest.open(call, parent)));
+    }
+
+    fn suspend(&mut self, stack: &mut Stack, token: Token) {
+        if let Some(Owner::Request(_)) = stack.frames.last().map(|frame| frame.owner) {
+            return;
+        }
+        let Some(Frame { owner: Owner::Call(id), .. }) = self.pop(stack) else { return };
+        if let Some(other) = self.forest.find((stack.process, token)).filter(|&other| other != id) {
+            self.close_suspended(other, None, End::Lost);
+        }
+        self.forest.name(id, (stack.process, token));
+        self.forest.touch(id, stack.now);
+        let node = &mut self.forest[id];
+        node.is_suspended = true;
+        node.call.is_async = node.parent.is_some();
+        node.call.inclusive = stack.now - node.call.start;
+    }
+
+    fn resume(&mut self, stack: &mut Stack, function: FunctionId, token: Token) {
+        let known = self.forest.find((stack.process, token));
+        let id = if let Some(id) = known.filter(|&id| self.forest[id].is_suspended) {
+            let node = &mut self.forest[id];
+            node.is_suspended = false;
+            node.call.wait += stack.now - node.call.finish_time();
+            self.forest.touch(id, stack.now);
+            id
+        } else {
+            let function = self.function(stack.process, function);
+            let call = Call { partial: true, ..self.new_call(stack, function) };
+            self.forest.open(call, self.innermost(stack))
+        };
+        stack.push(Owner::Call(id));
+    }
+
+    /// Ends a suspended call or a sent request at `time`, or else where it was last heard of.
+    pub(super) fn abandon(&mut self, key: Key, time: Option<Time>, end: End) {
+        self.completed(key, time, end);
+        if let Some(id) = self.forest.find(key) {
+            self.close_suspended(id, time, end);
+        }
+    }
+
+    fn close_suspended(&mut self, id: NodeId, time: Option<Time>, end: End) {
+        let node = &mut self.forest[id];
+        if std::mem::take(&mut node.is_suspended) {
+            let suspended_at = node.call.finish_time();
+            let time = time.unwrap_or_default().max(suspended_at);
+            node.call.wait += time - suspended_at;
+            self.forest.close(id, time, end);
+        }
+    }
+
+    /// The entry for a muted function beneath the innermost frame, or beneath another entry.
+    fn muted_entry(
+        &mut self,
+        stack: &mut Stack,
+        parent: Option<usize>,
+        id: FunctionId,
+    ) -> Option<usize> {
+        let function = self.function(stack.process, id);
+        let muted = stack.frames.last_mut()?.muted.get_or_insert_default();
+        if let Some(entry) = muted.find(parent, function) {
+            return Some(entry);
+        }
+        let caller = parent.and_then(|parent| muted.node(parent)).or_else(|| self.innermost(stack));
+        let call = Call { muted: true, count: 0, ..self.new_call(stack, function) };
+        let node = self.forest.open(call, caller);
+        Some(stack.frames.last_mut()?.muted.as_mut()?.add(parent, function, node))
+    }
+
+    fn count(
+        &mut self,
+        stack: &mut Stack,
+        function: FunctionId,
+        level: usize,
+        count: u64,
+        estimate: Nanos,
+    ) {
+        let levels =
+            stack.frames.last().and_then(|frame| frame.muted.as_ref()).map(|muted| &muted.levels);
+        let parent = level.checked_sub(1).and_then(|above| levels?.get(above).copied());
+        let entry = match parent.is_some() || level == 0 {
+            true => self.muted_entry(stack, parent, function),
+            false => None,
+        };
+        let muted = stack.frames.last_mut().and_then(|frame| frame.muted.as_mut());
+        let (Some(entry), Some(muted)) = (entry, muted) else {
+            self.catalog.lost_events += 1;
+            return;
+        };
+        muted.levels.truncate(level);
+        muted.levels.push(entry);
+        muted.count(entry, count, estimate, &mut self.forest);
+    }
+
+    fn syscall(&mut self, stack: &mut Stack, syscall: Syscall) {
+        let Some(mut caller) = self.innermost(stack) else {
+            self.catalog.lost_events += 1;
+            return;
+        };
+        let entry = (syscall.beneath.iter())
+            .fold(None, |parent, &function| self.muted_entry(stack, parent, function));
+        if let Some((entry, muted)) =
+            entry.zip(stack.frames.last_mut().and_then(|top| top.muted.as_mut()))
+        {
+            muted.add_measured(entry, syscall.duration);
+            caller = muted.node(entry).unwrap_or(caller);
+        }
+        let function = self.function(stack.process, syscall.function);
+        let Syscall { detail, result, duration, .. } = syscall;
+        let detail = Some(Box::new(Detail::Syscall { detail, result }));
+        let call = Call { detail, exclusive: duration, ..self.new_call(stack, function) };
+        let node = self.forest.open(call, Some(caller));
+        stack.now = stack.now + duration;
+        self.forest.close(node, stack.now, if result.is_some() { End::Return } else { End::Open });
+    }
+}

@@ -1,0 +1,91 @@
+//! What a trace knows besides its calls: processes, functions, and what is missing from it.
+
+use std::{collections::BTreeMap, ops::Index};
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    event::{Function, Kind, Process, ProcessId},
+    link::Unlinked,
+    time::Time,
+    url,
+};
+
+/// Paths may hold ids, so requests beyond this many distinct ones are totalled together.
+const MAX_REQUEST_PATHS: usize = 1000;
+const MAX_SKIPPED: usize = 10_000;
+
+/// A function of the whole trace. The same function in two processes has one key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FunctionKey(u32);
+
+impl FunctionKey {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Skipped {
+    pub name: String,
+    pub reason: String,
+}
+
+#[derive(Default)]
+pub struct Catalog {
+    pub started_unix_ns: u64,
+    pub ended: Time,
+    pub processes: BTreeMap<ProcessId, Process>,
+    pub selected: BTreeMap<ProcessId, String>,
+    pub skipped: Vec<Skipped>,
+    pub lost_events: u64,
+    /// How many requests were not linked, by the reason.
+    pub unlinked: BTreeMap<Unlinked, u64>,
+    functions: Vec<Function>,
+    keys: FxHashMap<Function, FunctionKey>,
+    request_paths: usize,
+}
+
+impl Catalog {
+    pub fn intern(&mut self, function: Function) -> FunctionKey {
+        if let Some(&key) = self.keys.get(&function) {
+            return key;
+        }
+        let key = FunctionKey(self.functions.len() as u32);
+        self.functions.push(function.clone());
+        self.keys.insert(function, key);
+        key
+    }
+
+    /// The function under which a request is totalled: its method and path.
+    pub fn intern_request(&mut self, method: &str, target: &str) -> FunctionKey {
+        let function = Function::named(Kind::Http, format!("{method} {}", url::path_of(target)));
+        if let Some(&key) = self.keys.get(&function) {
+            return key;
+        }
+        self.request_paths += 1;
+        match self.request_paths > MAX_REQUEST_PATHS {
+            true => self.intern(Function::named(Kind::Http, "(other paths)")),
+            false => self.intern(function),
+        }
+    }
+
+    pub fn skip(&mut self, name: impl Into<String>, reason: impl Into<String>) {
+        let mut skipped = Skipped { name: name.into(), reason: reason.into() };
+        if self.skipped.len() >= MAX_SKIPPED {
+            skipped = Skipped { name: "more".into(), reason: "this list is full".into() };
+        }
+        if !self.skipped.contains(&skipped) {
+            self.skipped.push(skipped);
+        }
+    }
+}
+
+impl Index<FunctionKey> for Catalog {
+    type Output = Function;
+
+    fn index(&self, key: FunctionKey) -> &Function {
+        &self.functions[key.index()]
+    }
+}

@@ -1,0 +1,338 @@
+//! The one vocabulary that every runtime is decoded into, and that recordings hold.
+//!
+//! These types are the recording format. A variant may be added at the end of an enum. Any other
+//! change needs a new format version, and a migration from the old one.
+
+use std::{fmt, net::SocketAddr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::time::{Nanos, Time};
+
+macro_rules! identifiers {
+    ($($(#[$doc:meta])* $name:ident($type:ty);)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(pub $type);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    )*};
+}
+
+identifiers! {
+    /// A process's number within a recording. Unlike a pid, it is never reused.
+    ProcessId(u32);
+    /// A pid as ajaxtrace sees it, which a target in a container does not.
+    Pid(u32);
+    /// One stack of calls within a process: a thread, or a virtual thread.
+    ThreadId(u32);
+    /// A function within a process.
+    FunctionId(u32);
+    /// Names a call or a request within a process, so that later events can refer to it.
+    Token(u64);
+}
+
+/// A trace is a stream of these. Each thread's events are in order. Between threads and
+/// processes, only [`Record::Progress`] promises anything.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Record {
+    Clock(Clock),
+    Process(Process),
+    /// Comes before the function's first use.
+    Function {
+        process: ProcessId,
+        id: FunctionId,
+        function: Function,
+    },
+    Run(Run),
+    /// Every event of the process that ended before this time has been given.
+    Progress {
+        process: ProcessId,
+        time: Time,
+    },
+    /// Events between these times were dropped. Each thread that it breaks gets an [`Action::Gap`].
+    Loss {
+        process: ProcessId,
+        count: u64,
+        from: Time,
+        to: Time,
+    },
+    /// What is being traced, in words.
+    Selected {
+        process: ProcessId,
+        what: String,
+    },
+    Skipped {
+        process: ProcessId,
+        name: String,
+        reason: String,
+    },
+    /// The process exited, or tracing stopped.
+    Ended {
+        process: ProcessId,
+        time: Time,
+    },
+    /// An unknown part of the stream is missing here.
+    Damage,
+}
+
+/// What time zero was.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Clock {
+    pub unix_ns: u64,
+    pub monotonic_ns: u64,
+    /// Monotonic times compare only within one boot of one machine.
+    pub boot: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    pub id: ProcessId,
+    pub host: String,
+    pub pid: Pid,
+    /// Its command's name, such as `java`.
+    pub name: String,
+    pub runtime: String,
+    pub version: String,
+    pub probes: String,
+    /// What tracing adds to one timed call.
+    pub probe_cost: Nanos,
+    pub boot: String,
+    /// Its network namespace, since each has loopback addresses of its own.
+    pub network: u64,
+    /// When its probes went live.
+    pub since: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Js,
+    Native,
+    Script,
+    Measure,
+    Layout,
+    Http,
+    Java,
+    Sql,
+    Lib,
+    Syscall,
+    Gc,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Js => "js",
+            Self::Native => "native",
+            Self::Script => "script",
+            Self::Measure => "measure",
+            Self::Layout => "layout",
+            Self::Http => "http",
+            Self::Java => "java",
+            Self::Sql => "sql",
+            Self::Lib => "lib",
+            Self::Syscall => "syscall",
+            Self::Gc => "gc",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Function {
+    pub kind: Kind,
+    pub name: String,
+    pub signature: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub column: Option<u32>,
+}
+
+impl Function {
+    pub fn named(kind: Kind, name: impl Into<String>) -> Self {
+        Self { kind, name: name.into(), signature: None, file: None, line: None, column: None }
+    }
+}
+
+/// Consecutive events of one thread.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub process: ProcessId,
+    pub thread: ThreadId,
+    /// The operating system's id for the thread.
+    pub tid: u32,
+    #[serde(with = "crate::recording::deltas")]
+    pub events: Vec<Event>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub time: Time,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Action {
+    /// A call beneath the innermost one, or the root of a new flow.
+    Enter(FunctionId),
+    /// The innermost call ends.
+    Exit(End),
+    /// Muted calls. Level 0 lies beneath the innermost call, and each further level beneath the
+    /// latest `Counted` of the level before.
+    Counted {
+        function: FunctionId,
+        level: u16,
+        count: u64,
+        estimate: Nanos,
+    },
+    /// Names the innermost call, which has arranged for work that runs later.
+    HandOff(Token),
+    /// A call on an empty stack that another call or a request arranged. If it was set off by
+    /// the `reply` to a request that stems from that same cause, it is that request's callback.
+    Callback {
+        function: FunctionId,
+        cause: Token,
+        reply: Option<Token>,
+    },
+    /// The innermost call leaves the stack, to go on later.
+    Suspend(Token),
+    /// If no suspended call has this token, this is the rest of a call whose start is unknown.
+    Resume {
+        function: FunctionId,
+        token: Token,
+    },
+    /// Nothing more will be heard of a suspended call or a request.
+    Abandon {
+        token: Token,
+        end: End,
+    },
+    /// One attempt at a request begins. Each retry or redirect is another.
+    Sent(Box<Sent>),
+    Connected(Box<Connected>),
+    /// The reply's headers have arrived.
+    Answered {
+        token: Token,
+        status: u16,
+    },
+    /// The reply is complete, or the request has failed.
+    Completed {
+        token: Token,
+        end: End,
+    },
+    /// A server has read a request's head.
+    Served(Box<Served>),
+    /// The thread works for a served request until the matching [`Action::Exit`].
+    Bind(Token),
+    /// The server has let go of a request.
+    Finished {
+        token: Token,
+        status: u16,
+    },
+    Syscall(Box<Syscall>),
+    /// Events of this thread were lost here, and its stack is unknown.
+    Gap,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum End {
+    Return,
+    Throw,
+    Open,
+    Lost,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sent {
+    pub token: Token,
+    /// The caller, if it is not the innermost call.
+    pub cause: Option<Token>,
+    pub method: String,
+    /// The path and query, from [`crate::url::for_storage`].
+    pub target: String,
+    pub origin: String,
+}
+
+/// The request is on the wire.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Connected {
+    pub token: Token,
+    pub socket: Option<Socket>,
+    pub traceparent: Option<TraceParent>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Served {
+    pub token: Token,
+    pub method: String,
+    pub target: String,
+    pub socket: Option<Socket>,
+    pub traceparent: Option<TraceParent>,
+    /// Whether requests on its connection may overtake each other, as in HTTP/2.
+    pub multiplexed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Socket {
+    pub client: SocketAddr,
+    pub server: SocketAddr,
+}
+
+impl Socket {
+    /// From addresses as runtimes print them: perhaps with a zone, or as IPv4 mapped into IPv6.
+    pub fn parse(client: (&str, u16), server: (&str, u16)) -> Option<Self> {
+        let parse = |(address, port): (&str, u16)| {
+            let address: std::net::IpAddr = address.split('%').next()?.parse().ok()?;
+            Some(SocketAddr::new(address.to_canonical(), port))
+        };
+        Some(Self { client: parse(client)?, server: parse(server)? })
+    }
+}
+
+/// The ids of a W3C `traceparent` header.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TraceParent {
+    pub trace: u128,
+    pub span: u64,
+}
+
+impl TraceParent {
+    pub fn parse(header: &str) -> Option<Self> {
+        let mut fields = header.trim().split('-').skip(1);
+        let trace = fields.next().filter(|field| field.len() == 32)?;
+        let span = fields.next().filter(|field| field.len() == 16)?;
+        let (trace, span) = (u128::from_str_radix(trace, 16), u64::from_str_radix(span, 16));
+        Some(Self { trace: trace.ok()?, span: span.ok()? }).filter(|ids| ids.trace != 0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Syscall {
+    pub function: FunctionId,
+    pub duration: Nanos,
+    /// `None` if it had not returned when tracing ended.
+    pub result: Option<i64>,
+    /// The path or socket.
+    pub detail: Option<String>,
+    /// The muted calls between the innermost call and this, outermost first.
+    pub beneath: Vec<FunctionId>,
+}
+
+impl Action {
+    /// The functions that it mentions.
+    pub fn functions(&self) -> impl Iterator<Item = FunctionId> {
+        let (own, more): (_, &[_]) = match self {
+            Self::Enter(function)
+            | Self::Counted { function, .. }
+            | Self::Callback { function, .. }
+            | Self::Resume { function, .. } => (Some(*function), &[]),
+            Self::Syscall(syscall) => (Some(syscall.function), &syscall.beneath),
+            _ => (None, &[]),
+        };
+        own.into_iter().chain(more.iter().copied())
+    }
+}

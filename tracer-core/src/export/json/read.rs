@@ -1,0 +1,192 @@
+//! Reads an export back, also after `jq` has thinned it or Windows has saved it.
+//!
+//! Calls come in no promised order, so the whole file is held in memory.
+
+use std::{
+    collections::BTreeMap,
+    io::{BufRead, BufReader, Read},
+    time::UNIX_EPOCH,
+};
+
+use rustc_hash::FxHashMap;
+use serde::Deserialize;
+
+use super::{CallRow, FunctionRow, ProcessRow, SCHEMA};
+use crate::{
+    catalog::{Catalog, Skipped},
+    event::{Function, Kind, Process, ProcessId},
+    flow::{Call, Detail, Flow, Http},
+    input::Problem,
+    link::Unlinked,
+    time::{Nanos, Time},
+};
+
+#[derive(Deserialize)]
+pub struct Document {
+    #[serde(default)]
+    started: String,
+    #[serde(default)]
+    duration_ns: Time,
+    #[serde(default)]
+    processes: Vec<ProcessRow>,
+    calls: Vec<CallRow<'static>>,
+    #[serde(default)]
+    functions: Vec<FunctionRow<'static>>,
+    #[serde(default)]
+    lost_events: u64,
+    #[serde(default)]
+    unlinked: BTreeMap<Unlinked, u64>,
+    #[serde(default)]
+    skipped: Vec<Skipped>,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    schema: u32,
+}
+
+impl Document {
+    pub fn read(file: impl Read) -> Result<Self, Problem> {
+        let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+        let mut file = BufReader::new(decoder.strip_bom(true).build(file));
+        if !file.fill_buf()?.trim_ascii_start().starts_with(b"{") {
+            return Err(Problem::UnknownKind);
+        }
+        let mut text = Vec::new();
+        file.read_to_end(&mut text)?;
+        let invalid = |error: serde_json::Error| Problem::Json(error.to_string());
+        let Versioned { schema } = serde_json::from_slice(&text).map_err(invalid)?;
+        if schema != SCHEMA {
+            return Err(Problem::Version { format: "JSON schema", found: schema, known: SCHEMA });
+        }
+        let mut document: Self = serde_json::from_slice(&text).map_err(invalid)?;
+        document.calls = parents_first(document.calls)?;
+        Ok(document)
+    }
+
+    pub fn started_unix_ns(&self) -> u64 {
+        let started = humantime::parse_rfc3339_weak(&self.started).unwrap_or(UNIX_EPOCH);
+        Nanos::from(started.duration_since(UNIX_EPOCH).unwrap_or_default()).0
+    }
+
+    /// Adds the document to a catalog. Its calls and flows are numbered on from `last_ids`.
+    pub fn into_flows(self, catalog: &mut Catalog, last_ids: &mut (u64, u64)) -> Vec<Flow> {
+        let shift = Nanos(self.started_unix_ns()) - Nanos(catalog.started_unix_ns);
+        let last_process = catalog.processes.keys().last().map_or(0, |id| id.0);
+        let renumber = |id: ProcessId| ProcessId(id.0.saturating_add(last_process));
+        for row in self.processes {
+            let ProcessRow { host, pid, name, runtime, version, probes, .. } = row;
+            let (id, probe_cost) = (renumber(row.id), row.probe_cost_ns);
+            catalog.selected.extend(row.selected.map(|selected| (id, selected)));
+            let process = Process {
+                id,
+                host,
+                pid,
+                name,
+                runtime,
+                version,
+                probes,
+                probe_cost,
+                ..Process::default()
+            };
+            catalog.processes.insert(id, process);
+        }
+        catalog.ended = catalog.ended.max(self.duration_ns + shift);
+        catalog.lost_events = catalog.lost_events.saturating_add(self.lost_events);
+        for (why, count) in self.unlinked {
+            let sum = catalog.unlinked.entry(why).or_default();
+            *sum = sum.saturating_add(count);
+        }
+        self.skipped.into_iter().for_each(|skipped| catalog.skip(skipped.name, skipped.reason));
+        let columns: FxHashMap<u64, u32> =
+            self.functions.iter().filter_map(|row| Some((row.id, row.column?))).collect();
+
+        let (last_call, last_flow) = *last_ids;
+        let mut flows: BTreeMap<u64, Flow> = BTreeMap::new();
+        let mut places: FxHashMap<u64, (u64, u32)> = FxHashMap::default();
+        for row in self.calls {
+            let id = row.flow.saturating_add(last_flow);
+            let flow = flows.entry(id).or_insert(Flow { id, is_part: false, calls: Vec::new() });
+            let parent =
+                row.parent.and_then(|parent| places.get(&parent)).filter(|place| place.0 == id);
+            let parent = parent.map(|place| place.1);
+            places.insert(row.id, (id, flow.calls.len() as u32));
+            let column = row.function.and_then(|function| columns.get(&function).copied());
+            let call = call_of(row, column, catalog);
+            let (process, start) = (renumber(call.process), call.start + shift);
+            let call =
+                Call { id: call.id.saturating_add(last_call), parent, process, start, ..call };
+            *last_ids = (last_ids.0.max(call.id), last_ids.1.max(id));
+            flow.calls.push(call);
+        }
+        flows.into_values().collect()
+    }
+}
+
+/// Orders the calls so that each follows its parent. One whose parent is missing is a root.
+fn parents_first(mut calls: Vec<CallRow>) -> Result<Vec<CallRow>, Problem> {
+    calls.sort_by_key(|call| call.id);
+    if let Some(twins) = calls.windows(2).find(|pair| pair[0].id == pair[1].id) {
+        return Err(Problem::Json(format!("two calls have the id {}", twins[0].id)));
+    }
+    let mut children: FxHashMap<u64, Vec<CallRow>> = FxHashMap::default();
+    let ids: Vec<u64> = calls.iter().map(|call| call.id).collect();
+    let mut ordered = Vec::with_capacity(calls.len());
+    for call in calls {
+        match call.parent.filter(|parent| ids.binary_search(parent).is_ok()) {
+            Some(parent) => children.entry(parent).or_default().push(call),
+            None => ordered.push(call),
+        }
+    }
+    let mut next = 0;
+    while let Some(id) = ordered.get(next).map(|call| call.id) {
+        ordered.extend(children.remove(&id).unwrap_or_default());
+        next += 1;
+    }
+    match children.keys().min() {
+        Some(id) => Err(Problem::Json(format!("the parents of call {id} go round in a circle"))),
+        None => Ok(ordered),
+    }
+}
+
+fn call_of(row: CallRow, column: Option<u32>, catalog: &mut Catalog) -> Call {
+    let (function, detail) = if row.kind == Kind::Http {
+        let (method, target) = row.name.split_once(' ').unwrap_or((&row.name, ""));
+        let http = Http {
+            method: method.to_owned(),
+            target: target.to_owned(),
+            origin: row.origin.flatten().map(String::from),
+            status: row.status.flatten(),
+            trace_id: row.trace_id.flatten().and_then(|id| u128::from_str_radix(&id, 16).ok()),
+            link: row.link.flatten(),
+            server: row.server_ns.flatten(),
+        };
+        (catalog.intern_request(method, target), Some(Detail::Http(http)))
+    } else {
+        let (signature, file) = (row.signature.map(String::from), row.file.map(String::from));
+        let function = Function {
+            signature,
+            file,
+            line: row.line,
+            column,
+            ..Function::named(row.kind, row.name)
+        };
+        let (detail, result) = (row.detail.flatten().map(String::from), row.result.flatten());
+        (
+            catalog.intern(function),
+            (row.kind == Kind::Syscall).then_some(Detail::Syscall { detail, result }),
+        )
+    };
+    Call {
+        inclusive: row.inclusive_ns,
+        exclusive: row.exclusive_ns,
+        wait: row.wait_ns,
+        count: row.count.unwrap_or(1),
+        end: row.end,
+        is_async: row.is_async,
+        partial: row.partial,
+        muted: row.muted,
+        detail: detail.map(Box::new),
+        ..Call::new(row.id, function, row.process, row.tid, row.start_ns)
+    }
+}

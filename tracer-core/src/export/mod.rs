@@ -1,0 +1,3 @@
+//! Formats for other programs to read, a file for each.
+
+pub mod json;

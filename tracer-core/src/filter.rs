@@ -1,0 +1,156 @@
+//! The one set of filters, for live output and for every view and export.
+
+use rustc_hash::FxHashSet;
+use wildmatch::WildMatch;
+
+use crate::{
+    catalog::Catalog,
+    event::Kind,
+    flow::{Call, Flow, Role},
+    time::Nanos,
+    url,
+};
+
+#[derive(Default)]
+pub struct Criteria {
+    /// Only these functions and what is beneath them.
+    pub focus: Vec<WildMatch>,
+    /// Neither these nor what is beneath them.
+    pub prune: Vec<WildMatch>,
+    /// Not these, but their children.
+    pub hide: Vec<WildMatch>,
+    pub depth: Option<usize>,
+    pub shortest: Option<Nanos>,
+    pub urls: Vec<WildMatch>,
+    pub requests: Vec<u64>,
+    pub slower_than: Option<Nanos>,
+    pub compensate: bool,
+}
+
+impl Criteria {
+    fn picks_requests(&self) -> bool {
+        !self.urls.is_empty() || !self.requests.is_empty() || self.slower_than.is_some()
+    }
+
+    fn picks(&self, call: &Call) -> bool {
+        let Some(http) = call.http() else { return false };
+        let matches = |glob: &WildMatch| {
+            [http.target.as_str(), url::path_of(&http.target)].iter().any(|target| {
+                glob.matches(target)
+                    || http.origin.as_ref().is_some_and(|at| glob.matches(&format!("{at}{target}")))
+            })
+        };
+        (self.urls.is_empty() || self.urls.iter().any(matches))
+            && (self.requests.is_empty() || self.requests.contains(&call.id))
+            && self.slower_than.is_none_or(|limit| call.inclusive > limit)
+    }
+}
+
+pub struct Filter {
+    criteria: Criteria,
+    /// Pending calls that were kept as callers. They must be kept in the part that has them too.
+    owed: FxHashSet<u64>,
+    /// These tell an empty trace from one that was filtered away.
+    pub flows_in: u64,
+    pub flows_out: u64,
+}
+
+impl Filter {
+    pub fn new(criteria: Criteria) -> Self {
+        Self { criteria, owed: FxHashSet::default(), flows_in: 0, flows_out: 0 }
+    }
+
+    pub fn compensates(&self) -> bool {
+        self.criteria.compensate
+    }
+
+    /// Returns `None` if nothing is left.
+    pub fn apply(&mut self, mut flow: Flow, catalog: &Catalog) -> Option<Flow> {
+        self.flows_in += 1;
+        if self.criteria.compensate {
+            compensate(&mut flow, catalog);
+        }
+        if self.criteria.picks_requests() || self.criteria.shortest.is_some() {
+            self.keep_with_callers(&mut flow);
+        }
+        let Criteria { focus, prune, hide, depth, .. } = &self.criteria;
+        if !(focus.is_empty() && prune.is_empty() && hide.is_empty()) {
+            let matching = |globs| -> Vec<bool> {
+                flow.calls.iter().map(|call| is_named(call, globs, catalog)).collect()
+            };
+            let (mut focused, mut pruned, hidden) =
+                (matching(focus), matching(prune), matching(hide));
+            flow.mark_descendants(&mut focused);
+            flow.mark_descendants(&mut pruned);
+            let is_kept =
+                |at: usize| (focus.is_empty() || focused[at]) && !pruned[at] && !hidden[at];
+            flow.retain(&(0..hidden.len()).map(is_kept).collect::<Vec<_>>());
+        }
+        if let Some(limit) = *depth {
+            let mut depths: Vec<usize> = Vec::with_capacity(flow.calls.len());
+            for call in &flow.calls {
+                depths.push(call.parent_index().map_or(1, |parent| depths[parent] + 1));
+            }
+            flow.retain(&depths.iter().map(|&depth| depth <= limit).collect::<Vec<_>>());
+        }
+        let has_news = flow.calls.iter().any(|call| call.role != Role::Delivered);
+        self.flows_out += u64::from(has_news);
+        has_news.then_some(flow)
+    }
+
+    /// The filters by which a call is kept for what lies beneath it.
+    fn keep_with_callers(&mut self, flow: &mut Flow) {
+        let criteria = &self.criteria;
+        let is_picked = |call| !criteria.picks_requests() || criteria.picks(call);
+        let mut wanted: Vec<bool> = flow.calls.iter().map(is_picked).collect();
+        flow.mark_descendants(&mut wanted);
+        for (call, wanted) in flow.calls.iter().zip(&mut wanted) {
+            *wanted &= criteria.shortest.is_none_or(|shortest| call.inclusive >= shortest);
+            *wanted |= call.role == Role::Final && self.owed.remove(&call.id);
+        }
+        let mut keep = wanted.clone();
+        flow.mark_callers(&mut keep);
+        for (index, call) in flow.calls.iter().enumerate() {
+            match call.role {
+                Role::Pending if keep[index] => _ = self.owed.insert(call.id),
+                // Its own part left it out, so nothing may name it as a parent.
+                Role::Delivered => keep[index] = wanted[index],
+                _ => {}
+            }
+        }
+        flow.retain(&keep);
+    }
+}
+
+/// A Java name also matches without its package, or without its class.
+fn is_named(call: &Call, globs: &[WildMatch], catalog: &Catalog) -> bool {
+    if globs.is_empty() {
+        return false;
+    }
+    let function = &catalog[call.function];
+    let name = call.name(catalog);
+    let dots = name.match_indices('.').filter(|_| function.kind == Kind::Java);
+    let mut spellings = dots.map(|(at, _)| &name[at + 1..]).chain([&*name, &function.name]);
+    spellings.any(|spelling| globs.iter().any(|glob| glob.matches(spelling)))
+}
+
+/// Half of a probe's cost falls within its call, and half in the caller.
+fn compensate(flow: &mut Flow, catalog: &Catalog) {
+    let mut beneath = vec![Nanos::ZERO; flow.calls.len()];
+    for index in (0..flow.calls.len()).rev() {
+        let call = &mut flow.calls[index];
+        let half = call.probe_cost(catalog).share(1, 2);
+        call.exclusive -= half;
+        call.inclusive -= half + beneath[index];
+        call.exclusive = call.exclusive.min(call.inclusive);
+        if let Some(server) = call.http_mut().and_then(|http| http.server.as_mut()) {
+            *server -= beneath[index];
+        }
+        if let Some(parent) = call.parent_index().filter(|_| !call.is_async) {
+            beneath[parent] = beneath[parent] + beneath[index] + half + half;
+            if flow.calls[parent].http().is_none() {
+                flow.calls[parent].exclusive -= half;
+            }
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! A flow: the calls of one action, as filters, views and exports get them.
+
+use std::borrow::Cow;
+
+use rustc_hash::FxHashMap;
+
+use crate::{
+    catalog::{Catalog, FunctionKey},
+    event::{End, Kind, ProcessId},
+    link::Link,
+    time::{Nanos, Time},
+};
+
+/// A whole flow, or a part of one that goes on.
+#[derive(Clone, Debug)]
+pub struct Flow {
+    pub id: u64,
+    pub is_part: bool,
+    /// Each after its parent.
+    pub calls: Vec<Call>,
+}
+
+/// Every call is [`Role::Final`] in exactly one part. Elsewhere it only shows who called.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Final,
+    /// Its times are those so far. A later part has it.
+    Pending,
+    /// An earlier part had it.
+    Delivered,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub id: u64,
+    /// An index into [`Flow::calls`].
+    pub parent: Option<u32>,
+    pub function: FunctionKey,
+    pub process: ProcessId,
+    pub tid: u32,
+    pub start: Time,
+    pub inclusive: Nanos,
+    pub exclusive: Nanos,
+    pub wait: Nanos,
+    /// More than 1 only if it is muted.
+    pub count: u64,
+    pub end: End,
+    pub role: Role,
+    /// Its parent did not wait for it on the stack.
+    pub is_async: bool,
+    /// It began before tracing did, and is not counted.
+    pub partial: bool,
+    /// Its times are estimates.
+    pub muted: bool,
+    pub detail: Option<Box<Detail>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Detail {
+    Http(Http),
+    Syscall { detail: Option<String>, result: Option<i64> },
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Http {
+    pub method: String,
+    pub target: String,
+    /// Known only to a traced client.
+    pub origin: Option<String>,
+    pub status: Option<u16>,
+    pub trace_id: Option<u128>,
+    pub link: Option<Link>,
+    /// The part of the call in which a traced server held the request.
+    pub server: Option<Nanos>,
+}
+
+impl Http {
+    /// Whether the call is the server's view of a request from an untraced client.
+    pub fn is_incoming(&self) -> bool {
+        self.origin.is_none()
+    }
+}
+
+impl Call {
+    pub fn new(id: u64, function: FunctionKey, process: ProcessId, tid: u32, start: Time) -> Self {
+        Self {
+            id,
+            parent: None,
+            function,
+            process,
+            tid,
+            start,
+            inclusive: Nanos::ZERO,
+            exclusive: Nanos::ZERO,
+            wait: Nanos::ZERO,
+            count: 1,
+            end: End::Open,
+            role: Role::Final,
+            is_async: false,
+            partial: false,
+            muted: false,
+            detail: None,
+        }
+    }
+
+    pub fn parent_index(&self) -> Option<usize> {
+        self.parent.map(|parent| parent as usize)
+    }
+
+    pub fn finish_time(&self) -> Time {
+        self.start + self.inclusive
+    }
+
+    /// Whether totals should count it when they see this part.
+    pub fn is_counted(&self) -> bool {
+        self.role == Role::Final && !self.partial
+    }
+
+    pub fn http(&self) -> Option<&Http> {
+        match self.detail.as_deref() {
+            Some(Detail::Http(http)) => Some(http),
+            _ => None,
+        }
+    }
+
+    pub fn http_mut(&mut self) -> Option<&mut Http> {
+        match self.detail.as_deref_mut() {
+            Some(Detail::Http(http)) => Some(http),
+            _ => None,
+        }
+    }
+
+    /// Its function's name, or for a request the method and the whole target.
+    pub fn name<'a>(&self, catalog: &'a Catalog) -> Cow<'a, str> {
+        match self.http() {
+            Some(http) => format!("{} {}", http.method, http.target).into(),
+            None => catalog[self.function].name.as_str().into(),
+        }
+    }
+
+    /// What the probes added to this call's time, if they timed it.
+    pub fn probe_cost(&self, catalog: &Catalog) -> Nanos {
+        let is_probed = matches!(catalog[self.function].kind, Kind::Js | Kind::Script | Kind::Java);
+        let process = catalog.processes.get(&self.process).filter(|_| is_probed && !self.muted);
+        process.map_or(Nanos::ZERO, |process| process.probe_cost)
+    }
+}
+
+/// A step of [`Flow::walk`], with the call's index.
+pub enum Visit {
+    Enter(usize),
+    Leave(usize),
+}
+
+impl Flow {
+    /// Visits the calls depth first, siblings in the order of the list, without recursing.
+    pub fn walk(&self, mut visit: impl FnMut(Visit)) {
+        let count = self.calls.len();
+        // The extra entry stands for the parent of the roots.
+        let mut first_child = vec![None; count + 1];
+        let mut next_sibling = vec![None; count];
+        for (index, call) in self.calls.iter().enumerate().rev() {
+            next_sibling[index] =
+                first_child[call.parent_index().unwrap_or(count)].replace(index as u32);
+        }
+        let mut stack = vec![count];
+        while let Some(&top) = stack.last() {
+            if let Some(child) = first_child[top].map(|child| child as usize) {
+                first_child[top] = next_sibling[child];
+                visit(Visit::Enter(child));
+                stack.push(child);
+            } else if let Some(done) = stack.pop().filter(|&done| done != count) {
+                visit(Visit::Leave(done));
+            }
+        }
+    }
+
+    /// For each call, whether it began within another call of the same function.
+    pub fn recursive_calls(&self) -> Vec<bool> {
+        let mut recursive = vec![false; self.calls.len()];
+        let mut running_until: FxHashMap<FunctionKey, Time> = FxHashMap::default();
+        let mut outer = Vec::new();
+        self.walk(|visit| match visit {
+            Visit::Enter(index) => {
+                let call = &self.calls[index];
+                let until = running_until.entry(call.function).or_default();
+                // A request that follows from another to the same path is not within it.
+                recursive[index] = call.start < *until && call.http().is_none();
+                outer.push(*until);
+                if call.role == Role::Pending && call.end == End::Open && !call.partial {
+                    *until = Time(u64::MAX);
+                } else if !call.partial {
+                    *until = call.finish_time().max(*until);
+                }
+            }
+            Visit::Leave(index) => {
+                running_until.insert(self.calls[index].function, outer.pop().unwrap_or_default());
+            }
+        });
+        recursive
+    }
+
+    /// Keeps the chosen calls. One whose parent goes moves up to the nearest that stays.
+    pub fn retain(&mut self, keep: &[bool]) {
+        let mut stand_in: Vec<Option<u32>> = Vec::with_capacity(keep.len());
+        let mut kept = 0;
+        self.calls.retain_mut(|call| {
+            let is_kept = keep[stand_in.len()];
+            call.parent = call.parent_index().and_then(|parent| stand_in[parent]);
+            stand_in.push(if is_kept { Some(kept) } else { call.parent });
+            kept += u32::from(is_kept);
+            is_kept
+        });
+    }
+
+    /// Marks the callers of every marked call.
+    pub fn mark_callers(&self, marked: &mut [bool]) {
+        for (index, call) in self.calls.iter().enumerate().rev() {
+            if let Some(parent) = call.parent_index() {
+                marked[parent] |= marked[index];
+            }
+        }
+    }
+
+    /// Marks everything beneath a marked call.
+    pub fn mark_descendants(&self, marked: &mut [bool]) {
+        for (index, call) in self.calls.iter().enumerate() {
+            marked[index] |= call.parent_index().is_some_and(|parent| marked[parent]);
+        }
+    }
+}

@@ -1,0 +1,117 @@
+use std::io::{self, Read};
+
+use super::{CHUNK_HEADER, MAGIC, MARKER, MAX_CHUNK, VERSION};
+use crate::{event::Record, input::Problem};
+
+/// Reads the records of every whole chunk, and a [`Record::Damage`] where chunks are missing.
+pub struct Reader<R> {
+    source: R,
+    /// Read and not yet used, from `start` on.
+    ahead: Vec<u8>,
+    start: usize,
+    chunk: Vec<u8>,
+    position: usize,
+    /// How many stretches of the file had to be passed over.
+    pub damaged_places: usize,
+    /// Whether the chunk that ends a recording has been seen.
+    pub is_complete: bool,
+}
+
+enum Chunk {
+    Whole(Vec<u8>),
+    Last,
+    Bad,
+    EndOfFile,
+}
+
+impl<R: Read> Reader<R> {
+    pub fn new(source: R) -> Result<Self, Problem> {
+        let mut reader = Self {
+            source,
+            ahead: Vec::new(),
+            start: 0,
+            chunk: Vec::new(),
+            position: 0,
+            damaged_places: 0,
+            is_complete: false,
+        };
+        let header = reader.peek(MAGIC.len() + 4)?.ok_or(Problem::NoWholeChunk)?;
+        let version = header.strip_prefix(MAGIC).map(word).ok_or(Problem::UnknownKind)?;
+        if version != VERSION {
+            return Err(Problem::Version {
+                format: "recording format",
+                found: version,
+                known: VERSION,
+            });
+        }
+        reader.start += MAGIC.len() + 4;
+        Ok(reader)
+    }
+
+    pub fn next_record(&mut self) -> Result<Option<Record>, Problem> {
+        let mut is_skipping = false;
+        while self.position == self.chunk.len() {
+            match self.next_chunk()? {
+                Chunk::Whole(chunk) => (self.chunk, self.position) = (chunk, 0),
+                Chunk::Bad => {
+                    is_skipping = true;
+                    self.start += 1;
+                }
+                Chunk::Last => {
+                    self.is_complete = true;
+                    break;
+                }
+                Chunk::EndOfFile => return Ok(None),
+            }
+        }
+        if is_skipping {
+            self.damaged_places += 1;
+            return Ok(Some(Record::Damage));
+        }
+        if self.is_complete {
+            return Ok(None);
+        }
+        // The checksum held, so this is what its writer meant.
+        let (record, rest) = postcard::take_from_bytes(&self.chunk[self.position..])
+            .map_err(|_| Problem::UnknownRecord)?;
+        self.position = self.chunk.len() - rest.len();
+        Ok(Some(record))
+    }
+
+    fn next_chunk(&mut self) -> io::Result<Chunk> {
+        if self.is_complete {
+            return Ok(Chunk::Last);
+        }
+        let Some(header) = self.peek(CHUNK_HEADER)? else { return Ok(Chunk::EndOfFile) };
+        let (length, checksum) = (word(&header[4..]) as usize, word(&header[8..]));
+        if !header.starts_with(MARKER) || length > MAX_CHUNK {
+            return Ok(Chunk::Bad);
+        }
+        let payload = self.peek(CHUNK_HEADER + length)?.map(|chunk| &chunk[CHUNK_HEADER..]);
+        let chunk = match payload.filter(|payload| crc32fast::hash(payload) == checksum) {
+            Some([]) => Chunk::Last,
+            Some(payload) => match zstd::bulk::decompress(payload, MAX_CHUNK) {
+                Ok(records) => Chunk::Whole(records),
+                Err(_) => return Ok(Chunk::Bad),
+            },
+            None => return Ok(Chunk::Bad),
+        };
+        self.start += CHUNK_HEADER + length;
+        Ok(chunk)
+    }
+
+    /// The next `length` bytes, or `None` if the file ends first.
+    fn peek(&mut self, length: usize) -> io::Result<Option<&[u8]>> {
+        let available = self.ahead.len() - self.start;
+        if available < length {
+            self.ahead.drain(..std::mem::take(&mut self.start));
+            let wanted = (length - available).max(64 << 10);
+            self.source.by_ref().take(wanted as u64).read_to_end(&mut self.ahead)?;
+        }
+        Ok(self.ahead[self.start..].get(..length))
+    }
+}
+
+fn word(bytes: &[u8]) -> u32 {
+    bytes.first_chunk().copied().map_or(0, u32::from_le_bytes)
+}

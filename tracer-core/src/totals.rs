@@ -1,0 +1,110 @@
+//! Per-function sums over any number of flows, in memory that does not grow with them.
+
+use hdrhistogram::Histogram;
+
+use crate::{
+    catalog::{Catalog, FunctionKey},
+    flow::Flow,
+    time::Nanos,
+};
+
+/// Up to this many times are kept as they are, which is exact, and smaller than a histogram.
+const EXACT_SAMPLES: usize = 256;
+
+pub struct Total {
+    pub function: FunctionKey,
+    pub calls: u64,
+    /// Of the outermost calls only, if it recurses.
+    pub inclusive: Nanos,
+    pub exclusive: Nanos,
+    /// How many of the calls were muted, and have estimated times.
+    pub muted_calls: u64,
+    /// Of every call, recursive or not.
+    summed: Nanos,
+    samples: Vec<u64>,
+    histogram: Option<Box<Histogram<u32>>>,
+}
+
+impl Total {
+    pub fn mean(&self) -> Nanos {
+        self.summed.share(1, self.calls)
+    }
+
+    /// Of the timed calls, within 1%.
+    pub fn p99(&self) -> Option<Nanos> {
+        if let Some(histogram) = &self.histogram {
+            return Some(Nanos(histogram.value_at_quantile(0.99)));
+        }
+        let mut sorted = self.samples.clone();
+        sorted.sort_unstable();
+        sorted.get((sorted.len() * 99).div_ceil(100).checked_sub(1)?).copied().map(Nanos)
+    }
+
+    fn sample(&mut self, time: Nanos) {
+        if self.samples.len() == EXACT_SAMPLES {
+            self.histogram = Histogram::new(2).ok().map(Box::new);
+            std::mem::take(&mut self.samples).into_iter().for_each(|old| self.sample(Nanos(old)));
+        }
+        match &mut self.histogram {
+            // It grows to fit, and fails only for a time of centuries.
+            Some(histogram) => _ = histogram.record(time.0),
+            None => self.samples.push(time.0),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Totals {
+    by_function: Vec<Option<Total>>,
+    /// What the probes are estimated to have added to the times.
+    pub probe_cost: Nanos,
+}
+
+impl Totals {
+    pub fn add(&mut self, flow: &Flow, catalog: &Catalog) {
+        let recursive = flow.recursive_calls();
+        for (call, recursive) in flow.calls.iter().zip(recursive) {
+            if !call.is_counted() {
+                continue;
+            }
+            let index = call.function.index();
+            if self.by_function.len() <= index {
+                self.by_function.resize_with(index + 1, || None);
+            }
+            let total = self.by_function[index].get_or_insert_with(|| Total {
+                function: call.function,
+                calls: 0,
+                inclusive: Nanos::ZERO,
+                exclusive: Nanos::ZERO,
+                muted_calls: 0,
+                summed: Nanos::ZERO,
+                samples: Vec::new(),
+                histogram: None,
+            });
+            total.calls = total.calls.saturating_add(call.count);
+            total.exclusive += call.exclusive;
+            total.summed += call.inclusive;
+            if !recursive {
+                total.inclusive += call.inclusive;
+            }
+            if call.muted {
+                total.muted_calls = total.muted_calls.saturating_add(call.count);
+            } else {
+                total.sample(call.inclusive);
+            }
+            self.probe_cost += call.probe_cost(catalog);
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Total> {
+        self.by_function.iter().flatten()
+    }
+
+    pub fn get(&self, function: FunctionKey) -> Option<&Total> {
+        self.by_function.get(function.index())?.as_ref()
+    }
+
+    pub fn calls(&self) -> u64 {
+        self.iter().fold(0, |sum, total| sum.saturating_add(total.calls))
+    }
+}

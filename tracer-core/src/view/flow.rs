@@ -1,0 +1,316 @@
+//! A flow as a tree, under a head that says where its time went.
+
+use std::io::{self, Write};
+
+use super::{
+    fold::{Line, Lines},
+    text::{self, Palette, printable},
+};
+use crate::{
+    catalog::Catalog,
+    event::Kind,
+    flow::{Call, Flow, Role},
+    time::Nanos,
+};
+
+/// Deeper lines are numbered, not indented further.
+const MAX_INDENT: usize = 32;
+/// How many names a joined chain or a summed-up line spells out.
+const MAX_NAMES: usize = 4;
+
+#[derive(Clone, Copy, Default)]
+pub struct Style {
+    pub full: bool,
+    pub palette: Palette,
+}
+
+pub fn write(out: &mut impl Write, flow: &Flow, catalog: &Catalog, style: Style) -> io::Result<()> {
+    let Some(pieces) = split_by_request(flow) else { return write_tree(out, flow, catalog, style) };
+    pieces.iter().try_for_each(|piece| write_tree(out, piece, catalog, style))
+}
+
+/// Calls that only say who called: they are shown in other parts, or began before tracing did.
+fn is_context(call: &Call) -> bool {
+    call.role != Role::Final || call.partial
+}
+
+/// Splits a flow that goes on into a piece for each request, with its callers and what followed.
+fn split_by_request(flow: &Flow) -> Option<Vec<Flow>> {
+    let calls = &flow.calls;
+    let mut has_request: Vec<bool> =
+        calls.iter().map(|call| call.http().is_some() && !is_context(call)).collect();
+    if !calls.iter().any(is_context) || has_request.iter().filter(|&&has| has).count() < 2 {
+        return None;
+    }
+    flow.mark_callers(&mut has_request);
+
+    let mut pieces: Vec<Vec<usize>> = Vec::new();
+    let mut piece_has_request = Vec::new();
+    // For a context call, the piece of its latest child.
+    let mut piece_of: Vec<Option<usize>> = vec![None; calls.len()];
+    let mut is_frame = vec![false; calls.len()];
+    for (index, call) in calls.iter().enumerate() {
+        let parent = call.parent_index();
+        let under_frame = parent.is_none_or(|parent| is_frame[parent]);
+        is_frame[index] = under_frame && is_context(call) && has_request[index];
+        if is_frame[index] {
+            continue;
+        }
+        let current = parent.and_then(|parent| piece_of[parent]);
+        let fits =
+            |&piece: &usize| !under_frame || !(has_request[index] && piece_has_request[piece]);
+        let piece = current.filter(fits).unwrap_or_else(|| {
+            let mut callers: Vec<usize> =
+                std::iter::successors(parent, |&at| calls[at].parent_index()).collect();
+            callers.reverse();
+            pieces.push(callers);
+            piece_has_request.push(false);
+            pieces.len() - 1
+        });
+        pieces[piece].push(index);
+        piece_has_request[piece] |= has_request[index];
+        piece_of[index] = Some(piece);
+        parent.into_iter().for_each(|parent| piece_of[parent] = Some(piece));
+    }
+
+    let extract = |members: Vec<usize>| {
+        let place = |index: usize| members.binary_search(&index).ok().map(|place| place as u32);
+        let copy = |&index: &usize| Call {
+            parent: calls[index].parent_index().and_then(place),
+            ..calls[index].clone()
+        };
+        Flow { id: flow.id, is_part: true, calls: members.iter().map(copy).collect() }
+    };
+    Some(pieces.into_iter().map(extract).collect())
+}
+
+/// The calls that the head accounts for.
+fn own_calls(flow: &Flow) -> impl Iterator<Item = &Call> + Clone {
+    let has_own = !flow.calls.iter().all(is_context);
+    flow.calls.iter().filter(move |call| !(has_own && is_context(call)))
+}
+
+fn span(flow: &Flow) -> Nanos {
+    let start = own_calls(flow).map(|call| call.start).min().unwrap_or_default();
+    own_calls(flow).map(Call::finish_time).max().unwrap_or_default() - start
+}
+
+pub(super) fn title(flow: &Flow, catalog: &Catalog) -> String {
+    let mut processes = Vec::new();
+    for call in &flow.calls {
+        if !processes.contains(&call.process) {
+            processes.push(call.process);
+        }
+    }
+    let known = processes.iter().filter_map(|id| catalog.processes.get(id));
+    let names: Vec<String> =
+        known.map(|process| format!("{} {}", printable(&process.name), process.pid)).collect();
+    format!("Flow {}{}   {}", flow.id, if flow.is_part { " (part)" } else { "" }, names.join(" → "))
+}
+
+fn time_split(flow: &Flow, catalog: &Catalog) -> String {
+    let mut is_served = vec![false; flow.calls.len()];
+    let mut shares =
+        ["JavaScript", "network and queues", "unlinked requests", "server", "syscalls"]
+            .map(|name| (name, Nanos::ZERO));
+    let mut in_server = Nanos::ZERO;
+    for (index, call) in flow.calls.iter().enumerate() {
+        is_served[index] = call.parent_index().is_some_and(|parent| {
+            is_served[parent]
+                || (!call.is_async
+                    && flow.calls[parent].http().is_some_and(|http| http.server.is_some()))
+        });
+        if is_context(call) {
+            continue;
+        }
+        let kind = catalog[call.function].kind;
+        let share = match (call.http(), kind) {
+            (Some(http), _) if http.is_incoming() => None,
+            (Some(http), _) => Some(if http.link.is_some() { 1 } else { 2 }),
+            (_, Kind::Syscall) => Some(4),
+            _ if is_served[index] => None,
+            (_, Kind::Java) => Some(3),
+            _ => Some(0),
+        };
+        share.into_iter().for_each(|share| shares[share].1 += call.exclusive);
+        shares[3].1 += call.http().and_then(|http| http.server).unwrap_or_default();
+        if kind == Kind::Syscall && is_served[index] {
+            in_server += call.exclusive;
+        }
+    }
+    shares[3].1 -= in_server;
+
+    let (span, summed) = (span(flow), shares.iter().map(|share| share.1).sum::<Nanos>());
+    let waiting = Some(("waiting", span - summed)).filter(|waiting| waiting.1 > span.share(1, 100));
+    let named = shares.into_iter().chain(waiting).filter(|share| share.1 > Nanos::ZERO);
+    let parts: Vec<String> = named.map(|(name, time)| format!("{name} {time}")).collect();
+    let overlap = if summed > span + span.share(1, 10) { " (overlapping)" } else { "" };
+    format!("{span}{}{}{overlap}", if parts.is_empty() { "" } else { ": " }, parts.join(", "))
+}
+
+enum Row {
+    Line(usize),
+    /// The minor children of this line.
+    Rest(usize),
+    /// The time for which a server held this line's request outside any traced call.
+    Container(Nanos),
+}
+
+struct Printer<'a> {
+    flow: &'a Flow,
+    catalog: &'a Catalog,
+    lines: Vec<Line>,
+    palette: Palette,
+}
+
+fn write_tree(
+    out: &mut impl Write,
+    flow: &Flow,
+    catalog: &Catalog,
+    style: Style,
+) -> io::Result<()> {
+    let palette = style.palette;
+    writeln!(out, "{}\n{}", palette.strong(&title(flow, catalog)), time_split(flow, catalog))?;
+    writeln!(out, "{}", palette.faint(" INCLUSIVE   EXCLUSIVE  KIND     CALL"))?;
+    let Lines(lines) = Lines::new(flow, catalog, span(flow), style.full);
+    let printer = Printer { flow, catalog, lines, palette };
+
+    // The rows that are left at each level, last first.
+    let mut levels = vec![printer.rows_beneath(0)];
+    while let Some(level) = levels.last_mut() {
+        let Some(row) = level.pop() else {
+            levels.pop();
+            continue;
+        };
+        let is_async = matches!(row, Row::Line(line) if printer.call(line).is_async);
+        printer.write_row(out, &row, &branch(&levels[1..], is_async))?;
+        if let Row::Line(line) = row {
+            levels.push(printer.rows_beneath(line));
+        }
+    }
+    writeln!(out)
+}
+
+fn branch(levels: &[Vec<Row>], is_async: bool) -> String {
+    let Some((own, outer)) = levels.split_last() else { return String::new() };
+    let rails =
+        outer.iter().take(MAX_INDENT).map(|level| if level.is_empty() { "   " } else { "│  " });
+    let depth =
+        if outer.len() > MAX_INDENT { format!("[{}] ", levels.len()) } else { String::new() };
+    let (fork, tip) = (if own.is_empty() { '└' } else { '├' }, if is_async { '▶' } else { '─' });
+    format!("{}{fork}{tip} {depth}", rails.collect::<String>())
+}
+
+fn list(names: &[String], separator: &str, keep_last: bool) -> String {
+    if names.len() <= MAX_NAMES {
+        return names.join(separator);
+    }
+    let first = names[..MAX_NAMES - 1].join(separator);
+    match names.last().filter(|_| keep_last) {
+        Some(last) => {
+            format!("{first}{separator}({} more){separator}{last}", names.len() - MAX_NAMES)
+        }
+        None => format!("{first}{separator}…"),
+    }
+}
+
+impl Printer<'_> {
+    fn call(&self, line: usize) -> &Call {
+        &self.flow.calls[self.lines[line].call.unwrap_or_default()]
+    }
+
+    fn rows_beneath(&self, index: usize) -> Vec<Row> {
+        let line = &self.lines[index];
+        let mut rows: Vec<Row> = line.children.iter().map(|&child| Row::Line(child)).collect();
+        let linked = line
+            .call
+            .and_then(|call| self.flow.calls[call].http())
+            .filter(|http| http.link.is_some());
+        if let Some(held) = linked.and_then(|http| http.server) {
+            let nested = line
+                .children
+                .iter()
+                .chain(&line.minor)
+                .filter(|&&child| !self.call(child).is_async);
+            let untraced = held - nested.map(|&child| self.lines[child].inclusive).sum();
+            if untraced > line.inclusive.share(1, 100) {
+                let last_nested =
+                    line.children.iter().rposition(|&child| !self.call(child).is_async);
+                rows.insert(last_nested.map_or(0, |last| last + 1), Row::Container(untraced));
+            }
+        }
+        rows.extend((!line.minor.is_empty()).then_some(Row::Rest(index)));
+        rows.reverse();
+        rows
+    }
+
+    fn write_row(&self, out: &mut impl Write, row: &Row, branch: &str) -> io::Result<()> {
+        let aside = |out: &mut dyn Write, time: Nanos, words: &str| {
+            writeln!(
+                out,
+                "{time:>10}  {:10}  {:7}  {branch}{}",
+                "",
+                "",
+                self.palette.faint(&printable(words))
+            )
+        };
+        match *row {
+            Row::Line(index) => {
+                let line = &self.lines[index];
+                let mark = if line.is_estimate { "~" } else { "" };
+                let [inclusive, exclusive] =
+                    [line.inclusive, line.exclusive].map(|time| format!("{mark}{time}"));
+                let kind = self.palette.kind(self.catalog[self.call(index).function].kind);
+                writeln!(
+                    out,
+                    "{inclusive:>10}  {exclusive:>10}  {kind}  {branch}{}",
+                    printable(&self.label(index))
+                )
+            }
+            Row::Rest(index) => {
+                let mut minor = self.lines[index].minor.clone();
+                minor.sort_by_key(|&line| std::cmp::Reverse(self.lines[line].inclusive));
+                let mut names: Vec<String> = Vec::new();
+                for &line in &minor {
+                    let name = text::short_name(&self.catalog[self.call(line).function]).to_owned();
+                    names.extend(
+                        (names.len() <= MAX_NAMES && !names.contains(&name)).then_some(name),
+                    );
+                }
+                // There is room for one path or socket.
+                names[0] = text::call_name(self.call(minor[0]), self.catalog);
+                let count = minor
+                    .iter()
+                    .fold(0u64, |sum, &line| sum.saturating_add(self.lines[line].count));
+                let time = minor.iter().map(|&line| self.lines[line].inclusive).sum();
+                aside(
+                    out,
+                    time,
+                    &format!("({} more: {})", text::count(count), list(&names, ", ", false)),
+                )
+            }
+            Row::Container(time) => aside(out, time, "(container and other untraced code)"),
+        }
+    }
+
+    fn label(&self, index: usize) -> String {
+        let line = &self.lines[index];
+        let chain = std::iter::once(&index).chain(&line.chain);
+        let names: Vec<String> =
+            chain.map(|&link| text::call_name(self.call(link), self.catalog)).collect();
+        let mut label = list(&names, " › ", true);
+        if line.count > 1 {
+            label += &format!(" ×{}", text::count(line.count));
+        }
+        if !line.is_mixed {
+            label +=
+                &text::call_outcome(self.call(*line.chain.last().unwrap_or(&index)), self.catalog);
+        }
+        if let Some(remark) =
+            line.remarkable.and_then(|call| text::call_remark(&self.flow.calls[call]))
+        {
+            label += &format!("  [{remark}]");
+        }
+        label
+    }
+}

@@ -1,0 +1,234 @@
+//! Folds a flow's calls into few enough lines to read.
+
+use rustc_hash::FxHashMap;
+
+use crate::{
+    catalog::{Catalog, FunctionKey},
+    event::Kind,
+    flow::{Call, Detail, Flow, Role},
+    time::Nanos,
+    url,
+};
+
+/// About how many lines a flow may take, besides a few for each request.
+const SCREEN: usize = 40;
+const LINES_PER_REQUEST: usize = 4;
+/// Shorter chains of only children are easier to read as they are.
+const SHORTEST_CHAIN: usize = 3;
+
+const HOUSEKEEPING: &[&str] = &["futex", "epoll_", "gettid", "sched_yield", "clock_gettime"];
+const QUICK: Nanos = Nanos(100_000);
+const STATIC_ASSETS: &[&str] = &[
+    "css", "js", "mjs", "map", "png", "jpg", "jpeg", "gif", "svg", "ico", "webp", "woff", "woff2",
+];
+
+/// One or more calls of a function, beneath the same line.
+#[derive(Default)]
+pub struct Line {
+    /// The first call, which stands for the rest. `None` for the line above the roots.
+    pub call: Option<usize>,
+    /// One of the calls that did not simply return.
+    pub remarkable: Option<usize>,
+    pub count: u64,
+    pub inclusive: Nanos,
+    pub exclusive: Nanos,
+    pub is_estimate: bool,
+    /// Whether its syscalls' results differ.
+    pub is_mixed: bool,
+    /// The lines that were joined to this one, each the only child of the one before.
+    pub chain: Vec<usize>,
+    pub children: Vec<usize>,
+    /// The children that are summed up in one line.
+    pub minor: Vec<usize>,
+    parent: usize,
+    has_request: bool,
+    /// What its time is a share of: the flow, or the request that a server worked on.
+    whole: Nanos,
+    /// Where a callback that leads to another request goes, so that they do not indent for ever.
+    serial_parent: Option<usize>,
+}
+
+/// Line 0 is the parent of the roots, and every line comes after its parent.
+pub struct Lines(pub Vec<Line>);
+
+fn is_asset(call: &Call) -> bool {
+    call.http().is_some_and(|http| {
+        let extension = url::path_of(&http.target).rsplit_once('.').map(|(_, extension)| extension);
+        http.method == "GET"
+            && extension.is_some_and(|extension| STATIC_ASSETS.contains(&extension))
+    })
+}
+
+fn syscall_of(call: &Call) -> (Option<&str>, Option<i64>) {
+    match call.detail.as_deref() {
+        Some(Detail::Syscall { detail, result }) => (detail.as_deref(), *result),
+        _ => (None, None),
+    }
+}
+
+impl Lines {
+    /// With `full`, every call has a line of its own.
+    pub fn new(flow: &Flow, catalog: &Catalog, span: Nanos, full: bool) -> Self {
+        let mut lines = Self::group(flow, span, full);
+        if !full {
+            lines.set_aside_minor(flow, catalog);
+            lines.join_chains(flow, catalog);
+        }
+        lines
+    }
+
+    fn group(flow: &Flow, span: Nanos, full: bool) -> Self {
+        let mut has_request: Vec<bool> =
+            flow.calls.iter().map(|call| call.http().is_some() && !is_asset(call)).collect();
+        flow.mark_callers(&mut has_request);
+
+        let mut lines = vec![Line { whole: span, ..Line::default() }];
+        let mut line_of: Vec<usize> = Vec::with_capacity(flow.calls.len());
+        let mut known: FxHashMap<(usize, FunctionKey, Option<&str>), usize> = FxHashMap::default();
+        for (index, call) in flow.calls.iter().enumerate() {
+            let caller = call.parent_index().map(|parent| &flow.calls[parent]);
+            let mut parent = call.parent_index().map_or(0, |parent| line_of[parent]);
+            let reply_to = caller.and_then(Call::http);
+            if !full && reply_to.is_some() && call.is_async && has_request[index] {
+                parent = lines[parent].serial_parent.unwrap_or(parent);
+            }
+            let folds = !full && call.http().is_none();
+            let recursed_from = caller.filter(|caller| folds && caller.function == call.function);
+            let line = match recursed_from {
+                Some(_) => parent,
+                None if folds => {
+                    *known.entry((parent, call.function, syscall_of(call).0)).or_insert(lines.len())
+                }
+                None => lines.len(),
+            };
+            if line == lines.len() {
+                let served = reply_to.and_then(|http| http.server).filter(|_| !call.is_async);
+                let whole =
+                    served.unwrap_or(if call.is_async { span } else { lines[parent].whole });
+                let serial_parent = lines[parent].serial_parent.or(call.http().map(|_| parent));
+                lines[parent].children.push(line);
+                lines.push(Line {
+                    call: Some(index),
+                    parent,
+                    whole,
+                    serial_parent,
+                    ..Line::default()
+                });
+            }
+            line_of.push(line);
+
+            let line = &mut lines[line];
+            let first = &flow.calls[line.call.unwrap_or(index)];
+            line.count = line.count.saturating_add(call.count);
+            line.exclusive += call.exclusive;
+            if recursed_from.is_none_or(|caller| !call.muted && call.start >= caller.finish_time())
+            {
+                line.inclusive += call.inclusive;
+            }
+            line.is_estimate |= call.muted;
+            line.is_mixed |= syscall_of(first).1 != syscall_of(call).1;
+            line.has_request |= has_request[index];
+            if super::text::call_remark(call).is_some() {
+                line.remarkable.get_or_insert(index);
+            }
+        }
+
+        let starts: Vec<_> =
+            lines.iter().map(|line| line.call.map(|call| flow.calls[call].start)).collect();
+        lines.iter_mut().for_each(|line| line.children.sort_by_key(|&child| starts[child]));
+        Self(lines)
+    }
+
+    /// Sums up lines under 1%, or under more if that still leaves too many.
+    fn set_aside_minor(&mut self, flow: &Flow, catalog: &Catalog) {
+        let lines = &mut self.0;
+        // A line is as long as its longest descendant, since an async one outlasts its parent.
+        let mut reach: Vec<Nanos> = lines.iter().map(|line| line.inclusive).collect();
+        for (index, line) in lines.iter().enumerate().rev() {
+            reach[line.parent] = reach[line.parent].max(reach[index]);
+        }
+        let call_of = |line: &Line| line.call.map(|call| &flow.calls[call]);
+        let is_minor = |index: usize, percent: u64| {
+            let line = &lines[index];
+            let (Some(call), Some(caller)) = (call_of(line), call_of(&lines[line.parent])) else {
+                return false;
+            };
+            let function = &catalog[call.function];
+            let is_syscall = function.kind == Kind::Syscall;
+            let is_chore = is_syscall
+                && HOUSEKEEPING.iter().any(|name| function.name.starts_with(name))
+                && line.inclusive < QUICK.times(line.count);
+            // The servlet and the callback are what a request is read for.
+            let is_essential = line.has_request
+                || call.role == Role::Pending
+                || (caller.http().is_some() && !is_syscall);
+            !is_essential
+                && (is_chore || is_asset(call) || reach[index] < line.whole.share(percent, 100))
+        };
+
+        let requests = flow.calls.iter().filter(|call| call.http().is_some()).count();
+        let fits = |&percent: &u64| {
+            let mut shown = vec![true; lines.len()];
+            for (index, line) in lines.iter().enumerate() {
+                shown[index] = shown[line.parent] && !is_minor(index, percent);
+            }
+            // Each line that hides children adds one, and a chain will take one in all.
+            let cost = |line: &Line| match &line.children[..] {
+                [only] if shown[*only] && line.exclusive < line.whole.share(1, 100) => 0,
+                children => 1 + usize::from(children.iter().any(|&child| !shown[child])),
+            };
+            let total: usize = lines
+                .iter()
+                .zip(&shown)
+                .filter(|(_, shown)| **shown)
+                .map(|(line, _)| cost(line))
+                .sum();
+            total <= SCREEN + LINES_PER_REQUEST * requests
+        };
+        let percent = [1, 2, 3, 5].into_iter().find(fits).unwrap_or(10);
+
+        let minor: Vec<bool> = (0..lines.len()).map(|index| is_minor(index, percent)).collect();
+        let is_leaf: Vec<bool> = lines.iter().map(|line| line.children.is_empty()).collect();
+        for line in lines {
+            let (aside, shown): (Vec<_>, Vec<_>) =
+                line.children.iter().partition(|&&child| minor[child]);
+            // Summing up a single line would save nothing.
+            if !matches!(aside[..], [only] if is_leaf[only]) {
+                (line.minor, line.children) = (aside, shown);
+            }
+        }
+    }
+
+    fn join_chains(&mut self, flow: &Flow, catalog: &Catalog) {
+        let lines = &mut self.0;
+        let kind = |line: &Line| line.call.map(|call| catalog[flow.calls[call].function].kind);
+        let next = |lines: &[Line], index: usize| {
+            let line = &lines[index];
+            let [only] = line.children[..] else { return None };
+            let passes_on = line.minor.is_empty()
+                && line.exclusive < line.whole.share(1, 100)
+                && line.remarkable.is_none()
+                && kind(line) == kind(&lines[only])
+                && kind(line) != Some(Kind::Http)
+                && lines[only].call.is_some_and(|call| !flow.calls[call].is_async)
+                && line.count == lines[only].count;
+            passes_on.then_some(only)
+        };
+        for head in 1..lines.len() {
+            let chain: Vec<usize> =
+                std::iter::successors(next(lines, head), |&at| next(lines, at)).collect();
+            let Some(&last) = chain.last().filter(|_| chain.len() + 1 >= SHORTEST_CHAIN) else {
+                continue;
+            };
+            for &joined in &chain {
+                let (exclusive, children) =
+                    (lines[joined].exclusive, std::mem::take(&mut lines[joined].children));
+                lines[head].exclusive += exclusive;
+                lines[head].children = children;
+            }
+            lines[head].minor = std::mem::take(&mut lines[last].minor);
+            lines[head].remarkable = lines[last].remarkable;
+            lines[head].chain = chain;
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! What a trace is of, and what it lacks.
+
+use std::{
+    io::{self, Write},
+    time::{Duration, UNIX_EPOCH},
+};
+
+use serde::Serialize;
+
+use super::text::{self, printable};
+use crate::{
+    catalog::Catalog,
+    export::json,
+    flow::Flow,
+    time::{Nanos, Time},
+};
+
+#[derive(Default, Serialize)]
+pub struct Info {
+    flows: u64,
+    calls: u64,
+    requests: u64,
+    linked_requests: u64,
+    /// Flows are numbered in the order of their first parts.
+    #[serde(skip)]
+    last_flow: u64,
+}
+
+fn started(catalog: &Catalog) -> String {
+    humantime::format_rfc3339_nanos(UNIX_EPOCH + Duration::from_nanos(catalog.started_unix_ns))
+        .to_string()
+}
+
+impl Info {
+    pub fn add(&mut self, flow: &Flow) {
+        self.flows += u64::from(flow.id > self.last_flow);
+        self.last_flow = self.last_flow.max(flow.id);
+        for call in flow.calls.iter().filter(|call| call.is_counted()) {
+            self.calls = self.calls.saturating_add(call.count);
+            self.requests += u64::from(call.http().is_some());
+            self.linked_requests += u64::from(call.http().is_some_and(|http| http.link.is_some()));
+        }
+    }
+
+    pub fn write(&self, out: &mut impl Write, catalog: &Catalog) -> io::Result<()> {
+        let duration: Nanos = catalog.ended - Time(0);
+        writeln!(out, "Started      {}\nDuration     {duration}", started(catalog))?;
+        writeln!(
+            out,
+            "Flows        {}\nCalls        {}",
+            text::count(self.flows),
+            text::count(self.calls)
+        )?;
+        let (requests, linked) = (text::count(self.requests), text::count(self.linked_requests));
+        writeln!(out, "Requests     {requests}, of which {linked} linked")?;
+        writeln!(out, "Lost events  {}\n", text::count(catalog.lost_events))?;
+
+        let header = ["PID", "HOST", "RUNTIME", "VERSION", "PROBES", "COST A CALL", "SELECTED"];
+        let mut table = text::table(&header, 1);
+        for row in json::processes(catalog) {
+            let (pid, cost) = (row.pid.to_string(), row.probe_cost_ns.to_string());
+            let selected = row.selected.unwrap_or_default();
+            let cells = [pid, row.host, row.runtime, row.version, row.probes, cost, selected];
+            table.add_row(cells.iter().map(|cell| printable(cell)));
+        }
+        writeln!(out, "{}", table.trim_fmt())?;
+
+        if !catalog.skipped.is_empty() {
+            writeln!(out, "\nSkipped")?;
+        }
+        for skipped in &catalog.skipped {
+            writeln!(out, "  {}: {}", printable(&skipped.name), printable(&skipped.reason))?;
+        }
+        Ok(())
+    }
+
+    pub fn write_json(&self, out: &mut impl Write, catalog: &Catalog) -> io::Result<()> {
+        let info = serde_json::json!({
+            "started": started(catalog),
+            "duration_ns": catalog.ended,
+            "counts": self,
+            "processes": json::processes(catalog),
+            "lost_events": catalog.lost_events,
+            "unlinked": catalog.unlinked,
+            "skipped": catalog.skipped,
+        });
+        text::write_json(out, &info)?;
+        writeln!(out)
+    }
+}

@@ -1,0 +1,162 @@
+//! The words for calls, and the care that a traced program's text needs on its way to a terminal.
+
+use std::{
+    borrow::Cow,
+    io::{self, Write},
+};
+
+use comfy_table::{CellAlignment, Table, presets};
+use serde::Serialize;
+
+use crate::{
+    catalog::Catalog,
+    event::{End, Function, Kind},
+    flow::{Call, Detail, Role},
+};
+
+/// Control characters, and those that reorder or break a line.
+fn is_dangerous(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Spells out whatever a terminal would act on.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_dangerous) {
+        return text.into();
+    }
+    let spell =
+        |c: char| if is_dangerous(c) { c.escape_default().to_string() } else { c.to_string() };
+    text.chars().map(spell).collect::<String>().into()
+}
+
+/// JSON that is as safe to `cat` as [`printable`] text is.
+pub fn write_json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    struct Escaping;
+    impl serde_json::ser::Formatter for Escaping {
+        fn write_string_fragment<W: Write + ?Sized>(
+            &mut self,
+            out: &mut W,
+            mut text: &str,
+        ) -> io::Result<()> {
+            while let Some((at, c)) = text.char_indices().find(|&(_, c)| is_dangerous(c)) {
+                write!(out, "{}\\u{:04x}", &text[..at], u32::from(c))?;
+                text = &text[at + c.len_utf8()..];
+            }
+            out.write_all(text.as_bytes())
+        }
+    }
+    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, Escaping))?)
+}
+
+/// With thousands separated, as in `300,000`.
+pub fn count(number: u64) -> String {
+    let digits = number.to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+/// `1 call`, `2 calls`.
+pub fn counted(number: u64, one: &str, many: &str) -> String {
+    format!("{} {}", count(number), if number == 1 { one } else { many })
+}
+
+pub fn errno_name(result: i64) -> Option<&'static str> {
+    let number = i32::try_from(result.checked_neg()?).ok().filter(|&number| number > 0)?;
+    syscalls::Errno::new(number).name()
+}
+
+/// A Java name without its package.
+pub fn short_name(function: &Function) -> &str {
+    let package = function.name.rmatch_indices('.').nth(1).filter(|_| function.kind == Kind::Java);
+    package.map_or(&function.name, |(dot, _)| &function.name[dot + 1..])
+}
+
+/// `file.js:12`, for the kinds whose names alone say too little.
+pub fn location(function: &Function) -> Option<String> {
+    let file = function.file.as_deref().filter(|_| function.kind != Kind::Java)?;
+    let file = file.rsplit('/').next().unwrap_or(file);
+    Some(function.line.map_or_else(|| file.to_owned(), |line| format!("{file}:{line}")))
+}
+
+/// A call's name, with a syscall's subject.
+pub fn call_name(call: &Call, catalog: &Catalog) -> String {
+    let name = short_name(&catalog[call.function]);
+    match call.detail.as_deref() {
+        Some(Detail::Http(_)) => call.name(catalog).into_owned(),
+        Some(Detail::Syscall { detail, .. }) => {
+            format!("{name}({})", detail.as_deref().unwrap_or(""))
+        }
+        None => name.to_owned(),
+    }
+}
+
+/// What follows the name: where the function is, or what came of the call.
+pub fn call_outcome(call: &Call, catalog: &Catalog) -> String {
+    match call.detail.as_deref() {
+        Some(Detail::Http(http)) => http.status.map(|status| format!("  {status}")),
+        Some(Detail::Syscall { result, .. }) => result.map(|result| match errno_name(result) {
+            Some(name) => format!(" = {name}"),
+            None if result > u32::MAX.into() => format!(" = {result:#x}"),
+            None => format!(" = {result}"),
+        }),
+        None => location(&catalog[call.function]).map(|location| format!("  {location}")),
+    }
+    .unwrap_or_default()
+}
+
+/// Says how a call is other than complete and returned.
+pub fn call_remark(call: &Call) -> Option<&'static str> {
+    Some(match call.end {
+        _ if call.role == Role::Delivered => "shown before",
+        End::Throw if call.http().is_some() => "failed",
+        End::Throw => "threw",
+        End::Lost => "events lost",
+        End::Open => "still open",
+        End::Return if call.partial => "began earlier",
+        End::Return => return None,
+    })
+}
+
+/// A table with no lines, whose first `numeric` columns align right.
+pub fn table(header: &[&str], numeric: usize) -> Table {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).set_header(header);
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 1));
+        if index < numeric {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table
+}
+
+/// Colours text, or leaves it plain.
+#[derive(Clone, Copy, Default)]
+pub struct Palette {
+    pub enabled: bool,
+}
+
+impl Palette {
+    fn paint(self, code: &str, text: &str) -> String {
+        if self.enabled { format!("\x1b[{code}m{text}\x1b[0m") } else { text.to_owned() }
+    }
+
+    pub fn strong(self, text: &str) -> String {
+        self.paint("1", text)
+    }
+
+    pub fn faint(self, text: &str) -> String {
+        self.paint("2", text)
+    }
+
+    /// The kind's name, padded to a column.
+    pub fn kind(self, kind: Kind) -> String {
+        let code = match kind {
+            Kind::Http => "36",
+            Kind::Java | Kind::Sql => "32",
+            Kind::Syscall | Kind::Lib | Kind::Gc => "35",
+            _ => "33",
+        };
+        self.paint(code, &format!("{:<7}", kind.name()))
+    }
+}

@@ -1,0 +1,36 @@
+package launch;
+
+import org.apache.catalina.Context;
+import org.apache.catalina.Wrapper;
+import org.apache.catalina.connector.Connector;
+import org.apache.catalina.startup.Tomcat;
+import org.apache.tomcat.util.net.SSLHostConfig;
+import org.apache.tomcat.util.net.SSLHostConfigCertificate;
+import truth.TruthServlet;
+
+public final class OnTomcat {
+    public static void main(String[] arguments) throws Exception {
+        Tomcat tomcat = new Tomcat();
+        tomcat.setPort(0);
+        Connector connector = tomcat.getConnector();
+        connector.setProperty("address", "127.0.0.1");
+        connector.setProperty("useVirtualThreads", System.getProperty("virtual", "false"));
+        String keys = System.getProperty("keys");
+        if (keys != null) {
+            SSLHostConfig host = new SSLHostConfig();
+            SSLHostConfigCertificate certificate =
+                    new SSLHostConfigCertificate(host, SSLHostConfigCertificate.Type.UNDEFINED);
+            certificate.setCertificateKeystoreFile(keys);
+            host.addCertificate(certificate);
+            connector.setProperty("SSLEnabled", "true");
+            connector.addSslHostConfig(host);
+        }
+        Context context = tomcat.addContext("", null);
+        Wrapper servlet = Tomcat.addServlet(context, "truth", new TruthServlet());
+        servlet.setAsyncSupported(true);
+        servlet.addMapping("/*");
+        tomcat.start();
+        System.out.println("ready " + connector.getLocalPort());
+        tomcat.getServer().await();
+    }
+}

@@ -1,0 +1,12 @@
+//! Starts real runtimes and ajaxtrace, for the end-to-end tests, the demo and the benchmark.
+//!
+//! Everything listens on loopback, and every process is ended by its pid when it is dropped.
+
+pub mod paths;
+pub mod program;
+pub mod server;
+pub mod trace;
+pub mod tracer;
+
+pub const NODES: [u32; 4] = [20, 22, 24, 26];
+pub const JDKS: [u32; 5] = [8, 11, 17, 21, 25];

@@ -1,0 +1,169 @@
+//! A child process that is driven by lines on its stdin.
+
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    process::{Child, Command, ExitStatus, Stdio},
+    sync::{Arc, Mutex},
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail};
+pub use rustix::process::Signal;
+
+use crate::paths;
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Polls until `ready` gives something.
+pub fn eventually<T>(what: &str, mut ready: impl FnMut() -> Option<T>) -> Result<T> {
+    let start = Instant::now();
+    while start.elapsed() < PATIENCE {
+        if let Some(value) = ready() {
+            return Ok(value);
+        }
+        thread::sleep(Duration::from_millis(2));
+    }
+    bail!("gave up waiting for {what}")
+}
+
+/// The lines of a pipe, as they come.
+pub struct Lines {
+    lines: Arc<Mutex<Vec<String>>>,
+    reader: JoinHandle<()>,
+    /// How many `find` has passed.
+    seen: usize,
+}
+
+impl Lines {
+    fn new(pipe: impl Read + Send + 'static) -> Self {
+        let lines = Arc::<Mutex<Vec<String>>>::default();
+        let shared = Arc::clone(&lines);
+        let reader = thread::spawn(move || {
+            for line in BufReader::new(pipe).split(b'\n').map_while(Result::ok) {
+                shared.lock().unwrap().push(String::from_utf8_lossy(&line).into_owned());
+            }
+        });
+        Self { lines, reader, seen: 0 }
+    }
+
+    /// Waits for the next line that starts with `prefix`, and returns the rest of it. Returns
+    /// `None` if the pipe closes first.
+    pub fn find(&mut self, prefix: &str) -> Result<Option<String>> {
+        eventually(&format!("a line that starts with {prefix:?}"), || {
+            let is_closed = self.reader.is_finished();
+            let lines = self.lines.lock().unwrap();
+            while let Some(line) = lines.get(self.seen) {
+                self.seen += 1;
+                if let Some(rest) = line.strip_prefix(prefix) {
+                    return Some(Some(rest.trim().to_owned()));
+                }
+            }
+            is_closed.then_some(None)
+        })
+    }
+
+    pub fn text(&self) -> String {
+        self.lines.lock().unwrap().iter().flat_map(|line| [line, "\n"]).collect()
+    }
+}
+
+pub struct Program {
+    child: Child,
+    pub stdout: Lines,
+    pub stderr: Lines,
+}
+
+impl Program {
+    pub fn start(command: &mut Command) -> Result<Self> {
+        let spawned =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut child = spawned
+            .with_context(|| format!("cannot run {command:?}; `cargo xtask test` installs it"))?;
+        let stdout = Lines::new(child.stdout.take().context("no stdout")?);
+        let stderr = Lines::new(child.stderr.take().context("no stderr")?);
+        Ok(Self { child, stdout, stderr })
+    }
+
+    /// Starts it, and waits until it says that it is ready.
+    pub fn ready(command: &mut Command) -> Result<Self> {
+        let mut program = Self::start(command)?;
+        program.expect("ready")?;
+        Ok(program)
+    }
+
+    /// A script in `tests/apps/node`.
+    pub fn node(major: u32, flags: &[&str], script: &str) -> Result<Self> {
+        Self::ready(
+            Command::new(paths::node(major)).args(flags).arg(paths::app("node").join(script)),
+        )
+    }
+
+    /// `tests/apps/workloads`.
+    pub fn workloads(jdk: u32, flags: &[&str]) -> Result<Self> {
+        Self::ready(workloads_on(Command::new(paths::jdk_tool(jdk, "java")).args(flags)))
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn expect(&mut self, prefix: &str) -> Result<String> {
+        let found = self.stdout.find(prefix);
+        found.and_then(|line| line.context("it exited")).with_context(|| {
+            format!("no {prefix:?} came; it printed:\n{}{}", self.stdout.text(), self.stderr.text())
+        })
+    }
+
+    pub fn send(&mut self, line: &str) -> Result<()> {
+        Ok(self
+            .child
+            .stdin
+            .as_mut()
+            .context("no stdin")?
+            .write_all(format!("{line}\n").as_bytes())?)
+    }
+
+    /// Sends a command, and returns its result.
+    pub fn ask(&mut self, command: &str) -> Result<String> {
+        self.send(command)?;
+        self.expect("done")
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal)?)
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(None))
+    }
+
+    /// Waits for its exit, and for all of its output.
+    pub fn wait(&mut self) -> Result<ExitStatus> {
+        let status = eventually("an exit", || self.child.try_wait().ok()?)?;
+        eventually("its output", || {
+            (self.stdout.reader.is_finished() && self.stderr.reader.is_finished()).then_some(())
+        })?;
+        Ok(status)
+    }
+
+    /// A field of `/proc/PID/status`, such as `VmHWM` in kB.
+    pub fn status_field(&self, name: &str) -> Result<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid()))?;
+        let value =
+            status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().nth(1));
+        Ok(value.context("no such field")?.parse()?)
+    }
+}
+
+/// Adds the arguments that run `tests/apps/workloads` to a `java` command.
+pub fn workloads_on(java: &mut Command) -> &mut Command {
+    java.arg("-cp").arg(paths::built("workloads")).arg("workloads.Main")
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,110 @@
+//! Servlet containers.
+
+use std::{
+    io::{Read, Write},
+    net::{Ipv4Addr, TcpStream},
+    path::Path,
+    process::Command,
+};
+
+use anyhow::Result;
+use tempfile::TempDir;
+
+use crate::{paths, program::Program};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Container {
+    Tomcat9,
+    Tomcat10,
+    Tomcat11,
+    Jetty9,
+    Jetty11,
+    Jetty12,
+}
+
+impl Container {
+    pub const ALL: [Self; 6] =
+        [Self::Tomcat9, Self::Tomcat10, Self::Tomcat11, Self::Jetty9, Self::Jetty11, Self::Jetty12];
+
+    /// Its profile in `tests/apps/jars/pom.xml`.
+    pub fn name(self) -> &'static str {
+        ["tomcat9", "tomcat10", "tomcat11", "jetty9", "jetty11", "jetty12"][self as usize]
+    }
+
+    pub fn oldest_jdk(self) -> u32 {
+        [8, 11, 17, 8, 11, 17][self as usize]
+    }
+
+    pub fn uses_javax(self) -> bool {
+        matches!(self, Self::Tomcat9 | Self::Jetty9)
+    }
+
+    pub fn launcher(self) -> &'static str {
+        if self.name().starts_with("tomcat") { "OnTomcat" } else { "OnJetty" }
+    }
+}
+
+pub struct Server {
+    pub program: Program,
+    pub port: u16,
+    /// Its working folder.
+    pub folder: TempDir,
+}
+
+fn class_path(classes: &str, container: Container) -> String {
+    format!("{}:{}/*", paths::built(classes).display(), paths::jars(container.name()).display())
+}
+
+impl Server {
+    /// For a program that prints `ready` and its port.
+    pub fn start(command: &mut Command) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let mut program = Program::start(command.current_dir(folder.path()))?;
+        Ok(Self { port: program.expect("ready")?.parse()?, program, folder })
+    }
+
+    /// The tests' servlet.
+    pub fn truth(container: Container, jdk: u32, flags: &[&str]) -> Result<Self> {
+        Self::start(Command::new(paths::jdk_tool(jdk, "java")).args(flags).args([
+            "-cp",
+            &class_path(container.name(), container),
+            &format!("launch.{}", container.launcher()),
+        ]))
+    }
+
+    /// The demo's servlet.
+    pub fn usercheck() -> Result<Self> {
+        let class_path = class_path("usercheck", Container::Tomcat10);
+        Self::start(Command::new(paths::system_java()).args([
+            "-cp",
+            &class_path,
+            "com.example.usercheck.Main",
+        ]))
+    }
+
+    pub fn spring_boot(java: &Path) -> Result<Self> {
+        Self::start(Command::new(java).arg("-jar").arg(paths::built("spring").join("shop.jar")))
+    }
+
+    pub fn origin(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    pub fn get(&self, target: &str) -> Result<String> {
+        get(self.port, target)
+    }
+}
+
+/// Sends a request without waiting for its reply.
+pub fn send(port: u16, target: &str) -> Result<TcpStream> {
+    let mut socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
+    socket.write_all(format!("GET {target} HTTP/1.0\r\nHost: localhost\r\n\r\n").as_bytes())?;
+    Ok(socket)
+}
+
+/// The whole reply, with its head.
+pub fn get(port: u16, target: &str) -> Result<String> {
+    let mut reply = Vec::new();
+    send(port, target)?.read_to_end(&mut reply)?;
+    Ok(String::from_utf8_lossy(&reply).into_owned())
+}

@@ -1,0 +1,43 @@
+//! Checks the prebuilt eBPF object and Java classes, and builds the JVM agent's library.
+
+#[path = "../xtask/src/prebuilt.rs"]
+mod prebuilt;
+
+use std::{env, error::Error, path::Path, process::Command};
+
+const AGENT_SOURCES: &[&str] =
+    &["tracer-agents/jvm/src", "tracer-agents/jvm/prebuilt", "tracer-common/src"];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("..");
+    let watch = |path: &Path| println!("cargo::rerun-if-changed={}", path.display());
+    for product in [prebuilt::EBPF, prebuilt::JAVA] {
+        product.sources.iter().for_each(|source| watch(&root.join(source)));
+        watch(&product.stamp(&root));
+        if let Err(stale) = product.ensure_current(&root) {
+            println!("cargo::error={stale}");
+            return Ok(());
+        }
+    }
+    AGENT_SOURCES.iter().for_each(|source| watch(&root.join(source)));
+
+    // Stable Cargo cannot depend on another package's cdylib, so this runs Cargo again.
+    let version = &prebuilt::fingerprint(&root, AGENT_SOURCES)?[..12];
+    let (target, folder) = (env::var("TARGET")?, Path::new(&env::var("OUT_DIR")?).join("agent"));
+    let status = Command::new(env::var("CARGO")?)
+        .current_dir(&root)
+        .args(["build", "--package", "tracer-jvm-agent", "--profile", "agent", "--target", &target])
+        .arg("--target-dir")
+        .arg(&folder)
+        .env("AJAXTRACE_AGENT_VERSION", version)
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .env_remove("CARGO_ENCODED_RUSTFLAGS")
+        .status()?;
+    if !status.success() {
+        return Err("the JVM agent did not build".into());
+    }
+    let library = folder.join(target).join("agent/libajaxtrace_jvm.so");
+    println!("cargo::rustc-env=AJAXTRACE_JVM_AGENT={}", library.display());
+    println!("cargo::rustc-env=AJAXTRACE_AGENT_VERSION={version}");
+    Ok(())
+}

@@ -1,0 +1,267 @@
+//! One traced process's way from attached to ended, the same for every runtime.
+
+use std::{
+    collections::VecDeque,
+    fs::File,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, anyhow};
+use tracer_common::{ring::Header, syscall::MAX_THREADS};
+use tracer_core::event::{self, Clock, ProcessId, Record};
+
+use crate::{
+    kernel::{self, Kernel, Slot},
+    messages::say,
+    process::Process,
+    runtime::{Decoded, Emitter, Greeting, News, Runtime, Session},
+};
+
+/// Rewriting every class of a large program takes a while.
+const PATIENCE_TO_START: Duration = Duration::from_secs(120);
+/// After this the agent is left to restore its process alone, which it does when it next runs.
+const PATIENCE_TO_STOP: Duration = Duration::from_secs(3);
+/// How long, and how many, records wait for a name that is on its way over the lease.
+const PATIENCE_FOR_NAMES: Duration = Duration::from_secs(3);
+const MAX_WAITING_BYTES: usize = 32 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    Attached,
+    Starting,
+    Live,
+    Stopping,
+    /// No more records will be written, but the ring may still hold some.
+    Draining,
+    Ended,
+}
+
+pub struct Target {
+    pub process: Process,
+    pub phase: Phase,
+    /// What is traced in it, in words.
+    pub selected: String,
+    /// Why it ended before its time.
+    pub failure: Option<anyhow::Error>,
+    runtime: Runtime,
+    session: Option<Box<dyn Session>>,
+    _claim: File,
+    slot: Slot,
+    boot: String,
+    out: Emitter,
+    phase_began: Instant,
+    stopped_at: Option<u64>,
+    /// The kernel's count of lost events, as far as it has been reported and before this round.
+    lost_reported: u64,
+    lost_before_round: u64,
+    waiting: VecDeque<(Header, Vec<u8>)>,
+    waiting_bytes: usize,
+    waiting_since: Instant,
+}
+
+impl Target {
+    pub fn new(
+        process: Process,
+        runtime: Runtime,
+        session: Box<dyn Session>,
+        claim: File,
+        slot: Slot,
+        clock: &Clock,
+    ) -> Self {
+        Self {
+            process,
+            phase: Phase::Attached,
+            selected: String::new(),
+            failure: None,
+            runtime,
+            session: Some(session),
+            _claim: claim,
+            slot,
+            boot: clock.boot.clone(),
+            out: Emitter::new(ProcessId(u32::from(slot.0) + 1), clock.monotonic_ns),
+            phase_began: Instant::now(),
+            stopped_at: None,
+            lost_reported: 0,
+            lost_before_round: 0,
+            waiting: VecDeque::new(),
+            waiting_bytes: 0,
+            waiting_since: Instant::now(),
+        }
+    }
+
+    fn enter(&mut self, phase: Phase) {
+        (self.phase, self.phase_began) = (phase, Instant::now());
+    }
+
+    pub fn start(&mut self) {
+        if let (Phase::Attached, Some(session)) = (self.phase, &mut self.session) {
+            session.start();
+            self.enter(Phase::Starting);
+        }
+    }
+
+    pub fn stop(&mut self, kernel: &mut Kernel) -> Result<()> {
+        match (self.phase, &mut self.session) {
+            (Phase::Live, Some(session)) => {
+                self.stopped_at = Some(kernel::now());
+                session.stop(kernel.forget_threads(self.slot)?, &mut self.out);
+                self.enter(Phase::Stopping);
+            }
+            (Phase::Attached | Phase::Starting, _) => {
+                self.session = None;
+                self.enter(Phase::Ended);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// An error here means that the target could not be attached to after all.
+    pub fn before_round(&mut self, kernel: &mut Kernel) -> Result<()> {
+        let Some(session) = self.session.as_mut().filter(|_| self.phase < Phase::Draining) else {
+            return self.note_losses(kernel);
+        };
+        let has_exited = self.process.has_exited();
+        let waited = self.phase_began.elapsed();
+        match (self.phase, session.listen(kernel, &mut self.out)) {
+            (Phase::Starting, Ok(News::Ready(greeting))) => self.go_live(greeting),
+            (Phase::Attached | Phase::Starting, news) => {
+                let cause = match news {
+                    Err(error) => error,
+                    Ok(News::Done) => anyhow!("it has exited"),
+                    _ if self.phase == Phase::Starting && waited > PATIENCE_TO_START => {
+                        anyhow!("its agent does not answer")
+                    }
+                    _ => return Ok(()),
+                };
+                return Err(cause.context(format!("cannot attach to {}", self.process)));
+            }
+            (_, Err(error)) => {
+                self.failure =
+                    Some(error.context(format!("tracing of {} ended early", self.process)));
+                self.stop(kernel)?;
+                self.enter(Phase::Draining);
+            }
+            (Phase::Live, Ok(news)) if has_exited || matches!(news, News::Done) => {
+                say(format_args!(
+                    "{} has exited.",
+                    tracer_core::view::text::printable(&self.process.to_string())
+                ));
+                self.stop(kernel)?;
+                self.enter(Phase::Draining);
+            }
+            (Phase::Stopping, Ok(news))
+                if has_exited || matches!(news, News::Done) || waited > PATIENCE_TO_STOP =>
+            {
+                self.enter(Phase::Draining);
+            }
+            _ => {}
+        }
+        self.note_losses(kernel)
+    }
+
+    /// Read before the ring is, so that whatever it counts came before the ring's end.
+    fn note_losses(&mut self, kernel: &Kernel) -> Result<()> {
+        self.lost_before_round = kernel.target(self.slot)?.lost;
+        Ok(())
+    }
+
+    fn go_live(&mut self, greeting: Greeting) {
+        let id = self.out.process();
+        let process = event::Process {
+            id,
+            host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            pid: self.process.pid,
+            name: self.process.name.clone(),
+            runtime: self.runtime.name().into(),
+            version: greeting.version,
+            probes: greeting.probes.into(),
+            probe_cost: greeting.probe_cost,
+            boot: self.boot.clone(),
+            network: self.process.network_namespace(),
+            since: self.out.time(kernel::now()),
+        };
+        self.selected = greeting.selected;
+        self.out.records.insert(0, Record::Process(process));
+        self.out.records.push(Record::Selected { process: id, what: self.selected.clone() });
+        self.enter(Phase::Live);
+    }
+
+    pub fn take(&mut self, header: &Header, payload: &[u8]) {
+        if !self.waiting.is_empty() || self.decode(header, payload, false) == Decoded::NotYet {
+            if self.waiting.is_empty() {
+                self.waiting_since = Instant::now();
+            }
+            self.waiting_bytes += size_of::<Header>() + payload.len();
+            self.waiting.push_back((*header, payload.to_vec()));
+        }
+    }
+
+    fn decode(&mut self, header: &Header, payload: &[u8], insist: bool) -> Decoded {
+        if self.phase < Phase::Live && !insist {
+            return Decoded::NotYet;
+        }
+        self.report_losses(header.lost, header.time);
+        let Some(session) = &mut self.session else { return Decoded::Yes };
+        session.decode(header, payload, insist, &mut self.out)
+    }
+
+    fn report_losses(&mut self, total: u64, time: u64) {
+        if let Some(session) = self.session.as_mut().filter(|_| total > self.lost_reported) {
+            self.out.loss(total - self.lost_reported, time);
+            self.lost_reported = total;
+            session.gap(&mut self.out);
+        }
+    }
+
+    /// If the ring ran empty, `complete` is when the round began.
+    pub fn after_round(
+        &mut self,
+        complete: Option<u64>,
+        kernel: &mut Kernel,
+        records: &mut Vec<Record>,
+    ) -> Result<()> {
+        if self.phase < Phase::Live || self.phase == Phase::Ended {
+            return Ok(());
+        }
+        let insist = self.phase == Phase::Draining
+            || self.waiting_bytes > MAX_WAITING_BYTES
+            || self.waiting_since.elapsed() > PATIENCE_FOR_NAMES;
+        while let Some((header, payload)) = self.waiting.pop_front() {
+            if self.decode(&header, &payload, insist) == Decoded::NotYet {
+                self.waiting.push_front((header, payload));
+                break;
+            }
+            self.waiting_bytes -= size_of::<Header>() + payload.len();
+            self.waiting_since = Instant::now();
+        }
+        let complete = complete.filter(|_| self.waiting.is_empty());
+        if let Some(time) = complete {
+            self.report_losses(self.lost_before_round, time);
+        }
+        if let Some(session) = &mut self.session {
+            session.flush(complete, &mut self.out);
+        }
+        if self.phase == Phase::Draining && complete.is_some() {
+            self.end(kernel)?;
+        }
+        records.append(&mut self.out.records);
+        Ok(())
+    }
+
+    fn end(&mut self, kernel: &mut Kernel) -> Result<()> {
+        if let Some(mut session) = self.session.take() {
+            session.finish(&mut self.out);
+        }
+        if kernel.target(self.slot)?.unwatched_threads > 0 {
+            self.out.skipped(
+                "the syscalls of some threads",
+                format!("at most {MAX_THREADS} threads can be watched"),
+            );
+        }
+        let time = self.out.time(self.stopped_at.unwrap_or_else(kernel::now));
+        self.out.records.push(Record::Ended { process: self.out.process(), time });
+        self.enter(Phase::Ended);
+        Ok(())
+    }
+}

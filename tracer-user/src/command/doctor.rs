@@ -1,0 +1,92 @@
+use std::io::Write;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+use tracer_core::{
+    event::Pid,
+    view::text::{self, counted, printable},
+};
+
+use crate::{
+    kernel::{Kernel, requirements},
+    messages::help_for,
+    output,
+    process::Process,
+    runtime::Runtime,
+};
+
+#[derive(Serialize)]
+struct Check {
+    name: &'static str,
+    ok: bool,
+    detail: String,
+    help: Option<String>,
+}
+
+impl Check {
+    fn new(name: &'static str, outcome: Result<String>) -> Self {
+        let help = outcome.as_ref().err().and_then(help_for).map(str::to_owned);
+        Self {
+            name,
+            ok: outcome.is_ok(),
+            detail: outcome.unwrap_or_else(|error| format!("{error:#}")),
+            help,
+        }
+    }
+}
+
+fn programs() -> Result<String> {
+    let kernel = Kernel::load(64 << 10, requirements::type_information().is_ok())?;
+    let links = if kernel.has_multi_links() {
+        "multi links"
+    } else {
+        "single links, which take longer to detach"
+    };
+    Ok(format!("they load, and attach by {links}"))
+}
+
+fn target(pid: Pid) -> Result<String> {
+    let process = Process::open(pid)?;
+    let examine = || {
+        let runtime = Runtime::detect(&process)?.unwrap_or(Runtime::Node);
+        runtime.examine(&process)?;
+        process.claim()?;
+        Ok(format!("{process} can be traced: ajaxtrace {} {pid}", runtime.flag()))
+    };
+    examine().map_err(|error: anyhow::Error| error.context(process.to_string()))
+}
+
+pub fn run(pid: Option<Pid>, as_json: bool) -> Result<()> {
+    let mut checks = vec![
+        Check::new("kernel", requirements::kernel_version()),
+        Check::new("uprobes", requirements::uprobes()),
+        Check::new("BTF", requirements::type_information()),
+        Check::new("privileges", requirements::privileges()),
+    ];
+    if requirements::privileges().is_ok() {
+        checks.push(Check::new("eBPF programs", programs()));
+    }
+    checks.extend(pid.map(|pid| Check::new("target", target(pid))));
+
+    let mut out = output::stdout();
+    if as_json {
+        text::write_json(&mut out, &serde_json::json!({ "checks": checks }))?;
+        writeln!(out)?;
+    } else {
+        for Check { name, ok, detail, help } in &checks {
+            writeln!(
+                out,
+                "{:<8} {name:<14} {}",
+                if *ok { "ok" } else { "MISSING" },
+                printable(detail)
+            )?;
+            if let Some(help) = help {
+                writeln!(out, "{:<23} help: {}", "", printable(help))?;
+            }
+        }
+    }
+    out.flush()?;
+    let failed = checks.iter().filter(|check| !check.ok).count();
+    ensure!(failed == 0, "{} failed", counted(failed as u64, "check", "checks"));
+    Ok(())
+}

@@ -1,0 +1,30 @@
+use std::io::{self, Write};
+
+use anyhow::Result;
+use tracer_core::{
+    catalog::Catalog,
+    flow::Flow,
+    view::{self, flow::Style},
+};
+
+use super::Saved;
+use crate::{
+    cli::{Look, Reading},
+    output,
+};
+
+pub fn run(reading: &Reading, look: Look) -> Result<()> {
+    let (mut saved, mut out) = (Saved::open(reading)?, output::stdout());
+    saved.for_each(|flow, catalog| print(&mut out, flow, catalog, look))?;
+    out.flush()?;
+    saved.warn_of_gaps();
+    Ok(())
+}
+
+pub fn print(out: &mut impl Write, flow: &Flow, catalog: &Catalog, look: Look) -> io::Result<()> {
+    let palette = output::palette();
+    match look.arrows {
+        true => view::arrows::write(out, flow, catalog, palette),
+        false => view::flow::write(out, flow, catalog, Style { full: look.full, palette }),
+    }
+}

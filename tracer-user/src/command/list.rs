@@ -1,0 +1,77 @@
+use std::io::Write;
+
+use anyhow::Result;
+use serde::Serialize;
+use tracer_core::{
+    event::Pid,
+    view::text::{self, printable},
+};
+
+use crate::{
+    messages::{help_for, say},
+    output,
+    process::Process,
+    runtime::Runtime,
+};
+
+const COMMAND_WIDTH: usize = 60;
+
+#[derive(Serialize)]
+struct Row {
+    pid: Pid,
+    runtime: &'static str,
+    /// The flag that traces it, if it can be traced.
+    flag: Option<&'static str>,
+    problem: Option<String>,
+    help: Option<String>,
+    command: String,
+}
+
+fn describe(process: &Process) -> Option<Row> {
+    let runtime = Runtime::detect(process).ok()??;
+    let problem = runtime.examine(process).err();
+    Some(Row {
+        pid: process.pid,
+        runtime: runtime.name(),
+        flag: problem.is_none().then_some(runtime.flag()),
+        help: problem.as_ref().and_then(help_for).map(str::to_owned),
+        problem: problem.map(|problem| format!("{problem:#}")),
+        command: process.arguments().join(" "),
+    })
+}
+
+/// Keeps the end, where the script or the main class is.
+fn shortened(command: &str) -> String {
+    match command.char_indices().rev().nth(COMMAND_WIDTH - 1) {
+        Some((start, _)) if start > 0 => format!("…{}", &command[start..]),
+        _ => command.to_owned(),
+    }
+}
+
+pub fn run(as_json: bool) -> Result<()> {
+    let pids = procfs::process::all_processes()?.flatten().map(|process| Pid(process.pid as u32));
+    let rows: Vec<Row> = pids.filter_map(|pid| describe(&Process::open(pid).ok()?)).collect();
+    let mut out = output::stdout();
+    if as_json {
+        text::write_json(&mut out, &serde_json::json!({ "processes": rows }))?;
+        writeln!(out)?;
+    } else if rows.is_empty() {
+        say("No Node or JVM is running.");
+    } else {
+        let mut table = text::table(&["PID", "RUNTIME", "COMMAND", "HOW"], 1);
+        for row in &rows {
+            let how = match row.flag {
+                Some(flag) => format!("ajaxtrace {flag} {}", row.pid),
+                None => format!("cannot: {}", row.problem.as_deref().unwrap_or_default()),
+            };
+            let cells = [row.pid.to_string(), row.runtime.into(), shortened(&row.command), how];
+            table.add_row(cells.iter().map(|cell| printable(cell)));
+        }
+        writeln!(out, "{}", table.trim_fmt())?;
+    }
+    out.flush()?;
+    if !rustix::process::geteuid().is_root() {
+        say("Other users' processes show only with sudo.");
+    }
+    Ok(())
+}

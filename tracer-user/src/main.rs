@@ -1,0 +1,33 @@
+//! The `ajaxtrace` command. This is the one place that exits.
+
+mod capture;
+mod cli;
+mod command;
+mod kernel;
+mod lease;
+mod messages;
+mod output;
+mod process;
+mod runtime;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    let cli = cli::Cli::parse();
+    if cli.verbose {
+        env_logger::Builder::new()
+            .filter_module("ajaxtrace", log::LevelFilter::Debug)
+            .filter_module("tracer_ebpf", log::LevelFilter::Debug)
+            .init();
+    }
+    match command::run(cli) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            messages::error(&error);
+            ExitCode::FAILURE
+        }
+    }
+}

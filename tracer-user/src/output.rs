@@ -1,0 +1,86 @@
+//! Where results go: stdout, and files that replace old ones only once there is something to keep.
+
+use std::{
+    env,
+    fs::{self, File},
+    io::{self, BufWriter, ErrorKind, IsTerminal, Write},
+    os::unix::fs::fchown,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use tempfile::TempPath;
+use tracer_core::view::text::Palette;
+
+const BUFFER: usize = 64 << 10;
+
+pub type Sink = BufWriter<Box<dyn Write + Send>>;
+
+pub fn stdout() -> Sink {
+    BufWriter::with_capacity(BUFFER, Box::new(io::stdout()))
+}
+
+pub fn palette() -> Palette {
+    let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
+    let is_dumb = env::var_os("TERM").is_some_and(|term| term == "dumb");
+    Palette { enabled: io::stdout().is_terminal() && !is_set("NO_COLOR") && !is_dumb }
+}
+
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+}
+
+pub fn is_stdout(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// A file under a temporary name, which is removed unless it is published.
+pub struct Destination {
+    path: PathBuf,
+    temporary: Option<TempPath>,
+}
+
+impl Destination {
+    /// The file has mode 0600, and under sudo belongs to the calling user.
+    pub fn create(path: &Path) -> Result<(Self, Sink)> {
+        let mut destination = Self { path: path.to_owned(), temporary: None };
+        if is_stdout(path) {
+            return Ok((destination, stdout()));
+        }
+        let file = destination.open().with_context(|| destination.failure())?;
+        Ok((destination, BufWriter::with_capacity(BUFFER, Box::new(file))))
+    }
+
+    fn open(&mut self) -> io::Result<File> {
+        let folder =
+            self.path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+        // A device or a pipe is written to, never replaced. `/dev/stdout` may lead to a plain file.
+        let is_device_name =
+            folder == Path::new("/dev") || fs::canonicalize(folder)?.starts_with("/proc");
+        if is_device_name || fs::metadata(&self.path).is_ok_and(|existing| !existing.is_file()) {
+            return File::options().append(true).open(&self.path);
+        }
+        let (file, temporary) =
+            tempfile::Builder::new().prefix(".ajaxtrace").tempfile_in(folder)?.into_parts();
+        let id = |name| env::var(name).ok().and_then(|id| id.parse().ok());
+        if rustix::process::geteuid().is_root() {
+            // Some file systems have no owners.
+            let _ = fchown(&file, id("SUDO_UID"), id("SUDO_GID"));
+        }
+        self.temporary = Some(temporary);
+        Ok(file)
+    }
+
+    /// Gives the file its name. Renaming follows no link that someone planted there.
+    pub fn publish(&mut self) -> Result<()> {
+        let Some(temporary) = self.temporary.take() else { return Ok(()) };
+        temporary.persist(&self.path).map_err(|failed| failed.error).with_context(|| self.failure())
+    }
+
+    pub fn failure(&self) -> String {
+        match is_stdout(&self.path) {
+            true => "cannot write to stdout".into(),
+            false => format!("cannot write {}", self.path.display()),
+        }
+    }
+}

@@ -1,0 +1,309 @@
+//! A process that may be traced. It belongs to someone else, and nothing in it is trusted.
+
+use std::{
+    collections::HashSet,
+    fmt,
+    fs::{self, File},
+    io,
+    net::SocketAddr,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::fs::{FileExt, MetadataExt},
+    },
+    path::{Path, PathBuf},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, anyhow};
+use procfs::{
+    net::TcpState,
+    process::{FDTarget, MMapPath, Status},
+};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::Errno,
+    process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal},
+    thread::{Gid, LinkNameSpaceType, Uid, UnshareFlags},
+};
+use tracer_core::event::Pid;
+
+use crate::messages::refusal;
+
+pub struct Process {
+    pub pid: Pid,
+    pub name: String,
+    /// Signals and exits go by this, so that a reused pid is never mistaken for the process.
+    handle: OwnedFd,
+    proc: procfs::process::Process,
+}
+
+/// A file that the process has mapped.
+pub struct Mapped {
+    /// As the process knows it. The file may since have been deleted or replaced.
+    pub name: PathBuf,
+    /// Where we can open the very file.
+    pub path: PathBuf,
+    /// Where its start is mapped.
+    pub address: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Listener {
+    pub address: SocketAddr,
+    pub inode: u64,
+}
+
+impl fmt::Display for Process {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} (pid {})", self.name, self.pid)
+    }
+}
+
+/// Polls until `ready` gives something, or patience runs out.
+pub fn wait_for<T>(
+    patience: Duration,
+    mut ready: impl FnMut() -> Result<Option<T>>,
+) -> Result<Option<T>> {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = ready()? {
+            return Ok(Some(value));
+        }
+        if start.elapsed() >= patience {
+            return Ok(None);
+        }
+        thread::sleep(
+            (start.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_millis(100)),
+        );
+    }
+}
+
+impl Process {
+    pub fn open(pid: Pid) -> Result<Self> {
+        let missing = || {
+            refusal(
+                format!("there is no process with pid {pid}"),
+                "`ajaxtrace list` shows what can be traced",
+            )
+        };
+        let raw = rustix::process::Pid::from_raw(pid.0 as i32).ok_or_else(missing)?;
+        let proc = procfs::process::Process::new(pid.0 as i32).map_err(|_| missing())?;
+        let status = proc.status().map_err(|_| missing())?;
+        if status.tgid != status.pid {
+            let cause = format!("{pid} is a thread of {} (pid {})", status.name, status.tgid);
+            return Err(refusal(cause, format!("use the pid {}", status.tgid)));
+        }
+        let handle = pidfd_open(raw, PidfdFlags::empty()).map_err(|error| match error {
+            Errno::SRCH => missing(),
+            error => anyhow!("cannot open pid {pid}: {error}"),
+        })?;
+        // Newer Nodes name their first thread, and so the process, `MainThread`.
+        let executable = proc.exe().ok().filter(|_| status.name.ends_with("MainThread"));
+        let executable = executable
+            .and_then(|path| Some(without_deleted(&path).file_name()?.to_str()?.to_owned()));
+        Ok(Self { pid, name: executable.unwrap_or(status.name), handle, proc })
+    }
+
+    pub fn path(&self, entry: &str) -> PathBuf {
+        PathBuf::from(format!("/proc/{}/{entry}", self.pid))
+    }
+
+    pub fn status(&self) -> Result<Status> {
+        self.proc.status().map_err(|_| anyhow!("it has exited"))
+    }
+
+    pub fn has_exited(&self) -> bool {
+        let mut handle = [PollFd::new(&self.handle, PollFlags::IN)];
+        poll(&mut handle, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        pidfd_send_signal(&self.handle, signal).context("cannot signal it")
+    }
+
+    /// Whether it has a handler for the signal. Both that we send would otherwise kill it.
+    pub fn catches(&self, signal: Signal) -> Result<bool> {
+        Ok(self.status()?.sigcgt >> (signal.as_raw() - 1) & 1 != 0)
+    }
+
+    /// Whether it may still be setting itself up.
+    pub fn is_young(&self) -> bool {
+        let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Boottime).tv_sec as u64;
+        self.proc.stat().is_ok_and(|stat| {
+            uptime.saturating_sub(stat.starttime / procfs::ticks_per_second()) < 5
+        })
+    }
+
+    pub fn arguments(&self) -> Vec<String> {
+        let line = fs::read(self.path("cmdline")).unwrap_or_default();
+        String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect()
+    }
+
+    pub fn variable(&self, name: &str) -> Option<String> {
+        Some(
+            self.proc
+                .environ()
+                .ok()?
+                .get(std::ffi::OsStr::new(name))?
+                .to_string_lossy()
+                .into_owned(),
+        )
+    }
+
+    /// Every file that it maps from the start, the executable first.
+    pub fn mapped_files(&self) -> Result<Vec<Mapped>> {
+        let maps = self.proc.maps().map_err(|error| match error {
+            procfs::ProcError::PermissionDenied(_) => {
+                refusal("it belongs to another user", "run ajaxtrace with sudo")
+            }
+            _ => anyhow!("it has exited"),
+        })?;
+        let executable = self.proc.exe().ok();
+        let mut files = Vec::new();
+        for map in maps.into_iter().filter(|map| map.offset == 0) {
+            let MMapPath::Path(name) = map.pathname else { continue };
+            let (address, end) = map.address;
+            let is_executable = executable.as_ref() == Some(&name);
+            // Only root may open `map_files`, but only a deleted library needs it.
+            let path = if is_executable {
+                self.path("exe")
+            } else if without_deleted(&name) != name || rustix::process::geteuid().is_root() {
+                self.path(&format!("map_files/{address:x}-{end:x}"))
+            } else {
+                self.path("root").join(name.strip_prefix("/").unwrap_or(&name))
+            };
+            files.push((!is_executable, Mapped { name: without_deleted(&name), path, address }));
+        }
+        files.sort_by_key(|(is_library, _)| *is_library);
+        Ok(files.into_iter().map(|(_, file)| file).collect())
+    }
+
+    pub fn memory(&self) -> Result<Memory> {
+        let unreadable =
+            |error| refusal(format!("cannot read its memory: {error}"), "run ajaxtrace with sudo");
+        File::open(self.path("mem")).map(Memory).map_err(unreadable)
+    }
+
+    pub fn network_namespace(&self) -> u64 {
+        fs::metadata(self.path("ns/net")).map_or(0, |namespace| namespace.ino())
+    }
+
+    /// What its monotonic clock is ahead of ours, in nanoseconds.
+    pub fn clock_offset(&self) -> i64 {
+        let offset = |path: PathBuf| {
+            let offsets = fs::read_to_string(path).ok()?;
+            let mut fields =
+                offsets.strip_prefix("monotonic")?.split_whitespace().map(str::parse::<i64>);
+            fields.next()?.ok()?.checked_mul(1_000_000_000)?.checked_add(fields.next()?.ok()?)
+        };
+        offset(self.path("timens_offsets")).unwrap_or(0)
+    }
+
+    /// The listening TCP sockets of its network namespace, each with whether it is its own.
+    pub fn listeners(&self) -> Result<Vec<(Listener, bool)>> {
+        let tables = self.proc.tcp()?.into_iter().chain(self.proc.tcp6().unwrap_or_default());
+        let listening: Vec<_> = tables.filter(|entry| entry.state == TcpState::Listen).collect();
+        let inode = |fd: procfs::process::FDInfo| match fd.target {
+            FDTarget::Socket(inode) => Some(inode),
+            _ => None,
+        };
+        let own: HashSet<u64> = self.proc.fd()?.flatten().filter_map(inode).collect();
+        let describe = |entry: procfs::net::TcpNetEntry| {
+            (
+                Listener { address: entry.local_address, inode: entry.inode },
+                own.contains(&entry.inode),
+            )
+        };
+        Ok(listening.into_iter().map(describe).collect())
+    }
+
+    /// Runs `work` as the process's user and within its root, so that a link planted there leads
+    /// nowhere that the user could not go anyway.
+    pub fn as_its_user<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        let status = self.status()?;
+        on_own_thread(|| {
+            if !(is_same_file(&self.path("root"), "/")
+                && is_same_file(&self.path("ns/mnt"), "/proc/self/ns/mnt"))
+            {
+                // SAFETY: only unsharing descriptors could break other threads, and this is the root.
+                unsafe { rustix::thread::unshare_unsafe(UnshareFlags::FS) }?;
+                rustix::process::chroot(self.path("root")).context("cannot enter its root")?;
+                rustix::process::chdir("/")?;
+            }
+            if rustix::process::geteuid().is_root() {
+                // Only the effective ids: with our real ones, that user could signal us.
+                let groups: Vec<Gid> =
+                    status.groups.iter().map(|&gid| Gid::from_raw(gid)).collect();
+                rustix::thread::set_thread_groups(&groups)?;
+                rustix::thread::set_thread_res_gid(None, Gid::from_raw(status.egid), None)?;
+                rustix::thread::set_thread_res_uid(None, Uid::from_raw(status.euid), None)?;
+            }
+            work()
+        })
+    }
+
+    /// Runs `work` where the process's loopback addresses are.
+    pub fn in_its_network<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        on_own_thread(|| {
+            if !is_same_file(&self.path("ns/net"), "/proc/self/ns/net") {
+                let namespace = File::open(self.path("ns/net"))?;
+                rustix::thread::move_into_link_name_space(
+                    namespace.as_fd(),
+                    Some(LinkNameSpaceType::Network),
+                )
+                .context("cannot enter its network namespace")?;
+            }
+            work()
+        })
+    }
+
+    /// Keeps a second ajaxtrace away for as long as the result lives. It leaves no file behind.
+    pub fn claim(&self) -> Result<File> {
+        let folder = File::open(self.path(""))?;
+        match folder.try_lock() {
+            Err(fs::TryLockError::WouldBlock) => {
+                Err(refusal("another ajaxtrace is tracing it", "stop that one first"))
+            }
+            _ => Ok(folder),
+        }
+    }
+}
+
+/// Credentials and namespaces belong to a thread, so they end with this one.
+fn on_own_thread<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    thread::scope(|scope| scope.spawn(work).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+fn is_same_file(theirs: &Path, ours: &str) -> bool {
+    let identity = |path: &Path| fs::metadata(path).map(|file| (file.dev(), file.ino())).ok();
+    identity(theirs) == identity(Path::new(ours))
+}
+
+fn without_deleted(path: &Path) -> PathBuf {
+    path.to_str()
+        .and_then(|path| path.strip_suffix(" (deleted)"))
+        .map_or(path.to_owned(), PathBuf::from)
+}
+
+pub struct Memory(File);
+
+impl Memory {
+    pub fn bytes<const N: usize>(&self, address: u64) -> io::Result<[u8; N]> {
+        let mut bytes = [0; N];
+        self.0.read_exact_at(&mut bytes, address).map(|()| bytes)
+    }
+
+    pub fn word(&self, address: u64) -> io::Result<u64> {
+        self.bytes(address).map(u64::from_le_bytes)
+    }
+
+    /// A C string, cut at 64 bytes.
+    pub fn text(&self, address: u64) -> io::Result<String> {
+        let mut bytes = [0; 64];
+        let length = self.0.read_at(&mut bytes, address)?;
+        let text = bytes[..length].split(|&byte| byte == 0).next().unwrap_or_default();
+        Ok(String::from_utf8_lossy(text).into_owned())
+    }
+}

@@ -1,0 +1,99 @@
+//! Collects one process's records, with what every decoder needs to make them.
+
+use tracer_common::syscall::{SYSCALL_LIMIT, Syscall};
+use tracer_core::{
+    event::{self, Action, Event, Function, FunctionId, Kind, ProcessId, Record, Run, ThreadId},
+    time::{Nanos, Time},
+};
+
+use crate::kernel::syscalls;
+
+pub struct Emitter {
+    process: ProcessId,
+    /// The monotonic time at which the recording starts.
+    origin: u64,
+    progress: Time,
+    last_function: u32,
+    syscall_functions: Vec<Option<FunctionId>>,
+    pub records: Vec<Record>,
+}
+
+impl Emitter {
+    pub fn new(process: ProcessId, origin: u64) -> Self {
+        let syscall_functions = vec![None; SYSCALL_LIMIT + 1];
+        Self {
+            process,
+            origin,
+            progress: Time(0),
+            last_function: 0,
+            syscall_functions,
+            records: Vec::new(),
+        }
+    }
+
+    pub fn process(&self) -> ProcessId {
+        self.process
+    }
+
+    pub fn time(&self, monotonic: u64) -> Time {
+        Time(monotonic.saturating_sub(self.origin))
+    }
+
+    pub fn define(&mut self, function: Function) -> FunctionId {
+        self.last_function += 1;
+        let id = FunctionId(self.last_function);
+        self.records.push(Record::Function { process: self.process, id, function });
+        id
+    }
+
+    pub fn run(&mut self, thread: ThreadId, tid: u32, events: Vec<Event>) {
+        if !events.is_empty() {
+            self.records.push(Record::Run(Run { process: self.process, thread, tid, events }));
+        }
+    }
+
+    pub fn progress(&mut self, time: Time) {
+        if time > self.progress {
+            self.progress = time;
+            self.records.push(Record::Progress { process: self.process, time });
+        }
+    }
+
+    /// What was lost happened after the last progress, and by this time.
+    pub fn loss(&mut self, count: u64, monotonic: u64) {
+        let (process, from, to) = (self.process, self.progress, self.time(monotonic));
+        self.records.push(Record::Loss { process, count, from, to });
+    }
+
+    pub fn skipped(&mut self, name: impl Into<String>, reason: impl Into<String>) {
+        self.records.push(Record::Skipped {
+            process: self.process,
+            name: name.into(),
+            reason: reason.into(),
+        });
+    }
+
+    /// A syscall that lasted until `end`, and then either returned or was left running.
+    pub fn syscall(
+        &mut self,
+        call: &Syscall,
+        end: u64,
+        has_returned: bool,
+        beneath: Vec<FunctionId>,
+    ) -> Event {
+        // The program chooses the number, so all invalid ones share a function.
+        let number = (call.number as usize).min(SYSCALL_LIMIT);
+        let function = self.syscall_functions[number].unwrap_or_else(|| {
+            let id = self.define(Function::named(Kind::Syscall, syscalls::name(number as u32)));
+            *self.syscall_functions[number].insert(id)
+        });
+        let syscall = event::Syscall {
+            function,
+            duration: Nanos(end.saturating_sub(call.start)),
+            result: has_returned.then_some(call.result),
+            detail: syscalls::detail(call),
+            beneath,
+        };
+        Event { time: self.time(call.start), action: Action::Syscall(Box::new(syscall)) }
+    }
+}

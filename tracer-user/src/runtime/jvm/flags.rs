@@ -1,0 +1,101 @@
+//! Reads a JVM's `-XX` flags from its memory, through the tables that HotSpot keeps for debuggers.
+//!
+//! The command line would miss those from option files and the environment.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+
+use crate::{
+    kernel::elf::Elf,
+    process::{Mapped, Memory},
+};
+
+/// More than any of the tables has.
+const MAX_ENTRIES: u64 = 10_000;
+
+/// The flags' type is `Flag` up to JDK 10.
+fn is_flag_type(name: &str) -> bool {
+    name == "JVMFlag" || name == "Flag"
+}
+
+/// The tables of `vmStructs.cpp`, which describe their own layout in exported variables.
+pub struct Tables {
+    memory: Memory,
+    variables: HashMap<String, u64>,
+}
+
+impl Tables {
+    /// Returns `None` for a JVM that is not HotSpot.
+    pub fn find(library: &Mapped, memory: Memory) -> Result<Option<Self>> {
+        let elf = Elf::open(&library.path)?;
+        let symbols = elf.symbols(|name| name.starts_with(b"gHotSpotVM"))?;
+        let locate = |symbol: crate::kernel::elf::Symbol| {
+            (
+                symbol.name["gHotSpotVM".len()..].to_owned(),
+                elf.runtime_address(symbol.address, library.address),
+            )
+        };
+        let variables: HashMap<String, u64> = symbols.into_iter().map(locate).collect();
+        Ok(variables.contains_key("Structs").then_some(Self { memory, variables }))
+    }
+
+    fn variable(&self, name: &str) -> Result<u64> {
+        Ok(self
+            .memory
+            .word(*self.variables.get(name).with_context(|| format!("no gHotSpotVM{name}"))?)?)
+    }
+
+    fn field(&self, entry: u64, offset_variable: &str) -> Result<u64> {
+        Ok(self.memory.word(entry.wrapping_add(self.variable(offset_variable)?))?)
+    }
+
+    /// The entries of the `Struct` or `Type` table that are about the flags' type.
+    fn entries(&self, table: &str) -> Result<Vec<u64>> {
+        let first = self.variable(&format!("{table}s"))?;
+        let stride = self.variable(&format!("{table}EntryArrayStride"))?;
+        let name_offset = self.variable(&format!("{table}EntryTypeNameOffset"))?;
+        let mut entries = Vec::new();
+        for entry in (0..MAX_ENTRIES).map(|index| first.wrapping_add(index.wrapping_mul(stride))) {
+            match self.memory.word(entry.wrapping_add(name_offset))? {
+                0 => break,
+                name => entries.extend(is_flag_type(&self.memory.text(name)?).then_some(entry)),
+            }
+        }
+        Ok(entries)
+    }
+
+    /// The values of those of the `wanted` boolean flags that this JVM has.
+    pub fn flags(&self, wanted: &[&str]) -> Result<HashMap<String, bool>> {
+        let mut fields = HashMap::new();
+        for entry in self.entries("Struct")? {
+            fields
+                .insert(self.memory.text(self.field(entry, "StructEntryFieldNameOffset")?)?, entry);
+        }
+        let entry =
+            |name: &str| fields.get(name).copied().with_context(|| format!("no JVMFlag::{name}"));
+        let offset = |name| self.field(entry(name)?, "StructEntryOffsetOffset");
+        let value = |name| {
+            Ok::<_, anyhow::Error>(
+                self.memory.word(self.field(entry(name)?, "StructEntryAddressOffset")?)?,
+            )
+        };
+        let size = self
+            .field(*self.entries("Type")?.first().context("no JVMFlag")?, "TypeEntrySizeOffset")?;
+        let (first, name_offset, value_offset) =
+            (value("flags")?, offset("_name")?, offset("_addr")?);
+
+        let mut flags = HashMap::new();
+        // The last entry is empty.
+        for index in 0..value("numFlags")?.saturating_sub(1).min(MAX_ENTRIES) {
+            let flag = first.wrapping_add(index.wrapping_mul(size));
+            let name = self.memory.text(self.memory.word(flag.wrapping_add(name_offset))?)?;
+            if wanted.contains(&name.as_str()) {
+                let [value] =
+                    self.memory.bytes(self.memory.word(flag.wrapping_add(value_offset))?)?;
+                flags.insert(name, value != 0);
+            }
+        }
+        Ok(flags)
+    }
+}

@@ -1,0 +1,170 @@
+//! HotSpot JVMs, through the agent in `tracer-agents/jvm`.
+
+mod attach;
+mod batch;
+mod decode;
+mod flags;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+pub use attach::examine;
+use tracer_common::{
+    lease::{Command, Ready, Report, Settings},
+    ring::{Header, kind},
+    syscall::Thread,
+};
+use tracer_core::{time::Nanos, view::text::counted};
+
+use super::{Decoded, Emitter, Greeting, News, Session};
+use crate::{
+    kernel::{self, Kernel, Probes, syscalls},
+    lease::Lease,
+    messages::{nothing_matches, some_of},
+};
+
+pub const LIBRARY: &str = "libjvm.so";
+
+struct Jvm {
+    lease: Lease,
+    _probes: Probes,
+    settings: Settings,
+    decoder: decode::Decoder,
+    /// Those that were rewritten before tracing began.
+    classes: BTreeSet<String>,
+    must_resynchronise: bool,
+    has_stopped: bool,
+    /// Functions that ran outside any flow, known once it has stopped.
+    outside_flows: Vec<u32>,
+}
+
+impl Jvm {
+    fn greeting(&mut self, ready: Ready, out: &mut Emitter) -> Greeting {
+        for pattern in &ready.unmatched {
+            out.skipped(
+                format!("the pattern {pattern}"),
+                nothing_matches(pattern, &ready.packages),
+            );
+        }
+        let classes = std::mem::take(&mut self.classes);
+        if classes.is_empty() && self.settings.include.is_empty() {
+            let packages = some_of(top_packages(&ready.packages));
+            let reason = format!(
+                "none that is loaded looks like the application's; use --java-include on {packages}"
+            );
+            out.skipped("Java classes", reason);
+        }
+        let package = |class: &String| {
+            class.rsplit_once('.').map_or("(no package)", |split| split.0).to_owned()
+        };
+        let packages: BTreeSet<String> = classes.iter().map(package).collect();
+        let mut selected = counted(classes.len() as u64, "class", "classes");
+        if !packages.is_empty() {
+            selected += &format!(" in {}", some_of(packages));
+        }
+
+        let containers = ready
+            .containers
+            .iter()
+            .filter(|name| *name != "servlets" || ready.containers.len() == 1);
+        let requests = containers.map(|name| format!("requests to {name}"));
+        let roots: Vec<String> = requests.chain(self.settings.roots.iter().cloned()).collect();
+        if roots.is_empty() {
+            let reason = "no servlet container is loaded, so nothing opens one; name a method with --java-root";
+            out.skipped("Java flows", reason);
+        } else {
+            selected += &format!(", beneath {}", some_of(roots));
+        }
+        Greeting {
+            version: ready.version,
+            probes: "jvm-agent",
+            probe_cost: Nanos(ready.probe_cost_ns),
+            selected,
+        }
+    }
+
+    /// A trace with no Java calls says where the calls were.
+    fn explain_emptiness(&self, out: &mut Emitter) {
+        let names: BTreeSet<&str> =
+            self.outside_flows.iter().filter_map(|&id| self.decoder.name_of(id)).collect();
+        if !names.is_empty() && !self.decoder.has_seen_calls() {
+            let reason =
+                "these ran outside any request; name one with --java-root to open flows there";
+            out.skipped(some_of(names), reason);
+        }
+    }
+}
+
+fn top_packages(packages: &[String]) -> BTreeSet<String> {
+    let named = packages.iter().filter(|package| !package.is_empty());
+    let top = named.map(|package| package.split('.').take(2).collect::<Vec<_>>().join(".") + ".*");
+    top.filter(|top| !["java.", "javax.", "jdk.", "sun."].iter().any(|jdk| top.starts_with(jdk)))
+        .collect()
+}
+
+impl Session for Jvm {
+    fn start(&mut self) {
+        self.lease.send(&Command::Start(self.settings.clone()));
+    }
+
+    fn listen(&mut self, _: &Kernel, out: &mut Emitter) -> Result<News> {
+        while let Some(report) = self.lease.receive()? {
+            match report {
+                Report::Failed(cause) => bail!(cause),
+                Report::Ready(ready) => return Ok(News::Ready(self.greeting(ready, out))),
+                Report::Class(class) => {
+                    self.classes.insert(class.name.clone());
+                    self.decoder.learn(class);
+                }
+                Report::Skipped { name, reason } => out.skipped(name, reason),
+                Report::Dropped(count) => out.loss(count, kernel::now()),
+                Report::Stopped { outside_flows } => {
+                    self.has_stopped = true;
+                    self.outside_flows = outside_flows;
+                }
+            }
+        }
+        Ok(if self.has_stopped || self.lease.is_closed() { News::Done } else { News::Nothing })
+    }
+
+    fn decode(
+        &mut self,
+        header: &Header,
+        payload: &[u8],
+        insist: bool,
+        out: &mut Emitter,
+    ) -> Decoded {
+        match header.kind {
+            kind::SYSCALL => {
+                self.decoder.syscall(&syscalls::parse(payload), header.time, insist, out)
+            }
+            _ => self.decoder.batch(payload, header.time, insist, out),
+        }
+    }
+
+    fn gap(&mut self, _: &mut Emitter) {
+        self.decoder.doubt_all();
+        self.must_resynchronise = true;
+    }
+
+    fn flush(&mut self, complete: Option<u64>, _: &mut Emitter) {
+        // Only once the ring has room for the answers.
+        if complete.is_some() && std::mem::take(&mut self.must_resynchronise) {
+            self.lease.send(&Command::Resynchronise);
+        }
+    }
+
+    fn stop(&mut self, blocked: Vec<Thread>, out: &mut Emitter) {
+        blocked.iter().for_each(|thread| self.decoder.leave_open(&thread.syscall, out));
+        self.lease.send(&Command::Stop);
+    }
+
+    fn finish(&mut self, out: &mut Emitter) {
+        self.decoder.finish(out);
+        self.explain_emptiness(out);
+        if !self.has_stopped {
+            let reason = "it was killed, or did not answer, before it could send them";
+            out.skipped("the JVM's calls of its last 20 ms", reason);
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! The runtimes, a folder each. One ends at its decoder: past that there are only records.
+
+mod emitter;
+pub mod jvm;
+pub mod node;
+
+use std::time::Duration;
+
+use anyhow::Result;
+pub use emitter::Emitter;
+use tracer_common::{ring::Header, syscall::Thread};
+use tracer_core::time::Nanos;
+
+use crate::{
+    cli::Capture,
+    kernel::{Kernel, Slot},
+    messages::refusal,
+    process::{Process, wait_for},
+};
+
+/// How long a process that has just started is given to become what it will be.
+const START_UP: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Runtime {
+    Jvm,
+    Node,
+    /// A JavaScript runtime that cannot be attached to.
+    Other(&'static str),
+}
+
+/// A target that has passed every check, and has not been touched.
+pub trait Candidate {
+    /// Puts the agent in and the probes on. No events flow until [`Session::start`].
+    fn attach(
+        &self,
+        process: &Process,
+        options: &Capture,
+        kernel: &mut Kernel,
+        slot: Slot,
+    ) -> Result<Box<dyn Session>>;
+}
+
+/// What a runtime says about itself once its probes are live.
+pub struct Greeting {
+    pub version: String,
+    pub probes: &'static str,
+    pub probe_cost: Nanos,
+    pub selected: String,
+}
+
+pub enum News {
+    Nothing,
+    Ready(Greeting),
+    /// The agent has sent its last record.
+    Done,
+}
+
+/// Whether a record could be decoded.
+#[derive(PartialEq)]
+pub enum Decoded {
+    Yes,
+    /// It names something that is still on its way over the lease. Nothing was changed.
+    NotYet,
+}
+
+/// An attached runtime. Dropping it ends the lease, and so restores the target.
+pub trait Session {
+    fn start(&mut self);
+    /// Reads what the agent has sent over the lease.
+    fn listen(&mut self, kernel: &Kernel, out: &mut Emitter) -> Result<News>;
+    /// With `insist`, the answer must be yes.
+    fn decode(
+        &mut self,
+        header: &Header,
+        payload: &[u8],
+        insist: bool,
+        out: &mut Emitter,
+    ) -> Decoded;
+    /// Records were lost at this place in the ring.
+    fn gap(&mut self, out: &mut Emitter);
+    /// Ends a round of decoding. If the ring ran empty, `complete` is when the round began.
+    fn flush(&mut self, complete: Option<u64>, out: &mut Emitter);
+    /// Asks for the last records. These threads are in syscalls that have not returned.
+    fn stop(&mut self, blocked: Vec<Thread>, out: &mut Emitter);
+    /// There will be no more records.
+    fn finish(&mut self, out: &mut Emitter);
+}
+
+impl Runtime {
+    pub fn detect(process: &Process) -> Result<Option<Self>> {
+        let files = process.mapped_files()?;
+        let names: Vec<&str> =
+            files.iter().filter_map(|file| file.name.file_name()?.to_str()).collect();
+        let executable = names.first().copied().unwrap_or_default();
+        let other = ["bun", "deno", "firefox", "chromium", "chrome"].into_iter().find(|name| {
+            executable
+                .strip_prefix(name)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', '.']))
+        });
+        Ok(if names.contains(&jvm::LIBRARY) {
+            Some(Self::Jvm)
+        } else if other.is_some() {
+            other.map(Self::Other)
+        } else {
+            node::binary(files).map(|_| Self::Node)
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Jvm => "jvm",
+            Self::Node => "node",
+            Self::Other(name) => name,
+        }
+    }
+
+    pub fn flag(self) -> &'static str {
+        if self == Self::Jvm { "--jvm-pid" } else { "--js-pid" }
+    }
+
+    /// Finds out whether the process can be traced as this runtime, without disturbing it.
+    pub fn examine(self, process: &Process) -> Result<Box<dyn Candidate>> {
+        let pid = process.pid;
+        match process.status()?.state.chars().next() {
+            Some('Z') => anyhow::bail!("it has exited"),
+            Some('T' | 't') => {
+                return Err(refusal("it is stopped", format!("let it go on: kill -CONT {pid}")));
+            }
+            _ => {}
+        }
+        let may_become_one =
+            process.is_young() && ["java", "node"].contains(&process.name.as_str());
+        let patience = if may_become_one { START_UP } else { Duration::ZERO };
+        match wait_for(patience, || Self::detect(process))? {
+            Some(Self::Other(name)) => Err(refusal(
+                format!("it is {name}, and ajaxtrace attaches only to Node and to JVMs"),
+                "trace the server that it talks to, with --jvm-pid alone",
+            )),
+            Some(Self::Jvm) if self == Self::Jvm => Ok(Box::new(jvm::examine(process)?)),
+            Some(Self::Node) if self == Self::Node => Ok(Box::new(node::examine(process)?)),
+            Some(found) => Err(refusal(
+                if found == Self::Jvm { "it is a JVM, not Node" } else { "it is Node, not a JVM" },
+                format!("use {} {pid}", found.flag()),
+            )),
+            None => Err(refusal(
+                "it is neither Node nor a JVM",
+                "`ajaxtrace list` shows what can be traced",
+            )),
+        }
+    }
+}
+
+/// Waits for a young process to set its handler. Until it has, the signal would kill it.
+fn comes_to_catch(process: &Process, signal: rustix::process::Signal) -> Result<bool> {
+    let patience = if process.is_young() { START_UP } else { Duration::ZERO };
+    Ok(wait_for(patience, || Ok(process.catches(signal)?.then_some(())))?.is_some())
+}

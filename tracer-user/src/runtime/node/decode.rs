@@ -1,0 +1,351 @@
+//! Replays the interpreter's events on a shadow stack, and puts them in the common vocabulary.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashMap;
+use tracer_common::v8::{self, Context, action, flavour};
+use tracer_core::{
+    event::{
+        Action, Connected, End, Event, Function, FunctionId, Kind, Sent, Socket, ThreadId, Token,
+        TraceParent,
+    },
+    time::Time,
+    url,
+};
+
+use super::{
+    functions::{self, Functions},
+    message::{Note, Script},
+    ties::{Makers, Suspended, Suspension},
+};
+use crate::runtime::{Decoded, Emitter};
+
+/// How many requests' callers are remembered, for the redirects and retries that follow them.
+const MAX_CALLERS: usize = 50_000;
+
+struct Source {
+    path: String,
+    /// `None` if it could not be parsed.
+    functions: Option<Functions>,
+}
+
+struct Frame {
+    address: u64,
+    /// `None` for code that nobody wrote, such as an implicit constructor.
+    call: Option<Running>,
+}
+
+struct Running {
+    token: Token,
+    function: FunctionId,
+    is_named: bool,
+    is_first_run: bool,
+    is_rejecting: bool,
+    /// The newest promise when this run began.
+    made_before: u64,
+}
+
+#[derive(Default)]
+pub struct Decoder {
+    tid: u32,
+    scripts: FxHashMap<u32, Source>,
+    functions: FxHashMap<(u32, [u8; 8]), Option<FunctionId>>,
+    stack: Vec<Frame>,
+    makers: Makers,
+    suspended: Suspended,
+    callers: BTreeMap<u64, Option<Token>>,
+    in_flight: BTreeSet<u64>,
+    collections: u16,
+    last_call: u64,
+    has_lost_generators: bool,
+    has_mentioned_generators: bool,
+    now: Time,
+    events: Vec<Event>,
+}
+
+/// Calls get the even tokens, and requests the odd.
+fn request_token(id: u64) -> Token {
+    Token(id << 1 | 1)
+}
+
+/// A source position table starts with two zigzag varints: a code offset of one byte, and where
+/// the function starts. That has a flag in its lowest bit, and a bias of one.
+fn start_position(table: [u8; 8]) -> u32 {
+    let length = table[1..].iter().position(|byte| byte & 0x80 == 0).map_or(7, |last| last + 1);
+    let value = table[1..=length]
+        .iter()
+        .rev()
+        .fold(0u64, |value, byte| value << 7 | u64::from(byte & 0x7f));
+    (value >> 2).saturating_sub(1) as u32
+}
+
+impl Decoder {
+    pub fn new(tid: u32) -> Self {
+        Self { tid, ..Self::default() }
+    }
+
+    pub fn learn(&mut self, script: Script, out: &mut Emitter) {
+        let functions = functions::find(&script.source);
+        if functions.is_none() {
+            out.skipped(
+                format!("the names in {}", script.path),
+                "it has syntax that ajaxtrace cannot parse",
+            );
+        }
+        self.scripts.insert(script.id, Source { path: script.path, functions });
+    }
+
+    fn emit(&mut self, action: Action) {
+        self.events.push(Event { time: self.now, action });
+    }
+
+    /// Returns the time of the last event.
+    pub fn flush(&mut self, out: &mut Emitter) -> Time {
+        out.run(ThreadId(0), self.tid, std::mem::take(&mut self.events));
+        self.now
+    }
+
+    fn function(&mut self, event: &v8::Event, out: &mut Emitter) -> Option<FunctionId> {
+        let define = || {
+            let Source { path, functions } =
+                self.scripts.get(&event.script).filter(|it| !it.path.is_empty())?;
+            let position = start_position(event.positions);
+            let (kind, name, line, column) = match functions {
+                None => (Kind::Js, format!("{} at {position}", functions::ANONYMOUS), None, None),
+                Some(known) => match known.by_position.get(&position) {
+                    Some(found) => {
+                        (Kind::Js, found.name.clone(), Some(found.line), Some(found.column))
+                    }
+                    None if position == 0 && !known.starts_with_class => {
+                        (Kind::Script, "(top level)".into(), Some(1), Some(1))
+                    }
+                    None => return None,
+                },
+            };
+            Some(out.define(Function {
+                file: Some(path.clone()),
+                line,
+                column,
+                ..Function::named(kind, name)
+            }))
+        };
+        *self.functions.entry((event.script, event.positions)).or_insert_with(define)
+    }
+
+    fn top(&mut self) -> Option<&mut Running> {
+        self.stack.iter_mut().rev().find_map(|frame| frame.call.as_mut())
+    }
+
+    /// Gives the promises made since the last event to the call that is on top.
+    fn catch_up(&mut self, context: &Context, time: Time) {
+        self.now = self.now.max(time);
+        let top = self.top().map(|call| call.token);
+        if self.makers.advance(context.made as u64, top) {
+            self.name_top();
+        }
+    }
+
+    fn name_top(&mut self) -> Option<Token> {
+        let call = self.top()?;
+        let token = call.token;
+        if !std::mem::replace(&mut call.is_named, true) {
+            self.emit(Action::HandOff(token));
+        }
+        Some(token)
+    }
+
+    pub fn event(
+        &mut self,
+        event: &v8::Event,
+        time: Time,
+        insist: bool,
+        out: &mut Emitter,
+    ) -> Decoded {
+        let is_entry = matches!(event.action, action::CALL | action::RESUME);
+        if is_entry && !self.scripts.contains_key(&event.script) {
+            if !insist {
+                return Decoded::NotYet;
+            }
+            out.skipped("the names in a script", "Node was too busy to send its source in time");
+            self.scripts.insert(event.script, Source { path: "(unknown)".into(), functions: None });
+        }
+        self.catch_up(&event.context, time);
+        if std::mem::replace(&mut self.collections, event.collections) != event.collections {
+            for token in self.suspended.collected() {
+                self.has_lost_generators = true;
+                self.emit(Action::Abandon { token, end: End::Open });
+            }
+        }
+        // Whatever lies below this frame has thrown. A catch says so, and any other event implies it.
+        let is_unwound = |frame: &mut Frame| {
+            frame.address < event.frame || (is_entry && frame.address == event.frame)
+        };
+        while let Some(frame) = self.stack.pop_if(is_unwound) {
+            if frame.call.is_some() {
+                self.emit(Action::Exit(End::Throw));
+            }
+        }
+        match event.action {
+            action::CALL | action::RESUME => {
+                let call =
+                    self.function(event, out).map(|function| self.enter(function, event, out));
+                self.stack.push(Frame { address: event.frame, call });
+            }
+            action::RETURN | action::SUSPEND => self.leave(event),
+            action::REJECT => self.top().into_iter().for_each(|call| call.is_rejecting = true),
+            _ => {}
+        }
+        Decoded::Yes
+    }
+
+    fn enter(&mut self, function: FunctionId, event: &v8::Event, out: &mut Emitter) -> Running {
+        let Context { made, running, listening, reply } = event.context;
+        let is_outermost = self.top().is_none();
+        let is_first_run = event.action == action::CALL;
+        let resumed = match is_first_run {
+            true => None,
+            false => self.suspended.take(
+                function,
+                event.generator,
+                is_outermost.then_some(running as u64),
+            ),
+        };
+        let token = resumed.unwrap_or_else(|| {
+            self.last_call += 1;
+            Token(self.last_call << 1)
+        });
+        if !is_first_run
+            && resumed.is_none()
+            && self.has_lost_generators
+            && event.flavour != flavour::ASYNC_FUNCTION
+        {
+            self.mention_generators(out);
+        }
+
+        let request = |id: f64| (id != 0.0).then(|| request_token(id as u64));
+        let action = if !is_first_run {
+            Action::Resume { function, token }
+        } else if let Some(cause) =
+            is_outermost.then(|| request(listening).or(self.makers.of(running as u64))).flatten()
+        {
+            Action::Callback { function, cause, reply: request(reply).filter(|_| listening == 0.0) }
+        } else {
+            Action::Enter(function)
+        };
+        self.emit(action);
+        let is_named = resumed.is_some();
+        Running {
+            token,
+            function,
+            is_named,
+            is_first_run,
+            is_rejecting: false,
+            made_before: made as u64,
+        }
+    }
+
+    fn mention_generators(&mut self, out: &mut Emitter) {
+        if !std::mem::replace(&mut self.has_mentioned_generators, true) {
+            let reason = "a garbage collection moved them while suspended, so each is counted once, \
+                          but ends as open, and its rest is a partial call";
+            out.skipped("the resumes of some generators", reason);
+        }
+    }
+
+    fn leave(&mut self, event: &v8::Event) {
+        let Some(frame) = self.stack.pop_if(|frame| frame.address == event.frame) else {
+            // Its entry was lost. With nothing on the stack, this is counted as lost too.
+            if self.top().is_none() {
+                self.emit(Action::Exit(End::Lost));
+            }
+            return;
+        };
+        let Some(call) = frame.call else { return };
+        if event.action == action::RETURN {
+            return self.emit(Action::Exit(if call.is_rejecting {
+                End::Throw
+            } else {
+                End::Return
+            }));
+        }
+        // With hooks on, an await makes a promise just before it suspends, and resumes in that
+        // one's reaction. An async generator awaits at every suspend but its first. A plain one
+        // must never be tied so, as `yield promise.then(…)` looks just the same.
+        let awaits = event.flavour == flavour::ASYNC_FUNCTION
+            || (event.flavour == flavour::ASYNC_GENERATOR && !call.is_first_run);
+        let promise =
+            Some(event.context.made as u64).filter(|&made| awaits && made > call.made_before);
+        self.emit(Action::Suspend(call.token));
+        let suspension = Suspension { function: call.function, address: event.generator, promise };
+        if let Some(token) = self.suspended.add(call.token, suspension) {
+            self.emit(Action::Abandon { token, end: End::Open });
+        }
+    }
+
+    pub fn syscall(&mut self, syscall: Event) {
+        if self.top().is_some() {
+            self.events.push(syscall);
+        }
+    }
+
+    pub fn note(&mut self, payload: &[u8], time: u64, out: &mut Emitter) {
+        let Some((context, text)) = payload.split_at_checked(size_of::<Context>()) else { return };
+        let context: Context = bytemuck::pod_read_unaligned(context);
+        let Ok(note) = serde_json::from_slice(text) else { return out.loss(1, time) };
+        self.catch_up(&context, out.time(time));
+        let action = match note {
+            Note::Hello => return,
+            Note::Sent { id, method, origin, target, lineage, after } => {
+                let on_stack = self.name_top();
+                let cause =
+                    if on_stack.is_none() { self.cause(&context, lineage, after) } else { None };
+                self.callers.insert(id, on_stack.or(cause));
+                if self.callers.len() > MAX_CALLERS {
+                    self.callers.pop_first();
+                }
+                self.in_flight.insert(id);
+                let (token, target) = (request_token(id), url::for_storage(&target));
+                Action::Sent(Box::new(Sent { token, cause, method, target, origin }))
+            }
+            Note::Connected { id, socket, traceparent } => Action::Connected(Box::new(Connected {
+                token: request_token(id),
+                socket: socket.and_then(|ends| Socket::parse((&ends.0, ends.1), (&ends.2, ends.3))),
+                traceparent: traceparent.as_deref().and_then(TraceParent::parse),
+            })),
+            Note::Answered { id, status } => Action::Answered { token: request_token(id), status },
+            Note::Completed { id, failed } => {
+                self.in_flight.remove(&id);
+                Action::Completed {
+                    token: request_token(id),
+                    end: if failed { End::Throw } else { End::Return },
+                }
+            }
+        };
+        self.emit(action);
+    }
+
+    /// The caller of a request that began with no traced call on the stack: a redirect, a retry,
+    /// or a library's request that is some awaits away from the call that asked for it.
+    fn cause(
+        &self,
+        context: &Context,
+        lineage: Option<Vec<u64>>,
+        after: Option<u64>,
+    ) -> Option<Token> {
+        let listening = Some(context.listening as u64).filter(|&id| id != 0 && lineage.is_some());
+        match after.or(listening) {
+            Some(earlier) => *self.callers.get(&earlier)?,
+            None => lineage?.into_iter().find_map(|promise| self.makers.of(promise)),
+        }
+    }
+
+    /// Anything that was open may have ended in the gap.
+    pub fn gap(&mut self) {
+        self.stack.clear();
+        self.emit(Action::Gap);
+        let requests = std::mem::take(&mut self.in_flight).into_iter().map(request_token);
+        for token in self.suspended.take_all().chain(requests) {
+            self.emit(Action::Abandon { token, end: End::Lost });
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! Names a script's functions by where V8 says that they start.
+//!
+//! That is at the parameters' parenthesis, or at the first character of an arrow function, in
+//! UTF-16 units. The names are those that `Function.name` or a stack trace would give.
+
+use oxc_allocator::Allocator;
+use oxc_ast::ast::{
+    ArrowFunctionExpression, AssignmentExpression, AssignmentPattern, AssignmentTarget,
+    BindingPattern, Class, ExportDefaultDeclaration, Expression, Function, MethodDefinition,
+    MethodDefinitionKind, ObjectProperty, PropertyDefinition, PropertyKey, PropertyKind,
+    VariableDeclarator,
+};
+use oxc_ast_visit::{Visit, walk};
+use oxc_parser::Parser;
+use oxc_span::{GetSpan, SourceType};
+use oxc_syntax::scope::ScopeFlags;
+use rustc_hash::FxHashMap;
+
+pub const ANONYMOUS: &str = "(anonymous)";
+const MAX_NAME: usize = 256;
+/// The parser recurses as deeply as the source nests. Only the pages that it touches are used.
+const PARSER_STACK: usize = 1 << 30;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Definition {
+    pub name: String,
+    pub line: u32,
+    pub column: u32,
+}
+
+#[derive(Default)]
+pub struct Functions {
+    pub by_position: FxHashMap<u32, Definition>,
+    /// Its implicit constructor starts at 0, as the top-level code does.
+    pub starts_with_class: bool,
+}
+
+/// Returns `None` if the source has syntax that the parser lacks.
+pub fn find(source: &str) -> Option<Functions> {
+    let parse = || {
+        [SourceType::cjs(), SourceType::mjs()].into_iter().find_map(|kind| parse_as(source, kind))
+    };
+    std::thread::scope(|scope| {
+        std::thread::Builder::new()
+            .stack_size(PARSER_STACK)
+            .spawn_scoped(scope, parse)
+            .ok()?
+            .join()
+            .ok()?
+    })
+}
+
+fn parse_as(source: &str, kind: SourceType) -> Option<Functions> {
+    let allocator = Allocator::default();
+    let parsed = Parser::new(&allocator, source, kind).parse();
+    if parsed.panicked {
+        return None;
+    }
+    let mut finder = Finder::default();
+    finder.visit_program(&parsed.program);
+
+    let mut offsets: Vec<u32> =
+        finder.found.iter().flat_map(|found| [found.start, found.head]).collect();
+    offsets.sort_unstable();
+    let places = locate(source, &offsets);
+    let define = |found: Found| {
+        let (start, head) = (places.get(&found.start)?, places.get(&found.head)?);
+        Some((start.units, Definition { name: found.name, line: head.line, column: head.column }))
+    };
+    let by_position = finder.found.into_iter().filter_map(define).collect();
+    Some(Functions { by_position, starts_with_class: finder.starts_with_class })
+}
+
+#[derive(Clone, Copy)]
+struct Place {
+    units: u32,
+    line: u32,
+    column: u32,
+}
+
+/// Converts sorted byte offsets, in one pass over the source.
+fn locate(source: &str, offsets: &[u32]) -> FxHashMap<u32, Place> {
+    let mut places = FxHashMap::default();
+    let mut offsets = offsets.iter().peekable();
+    let mut place = Place { units: 0, line: 1, column: 1 };
+    for (at, character) in source.char_indices() {
+        while let Some(&offset) = offsets.next_if(|&&offset| offset as usize <= at) {
+            places.insert(offset, place);
+        }
+        place.units += character.len_utf16() as u32;
+        place.column += character.len_utf16() as u32;
+        let is_lone_return = character == '\r' && !source[at..].starts_with("\r\n");
+        if is_lone_return || matches!(character, '\n' | '\u{2028}' | '\u{2029}') {
+            (place.line, place.column) = (place.line + 1, 1);
+        }
+    }
+    places
+}
+
+/// In byte offsets.
+struct Found {
+    name: String,
+    /// Where V8 says that it starts.
+    start: u32,
+    /// Where a reader would.
+    head: u32,
+}
+
+#[derive(Default)]
+struct Finder {
+    found: Vec<Found>,
+    /// The names that functions and classes get from their surroundings, and where a method's
+    /// head is, by where they start.
+    given: FxHashMap<u32, (String, Option<u32>)>,
+    classes: Vec<String>,
+    starts_with_class: bool,
+}
+
+fn key_name(key: &PropertyKey, is_computed: bool) -> Option<String> {
+    match key {
+        PropertyKey::PrivateIdentifier(name) => Some(format!("#{}", name.name)),
+        PropertyKey::StaticMemberExpression(member) if member.object.is_specific_id("Symbol") => {
+            Some(format!("[Symbol.{}]", member.property.name))
+        }
+        _ if is_computed && !matches!(key, PropertyKey::StringLiteral(_)) => None,
+        _ => key.static_name().map(String::from),
+    }
+}
+
+impl Finder {
+    fn give(&mut self, value: Option<&Expression>, name: Option<String>, head: Option<u32>) {
+        let value = value.map(Expression::without_parentheses);
+        if let Some((value, name)) = value.zip(name)
+            && (value.is_function() || matches!(value, Expression::ClassExpression(_)))
+        {
+            self.given.insert(value.span().start, (name, head));
+        }
+    }
+
+    fn give_to_binding(&mut self, value: Option<&Expression>, pattern: &BindingPattern) {
+        self.give(value, pattern.get_identifier_name().map(|name| name.to_string()), None);
+    }
+
+    fn add(&mut self, own_name: Option<&str>, span_start: u32, start: u32) {
+        let (given, head) = self.given.remove(&span_start).unzip();
+        let name =
+            own_name.or(given.as_deref()).filter(|name| !name.is_empty()).unwrap_or(ANONYMOUS);
+        let name = match name.char_indices().nth(MAX_NAME) {
+            Some((end, _)) => format!("{}…", &name[..end]),
+            None => name.to_owned(),
+        };
+        self.found.push(Found { name, start, head: head.flatten().unwrap_or(span_start) });
+    }
+}
+
+impl<'a> Visit<'a> for Finder {
+    fn visit_function(&mut self, it: &Function<'a>, flags: ScopeFlags) {
+        self.add(it.id.as_ref().map(|id| id.name.as_str()), it.span.start, it.params.span.start);
+        walk::walk_function(self, it, flags);
+    }
+
+    fn visit_arrow_function_expression(&mut self, it: &ArrowFunctionExpression<'a>) {
+        self.add(None, it.span.start, it.span.start);
+        walk::walk_arrow_function_expression(self, it);
+    }
+
+    fn visit_class(&mut self, it: &Class<'a>) {
+        self.starts_with_class |= it.span.start == 0;
+        let given = self.given.remove(&it.span.start).map(|(name, _)| name);
+        self.classes
+            .push(it.id.as_ref().map(|id| id.name.to_string()).or(given).unwrap_or_default());
+        walk::walk_class(self, it);
+        self.classes.pop();
+    }
+
+    fn visit_method_definition(&mut self, it: &MethodDefinition<'a>) {
+        let key = key_name(&it.key, it.computed);
+        let name = match it.kind {
+            MethodDefinitionKind::Constructor => self.classes.last().cloned(),
+            MethodDefinitionKind::Method => key,
+            MethodDefinitionKind::Get => key.map(|key| format!("get {key}")),
+            MethodDefinitionKind::Set => key.map(|key| format!("set {key}")),
+        };
+        self.given.insert(it.value.span.start, (name.unwrap_or_default(), Some(it.span.start)));
+        walk::walk_method_definition(self, it);
+    }
+
+    fn visit_object_property(&mut self, it: &ObjectProperty<'a>) {
+        let prefix = match it.kind {
+            PropertyKind::Init => "",
+            PropertyKind::Get => "get ",
+            PropertyKind::Set => "set ",
+        };
+        let name = key_name(&it.key, it.computed).map(|key| format!("{prefix}{key}"));
+        self.give(
+            Some(&it.value),
+            name,
+            (it.method || !prefix.is_empty()).then_some(it.span.start),
+        );
+        walk::walk_object_property(self, it);
+    }
+
+    fn visit_property_definition(&mut self, it: &PropertyDefinition<'a>) {
+        self.give(it.value.as_ref(), key_name(&it.key, it.computed), None);
+        walk::walk_property_definition(self, it);
+    }
+
+    fn visit_variable_declarator(&mut self, it: &VariableDeclarator<'a>) {
+        self.give_to_binding(it.init.as_ref(), &it.id);
+        walk::walk_variable_declarator(self, it);
+    }
+
+    fn visit_assignment_pattern(&mut self, it: &AssignmentPattern<'a>) {
+        self.give_to_binding(Some(&it.right), &it.left);
+        walk::walk_assignment_pattern(self, it);
+    }
+
+    fn visit_assignment_expression(&mut self, it: &AssignmentExpression<'a>) {
+        let name = match &it.left {
+            AssignmentTarget::AssignmentTargetIdentifier(target) => Some(target.name.to_string()),
+            target => target
+                .as_member_expression()
+                .and_then(|member| member.static_property_name())
+                .map(String::from),
+        };
+        self.give(Some(&it.right), name, None);
+        walk::walk_assignment_expression(self, it);
+    }
+
+    fn visit_export_default_declaration(&mut self, it: &ExportDefaultDeclaration<'a>) {
+        self.given.insert(it.declaration.span().start, ("default".into(), None));
+        walk::walk_export_default_declaration(self, it);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(source: &str) -> Vec<String> {
+        let mut found: Vec<_> = find(source).unwrap().by_position.into_iter().collect();
+        found.sort_by_key(|(position, _)| *position);
+        found.into_iter().map(|(_, definition)| definition.name).collect()
+    }
+
+    #[test]
+    fn functions_are_named_as_javascript_names_them() {
+        let source = "function a() {} const b = () => () => 1; exports.c = function () {};
+            class D { constructor() {} get e() {} #f() {} g = () => {}; [Symbol.iterator]() {} [h]() {} }
+            x = { i() {}, j: async () => {}, k: function own() {} }; return;";
+        let expected = "a b (anonymous) c D get·e #f g [Symbol.iterator] (anonymous) i j own";
+        assert_eq!(
+            names(source),
+            expected.split(' ').map(|name| name.replace('·', " ")).collect::<Vec<_>>()
+        );
+        assert_eq!(names("await 1; export default function () {}"), ["default"]);
+    }
+
+    #[test]
+    fn positions_count_utf16_units_and_every_kind_of_line_end() {
+        let found = find("'😀é';\r\n\r  function f() {}").unwrap();
+        assert_eq!(found.by_position[&21], Definition { name: "f".into(), line: 3, column: 3 });
+    }
+
+    #[test]
+    fn unknown_syntax_is_told_apart_from_no_functions() {
+        assert!(find("function ( @@").is_none());
+        assert_eq!(names("1 + 1"), [""; 0]);
+    }
+}

@@ -1,0 +1,68 @@
+//! What the Node agent says: messages over the lease, and notes through the ring.
+
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Message {
+    Failed {
+        cause: String,
+    },
+    Script(Script),
+    Skipped {
+        name: String,
+        reason: String,
+    },
+    /// The scripts that exist are pinned, and it waits for the probes.
+    Pinned {
+        marker_script: u32,
+    },
+    Ready(Ready),
+}
+
+#[derive(Deserialize)]
+pub struct Script {
+    pub id: u32,
+    /// Empty for the agent's own script, with which it measures the probes' cost.
+    pub path: String,
+    pub source: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ready {
+    pub version: String,
+    pub probe_cost_ns: u64,
+    pub unmatched: Vec<String>,
+    pub left_out: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum Note {
+    /// Shows the probes where the mailbox is.
+    Hello,
+    Sent {
+        id: u64,
+        method: String,
+        origin: String,
+        target: String,
+        /// The running reaction and those that led to it. Absent if they say nothing of the caller.
+        lineage: Option<Vec<u64>>,
+        /// The attempt that this one repeats.
+        after: Option<u64>,
+    },
+    Connected {
+        id: u64,
+        socket: Option<(String, u16, String, u16)>,
+        traceparent: Option<String>,
+    },
+    Answered {
+        id: u64,
+        status: u16,
+    },
+    Completed {
+        id: u64,
+        failed: bool,
+    },
+}

@@ -1,0 +1,103 @@
+//! What ties a resume or a callback to the call that it belongs to.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use rustc_hash::FxHashMap;
+use tracer_core::event::{FunctionId, Token};
+
+const MAX_SPANS: usize = 256 * 1024;
+/// Beyond this many suspended calls, the oldest are given up.
+const MAX_SUSPENDED: usize = 100_000;
+
+/// Who made each promise. Their ids are a clock: those made between two events belong to the
+/// call that was then on top.
+#[derive(Default)]
+pub struct Makers {
+    /// The last id of each span.
+    spans: VecDeque<(u64, Option<Token>)>,
+    forgotten_until: u64,
+}
+
+impl Makers {
+    /// Returns whether any promise is new.
+    pub fn advance(&mut self, newest: u64, top: Option<Token>) -> bool {
+        match self.spans.back_mut() {
+            Some((last, _)) if newest <= *last => return false,
+            Some((last, maker)) if *maker == top => *last = newest,
+            _ => self.spans.push_back((newest, top)),
+        }
+        if self.spans.len() > MAX_SPANS {
+            self.forgotten_until = self.spans.pop_front().map_or(0, |(last, _)| last);
+        }
+        true
+    }
+
+    pub fn of(&self, promise: u64) -> Option<Token> {
+        let span = self.spans.partition_point(|&(last, _)| last < promise);
+        self.spans.get(span).filter(|_| promise > self.forgotten_until)?.1
+    }
+}
+
+pub struct Suspension {
+    pub function: FunctionId,
+    /// Of its generator object, until the next collection moves that.
+    pub address: u64,
+    /// In whose reaction it will go on, if it awaits.
+    pub promise: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Suspended {
+    calls: BTreeMap<Token, Suspension>,
+    by_address: FxHashMap<u64, Token>,
+    by_promise: FxHashMap<u64, Token>,
+}
+
+impl Suspended {
+    /// Returns a call that had to be given up to make room.
+    pub fn add(&mut self, token: Token, suspension: Suspension) -> Option<Token> {
+        self.by_address.insert(suspension.address, token);
+        self.by_promise.extend(suspension.promise.map(|promise| (promise, token)));
+        self.calls.insert(token, suspension);
+        let oldest = *self.calls.keys().next().filter(|_| self.calls.len() > MAX_SUSPENDED)?;
+        self.remove(oldest);
+        Some(oldest)
+    }
+
+    fn remove(&mut self, token: Token) {
+        let Some(Suspension { address, promise, .. }) = self.calls.remove(&token) else { return };
+        if self.by_address.get(&address) == Some(&token) {
+            self.by_address.remove(&address);
+        }
+        promise.map(|promise| self.by_promise.remove(&promise));
+    }
+
+    /// The call that is resuming, by its generator or by the reaction that runs it.
+    pub fn take(
+        &mut self,
+        function: FunctionId,
+        address: u64,
+        reaction: Option<u64>,
+    ) -> Option<Token> {
+        let candidates =
+            [self.by_address.get(&address), reaction.and_then(|id| self.by_promise.get(&id))];
+        let is_of_function =
+            |token: &&Token| self.calls.get(token).is_some_and(|call| call.function == function);
+        let token = *candidates.into_iter().flatten().find(is_of_function)?;
+        self.remove(token);
+        Some(token)
+    }
+
+    /// Objects may have moved. Returns the calls that nothing else identifies.
+    pub fn collected(&mut self) -> Vec<Token> {
+        let mut untied: Vec<Token> = self.by_address.drain().map(|(_, token)| token).collect();
+        untied.retain(|token| self.calls.get(token).is_some_and(|call| call.promise.is_none()));
+        untied.sort_unstable();
+        untied.iter().for_each(|token| drop(self.calls.remove(token)));
+        untied
+    }
+
+    pub fn take_all(&mut self) -> impl Iterator<Item = Token> + use<> {
+        std::mem::take(self).calls.into_keys()
+    }
+}

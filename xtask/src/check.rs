@@ -1,0 +1,58 @@
+//! The tests and the linters.
+
+use std::{env, fs, process::Command};
+
+use anyhow::{Result, ensure};
+use testbed::paths;
+
+use crate::{
+    apps, build, prebuilt,
+    shell::{self, cargo, run},
+    tools,
+};
+
+pub fn test(filter: Option<String>) -> Result<()> {
+    apps::all()?;
+    // The whole workspace each time, so that the features, and so the builds, are the same.
+    run(cargo().args(["build", "--workspace", "--exclude", "xtask", "--all-targets"]))?;
+    let runner: Vec<_> =
+        shell::root_prefix().iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    run(cargo()
+        .args(["--config", &format!("target.'cfg(unix)'.runner = {runner:?}")])
+        .args(["test", "--workspace", "--exclude", "xtask", "--all-targets", "--"])
+        .args(filter)
+        // Stock Nodes share one inspector port, and some tests check times.
+        .arg("--test-threads=1"))
+}
+
+pub fn lint() -> Result<()> {
+    prebuilt::EBPF.ensure_current(&paths::root())?;
+    prebuilt::JAVA.ensure_current(&paths::root())?;
+    let deny_warnings = ["--", "-D", "warnings"];
+    run(cargo().args(["fmt", "--all", "--check"]))?;
+    run(cargo().args(["clippy", "--quiet", "--workspace", "--all-targets"]).args(deny_warnings))?;
+    run(build::cargo_for_ebpf("clippy")?.args(deny_warnings))?;
+
+    // Symbol names in the object depend on where it was built, so its bytes are not compared.
+    ensure!(!build::ebpf()?.is_empty(), "the eBPF object came out empty");
+    let is_same = build::java()? == fs::read(prebuilt::JAVA.file)?;
+    ensure!(
+        is_same,
+        "{} differs from its sources: run `cargo xtask build-java`",
+        prebuilt::JAVA.file
+    );
+
+    tools::packages(&["shellcheck"])?;
+    run(Command::new("shellcheck").arg(".ci/run").args(prebuilt::files_in("scripts".as_ref())?))?;
+
+    tools::node(24)?;
+    let path = env::var_os("PATH").unwrap_or_default();
+    let path = env::join_paths(
+        [paths::node_home(24).join("bin")].into_iter().chain(env::split_paths(&path)),
+    )?;
+    for arguments in [&["ci", "--silent"][..], &["run", "--silent", "lint"]] {
+        run(Command::new("npm").env("PATH", &path).args(arguments))?;
+    }
+    eprintln!("The linters found nothing.");
+    Ok(())
+}

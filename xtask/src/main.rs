@@ -1,0 +1,56 @@
+//! Development tasks. Each installs what it needs, and asks for sudo where it must.
+
+mod apps;
+mod bench;
+mod build;
+mod check;
+mod demo;
+mod prebuilt;
+mod shell;
+mod tools;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Trace a small Node client and servlet, and print the flows and totals
+    Demo,
+    /// Set up and run every test
+    Test {
+        /// Only the tests whose names contain this
+        filter: Option<String>,
+    },
+    /// Run the formatter's check and the linters, and check that the prebuilt files rebuild
+    Lint,
+    /// Measure ajaxtrace beside its peers
+    Bench {
+        /// Only the rows whose names contain this
+        filter: Option<String>,
+    },
+    /// Rebuild the checked-in eBPF object
+    BuildEbpf,
+    /// Rebuild the checked-in classes of the JVM agent
+    BuildJava,
+    /// The part of `demo` that needs root
+    #[command(hide = true)]
+    RunDemo { node: std::path::PathBuf },
+    /// The part of `bench` that needs root
+    #[command(hide = true)]
+    RunBench { filter: Option<String> },
+}
+
+fn main() -> Result<()> {
+    std::env::set_current_dir(testbed::paths::root())?;
+    match Task::parse() {
+        Task::Demo => demo::prepare(),
+        Task::RunDemo { node } => demo::run(&node),
+        Task::Test { filter } => check::test(filter),
+        Task::Lint => check::lint(),
+        Task::Bench { filter } => bench::prepare(filter),
+        Task::RunBench { filter } => bench::run(&filter.unwrap_or_default()),
+        Task::BuildEbpf => build::publish(&prebuilt::EBPF, &build::ebpf()?),
+        Task::BuildJava => build::publish(&prebuilt::JAVA, &build::java()?),
+    }
+}

@@ -1,0 +1,78 @@
+//! The two checked-in build products, and how to tell that their sources have changed.
+//!
+//! They let `cargo install` work with no eBPF toolchain and no JDK. The build script of ajaxtrace
+//! includes this file, and refuses a product that is stale.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use sha2::{Digest, Sha256};
+
+pub struct Prebuilt {
+    /// From the repository's root, as `sources` are.
+    pub file: &'static str,
+    pub sources: &'static [&'static str],
+    /// The xtask that builds it.
+    pub task: &'static str,
+}
+
+pub const EBPF: Prebuilt = Prebuilt {
+    file: "tracer-ebpf/prebuilt/tracer.bpf.o",
+    sources: &[
+        "tracer-ebpf/src",
+        "tracer-common/src/batch.rs",
+        "tracer-common/src/ring.rs",
+        "tracer-common/src/syscall.rs",
+        "tracer-common/src/v8.rs",
+    ],
+    task: "build-ebpf",
+};
+
+pub const JAVA: Prebuilt = Prebuilt {
+    file: "tracer-agents/jvm/prebuilt/helper.classes",
+    sources: &["tracer-agents/jvm/java"],
+    task: "build-java",
+};
+
+impl Prebuilt {
+    /// Holds the [`fingerprint`] of the sources that it was built from.
+    pub fn stamp(&self, root: &Path) -> PathBuf {
+        root.join(self.file).with_file_name("sources.sha256")
+    }
+
+    pub fn ensure_current(&self, root: &Path) -> io::Result<()> {
+        let stamp = fs::read_to_string(self.stamp(root)).unwrap_or_default();
+        if stamp.trim() == fingerprint(root, self.sources)? {
+            return Ok(());
+        }
+        Err(io::Error::other(format!("{} is stale: run `cargo xtask {}`", self.file, self.task)))
+    }
+}
+
+/// Every file at or beneath a path, in a fixed order, except hidden ones.
+pub fn files_in(path: &Path) -> io::Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut files = Vec::new();
+    for entry in fs::read_dir(path)? {
+        let entry = entry?;
+        if !entry.file_name().as_encoded_bytes().starts_with(b".") {
+            files.extend(files_in(&entry.path())?);
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+pub fn fingerprint(root: &Path, sources: &[&str]) -> io::Result<String> {
+    let mut hash = Sha256::new();
+    for source in sources {
+        for file in files_in(&root.join(source))? {
+            hash.update(fs::read(file)?);
+        }
+    }
+    Ok(format!("{:x}", hash.finalize()))
+}

@@ -1,1 +1,41 @@
-fn main() {}
+//! ajaxtrace against the real kernel and runtimes. Run them with `cargo xtask test`.
+
+mod applications;
+mod commands;
+mod jvm;
+mod leases;
+mod linking;
+mod losses;
+mod node;
+mod refusals;
+mod syscalls;
+
+use testbed::trace::{Call, Trace};
+
+/// Opens a flow at each job of `tests/apps/workloads`.
+const JOBS: &str = "--java-root=workloads.Jobs.*";
+const MILLISECOND: u64 = 1_000_000;
+
+fn assert_counts(trace: &Trace, expected: &[(&str, u64)], context: impl std::fmt::Debug) {
+    let found: Vec<_> = expected.iter().map(|&(name, _)| (name, trace.count(name))).collect();
+    assert_eq!(found, expected, "{context:?}");
+    assert_eq!(trace.lost_events, 0, "{context:?}");
+}
+
+fn assert_times_add_up(trace: &Trace, root: &Call) {
+    let summed: u64 = trace.subtree(root).iter().map(|call| call.exclusive_ns).sum();
+    assert_eq!(summed, root.inclusive_ns, "{root:?}");
+}
+
+/// The program slept for 50 ms, on a machine that may be busy.
+fn assert_is_50_ms(nanos: u64) {
+    assert!((49 * MILLISECOND..75 * MILLISECOND).contains(&nanos), "{nanos} ns");
+}
+
+fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
+
+fn names<'a>(calls: impl IntoIterator<Item = &'a Call>) -> Vec<&'a str> {
+    calls.into_iter().map(|call| call.name.rsplit('.').next().unwrap()).collect()
+}

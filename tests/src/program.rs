@@ -13,7 +13,7 @@ pub use rustix::process::Signal;
 
 use crate::paths;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Polls until `ready` gives something.
 pub fn eventually<T>(what: &str, mut ready: impl FnMut() -> Option<T>) -> Result<T> {
@@ -145,6 +145,16 @@ impl Program {
             (self.stdout.reader.is_finished() && self.stderr.reader.is_finished()).then_some(())
         })?;
         Ok(status)
+    }
+
+    /// Of all its threads that are still running.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.pid()))?.flatten();
+        let statistics = threads
+            .filter_map(|thread| std::fs::read_to_string(thread.path().join("schedstat")).ok());
+        Ok(Duration::from_nanos(
+            statistics.filter_map(|line| line.split(' ').next()?.parse::<u64>().ok()).sum(),
+        ))
     }
 
     /// A field of `/proc/PID/status`, such as `VmHWM` in kB.

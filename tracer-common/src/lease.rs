@@ -42,6 +42,8 @@ pub enum Report {
     Stopped {
         outside_flows: Vec<u32>,
     },
+    /// The classes are as they were.
+    Restored,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

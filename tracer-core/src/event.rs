@@ -257,12 +257,14 @@ pub struct Sent {
     pub origin: String,
 }
 
-/// The request is on the wire.
+/// The request has its connection.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Connected {
     pub token: Token,
     pub socket: Option<Socket>,
     pub traceparent: Option<TraceParent>,
+    /// Whether it is certain that none of the request has been written yet.
+    pub is_unsent: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -51,6 +51,8 @@ struct Source {
     /// From the earliest recording's start to its own.
     shift: Nanos,
     reached: Time,
+    /// The record by which it reached that time. It waits until the others have too.
+    held_back: Option<Record>,
     /// Its processes in order of appearance, with the ids that they have among all the files'.
     processes: Vec<(ProcessId, ProcessId)>,
 }
@@ -147,13 +149,22 @@ impl Input {
         let behind = |&index: &usize| self.recordings[index].reached;
         let Some(index) = (0..self.recordings.len()).min_by_key(behind) else { return Ok(()) };
         let source = &mut self.recordings[index];
+        if let Some(record) = source.held_back.take() {
+            self.assembler.push(record);
+            return Ok(());
+        }
         match source
             .reader
             .next_record()
             .map_err(|problem| Error { path: source.path.clone(), problem })?
         {
             Some(Record::Clock(_)) => {}
-            Some(record) => self.assembler.push(source.adapt(record, &mut self.last_process)),
+            Some(record) => match source.adapt(record, &mut self.last_process) {
+                record @ (Record::Progress { .. } | Record::Ended { .. }) => {
+                    source.held_back = Some(record)
+                }
+                record => self.assembler.push(record),
+            },
             None => {
                 self.recordings.remove(index).close(&mut self.assembler);
                 if self.recordings.is_empty() {
@@ -175,7 +186,15 @@ impl Source {
             }
         };
         let (path, processes) = (path.to_owned(), Vec::new());
-        Ok(Self { path, reader, clock, shift: Nanos::ZERO, reached: Time(0), processes })
+        Ok(Self {
+            path,
+            reader,
+            clock,
+            shift: Nanos::ZERO,
+            reached: Time(0),
+            held_back: None,
+            processes,
+        })
     }
 
     /// Moves a record onto the common timeline, and its process to an id that no other file has.

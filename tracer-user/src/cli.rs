@@ -78,6 +78,9 @@ pub enum Command {
     /// Opens a Node's inspector for ajaxtrace, and sees that it is closed again
     #[command(hide = true)]
     InspectorKeeper { pid: u32, port: u16 },
+    /// Removes the files of an attach if ajaxtrace is killed during it
+    #[command(hide = true)]
+    Sweeper { pid: u32 },
 }
 
 #[derive(Args)]

@@ -3,11 +3,11 @@
 //! The kernel closes it however ajaxtrace ends, and the agent then restores its process.
 
 use std::{
-    fs::{self, Permissions},
+    fs::DirBuilder,
     io::{BufRead, BufReader, ErrorKind, Read, Write},
     net::Shutdown,
     os::unix::{
-        fs::PermissionsExt,
+        fs::DirBuilderExt,
         net::{UnixListener, UnixStream},
     },
     path::{Path, PathBuf},
@@ -15,10 +15,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::fs::{StatVfsMountFlags, statvfs};
+use rustix::{
+    fs::{StatVfsMountFlags, statvfs},
+    rand::{GetRandomFlags, getrandom},
+};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
+    helper::Litter,
     messages::refusal,
     process::{Process, wait_for},
 };
@@ -32,6 +36,8 @@ pub struct Rendezvous<'a> {
     process: &'a Process,
     folder: PathBuf,
     listener: UnixListener,
+    /// Removes the folder, and any other file that the attach needs.
+    pub litter: Litter<'a>,
 }
 
 /// Why a folder will not do, if it will not.
@@ -51,6 +57,7 @@ pub fn unfit(folder: &str, for_code: bool) -> Option<String> {
 impl<'a> Rendezvous<'a> {
     /// With `for_code`, the process must be able to load a library from the folder.
     pub fn new(process: &'a Process, for_code: bool) -> Result<Self> {
+        let mut litter = Litter::new(process)?;
         let (folder, listener) = process.as_its_user(|| {
             let mut problems = Vec::new();
             for parent in FOLDERS {
@@ -58,15 +65,14 @@ impl<'a> Rendezvous<'a> {
                     problems.push(problem);
                     continue;
                 }
-                let mut builder = tempfile::Builder::new();
-                match builder
-                    .prefix(".ajaxtrace")
-                    .permissions(Permissions::from_mode(0o700))
-                    .tempdir_in(parent)
-                {
-                    Ok(folder) => {
-                        let listener = UnixListener::bind(folder.path().join("lease"))?;
-                        return Ok((folder.keep(), listener));
+                let mut name = [0; 8];
+                getrandom(&mut name, GetRandomFlags::empty())?;
+                let folder =
+                    Path::new(parent).join(format!(".ajaxtrace{:x}", u64::from_le_bytes(name)));
+                litter.expect(&folder)?;
+                match DirBuilder::new().mode(0o700).create(&folder) {
+                    Ok(()) => {
+                        return Ok((folder.clone(), UnixListener::bind(folder.join("lease"))?));
                     }
                     Err(error) => problems.push(format!("{parent}: {}", error.kind())),
                 }
@@ -75,7 +81,7 @@ impl<'a> Rendezvous<'a> {
             Err(refusal(cause, "mount one of those read-write, and without noexec"))
         })?;
         listener.set_nonblocking(true)?;
-        Ok(Self { process, folder, listener })
+        Ok(Self { process, folder, listener, litter })
     }
 
     /// As the target sees it.
@@ -99,16 +105,6 @@ impl<'a> Rendezvous<'a> {
                 _ => Ok(None),
             }
         })
-    }
-}
-
-impl Drop for Rendezvous<'_> {
-    fn drop(&mut self) {
-        let remove = || Ok(fs::remove_dir_all(&self.folder)?);
-        // If it has exited, the folder is either in our own file system or gone with its own.
-        if self.process.as_its_user(remove).is_err() && self.process.has_exited() {
-            let _ = remove();
-        }
     }
 }
 

@@ -3,6 +3,7 @@
 mod capture;
 mod cli;
 mod command;
+mod helper;
 mod kernel;
 mod lease;
 mod messages;

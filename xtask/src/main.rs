@@ -26,7 +26,7 @@ enum Task {
     Lint,
     /// Measure ajaxtrace beside its peers
     Bench {
-        /// Only the rows whose names contain this
+        /// Only the benchmarks whose names contain this
         filter: Option<String>,
     },
     /// Rebuild the checked-in eBPF object

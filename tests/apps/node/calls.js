@@ -41,10 +41,11 @@ function withInner(calls) {
 }
 
 const jobs = {
-  counts(rounds) {
+  counts(rounds, plain) {
+    const Made = plain ? Point : Implicit;
     let sum = 0;
     for (let round = 0; round < rounds; round++) {
-      for (let i = 0; i < 1000; i++) sum = add(sum, double(new Implicit(i).size)) | 0;
+      for (let i = 0; i < 1000; i++) sum = add(sum, double(new Made(i).size)) | 0;
       sum += fib(10);
     }
     return sum;
@@ -77,13 +78,15 @@ const jobs = {
   overflow() {
     try { return down(-1); } catch { return fib(3); }
   },
-  /** Nanoseconds a call. */
+  /** Picoseconds a call. */
   time(calls) {
     const start = performance.now();
-    let sum = 0;
-    for (let i = 0; i < calls; i++) sum = add(sum, i) | 0;
-    return ((performance.now() - start) * 1e6) / calls + (sum === -0.5);
+    for (let i = 0; i < calls; i++) add(i, i);
+    return ((performance.now() - start) * 1e9) / calls;
   },
+  /** Needs --allow-natives-syntax. */
+  canOptimise: () => new Function('f', `%PrepareFunctionForOptimization(f); f(1, 2);
+    %OptimizeFunctionOnNextCall(f); f(1, 2); return %ActiveTierIsTurbofan(f);`)(add),
   block(ms) {
     console.log('blocking');
     require('node:child_process').execFileSync('sleep', [String(ms / 1000)]);

@@ -12,6 +12,6 @@ function show(text) {
 
 console.log('ready');
 for (;;) {
-  show(await check(`${process.argv[2]}/jitter`));
+  show(await check(process.argv[2]));
   await sleep(20);
 }

@@ -49,7 +49,7 @@ module.exports = function attach(settings) {
   lease.once('connect', guarded(() => {
     const flags = [...process.execArgv, process.env.NODE_OPTIONS].join(' ');
     const [copying] = flags.match(COPIES_INTERPRETER) ?? [];
-    if (copying) throw new Error(`it was started with ${copying}, which copies V8's interpreter`);
+    if (copying) return send({ type: 'unfit', flag: copying });
 
     const pins = new Pins();
     undo.push(() => pins.release());

@@ -79,7 +79,7 @@ function followFetch(requests) {
     if (traceparent && !traceparentIn(request.headers)) request.addHeader('traceparent', traceparent);
   });
   requests.subscribe('undici:client:sendHeaders', ({ request, socket }) => {
-    attempts.get(request)?.connected(socket, traceparentIn(request.headers));
+    attempts.get(request)?.connected(socket, traceparentIn(request.headers), true);
   });
 
   /**
@@ -90,7 +90,7 @@ function followFetch(requests) {
   function onReply(name, report) {
     requests.subscribe(`undici:request:${name}`, (message) => {
       const attempt = attempts.get(message.request);
-      promises.replying(attempt?.id ?? 0);
+      promises.replyingThisTurn(attempt?.id ?? 0);
       if (attempt) report(attempt, message);
     });
   }

@@ -56,9 +56,10 @@ function followHttp(requests) {
       const attempt = attempts.get(request);
       const isAnswer = event === 'response' || event === 'upgrade' || event === 'connect';
       const isEnd = event === 'error' || event === 'close';
-      // At 'socket' a new connection has no port yet, and a reply can come before 'finish'.
-      if (isAnswer || isEnd || event === 'finish') {
-        attempt?.connected(request.socket, request.getHeader('traceparent'));
+      // At 'socket' only a reused connection has its ports, and a reply can come before 'finish'.
+      const isUnsent = event === 'socket' && Boolean(request.socket?.remotePort);
+      if (isUnsent || isAnswer || isEnd || event === 'finish') {
+        attempt?.connected(request.socket, request.getHeader('traceparent'), isUnsent);
       }
       if (isAnswer) attempt?.answered(reply?.statusCode ?? 0);
       if (isEnd || (isAnswer && event !== 'response')) attempt?.completed(isEnd);

@@ -1,12 +1,12 @@
 // The expression that ajaxtrace evaluates through the inspector. That may interrupt any code, even
 // Node's own, so it only closes the port again and leaves the agent to a later turn of the loop.
 
-/**
+(/**
  * @param {NodeJS.Require} builtin
  * @param {Record<string, string>} sources The agent's modules, by the names that `require` gets.
  * @param {import('./agent.js').Settings} settings
  */
-(function load(builtin, sources, settings) {
+function load(builtin, sources, settings) {
   /** @type {Map<string, unknown>} */
   const loaded = new Map();
 

@@ -4,6 +4,7 @@
 // The numbers are a clock. ajaxtrace knows which call was on top when each was made, and so ties a
 // resume to its `await` and a callback to its `then`.
 
+const { queueMicrotask } = globalThis;
 const { promiseHooks } = require('node:v8');
 const { MADE, RUNNING, REPLY } = require('./mailbox.js');
 
@@ -16,6 +17,7 @@ const LINEAGE = 32;
  * @typedef {object} Promises
  * @property {() => number[]} lineage The running reaction, the one that set it up, and so on.
  * @property {(request: number) => void} replying Promises now settle because of this request.
+ * @property {(request: number) => void} replyingThisTurn So they do until the microtasks run out.
  */
 
 /**
@@ -55,6 +57,13 @@ function followPromises({ context }, undo) {
   /** @type {Reaction | undefined} */
   let reaction;
   let replying = 0;
+  /** @type {number | undefined} The reply that this turn of the event loop is about. */
+  let turn;
+  const endTurn = () => {
+    turn = undefined;
+    replying = 0;
+  };
+  const endTurnAfterMicrotasks = () => process.nextTick(endTurn);
 
   class Stamp extends Stamped {
     #id = ++context[MADE];
@@ -86,7 +95,8 @@ function followPromises({ context }, undo) {
 
     static after() {
       reaction = undefined;
-      context[RUNNING] = context[REPLY] = replying = 0;
+      context[RUNNING] = context[REPLY] = 0;
+      replying = turn ?? 0;
     }
   }
   const { init, settled, before, after } = Stamp;
@@ -100,6 +110,13 @@ function followPromises({ context }, undo) {
       return ids;
     },
     replying(request) {
+      replying = request;
+    },
+    // `fetch` passes a reply on through `queueMicrotask`, which no promise hook follows.
+    replyingThisTurn(request) {
+      if (turn === undefined) queueMicrotask(endTurnAfterMicrotasks);
+      // With two replies in one turn, such a microtask could be either's.
+      turn = (turn ?? request) === request ? request : 0;
       replying = request;
     },
   };

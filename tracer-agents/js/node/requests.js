@@ -36,8 +36,12 @@ class Attempt {
     this.origin = origin;
   }
 
-  /** @param {import('node:net').Socket | null | undefined} socket @param {unknown} traceparent */
-  connected(socket, traceparent) {
+  /**
+   * @param {import('node:net').Socket | null | undefined} socket
+   * @param {unknown} traceparent
+   * @param {boolean} unsent Whether none of the request has been written yet.
+   */
+  connected(socket, traceparent, unsent) {
     if (this.#isConnected || this.#isOver) return;
     this.#isConnected = true;
     const { localAddress, localPort, remoteAddress, remotePort } = socket ?? {};
@@ -47,6 +51,7 @@ class Attempt {
       id: this.id,
       socket: known ? [localAddress, localPort, remoteAddress, remotePort] : undefined,
       traceparent: traceparent ? text(traceparent, MAX_FIELD) : undefined,
+      unsent,
     });
   }
 

@@ -98,13 +98,14 @@ impl Session<'_> {
             self.start(settings)?;
             self.keep_flushing()
         }));
-        let stopped = self.helper.stop();
+        let outbox = &self.lease.outbox;
+        let stopped =
+            self.helper.stop().map(|outside_flows| outbox.send(&Report::Stopped { outside_flows }));
         if !VM_IS_EXITING.load(Ordering::Relaxed) {
             self.classes.restore()?;
         }
         traced.map_err(|_| "the agent panicked")??;
-        self.lease.outbox.send(&Report::Stopped { outside_flows: stopped? });
-        Ok(())
+        stopped.map(|()| outbox.send(&Report::Restored))
     }
 
     fn start(&self, settings: &Settings) -> Result<()> {

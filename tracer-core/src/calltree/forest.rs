@@ -137,7 +137,20 @@ impl Forest {
             self.named.remove(&old);
         }
         if let Some(other) = self.named.insert(key, id) {
+            // Nothing could resume it now.
+            self.close_suspended(other, None, End::Lost);
             self[other].key = None;
+        }
+    }
+
+    /// If the call is suspended, ends it at `time`, or else where it was suspended.
+    pub fn close_suspended(&mut self, id: NodeId, time: Option<Time>, end: End) {
+        let node = &mut self[id];
+        if std::mem::take(&mut node.is_suspended) {
+            let suspended_at = node.call.finish_time();
+            let time = time.unwrap_or_default().max(suspended_at);
+            node.call.wait += time - suspended_at;
+            self.close(id, time, end);
         }
     }
 

@@ -22,7 +22,8 @@ pub struct Sending {
 pub struct Serving {
     /// The root of its own tree until it is linked, and then the client's call.
     pub node: NodeId,
-    is_linked: bool,
+    /// The client's request, once it is linked.
+    attempt: Option<Key>,
     start: Time,
     last_heard: Time,
     bound_threads: usize,
@@ -67,7 +68,7 @@ impl Assembler {
 
     pub(super) fn connected(&mut self, process: ProcessId, time: Time, connected: &Connected) {
         let key = (process, connected.token);
-        self.linker.connected(key, time, connected.socket, connected.traceparent);
+        self.linker.connected(process, time, connected);
         self.heard_of(key, time, |http| http.trace_id = connected.traceparent.map(|ids| ids.trace));
     }
 
@@ -119,7 +120,7 @@ impl Assembler {
             let (start, last_heard) = (stack.now, stack.now);
             let serving = Serving {
                 node,
-                is_linked: false,
+                attempt: None,
                 start,
                 last_heard,
                 bound_threads: 0,
@@ -135,7 +136,7 @@ impl Assembler {
     }
 
     pub(super) fn served(&mut self, stack: &Stack, served: Served) {
-        let &mut Serving { node, start, is_linked: false, .. } = self.serving(stack, served.token)
+        let &mut Serving { node, start, attempt: None, .. } = self.serving(stack, served.token)
         else {
             return;
         };
@@ -166,7 +167,7 @@ impl Assembler {
     pub(super) fn request_finished(&mut self, stack: &Stack, token: Token, status: u16) {
         let key = (stack.process, token);
         let serving = self.serving(stack, token);
-        let (node, is_linked) = (serving.node, serving.is_linked);
+        let (node, is_linked) = (serving.node, serving.attempt.is_some());
         if serving.end.is_none() {
             serving.end = Some(End::Return);
             self.finishing.push(key);
@@ -194,16 +195,13 @@ impl Assembler {
         let time =
             time.filter(|_| serving.end.is_none()).unwrap_or_default().max(serving.last_heard);
         let node = serving.node;
-        if serving.is_linked {
+        if let Some(attempt) = serving.attempt {
             self.forest.release(node);
             self.forest.touch(node, time);
-            if let Some(attempt) = self.forest[node].key {
-                self.sending
-                    .entry(attempt)
-                    .and_modify(|sending| sending.held = Some((serving.start, time)));
-                self.settle(attempt);
-            }
-            return;
+            self.sending
+                .entry(attempt)
+                .and_modify(|sending| sending.held = Some((serving.start, time)));
+            return self.settle(attempt);
         }
         self.forest.close(node, time, serving.end.unwrap_or(end));
         let call = &mut self.forest[node].call;
@@ -251,9 +249,8 @@ impl Assembler {
     }
 
     fn awaiting_root(&mut self, record: Key) -> Option<NodeId> {
-        self.forest
-            .find(record)
-            .filter(|&root| self.forest.tree_of(root).awaits_link == Some(record))
+        let tree = self.forest.tree_of(self.forest.find(record)?);
+        (tree.awaits_link == Some(record)).then(|| tree.members[0])
     }
 
     fn decided(&mut self, attempt: Key) {
@@ -276,7 +273,7 @@ impl Assembler {
             return;
         }
         match self.serving.get_mut(&record) {
-            Some(serving) => (serving.node, serving.is_linked) = (client, true),
+            Some(serving) => (serving.node, serving.attempt) = (client, Some(attempt)),
             None => {
                 sending.held =
                     Some((self.forest[root].call.start, self.forest[root].call.finish_time()))

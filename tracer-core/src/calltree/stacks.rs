@@ -197,9 +197,6 @@ impl Assembler {
             return;
         }
         let Some(Frame { owner: Owner::Call(id), .. }) = self.pop(stack) else { return };
-        if let Some(other) = self.forest.find((stack.process, token)).filter(|&other| other != id) {
-            self.close_suspended(other, None, End::Lost);
-        }
         self.forest.name(id, (stack.process, token));
         self.forest.touch(id, stack.now);
         let node = &mut self.forest[id];
@@ -228,17 +225,7 @@ impl Assembler {
     pub(super) fn abandon(&mut self, key: Key, time: Option<Time>, end: End) {
         self.completed(key, time, end);
         if let Some(id) = self.forest.find(key) {
-            self.close_suspended(id, time, end);
-        }
-    }
-
-    fn close_suspended(&mut self, id: NodeId, time: Option<Time>, end: End) {
-        let node = &mut self.forest[id];
-        if std::mem::take(&mut node.is_suspended) {
-            let suspended_at = node.call.finish_time();
-            let time = time.unwrap_or_default().max(suspended_at);
-            node.call.wait += time - suspended_at;
-            self.forest.close(id, time, end);
+            self.forest.close_suspended(id, time, end);
         }
     }
 

@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    event::{Process, ProcessId, Socket, Token, TraceParent},
+    event::{Connected, Process, ProcessId, Served, Socket, Token, TraceParent},
     time::{Nanos, Time},
 };
 
@@ -171,17 +171,16 @@ impl Linker {
         self.attempts.insert(key, Attempt { request, connected: None, end: None });
     }
 
-    pub fn connected(
-        &mut self,
-        key: Key,
-        time: Time,
-        to: Option<Socket>,
-        ids: Option<TraceParent>,
-    ) {
-        let clues = self.clues(key.0, to, ids);
+    pub fn connected(&mut self, process: ProcessId, time: Time, connected: &Connected) {
+        let key = (process, connected.token);
+        let clues = self.clues(process, connected.socket, connected.traceparent);
         if let Some(attempt) = self.attempts.get_mut(&key) {
             (attempt.request.socket, attempt.request.trace) = clues;
             attempt.connected = Some(time);
+            // Its window then leaves out whatever used the connection while it was queued.
+            if connected.is_unsent {
+                attempt.request.start = time;
+            }
         }
     }
 
@@ -192,7 +191,7 @@ impl Linker {
         }
     }
 
-    pub fn served(&mut self, process: ProcessId, time: Time, served: &crate::event::Served) {
+    pub fn served(&mut self, process: ProcessId, time: Time, served: &Served) {
         let mut request = Request::new(time, &served.method, &served.target);
         (request.socket, request.trace) = self.clues(process, served.socket, served.traceparent);
         self.records

@@ -44,8 +44,8 @@ impl<W: Write> Writer<W> {
             Record::Function { process, id, .. } => {
                 let mut encoded = Vec::new();
                 encode(record, &mut encoded)?;
-                self.functions.insert((*process, *id), Definition { encoded, chunk: 0 });
-                return Ok(());
+                self.functions
+                    .insert((*process, *id), Definition { encoded, chunk: self.chunk_number });
             }
             Record::Run(run) => {
                 for id in run.events.iter().flat_map(|event| event.action.functions()) {

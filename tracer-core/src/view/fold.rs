@@ -89,7 +89,8 @@ impl Lines {
             let caller = call.parent_index().map(|parent| &flow.calls[parent]);
             let mut parent = call.parent_index().map_or(0, |parent| line_of[parent]);
             let reply_to = caller.and_then(Call::http);
-            if !full && reply_to.is_some() && call.is_async && has_request[index] {
+            let is_serial = !full && reply_to.is_some() && call.is_async && has_request[index];
+            if is_serial {
                 parent = lines[parent].serial_parent.unwrap_or(parent);
             }
             let folds = !full && call.http().is_none();
@@ -105,7 +106,8 @@ impl Lines {
                 let served = reply_to.and_then(|http| http.server).filter(|_| !call.is_async);
                 let whole =
                     served.unwrap_or(if call.is_async { span } else { lines[parent].whole });
-                let serial_parent = lines[parent].serial_parent.or(call.http().map(|_| parent));
+                let starts_series = is_serial || call.http().is_some();
+                let serial_parent = lines[parent].serial_parent.or(starts_series.then_some(parent));
                 lines[parent].children.push(line);
                 lines.push(Line {
                     call: Some(index),

@@ -8,7 +8,10 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use tracer_common::{ring::Header, syscall::MAX_THREADS};
-use tracer_core::event::{self, Clock, ProcessId, Record};
+use tracer_core::{
+    event::{self, Clock, ProcessId, Record},
+    view::text::printable,
+};
 
 use crate::{
     kernel::{self, Kernel, Slot},
@@ -93,6 +96,10 @@ impl Target {
         (self.phase, self.phase_began) = (phase, Instant::now());
     }
 
+    fn announce(&self, what: &str) {
+        say(printable(&format!("{} {what}.", self.process)));
+    }
+
     pub fn start(&mut self) {
         if let (Phase::Attached, Some(session)) = (self.phase, &mut self.session) {
             session.start();
@@ -143,16 +150,15 @@ impl Target {
                 self.enter(Phase::Draining);
             }
             (Phase::Live, Ok(news)) if has_exited || matches!(news, News::Done) => {
-                say(format_args!(
-                    "{} has exited.",
-                    tracer_core::view::text::printable(&self.process.to_string())
-                ));
+                self.announce("has exited");
                 self.stop(kernel)?;
                 self.enter(Phase::Draining);
             }
-            (Phase::Stopping, Ok(news))
-                if has_exited || matches!(news, News::Done) || waited > PATIENCE_TO_STOP =>
-            {
+            (Phase::Stopping, Ok(news)) if has_exited || matches!(news, News::Done) => {
+                self.enter(Phase::Draining)
+            }
+            (Phase::Stopping, _) if waited > PATIENCE_TO_STOP => {
+                self.announce("is busy; its agent will finish restoring it alone");
                 self.enter(Phase::Draining);
             }
             _ => {}

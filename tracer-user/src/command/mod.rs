@@ -16,6 +16,7 @@ use tracer_core::{
 use crate::{
     capture::{self, Show},
     cli::{Cli, Command, Reading},
+    helper,
     messages::warn,
     process::Process,
     runtime::node::keeper,
@@ -32,6 +33,7 @@ pub fn run(cli: Cli) -> Result<()> {
         Some(Command::Export { format, output, reading }) => export::run(&reading, format, &output),
         Some(Command::List { json }) => list::run(json),
         Some(Command::Doctor { pid, json }) => doctor::run(pid.map(Pid), json),
+        Some(Command::Sweeper { pid }) => Process::open(Pid(pid)).map(|it| helper::sweep(&it)),
         Some(Command::InspectorKeeper { pid, port }) => {
             keeper::keep(&Process::open(Pid(pid))?, port)
         }

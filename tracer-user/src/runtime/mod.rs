@@ -52,7 +52,7 @@ pub struct Greeting {
 pub enum News {
     Nothing,
     Ready(Greeting),
-    /// The agent has sent its last record.
+    /// The agent has sent its last record, and restored its process.
     Done,
 }
 

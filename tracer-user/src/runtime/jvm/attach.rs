@@ -16,6 +16,7 @@ use tracer_common::lease::Settings;
 use super::{Jvm, LIBRARY, decode::Decoder, flags::Tables};
 use crate::{
     cli::{Capture, Mute},
+    helper::Litter,
     kernel::{Kernel, Slot, elf::Elf, usdt},
     lease::{self, Rendezvous},
     messages::refusal,
@@ -95,11 +96,12 @@ impl HotSpot {
     }
 
     /// SIGQUIT makes a JVM listen if it finds the trigger file, and dump its threads if not.
-    fn summon(&self, process: &Process) -> Result<UnixStream> {
+    fn summon(&self, process: &Process, litter: &mut Litter) -> Result<UnixStream> {
         if let Some(socket) = self.connect(process)? {
             return Ok(socket);
         }
         let trigger = format!("/tmp/.attach_pid{}", self.own_pid);
+        litter.expect(trigger.as_ref())?;
         process.as_its_user(|| {
             let _ = fs::remove_file(&trigger);
             File::create_new(&trigger).with_context(|| format!("cannot create {trigger}"))
@@ -111,15 +113,15 @@ impl HotSpot {
             wait_for(PATIENCE / 4, || self.connect(process))
         };
         let socket = (0..3).map(ask).find_map(Result::transpose);
-        let _ = process.as_its_user(|| Ok(fs::remove_file(&trigger)?));
         socket.unwrap_or_else(|| {
             let help = "if something has deleted /tmp/.java_pid*, JDKs before 11 need a restart";
             Err(refusal("it did not open its attach socket", help))
         })
     }
 
-    fn load(&self, process: &Process, library: &Path, options: &Path) -> Result<()> {
-        let mut socket = self.summon(process)?;
+    fn load(&self, process: &Process, library: &Path, rendezvous: &mut Rendezvous) -> Result<()> {
+        let mut socket = self.summon(process, &mut rendezvous.litter)?;
+        let options = rendezvous.socket();
         let request = [
             b"1",
             &b"load"[..],
@@ -168,7 +170,7 @@ impl Candidate for HotSpot {
         // A JVM never unloads an agent. Given the old name, the dynamic linker reuses the library
         // though its file is long gone, so attaching again adds nothing to the process.
         let loaded = loaded_agent(process)?;
-        let rendezvous = Rendezvous::new(process, loaded.is_none())?;
+        let mut rendezvous = Rendezvous::new(process, loaded.is_none())?;
         let library: PathBuf = match loaded {
             Some(library) => library.name,
             None => process.as_its_user(|| {
@@ -178,7 +180,7 @@ impl Candidate for HotSpot {
                 Ok(library)
             })?,
         };
-        self.load(process, &library, &rendezvous.socket())?;
+        self.load(process, &library, &mut rendezvous)?;
         let lease = rendezvous.accept(PATIENCE)?.context("its agent did not call back")?;
         drop(rendezvous);
 

@@ -118,13 +118,14 @@ impl Session for Jvm {
                 }
                 Report::Skipped { name, reason } => out.skipped(name, reason),
                 Report::Dropped(count) => out.loss(count, kernel::now()),
+                Report::Restored => return Ok(News::Done),
                 Report::Stopped { outside_flows } => {
                     self.has_stopped = true;
                     self.outside_flows = outside_flows;
                 }
             }
         }
-        Ok(if self.has_stopped || self.lease.is_closed() { News::Done } else { News::Nothing })
+        Ok(if self.lease.is_closed() { News::Done } else { News::Nothing })
     }
 
     fn decode(

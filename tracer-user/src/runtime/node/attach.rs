@@ -217,6 +217,11 @@ fn wait_for_pins(lease: &mut Lease) -> Result<(u32, Vec<Script>)> {
                 Message::Pinned { marker_script } => return Ok(Some(marker_script)),
                 Message::Failed { cause } => bail!(cause),
                 Message::Skipped { reason, .. } => bail!(reason),
+                Message::Unfit { flag } => {
+                    let cause =
+                        format!("it was started with {flag}, which copies V8's interpreter");
+                    return Err(refusal(cause, "restart it without that flag"));
+                }
                 Message::Ready(_) => {}
             }
         }

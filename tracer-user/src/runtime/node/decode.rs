@@ -307,11 +307,15 @@ impl Decoder {
                 let (token, target) = (request_token(id), url::for_storage(&target));
                 Action::Sent(Box::new(Sent { token, cause, method, target, origin }))
             }
-            Note::Connected { id, socket, traceparent } => Action::Connected(Box::new(Connected {
-                token: request_token(id),
-                socket: socket.and_then(|ends| Socket::parse((&ends.0, ends.1), (&ends.2, ends.3))),
-                traceparent: traceparent.as_deref().and_then(TraceParent::parse),
-            })),
+            Note::Connected { id, socket, traceparent, unsent } => {
+                Action::Connected(Box::new(Connected {
+                    token: request_token(id),
+                    socket: socket
+                        .and_then(|ends| Socket::parse((&ends.0, ends.1), (&ends.2, ends.3))),
+                    traceparent: traceparent.as_deref().and_then(TraceParent::parse),
+                    is_unsent: unsent,
+                }))
+            }
             Note::Answered { id, status } => Action::Answered { token: request_token(id), status },
             Note::Completed { id, failed } => {
                 self.in_flight.remove(&id);

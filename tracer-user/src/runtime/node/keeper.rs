@@ -6,8 +6,7 @@
 use std::{
     collections::HashSet,
     io::{self, BufRead, BufReader, Write},
-    os::unix::process::CommandExt,
-    process::{Child, Command, Stdio},
+    process::Child,
     time::{Duration, Instant},
 };
 
@@ -18,7 +17,10 @@ use rustix::{
 };
 
 use super::inspector;
-use crate::process::{Listener, Process, wait_for};
+use crate::{
+    helper,
+    process::{Listener, Process, wait_for},
+};
 
 const CLOSE: &str = include_str!("../../../../tracer-agents/js/node/close-inspector.js");
 
@@ -33,16 +35,7 @@ pub struct Keeper(Child);
 impl Keeper {
     /// `port` is where the inspector is expected, or 0 if that could be anywhere.
     pub fn spawn(process: &Process, port: u16) -> Result<Self> {
-        let keeper = Command::new("/proc/self/exe")
-            .arg0("ajaxtrace")
-            .args(["inspector-keeper", &process.pid.to_string(), &port.to_string()])
-            // Out of reach of the terminal's Ctrl-C.
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn();
-        keeper.map(Self).context("cannot start the inspector's keeper")
+        helper::spawn("inspector-keeper", process, &[port.to_string()]).map(Self)
     }
 
     /// Returns `None` if the port does not open in time.

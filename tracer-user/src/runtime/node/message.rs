@@ -8,6 +8,10 @@ pub enum Message {
     Failed {
         cause: String,
     },
+    /// It was started with a flag under which probes would crash it.
+    Unfit {
+        flag: String,
+    },
     Script(Script),
     Skipped {
         name: String,
@@ -56,6 +60,7 @@ pub enum Note {
         id: u64,
         socket: Option<(String, u16, String, u16)>,
         traceparent: Option<String>,
+        unsent: bool,
     },
     Answered {
         id: u64,

@@ -94,7 +94,7 @@ impl Session for Node {
                 Message::Failed { cause } => bail!("its agent failed: {cause}"),
                 Message::Script(script) => self.decoder.learn(script, out),
                 Message::Skipped { name, reason } => out.skipped(name, reason),
-                Message::Pinned { .. } => {}
+                Message::Pinned { .. } | Message::Unfit { .. } => {}
                 Message::Ready(_) if kernel.target(self.slot)?.v8.mailbox == 0 => {
                     let cause = "the probes on V8's interpreter do not fire, or this V8 is laid out in a new way";
                     return Err(refusal(cause, "use Node 20 to 26, without --use-largepages"));

@@ -148,17 +148,17 @@ final class Track {
     }
 
     private void leaveTimed(Path path, int how) {
+        // Before the time is read, or a syscall could fall after the end of its flow.
+        if (path.parent == null && position != null) {
+            position.putInt(0, 0);
+        }
         long now = System.nanoTime();
         if (path.hasCountedChildren) {
             recordCountedChildren(path, 0);
         }
         records.exit(path.function == Path.REQUEST ? Records.UNBIND : how, now);
         top = path.parent;
-        if (path.parent == null) {
-            if (position != null) {
-                position.putInt(0, 0);
-            }
-        } else if (mute && path.start != 0) {
+        if (mute && path.start != 0) {
             path.measured(now - path.start);
         }
     }

@@ -1,0 +1,68 @@
+use std::{thread::sleep, time::Duration};
+
+use anyhow::Result;
+use testbed::{
+    program::{Program, Signal},
+    tracer::{Tracer, js, jvm},
+};
+
+use crate::*;
+
+/// Overflows the ring while ajaxtrace is stopped, which the target must not notice.
+fn overflow(target: &mut Program, flags: &[&str], job: &str) -> Result<Trace> {
+    let tracer = Tracer::start(&[flags, &["--buffer-size=512K"]].concat())?;
+    tracer.program.signal(Signal::STOP)?;
+    target.ask(job)?;
+    sleep(Duration::from_millis(100));
+    tracer.program.signal(Signal::CONT)?;
+    sleep(Duration::from_millis(500));
+    target.ask("nap 1")?;
+    let done = tracer.stop()?;
+    assert_has(&done.stderr, "help: raise --buffer-size");
+
+    let trace = done.trace;
+    assert_eq!(trace.only("counts").end, "lost");
+    assert_eq!(names(trace.children(trace.only("outer"))), ["fib", "sleep", "sleep"]);
+    assert_times_add_up(&trace, trace.only("outer"));
+    Ok(trace)
+}
+
+/// Each call is an entry and an exit, and either arrived or is counted as lost.
+fn events_accounted_for(trace: &Trace) -> u64 {
+    trace.lost_events
+        + trace.calls.iter().map(|call| if call.end == "lost" { 1 } else { 2 }).sum::<u64>()
+}
+
+#[test]
+fn lost_java_events_are_counted_exactly_and_later_flows_are_whole() -> Result<()> {
+    let mut java = Program::workloads(21, &[])?;
+    java.ask("counts 1")?;
+    let flags = [&*jvm(&java), JOBS, "--mute=off"];
+    let trace = overflow(&mut java, &flags, "counts 100")?;
+    // The nap is itself, outer, fib(5) and two sleeps.
+    assert_eq!(events_accounted_for(&trace), 2 * (1 + 100 * 1177 + 1 + 1 + 15 + 2));
+    Ok(())
+}
+
+#[test]
+fn lost_node_events_are_counted_exactly_and_later_flows_are_whole() -> Result<()> {
+    let mut node = Program::node(24, &[], "calls.js")?;
+    let flags = [&*js(&node), "--js-exclude=driver.cjs"];
+    let trace = overflow(&mut node, &flags, "counts 10 plain")?;
+    assert_eq!(events_accounted_for(&trace), 2 * (1 + 10 * (4000 + 177) + 1 + 15 + 2));
+    Ok(())
+}
+
+#[test]
+fn one_flow_of_50_million_calls_takes_bounded_memory() -> Result<()> {
+    let mut java = Program::workloads(21, &[])?;
+    let mut command = testbed::tracer::ajaxtrace();
+    let mut tracer = testbed::tracer::live(command.args([&jvm(&java), JOBS, "--mute=off"]))?;
+    java.ask("time 50000000")?;
+    let peak_kb = tracer.status_field("VmHWM")?;
+    tracer.signal(Signal::INT)?;
+    assert!(tracer.wait()?.success());
+    assert!(peak_kb < 200_000, "{peak_kb} kB");
+    assert_has(&tracer.stdout.text(), "Flow 1 (part)");
+    Ok(())
+}

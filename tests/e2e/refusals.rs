@@ -1,0 +1,218 @@
+//! A refusal is exit 1, a cause and a remedy, no `Tracing` line, and a target that is as it was.
+
+use std::{
+    fs,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
+    process::Command,
+};
+
+use anyhow::Result;
+use testbed::{
+    paths,
+    program::{Program, Signal, workloads_on},
+    tracer::{Tracer, ajaxtrace, js, jvm},
+};
+
+use crate::*;
+
+const NOBODY: u32 = 65534;
+
+fn assert_command_refused(command: &mut Command, cause: &str) {
+    let output = command.arg("--duration=1s").output().unwrap();
+    let stderr = String::from_utf8(output.stderr).unwrap();
+    assert_eq!((output.status.code(), &output.stdout[..]), (Some(1), &[][..]), "{stderr}");
+    let [error, help] = stderr.lines().collect::<Vec<_>>()[..] else { panic!("{stderr}") };
+    assert!(
+        error.starts_with("error: ") && error.contains(cause) && help.starts_with("  help: "),
+        "{stderr}"
+    );
+}
+
+pub fn assert_refused(arguments: &[&str], cause: &str) {
+    assert_command_refused(ajaxtrace().args(arguments), cause);
+}
+
+fn assert_traced(java: &mut Program, pid: u32) -> Result<()> {
+    let tracer = Tracer::start(&[&format!("--jvm-pid={pid}"), JOBS, "--syscalls"])?;
+    java.ask("nap 50")?;
+    let trace = tracer.stop()?.trace;
+    let sleep = trace.named("sleep")[0];
+    assert_is_50_ms(sleep.inclusive_ns);
+    assert!(
+        trace
+            .children(sleep)
+            .iter()
+            .any(|call| call.name == "futex" && call.inclusive_ns > 45 * MILLISECOND)
+    );
+    Ok(())
+}
+
+#[test]
+fn a_wrong_pid_or_kind_of_process_is_refused_before_any_target_is_touched() -> Result<()> {
+    let mut sleeper = Program::start(Command::new("sleep").arg("100"))?;
+    let mut java = Program::workloads(17, &[])?;
+    let mut node = Program::node(20, &[], "calls.js")?;
+    let folder = tempfile::tempdir()?;
+    let old = folder.path().join("t.json");
+    fs::write(&old, "an earlier trace")?;
+
+    assert_refused(&["--jvm-pid=2147483647"], "there is no process with pid 2147483647");
+    let neither = format!("sleep (pid {}): it is neither Node nor a JVM", sleeper.pid());
+    assert_refused(
+        &[&jvm(&java), &js(&node), &js(&sleeper), "--json", old.to_str().unwrap()],
+        &neither,
+    );
+    assert_refused(&[&jvm(&sleeper)], &neither);
+    assert_refused(&[&js(&java)], "it is a JVM, not Node");
+    let output = ajaxtrace().arg(jvm(&node)).output()?;
+    assert_has(&String::from_utf8(output.stderr)?, &format!("help: use --js-pid {}", node.pid()));
+    node.signal(Signal::STOP)?;
+    assert_refused(&[&js(&node)], "it is stopped");
+    node.signal(Signal::CONT)?;
+
+    assert!(sleeper.is_running() && java.is_running() && node.is_running());
+    assert_eq!(java.stderr.text() + &node.stderr.text(), "");
+    assert_eq!(
+        (fs::read_to_string(old)?.as_str(), fs::read_dir(&folder)?.count()),
+        ("an earlier trace", 1)
+    );
+    Ok(())
+}
+
+#[test]
+fn without_privileges_it_says_to_use_sudo() -> Result<()> {
+    let java = Program::workloads(17, &[])?;
+    let folder = tempfile::tempdir()?;
+    fs::set_permissions(&folder, fs::Permissions::from_mode(0o755))?;
+    fs::copy(paths::ajaxtrace("debug"), folder.path().join("ajaxtrace"))?;
+    let mut command = Command::new(folder.path().join("ajaxtrace"));
+    assert_command_refused(
+        command.uid(NOBODY).gid(NOBODY).arg(jvm(&java)),
+        "tracing needs root privileges",
+    );
+    Ok(())
+}
+
+#[test]
+fn a_jvm_that_forbids_attaching_is_refused_without_a_signal() -> Result<()> {
+    for (jdk, flag) in [
+        (8, "-XX:+DisableAttachMechanism"),
+        (25, "-XX:+DisableAttachMechanism"),
+        (21, "-XX:-EnableDynamicAgentLoading"),
+    ] {
+        let mut command = Command::new(paths::jdk_tool(jdk, "java"));
+        let mut java = Program::ready(workloads_on(command.env("JAVA_TOOL_OPTIONS", flag)))?;
+        assert_refused(&[&jvm(&java)], flag);
+        java.ask("counts 1")?;
+        assert_eq!(java.stdout.text(), "ready\ndone 499555\n");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_jvm_with_xrs_is_traced_while_it_has_its_socket() -> Result<()> {
+    let mut java = Program::workloads(17, &["-Xrs"])?;
+    let pid = java.pid();
+    assert_traced(&mut java, pid)?;
+    fs::remove_file(format!("/tmp/.java_pid{pid}"))?;
+    assert_refused(&[&jvm(&java)], "-Xrs");
+    assert!(java.is_running());
+    Ok(())
+}
+
+#[test]
+fn targets_in_their_first_milliseconds_survive() -> Result<()> {
+    for (jdk, major) in [(8, 20), (17, 22), (25, 26)] {
+        let mut java =
+            Program::start(workloads_on(&mut Command::new(paths::jdk_tool(jdk, "java"))))?;
+        let pid = java.pid();
+        assert_traced(&mut java, pid)?;
+        assert!(!java.stdout.text().contains("thread dump"));
+
+        let mut node =
+            Program::start(Command::new(paths::node(major)).arg(paths::app("node/calls.js")))?;
+        let tracer = Tracer::start(&[&js(&node)])?;
+        node.ask("counts 1")?;
+        assert_counts(&tracer.stop()?.trace, &[("add", 1000)], major);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_node_whose_inspector_we_cannot_have_is_left_alone() -> Result<()> {
+    let mut node = Program::node(24, &[], "calls.js")?;
+    let other = Program::node(24, &["--inspect"], "calls.js")?;
+    assert_refused(&[&js(&node)], "its inspector's port, 9229, is taken by another process");
+    assert!(!other.stderr.text().contains("attached"));
+    drop(other);
+
+    node.ask("handleSignal")?;
+    assert_refused(&[&js(&node)], "it has a SIGUSR1 handler of its own");
+    node.ask("counts 1")?;
+    assert!(!node.stdout.text().contains("signalled"));
+
+    let mut node = Program::node(22, &["--interpreted-frames-native-stack"], "calls.js")?;
+    assert_refused(&[&js(&node)], "--interpreted-frames-native-stack");
+    assert_eq!([node.ask("counts 1")?, node.ask("inspector")?], ["999055", "closed"]);
+    Ok(())
+}
+
+#[test]
+fn a_second_ajaxtrace_is_refused_and_the_first_goes_on() -> Result<()> {
+    let mut java = Program::workloads(17, &[])?;
+    let node = Program::node(20, &[], "calls.js")?;
+    let first = Tracer::start(&[&jvm(&java), &js(&node), JOBS])?;
+    assert_refused(&[&jvm(&java)], "another ajaxtrace is tracing it");
+    assert_refused(&[&js(&node)], "another ajaxtrace is tracing it");
+    java.ask("counts 1")?;
+    assert_counts(&first.stop()?.trace, &[("add", 1000)], "");
+    Ok(())
+}
+
+/// Runs the workloads as nobody, in namespaces of their own, with these options on each temporary folder.
+fn contained(mounts: [&str; 3]) -> Result<(Program, u32)> {
+    let script = format!(
+        "mount -t tmpfs tmpfs /mnt; cp -r \"$0\" /mnt/classes; chmod -R a+rX /mnt
+        mount -t tmpfs -o {} tmpfs /tmp; mount -t tmpfs -o {} tmpfs /var/tmp; mount -t tmpfs -o {} tmpfs /dev/shm; cd /
+        exec setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups --pdeathsig=KILL \"$1\" -cp /mnt/classes workloads.Main",
+        mounts[0], mounts[1], mounts[2]
+    );
+    let namespaces = "--mount --pid --net --time --monotonic=5000 --mount-proc --fork --kill-child";
+    let mut command = Command::new("unshare");
+    command
+        .args(namespaces.split(' '))
+        .args(["sh", "-ec", &script])
+        .arg(paths::built("workloads"))
+        .arg(paths::system_java());
+    let program = Program::ready(&mut command)?;
+    let processes = fs::read_dir("/proc")?.flatten();
+    let parent = format!("PPid:\t{}\n", program.pid());
+    let mut children = processes.filter(|it| {
+        fs::read_to_string(it.path().join("status")).is_ok_and(|status| status.contains(&parent))
+    });
+    let pid = children.next().unwrap().file_name().to_string_lossy().parse()?;
+    Ok((program, pid))
+}
+
+#[test]
+fn another_users_jvm_in_its_own_namespaces_is_traced_by_its_host_pid() -> Result<()> {
+    for mounts in [["rw", "rw", "rw"], ["noexec", "rw", "noexec"]] {
+        let (mut java, pid) = contained(mounts)?;
+        assert_traced(&mut java, pid)?;
+        let left = ["tmp", "var/tmp"]
+            .iter()
+            .flat_map(|folder| fs::read_dir(format!("/proc/{pid}/root/{folder}")).unwrap());
+        let mut left: Vec<_> = left.map(|entry| entry.unwrap().file_name()).collect();
+        left.sort();
+        assert_eq!(left, [".java_pid1", "hsperfdata_nobody"]);
+    }
+    for (mounts, cause) in [
+        (["ro", "rw", "rw"], "/tmp is mounted read-only"),
+        (["noexec", "ro", "noexec"], "/tmp is mounted noexec"),
+    ] {
+        let (mut java, pid) = contained(mounts)?;
+        assert_refused(&[&format!("--jvm-pid={pid}")], cause);
+        assert_eq!(java.ask("counts 1")?, "499555");
+    }
+    Ok(())
+}

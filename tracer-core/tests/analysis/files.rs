@@ -1,0 +1,168 @@
+use std::{
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+use tracer_core::{
+    event::Record,
+    export::json,
+    input::{Error, Input},
+    recording::Writer,
+};
+
+use crate::script::*;
+
+fn read_paths(paths: &[PathBuf]) -> Result<(String, u64, Vec<String>), Error> {
+    let mut input = Input::open(paths)?;
+    let (mut text, mut totals) = (Vec::new(), tracer_core::totals::Totals::default());
+    while let Some(flow) = input.next_flow()? {
+        totals.add(&flow, input.catalog());
+        tracer_core::view::flow::write(&mut text, &flow, input.catalog(), Default::default())
+            .unwrap();
+    }
+    let skipped = input.catalog().skipped.iter().map(|skipped| skipped.reason.clone()).collect();
+    Ok((String::from_utf8(text).unwrap(), totals.calls(), skipped))
+}
+
+/// The flows as text, the number of calls, and the reasons for what was skipped.
+fn read(files: &[&[u8]]) -> Result<(String, u64, Vec<String>), Error> {
+    let folder = tempfile::tempdir().unwrap();
+    let paths: Vec<PathBuf> =
+        (0..files.len()).map(|index| folder.path().join(index.to_string())).collect();
+    paths.iter().zip(files).for_each(|(path, bytes)| fs::write(path, bytes).unwrap());
+    read_paths(&paths)
+}
+
+/// With a chunk for each progress of the client.
+fn record<'a>(records: impl IntoIterator<Item = &'a Record>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let mut writer = Writer::new(&mut bytes);
+    for record in records {
+        writer.write(record).unwrap();
+        if matches!(record, Record::Progress { process: CLIENT, .. }) {
+            writer.flush().unwrap();
+        }
+    }
+    writer.finish().unwrap();
+    bytes
+}
+
+fn three_chunks() -> Vec<u8> {
+    let mut script = Script::new();
+    for second in 0..3 {
+        script
+            .call(second * 1_000_000, second * 1_000_000 + 5, "tick")
+            .progress(second * 1_000_000 + 900_000);
+    }
+    record(&script.records)
+}
+
+fn export() -> String {
+    let Outcome { flows, catalog } = user_check().finish();
+    let mut bytes = Vec::new();
+    let mut writer = json::Writer::new(&mut bytes);
+    flows.iter().for_each(|flow| writer.add(flow, &catalog).unwrap());
+    writer.finish(&catalog).unwrap();
+    String::from_utf8(bytes).unwrap()
+}
+
+#[test]
+fn a_recording_replays_as_it_was_made() {
+    let script = user_check();
+    assert_eq!(read(&[&record(&script.records)]).unwrap(), (script.finish().text(), 248, vec![]));
+}
+
+#[test]
+fn a_recording_cut_at_any_byte_gives_its_whole_chunks_with_a_warning() {
+    let bytes = three_chunks();
+    let mut counts = Vec::new();
+    for length in 0..bytes.len() {
+        counts.push(read(&[&bytes[..length]]).map_or(0, |(_, calls, skipped)| {
+            assert!(skipped[0].contains("cut short"));
+            calls
+        }));
+    }
+    counts.dedup();
+    assert_eq!(counts, [0, 1, 2, 3]);
+}
+
+#[test]
+fn a_flipped_bit_costs_only_its_own_chunk() {
+    let whole = three_chunks();
+    for place in 12..whole.len() {
+        let mut bytes = whole.clone();
+        bytes[place] ^= 1 << (place % 8);
+        let (text, calls, skipped) = read(&[&bytes]).unwrap();
+        assert!(
+            calls >= 2 && skipped[0].contains("damaged") && !text.contains("unknown"),
+            "{place}"
+        );
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_read_names_the_cause() {
+    let mut newer = three_chunks();
+    newer[8] = 2;
+    let export = export();
+    let circle = export.replace("\"id\":1,\"parent\":null", "\"id\":1,\"parent\":2");
+    for (bytes, cause) in [
+        (&newer[..], "recording format version 2"),
+        (b"\x89PNG\r\n\x1a\n and so on", "not an ajaxtrace recording"),
+        (b"{\"traceEvents\": []}", "missing field `schema`"),
+        (b"{\"schema\": 2}", "JSON schema version 2"),
+        (&export.as_bytes()[..300], "EOF while parsing"),
+        (circle.as_bytes(), "go round in a circle"),
+    ] {
+        let message = read(&[bytes]).unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
+fn an_export_reads_the_same_however_it_was_saved() {
+    let original = export();
+    let mut value: serde_json::Value = serde_json::from_str(&original).unwrap();
+    value["calls"].as_array_mut().unwrap().reverse();
+    let windows =
+        format!("\u{feff}{}", serde_json::to_string_pretty(&value).unwrap().replace('\n', "\r\n"));
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    gzip.write_all(original.as_bytes()).unwrap();
+    for bytes in [
+        original.into_bytes(),
+        windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        windows.into_bytes(),
+        gzip.finish().unwrap(),
+    ] {
+        assert_eq!(read(&[&bytes]).unwrap().0, user_check().finish().text());
+    }
+}
+
+#[test]
+fn a_clients_and_a_servers_recording_link_when_read_together() {
+    let script = user_check();
+    let of = |wanted| {
+        record(script.records.iter().filter(|record| match record {
+            Record::Process(process) => process.id == wanted,
+            Record::Run(run) => run.process == wanted,
+            Record::Progress { process, .. } => *process == wanted,
+            _ => true,
+        }))
+    };
+    assert_eq!(read(&[&of(CLIENT), &of(SERVER)]).unwrap().0, script.finish().text());
+}
+
+/// These files come from a real trace. They must never be made again, only added to.
+#[test]
+fn the_files_of_every_format_version_open_whole() {
+    for name in ["version-1.ajt", "schema-1.json"] {
+        let (text, calls, skipped) = read_paths(&[Path::new("tests/formats").join(name)]).unwrap();
+        assert_eq!((calls, skipped), (529, vec![]), "{name}");
+        assert!(
+            text.contains("GET /validate?id=") && text.contains("UserStore.normalize ×240"),
+            "{text}"
+        );
+    }
+}

@@ -1,0 +1,17 @@
+//! The analysis, from events: no root, no runtimes.
+
+mod files;
+mod linking;
+mod script;
+mod trees;
+mod views;
+
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

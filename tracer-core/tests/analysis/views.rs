@@ -1,0 +1,167 @@
+use insta::assert_snapshot;
+use tracer_core::{
+    event::{Action, Token},
+    filter::{Criteria, Filter},
+    flow::Role,
+    view::{self, report::Order},
+};
+use wildmatch::WildMatch;
+
+use crate::script::*;
+
+fn written(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> String {
+    let mut out = Vec::new();
+    write(&mut out).unwrap();
+    String::from_utf8(out).unwrap()
+}
+
+fn filtered(script: &Script, criteria: Criteria) -> Outcome {
+    let Outcome { flows, catalog } = script.finish();
+    let mut filter = Filter::new(criteria);
+    Outcome {
+        flows: flows.into_iter().filter_map(|flow| filter.apply(flow, &catalog)).collect(),
+        catalog,
+    }
+}
+
+#[test]
+fn a_flow() {
+    assert_snapshot!(user_check().so_far().text());
+}
+
+#[test]
+fn a_flow_in_arrows() {
+    let Outcome { flows, catalog } = user_check().finish();
+    assert_snapshot!(written(|out| view::arrows::write(
+        out,
+        &flows[0],
+        &catalog,
+        Default::default()
+    )));
+}
+
+#[test]
+fn the_tables() {
+    let outcome = user_check().finish();
+    assert_snapshot!(written(|out| {
+        view::requests::Table::begin(out, false)?.add(out, &outcome.flows[0], &outcome.catalog)?;
+        view::report::write(out, &outcome.totals(), &outcome.catalog, Order::Exclusive, false)
+    }));
+}
+
+#[test]
+fn siblings_fold_chains_join_and_serial_requests_do_not_indent_ever_deeper() {
+    let mut script = Script::new();
+    script.enter(0, "click");
+    for round in 0..3 {
+        script.call(100 * round, 100 * round + 40, "draw").call(
+            100 * round + 40,
+            100 * round + 80,
+            "measure",
+        );
+    }
+    (0..9).for_each(|depth| _ = script.enter(300, &format!("layer{depth}")));
+    (0..9).for_each(|_| _ = script.exit(700));
+    script.send(700, 50, "/logo.png").send(700, 51, "/site.css").send(700, 1, "/page/1").exit(701);
+    script.answer(710, 50).answer(710, 51);
+    for page in 1..4 {
+        let time = 1000 * page;
+        script.answer(time, page).callback(time, "next", page, None).send(
+            time,
+            page + 1,
+            &format!("/page/{}", page + 1),
+        );
+        script.exit(time + 50);
+    }
+    assert_snapshot!(script.answer(4000, 4).finish().text());
+}
+
+#[test]
+fn a_bushy_flow_fits_a_screen() {
+    let mut script = Script::new();
+    script.on(SERVER, 1).enter(0, "root");
+    for branch in 0..40 {
+        script.enter(1000 * branch, &format!("branch{branch}"));
+        for leaf in 0..2 {
+            script.call(
+                1000 * branch + 490 * leaf,
+                1000 * branch + 490 * (leaf + 1),
+                &format!("leaf{leaf}"),
+            );
+        }
+        script.exit(1000 * branch + 1000);
+    }
+    let text = script.exit(40_000).finish().text();
+    assert!(text.lines().count() < 50 && text.contains("more: "), "{text}");
+}
+
+#[test]
+fn each_filter_keeps_what_it_says() {
+    let globs = |glob| vec![WildMatch::new(glob)];
+    let none = Criteria::default;
+    let all = "validateUserId urlFor GET showResult doGet contains read futex normalize";
+    for (criteria, expected) in [
+        (
+            Criteria { focus: globs("UserStore.contains"), ..none() },
+            "contains read futex normalize",
+        ),
+        (Criteria { prune: globs("GET /*"), ..none() }, "validateUserId urlFor"),
+        (
+            Criteria { hide: globs("com.acme.*"), ..none() },
+            "validateUserId urlFor GET showResult read futex",
+        ),
+        (Criteria { depth: Some(2), ..none() }, "validateUserId urlFor GET"),
+        (
+            Criteria { shortest: Some(micros(5000)), ..none() },
+            "validateUserId GET doGet contains read",
+        ),
+        (Criteria { urls: globs("http://shop/*"), ..none() }, &all.replace(" urlFor", "")),
+        (Criteria { urls: globs("/validate"), slower_than: Some(micros(9000)), ..none() }, ""),
+        (none(), all),
+    ] {
+        let outcome = filtered(&user_check(), criteria);
+        let names = outcome
+            .flows
+            .iter()
+            .flat_map(|flow| &flow.calls)
+            .map(|call| call.name(&outcome.catalog));
+        let names: Vec<_> = names
+            .map(|name| name.rsplit('.').next().unwrap().split(' ').next().unwrap().to_owned())
+            .collect();
+        assert_eq!(names.join(" "), expected);
+    }
+}
+
+#[test]
+fn a_caller_that_is_kept_in_one_part_is_kept_in_the_part_that_ends_it() {
+    let mut script = Script::new();
+    script
+        .enter(0, "main")
+        .send(1, 1, "/wanted")
+        .at(2, Action::Suspend(Token(2)))
+        .answer(10, 1)
+        .progress(2_000_000);
+    script.resume(3_000_000, "main", 2).call(3_000_001, 3_000_002, "unwanted").exit(3_000_003);
+    let outcome = filtered(
+        &script,
+        Criteria { urls: vec![WildMatch::new("/wanted")], ..Criteria::default() },
+    );
+    let roles: Vec<Vec<Role>> = outcome
+        .flows
+        .iter()
+        .map(|flow| flow.calls.iter().map(|call| call.role).collect())
+        .collect();
+    assert_eq!(roles, [vec![Role::Pending, Role::Final], vec![Role::Final]]);
+}
+
+#[test]
+fn compensating_takes_each_probe_out_once() {
+    let mut script = Script::new();
+    script.enter(0, "outer").call(10, 20, "inner").call(30, 40, "inner").exit(100);
+    let outcome = filtered(&script, Criteria { compensate: true, ..Criteria::default() });
+    assert_eq!(
+        [outcome.only("outer").inclusive, outcome.only("outer").exclusive],
+        [95, 77].map(micros)
+    );
+    assert_eq!(outcome.named("inner")[0].0.inclusive, micros(9));
+}

@@ -1,0 +1,96 @@
+//! Measures ajaxtrace beside its peers, in one run, and checks that every count was exact.
+
+mod calls;
+mod serving;
+
+use std::{fmt, process::Command};
+
+use anyhow::Result;
+use comfy_table::{Table, presets};
+use testbed::paths;
+
+use crate::{
+    apps,
+    shell::{self, cargo},
+    tools,
+};
+
+type Benchmark = fn() -> Result<Vec<Row>>;
+
+const BENCHMARKS: [(&str, Benchmark); 4] = [
+    ("java-call", calls::java_call),
+    ("node-call", calls::node_call),
+    ("first-flow", serving::first_flow),
+    ("memory", serving::memory),
+];
+
+struct Row {
+    work: String,
+    figure: String,
+    /// In words, and whether it was met.
+    target: Option<(&'static str, bool)>,
+}
+
+impl Row {
+    fn new(work: impl Into<String>, figure: impl ToString) -> Self {
+        Self { work: work.into(), figure: figure.to_string(), target: None }
+    }
+
+    fn against(self, target: &'static str, is_met: bool) -> Self {
+        Self { target: Some((target, is_met)), ..self }
+    }
+}
+
+/// Measurements of one thing, shown as their median and range.
+struct Samples {
+    values: Vec<f64>,
+    unit: &'static str,
+}
+
+impl Samples {
+    fn new(unit: &'static str) -> Self {
+        Self { values: Vec::new(), unit }
+    }
+
+    fn add(&mut self, value: f64) {
+        self.values.insert(self.values.partition_point(|&other| other < value), value);
+    }
+
+    fn median(&self) -> f64 {
+        self.values[self.values.len() / 2]
+    }
+}
+
+impl fmt::Display for Samples {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (least, most) = (self.values[0], self.values[self.values.len() - 1]);
+        write!(f, "{:.0} {} ({least:.0} to {most:.0})", self.median(), self.unit)
+    }
+}
+
+fn ajaxtrace() -> Command {
+    Command::new(paths::ajaxtrace("release"))
+}
+
+pub fn prepare(filter: Option<String>) -> Result<()> {
+    apps::all()?;
+    tools::packages(&["bpftrace"])?;
+    shell::run(cargo().args(["build", "--release"]))?;
+    shell::run(shell::xtask_as_root()?.arg("run-bench").args(filter))
+}
+
+pub fn run(filter: &str) -> Result<()> {
+    let mut table = Table::new();
+    table.load_preset(presets::ASCII_MARKDOWN).set_header(["Work", "Median (range)", "Target"]);
+    for (name, benchmark) in BENCHMARKS.iter().filter(|(name, _)| name.contains(filter)) {
+        eprintln!("Measuring {name}");
+        for Row { work, figure, target } in benchmark()? {
+            let verdict = target.map(|(target, is_met)| {
+                format!("{target}: {}", if is_met { "met" } else { "MISSED" })
+            });
+            table.add_row([work, figure, verdict.unwrap_or_default()]);
+        }
+    }
+    println!("{table}");
+    Ok(())
+}

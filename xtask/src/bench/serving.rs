@@ -1,0 +1,75 @@
+//! ajaxtrace on a client and a server that are at work.
+
+use std::{
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use testbed::{
+    paths,
+    program::{Program, Signal},
+    server::{Container, Server},
+    tracer::{js, jvm, live},
+};
+
+use super::{Row, Samples, ajaxtrace};
+
+/// Each round has new programs, since the first attach to a JVM is the slowest.
+pub fn first_flow() -> Result<Vec<Row>> {
+    let tomcat = || Server::truth(Container::Tomcat10, 21, &[]);
+    let spring = || Server::spring_boot(&paths::jdk_tool(21, "java"));
+    let servers: [(&str, &dyn Fn() -> Result<Server>, &str); 2] =
+        [("Tomcat", &tomcat, "/jitter"), ("Spring Boot", &spring, "/items?count=5")];
+    let measure = |(name, start, path): (&str, &dyn Fn() -> Result<Server>, &str)| {
+        let mut millis = Samples::new("ms");
+        for _ in 0..5 {
+            let server = start()?;
+            server.get(path)?;
+            let script = paths::app("node/module.mjs");
+            let node = Program::ready(
+                Command::new(paths::node(24)).arg(script).arg(server.origin() + path),
+            )?;
+            let began = Instant::now();
+            let mut tracer = Program::start(ajaxtrace().args([js(&node), jvm(&server.program)]))?;
+            while !tracer.expect("Flow")?.contains('→') {}
+            millis.add(began.elapsed().as_secs_f64() * 1000.0);
+        }
+        let work = format!("From the start to the first linked flow, Node and {name}");
+        Ok(Row::new(work, &millis).against("≤ 2 s", millis.median() <= 2000.0))
+    };
+    servers.into_iter().map(measure).collect()
+}
+
+pub fn memory() -> Result<Vec<Row>> {
+    const SPELL: Duration = Duration::from_secs(30);
+    const JOBS: u64 = 2000;
+    let server = Server::truth(Container::Tomcat10, 21, &[])?;
+    let mut node = Program::node(24, &[], "client.js")?;
+    let folder = tempfile::tempdir()?;
+    let recording = folder.path().join("t.ajt");
+    let flags = ["record", &js(&node), &jvm(&server.program), "--syscalls", "-o"];
+    let mut tracer = live(ajaxtrace().args(flags).arg(&recording))?;
+
+    let (mut rows, mut requests) = (Vec::new(), 0);
+    for _ in 0..3 {
+        let began = Instant::now();
+        while began.elapsed() < SPELL {
+            node.ask(&format!("run keptAlive {}/many?n=20 {JOBS} 32", server.origin()))?;
+            requests += JOBS;
+        }
+        let peak = tracer.status_field("VmHWM")? / 1024;
+        let work = format!("ajaxtrace's peak memory after {requests} requests");
+        rows.push(Row::new(work, format!("{peak} MB")).against("≤ 200 MB", peak <= 200));
+    }
+    tracer.signal(Signal::INT)?;
+    tracer.wait()?;
+    let info: serde_json::Value = serde_json::from_slice(
+        &ajaxtrace().args(["info", "--json"]).arg(recording).output()?.stdout,
+    )?;
+    ensure!(
+        info["lost_events"] == 0 && info["counts"]["linked_requests"] == requests,
+        "inexact: {info}"
+    );
+    Ok(rows)
+}

@@ -24,6 +24,8 @@ pub struct Settings {
     pub roots: Vec<String>,
     pub mute: bool,
     pub syscalls: bool,
+    /// Whether calls may be timed by the cycle counter.
+    pub cycle_counter: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

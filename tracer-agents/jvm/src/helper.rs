@@ -11,6 +11,7 @@ use crate::{
 };
 
 const SOURCE_PACKAGE: &str = "java/ajaxtrace/";
+const TICKS_CLASS: &str = "java/lang/AjaxtraceTicks";
 
 /// Differs between builds of the agent, as a JVM keeps the classes of every one it has seen.
 const VERSION: &str = match option_env!("AJAXTRACE_AGENT_VERSION") {
@@ -35,6 +36,11 @@ pub fn class_name(simple_name: &str) -> String {
     format!("{SOURCE_PACKAGE}v{VERSION}/{simple_name}")
 }
 
+fn versioned(text: &str) -> String {
+    text.replace(SOURCE_PACKAGE, &class_name(""))
+        .replace(TICKS_CLASS, &format!("{TICKS_CLASS}{VERSION}"))
+}
+
 /// Defines the classes. This must succeed at most once in a JVM.
 pub fn install(env: Env) -> Result<()> {
     let mut undefined = Vec::new();
@@ -42,8 +48,8 @@ pub fn install(env: Env) -> Result<()> {
     for bytes in class_files() {
         let class = Class::parse(bytes).map_err(|error| error.to_string())?;
         let name = class.name().map_err(|error| error.to_string())?;
-        names.push(name.replace(SOURCE_PACKAGE, &class_name("")));
-        undefined.push(class.move_package(SOURCE_PACKAGE, &class_name("")));
+        names.extend(name.starts_with(SOURCE_PACKAGE).then(|| versioned(&name)));
+        undefined.push(class.renamed(versioned));
     }
     // A class can be defined only after its supertypes.
     while !undefined.is_empty() {
@@ -58,9 +64,11 @@ pub fn install(env: Env) -> Result<()> {
         env.scoped(|| env.find_class(&name).map(drop))?;
     }
     let records = env.find_class(&class_name("Records"))?;
+    let clock = env.find_class(&class_name("Clock"))?;
     // SAFETY: each function below has the parameters and result of its descriptor.
     unsafe {
         env.register(records, c"send", c"(IIIIJLjava/nio/ByteBuffer;[JII)V", send as _)?;
+        env.register(clock, c"counterFunction", c"()J", counter_function as _)?;
         env.register(records, c"currentTid", c"()I", current_tid as _)
     }
 }
@@ -96,6 +104,14 @@ extern "system" fn send(
 extern "system" fn current_tid(_env: Env, _class: Object) -> i32 {
     // SAFETY: gettid takes no arguments and cannot fail.
     unsafe { libc::syscall(libc::SYS_gettid) as i32 }
+}
+
+extern "system" fn counter_function(_env: Env, _class: Object) -> extern "C" fn() -> u64 {
+    extern "C" fn read_counter() -> u64 {
+        // SAFETY: the instruction touches no memory.
+        unsafe { std::arch::x86_64::_rdtsc() }
+    }
+    read_counter
 }
 
 /// A container's method that `Hook.java` wants to surround.
@@ -154,8 +170,8 @@ impl Helper {
         Ok(fields.as_chunks().0.iter().cloned().map(site).collect())
     }
 
-    pub fn calibrate(&self) -> Result<u64> {
-        Ok(self.call(c"calibrate", c"()J", &[])?.number as u64)
+    pub fn calibrate(&self, may_use_counter: bool) -> Result<u64> {
+        Ok(self.call(c"calibrate", c"(Z)J", &[may_use_counter])?.number as u64)
     }
 
     pub fn start(&self, mute: bool, syscalls: bool) -> Result<()> {

@@ -110,7 +110,7 @@ impl Session<'_> {
 
     fn start(&self, settings: &Settings) -> Result<()> {
         let outbox = &self.lease.outbox;
-        let probe_cost_ns = self.helper.calibrate()?;
+        let probe_cost_ns = self.helper.calibrate(settings.cycle_counter)?;
         let mut selection = Selection::new(settings);
         if let Some(main_class) = self.helper.main_class()? {
             selection.adopt(&main_class);

@@ -108,7 +108,7 @@ pub(super) fn title(flow: &Flow, catalog: &Catalog) -> String {
     format!("Flow {}{}   {}", flow.id, if flow.is_part { " (part)" } else { "" }, names.join(" → "))
 }
 
-fn time_split(flow: &Flow, catalog: &Catalog) -> String {
+fn time_split(flow: &Flow, catalog: &Catalog, span: Nanos) -> String {
     let mut is_served = vec![false; flow.calls.len()];
     let mut shares =
         ["JavaScript", "network and queues", "unlinked requests", "server", "syscalls"]
@@ -140,7 +140,7 @@ fn time_split(flow: &Flow, catalog: &Catalog) -> String {
     }
     shares[3].1 -= in_server;
 
-    let (span, summed) = (span(flow), shares.iter().map(|share| share.1).sum::<Nanos>());
+    let summed: Nanos = shares.iter().map(|share| share.1).sum();
     let waiting = Some(("waiting", span - summed)).filter(|waiting| waiting.1 > span.share(1, 100));
     let named = shares.into_iter().chain(waiting).filter(|share| share.1 > Nanos::ZERO);
     let parts: Vec<String> = named.map(|(name, time)| format!("{name} {time}")).collect();
@@ -169,10 +169,15 @@ fn write_tree(
     catalog: &Catalog,
     style: Style,
 ) -> io::Result<()> {
-    let palette = style.palette;
-    writeln!(out, "{}\n{}", palette.strong(&title(flow, catalog)), time_split(flow, catalog))?;
+    let (palette, span) = (style.palette, span(flow));
+    writeln!(
+        out,
+        "{}\n{}",
+        palette.strong(&title(flow, catalog)),
+        time_split(flow, catalog, span)
+    )?;
     writeln!(out, "{}", palette.faint(" INCLUSIVE   EXCLUSIVE  KIND     CALL"))?;
-    let Lines(lines) = Lines::new(flow, catalog, span(flow), style.full);
+    let Lines(lines) = Lines::new(flow, catalog, span, style.full);
     let printer = Printer { flow, catalog, lines, palette };
 
     // The rows that are left at each level, last first.

@@ -4,16 +4,14 @@
 //! which are counted, but can never delay the restoring of a target.
 
 mod pipeline;
+mod signals;
 mod target;
 
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail};
 pub use pipeline::Show;
-use tokio::{
-    signal::unix::{Signal, SignalKind, signal},
-    sync::mpsc,
-};
+use tokio::sync::mpsc;
 use tracer_common::ring::MAX_TARGETS;
 use tracer_core::{
     event::{Clock, Pid, Record},
@@ -29,6 +27,7 @@ use crate::{
     runtime::Runtime,
 };
 use pipeline::{Delivery, Pipeline};
+use signals::StopSignals;
 use target::{Phase, Target};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -49,37 +48,16 @@ pub fn run(options: &Capture, show: Show) -> Result<()> {
         let analysis = std::thread::spawn(move || pipeline.run(receiver));
         let captured = capture.run(options.duration, &mut signals, sender).await;
         drop(capture);
-        // The targets are restored, so a second signal may end a wait for a blocked stdout.
+        signals.ensure_patient()?;
         while !analysis.is_finished() {
             tokio::select! {
                 () = tokio::time::sleep(POLL_INTERVAL) => {}
-                () = signals.next() => bail!("interrupted before all the output was written"),
+                signal = signals.next() => signal?,
             }
         }
         let analysed = analysis.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         captured.and(analysed)
     })
-}
-
-struct StopSignals([Signal; 3]);
-
-impl StopSignals {
-    fn new() -> Result<Self> {
-        Ok(Self([
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::hangup())?,
-        ]))
-    }
-
-    async fn next(&mut self) {
-        let [interrupt, terminate, hangup] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hangup.recv() => {}
-        }
-    }
 }
 
 struct Loop {
@@ -153,8 +131,8 @@ impl Loop {
                 next.start();
             } else if live_since.is_none() && !is_stopping {
                 live_since = Some(Instant::now());
-                self.announce(duration);
                 let _ = analysis.send(Delivery::Live).await;
+                self.announce(duration);
             }
 
             let deadline =
@@ -167,22 +145,22 @@ impl Loop {
                 }
                 analysis.reserve().await
             };
-            let permit = tokio::select! {
+            let turn = tokio::select! {
                 biased;
-                () = signals.next(), if !is_stopping => None,
+                signal = signals.next() => signal.map(|()| None)?,
                 () = sleep_until(deadline), if !is_stopping => None,
-                permit = turn => permit.ok(),
+                permit = turn => Some(permit),
             };
-            if permit.is_none() && !std::mem::replace(&mut is_stopping, true) {
+            // The channel closes when the analysis fails, and the records then have no use.
+            if !matches!(turn, Some(Ok(_))) && !std::mem::replace(&mut is_stopping, true) {
                 self.stop()?;
-                continue;
             }
+            let Some(permit) = turn else { continue };
             is_behind = !self.round()?;
             let records = std::mem::take(&mut self.records);
-            permit
-                .into_iter()
-                .zip([records])
-                .for_each(|(permit, records)| permit.send(Delivery::Records(records)));
+            if let Ok(permit) = permit {
+                permit.send(Delivery::Records(records));
+            }
         }
         self.targets.iter_mut().find_map(|target| target.failure.take()).map_or(Ok(()), Err)
     }

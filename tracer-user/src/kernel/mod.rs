@@ -48,6 +48,12 @@ pub fn now() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
+/// The kernel keeps time by the counter only if it is steady, and the same on every CPU.
+pub fn trusts_cycle_counter() -> bool {
+    let source = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
+    std::fs::read_to_string(source).is_ok_and(|name| name.trim() == "tsc")
+}
+
 impl Kernel {
     pub fn load(ring_size: u32, watch_syscalls: bool) -> Result<Self> {
         let layout = Plain(if watch_syscalls {

@@ -13,7 +13,7 @@ use super::{Row, Samples, ajaxtrace};
 use crate::shell;
 
 const WARM_UPS: u64 = 3;
-const ROUNDS: u64 = 11;
+const ROUNDS: u64 = 31;
 /// Lets a tracer finish with one round, so that it does not slow the next program's.
 const REST: Duration = Duration::from_millis(400);
 

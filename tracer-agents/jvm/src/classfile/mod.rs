@@ -160,10 +160,10 @@ impl<'a> Class<'a> {
         Some(out)
     }
 
-    /// The class file with every mention of one package replaced by another.
-    pub fn move_package(&self, from: &str, to: &str) -> Vec<u8> {
+    /// The class file with `rename` applied to every name and text in it.
+    pub fn renamed(&self, rename: impl Fn(&str) -> String) -> Vec<u8> {
         let mut out = self.bytes[..8].to_vec();
-        self.pool.write_replacing(from, to, &mut out);
+        self.pool.write_renamed(rename, &mut out);
         out.extend(&self.bytes[self.pool.end()..]);
         out
     }

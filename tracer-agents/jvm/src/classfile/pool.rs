@@ -133,15 +133,15 @@ impl<'a> Pool<'a> {
         out.extend(&self.added);
     }
 
-    /// Writes the old entries with one text replaced by another. For the agent's own classes.
-    pub fn write_replacing(&self, from: &str, to: &str, out: &mut Vec<u8>) {
+    /// Writes the old entries with their texts changed. For the agent's own classes.
+    pub fn write_renamed(&self, rename: impl Fn(&str) -> String, out: &mut Vec<u8>) {
         out.put_u16(self.entries.len() as u16);
         for &entry in &self.entries {
             let [UTF8, _, _, text @ ..] = entry else {
                 out.extend(entry);
                 continue;
             };
-            let replaced = decode_text(text).replace(from, to);
+            let replaced = rename(&decode_text(text));
             let text = cesu8::to_java_cesu8(&replaced);
             out.push(UTF8);
             out.put_u16(text.len() as u16);

@@ -17,7 +17,7 @@ use super::{Jvm, LIBRARY, decode::Decoder, flags::Tables};
 use crate::{
     cli::{Capture, Mute},
     helper::Litter,
-    kernel::{Kernel, Slot, elf::Elf, usdt},
+    kernel::{self, Kernel, Slot, elf::Elf, usdt},
     lease::{self, Rendezvous},
     messages::refusal,
     process::{Mapped, Process, wait_for},
@@ -197,6 +197,8 @@ impl Candidate for HotSpot {
             roots: options.java_root.clone(),
             mute: options.mute == Mute::Auto,
             syscalls: options.syscalls,
+            // A syscall is placed among calls by its time, which takes the kernel's very clock.
+            cycle_counter: !options.syscalls && kernel::trusts_cycle_counter(),
         };
         Ok(Box::new(Jvm {
             lease,

@@ -78,12 +78,10 @@ impl Decoder {
         &mut self.methods[index]
     }
 
-    pub fn name_of(&self, id: u32) -> Option<&str> {
-        Some(&self.methods.get(id as usize)?.as_ref()?.function.name)
-    }
-
-    pub fn has_seen_calls(&self) -> bool {
-        self.methods.iter().flatten().any(|method| method.id.is_some())
+    /// The name of a method of which no call has been recorded.
+    pub fn name_if_unseen(&self, id: u32) -> Option<&str> {
+        let method = self.methods.get(id as usize)?.as_ref()?;
+        method.id.is_none().then_some(&method.function.name)
     }
 
     /// The trace's id for one of the agent's. If there is no name yet, `insist` makes one up.

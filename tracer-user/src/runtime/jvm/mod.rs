@@ -41,10 +41,11 @@ struct Jvm {
 impl Jvm {
     fn greeting(&mut self, ready: Ready, out: &mut Emitter) -> Greeting {
         for pattern in &ready.unmatched {
-            out.skipped(
-                format!("the pattern {pattern}"),
-                nothing_matches(pattern, &ready.packages),
-            );
+            let reason = match is_of_jdk(pattern) {
+                true => "the JDK's own classes cannot be traced, since the probes use them".into(),
+                false => nothing_matches(pattern, &ready.packages),
+            };
+            out.skipped(format!("the pattern {pattern}"), reason);
         }
         let classes = std::mem::take(&mut self.classes);
         if classes.is_empty() && self.settings.include.is_empty() {
@@ -83,11 +84,11 @@ impl Jvm {
         }
     }
 
-    /// A trace with no Java calls says where the calls were.
-    fn explain_emptiness(&self, out: &mut Emitter) {
+    /// Methods that ran, but never within a flow, would otherwise be missing in silence.
+    fn mention_calls_outside_flows(&self, out: &mut Emitter) {
         let names: BTreeSet<&str> =
-            self.outside_flows.iter().filter_map(|&id| self.decoder.name_of(id)).collect();
-        if !names.is_empty() && !self.decoder.has_seen_calls() {
+            self.outside_flows.iter().filter_map(|&id| self.decoder.name_if_unseen(id)).collect();
+        if !names.is_empty() {
             let reason =
                 "these ran outside any request; name one with --java-root to open flows there";
             out.skipped(some_of(names), reason);
@@ -98,8 +99,11 @@ impl Jvm {
 fn top_packages(packages: &[String]) -> BTreeSet<String> {
     let named = packages.iter().filter(|package| !package.is_empty());
     let top = named.map(|package| package.split('.').take(2).collect::<Vec<_>>().join(".") + ".*");
-    top.filter(|top| !["java.", "javax.", "jdk.", "sun."].iter().any(|jdk| top.starts_with(jdk)))
-        .collect()
+    top.filter(|top| !is_of_jdk(top)).collect()
+}
+
+fn is_of_jdk(name: &str) -> bool {
+    ["java.", "jdk.", "sun."].iter().any(|package| name.starts_with(package))
 }
 
 impl Session for Jvm {
@@ -162,7 +166,7 @@ impl Session for Jvm {
 
     fn finish(&mut self, out: &mut Emitter) {
         self.decoder.finish(out);
-        self.explain_emptiness(out);
+        self.mention_calls_outside_flows(out);
         if !self.has_stopped {
             let reason = "it was killed, or did not answer, before it could send them";
             out.skipped("the JVM's calls of its last 20 ms", reason);

@@ -47,7 +47,7 @@ final class Exchanges {
     void finish(Track track, Object key, Object status) {
         Long id = key == null ? null : open.remove(key);
         if (id != null && track.live) {
-            track.records.finished(id, status == null ? 0 : (Integer) status, System.nanoTime());
+            track.records.finished(id, status == null ? 0 : (Integer) status, Clock.now());
         }
     }
 

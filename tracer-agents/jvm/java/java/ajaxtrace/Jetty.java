@@ -73,7 +73,7 @@ final class Jetty {
             @Override
             Scope enter(Track track, final Object channel, final Object head, Object second)
                     throws Exception {
-                exchanges.begin(track, channel, System.nanoTime(), new Exchanges.Reader() {
+                exchanges.begin(track, channel, Clock.now(), new Exchanges.Reader() {
                     @Override
                     public void read(Incoming into) throws Exception {
                         boolean is12 = owner.equals(CHANNEL_12);

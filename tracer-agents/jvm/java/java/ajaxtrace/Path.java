@@ -25,6 +25,11 @@ final class Path {
 
     private int childCount;
 
+    /** The newest child. Finding it takes fewer loads than the table. */
+    private Path likelyChild;
+
+    private int likelyCallee = REQUEST;
+
     /** How far the running call lies beneath the innermost timed one: 0 if it is timed itself. */
     int level;
 
@@ -51,6 +56,9 @@ final class Path {
     }
 
     Path child(int callee) {
+        if (callee == likelyCallee) {
+            return likelyChild;
+        }
         Path[] table = children;
         Path child = table[callee & (table.length - 1)];
         return child != null && child.function == callee ? child : findOrAdd(callee);
@@ -69,6 +77,8 @@ final class Path {
             }
             children[slot(children, callee)] = child;
             childCount++;
+            likelyChild = child;
+            likelyCallee = callee;
         }
         return child;
     }

@@ -39,6 +39,9 @@ final class Records {
     /** Records ever written in the high half, and words now in use in the low half. */
     private volatile long published;
 
+    /** The owner's copy of that, which the compiler may keep in a register. */
+    private long written;
+
     /** What {@link #published} was at the last batch. */
     private long sent;
 
@@ -114,12 +117,14 @@ final class Records {
     }
 
     private int reserve(int length) {
-        int used = (int) published;
+        int used = (int) written;
         return used + length <= words.length ? used : makeRoom(length);
     }
 
     private void publish(int length) {
-        PUBLISHED.lazySet(this, published + (1L << 32) + length);
+        long next = written + (1L << 32) + length;
+        PUBLISHED.lazySet(this, next);
+        written = next;
     }
 
     private synchronized int makeRoom(int length) {
@@ -130,6 +135,7 @@ final class Records {
         }
         sent &= -1L << 32;
         published = sent;
+        written = sent;
         return 0;
     }
 

@@ -41,7 +41,7 @@ final class Servlets {
                     return null;
                 }
                 final Object key = new Object();
-                exchanges.begin(track, key, System.nanoTime(), new Exchanges.Reader() {
+                exchanges.begin(track, key, Clock.now(), new Exchanges.Reader() {
                     @Override
                     public void read(Incoming into) throws Exception {
                         Servlets.this.read(request, into);

@@ -81,21 +81,24 @@ final class Session {
     }
 
     /** Measures what timing one call costs, in nanoseconds. It also gets the probes compiled. */
-    static long calibrate() {
+    static long calibrate(boolean mayUseCounter) throws InterruptedException {
+        Clock.start(mayUseCounter);
         final int calls = 2000;
         Track track = new Track(new Records(Records.CALIBRATION), false, false);
         TRACKS.set(track);
         track.openRoot(0);
         long best = Long.MAX_VALUE;
-        long deadline = System.nanoTime() + 50_000_000;
-        for (long start = System.nanoTime(); start < deadline; start = System.nanoTime()) {
+        for (int round = 0; round < 40; round++) {
+            long start = System.nanoTime();
             for (int i = 0; i < calls; i++) {
                 Probe.exit(Probe.enter(0));
             }
             best = Math.min(best, System.nanoTime() - start);
+            // Leaves the processor to the application, and to the compiler.
+            Thread.sleep(3);
         }
         TRACKS.remove();
-        return best == Long.MAX_VALUE ? 0 : best / calls;
+        return best / calls;
     }
 
     static void start(boolean muteHotCalls, boolean syscalls) {
@@ -110,7 +113,8 @@ final class Session {
 
     /** Sends every track's records, then a heartbeat. Returns how many calls were dropped. */
     static long flush(boolean evenIfEmpty) {
-        long now = System.nanoTime();
+        Clock.adjust();
+        long now = Clock.now();
         for (Iterator<Track> tracks = ALL_TRACKS.iterator(); tracks.hasNext(); ) {
             Track track = tracks.next();
             if (!track.thread.isAlive()) {

@@ -46,7 +46,7 @@ final class Tomcat {
         hooks.add(new Hook(NAME, ADAPTER, "postParseRequest", "(") {
             @Override
             Scope enter(final Track track, Object self, final Object key, final Object request) {
-                final long start = System.nanoTime();
+                final long start = Clock.now();
                 return new Scope() {
                     @Override
                     public void exit() throws Exception {

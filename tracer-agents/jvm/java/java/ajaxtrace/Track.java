@@ -22,8 +22,11 @@ final class Track {
     final Thread thread = Thread.currentThread();
     final Records records;
 
-    /** Cleared when tracing ends, after which the thread leaves this track alone. */
-    volatile boolean live = true;
+    /**
+     * Cleared when tracing ends, after which the thread leaves this track alone. It need not be
+     * volatile, which would cost every call: a timed call reads it anew, and one in 100 is timed.
+     */
+    boolean live = true;
 
     /** The innermost running call, or null outside a flow. */
     Path top;
@@ -52,14 +55,14 @@ final class Track {
 
     Path openRoot(int function) {
         Path root = new Path(this, null, function);
-        records.enter(function, System.nanoTime());
+        records.enter(function, Clock.now());
         return open(root);
     }
 
     /** Begins work for a request. */
     Path bind(long request) {
         Path root = new Path(this, null, Path.REQUEST);
-        records.bind(request, System.nanoTime());
+        records.bind(request, Clock.now());
         return open(root);
     }
 
@@ -92,12 +95,12 @@ final class Track {
 
     private void enterTimed(Path path) {
         if (path.parent.level > 0) {
-            unmute(path.parent, System.nanoTime());
+            unmute(path.parent, Clock.now());
         }
         if (path.counted > 0) {
             recordCounted(path, 0);
         }
-        long now = System.nanoTime();
+        long now = Clock.now();
         records.enter(path.function, now);
         path.level = 0;
         path.start = now;
@@ -152,7 +155,7 @@ final class Track {
         if (path.parent == null && position != null) {
             position.putInt(0, 0);
         }
-        long now = System.nanoTime();
+        long now = Clock.now();
         if (path.hasCountedChildren) {
             recordCountedChildren(path, 0);
         }
@@ -185,7 +188,7 @@ final class Track {
 
     /** Records the calls that are still open, with their counts, once the thread has let go. */
     void close() {
-        long now = System.nanoTime();
+        long now = Clock.now();
         Path innermost = top;
         if (innermost != null && innermost.level > 0) {
             unmute(innermost, now);

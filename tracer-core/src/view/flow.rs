@@ -58,7 +58,7 @@ fn split_by_request(flow: &Flow) -> Option<Vec<Flow>> {
         }
         let current = parent.and_then(|parent| piece_of[parent]);
         let fits =
-            |&piece: &usize| !under_frame || !(has_request[index] && piece_has_request[piece]);
+            |&piece: &usize| !(under_frame && has_request[index] && piece_has_request[piece]);
         let piece = current.filter(fits).unwrap_or_else(|| {
             let mut callers: Vec<usize> =
                 std::iter::successors(parent, |&at| calls[at].parent_index()).collect();

@@ -15,13 +15,16 @@ use testbed::{
 
 use super::{Row, Samples, ajaxtrace};
 
+/// A name, how to start the server, and the path to ask for.
+type Case<'a> = (&'a str, &'a dyn Fn() -> Result<Server>, &'a str);
+
 /// Each round has new programs, since the first attach to a JVM is the slowest.
 pub fn first_flow() -> Result<Vec<Row>> {
     let tomcat = || Server::truth(Container::Tomcat10, 21, &[]);
     let spring = || Server::spring_boot(&paths::jdk_tool(21, "java"));
-    let servers: [(&str, &dyn Fn() -> Result<Server>, &str); 2] =
+    let servers: [Case; 2] =
         [("Tomcat", &tomcat, "/jitter"), ("Spring Boot", &spring, "/items?count=5")];
-    let measure = |(name, start, path): (&str, &dyn Fn() -> Result<Server>, &str)| {
+    let measure = |(name, start, path): Case| {
         let mut millis = Samples::new("ms");
         for _ in 0..5 {
             let server = start()?;

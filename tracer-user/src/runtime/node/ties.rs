@@ -93,7 +93,7 @@ impl Suspended {
         let mut untied: Vec<Token> = self.by_address.drain().map(|(_, token)| token).collect();
         untied.retain(|token| self.calls.get(token).is_some_and(|call| call.promise.is_none()));
         untied.sort_unstable();
-        untied.iter().for_each(|token| drop(self.calls.remove(token)));
+        untied.iter().for_each(|token| _ = self.calls.remove(token));
         untied
     }
 

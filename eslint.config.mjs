@@ -1,9 +1,18 @@
 import js from '@eslint/js';
 import globals from 'globals';
 
+const PAGES = ['tests/apps/pages/**', 'tests/apps/usercheck/web/**'];
+const FIREFOX = ['tracer-agents/js/firefox/**'];
+const privileged = ['Cc', 'Ci', 'Cr', 'Cu', 'ChromeUtils', 'Debugger', 'DebuggerNotificationObserver', 'Services'];
+const inSandbox = ['URL', 'crypto'];
+const inWorkerDebugger = ['addEventListener', 'global', 'loadSubScript', 'postMessage', 'setImmediate'];
+const gecko = Object.fromEntries([...privileged, ...inSandbox, ...inWorkerDebugger].map((name) => [name, 'readonly']));
+
 export default [
   { ignores: ['target'] },
   js.configs.recommended,
-  { languageOptions: { globals: globals.node } },
   { files: ['**/*.js'], languageOptions: { sourceType: 'commonjs' } },
+  { ignores: [...PAGES, ...FIREFOX], languageOptions: { globals: globals.node } },
+  { files: PAGES, languageOptions: { globals: globals.browser } },
+  { files: FIREFOX, languageOptions: { globals: gecko } },
 ];

@@ -1,4 +1,4 @@
-//! Checks the prebuilt eBPF object and Java classes, and builds the JVM agent's library.
+//! Checks the prebuilt eBPF object and Java classes, and builds the agents' libraries.
 
 #[path = "../xtask/src/prebuilt.rs"]
 mod prebuilt;
@@ -39,5 +39,22 @@ fn main() -> Result<(), Box<dyn Error>> {
     let library = folder.join(target).join("agent/libajaxtrace_jvm.so");
     println!("cargo::rustc-env=AJAXTRACE_JVM_AGENT={}", library.display());
     println!("cargo::rustc-env=AJAXTRACE_AGENT_VERSION={version}");
+    build_firefox_probe(&root)
+}
+
+fn build_firefox_probe(root: &Path) -> Result<(), Box<dyn Error>> {
+    let source = root.join("tracer-agents/js/firefox/probe.s");
+    let library = Path::new(&env::var("OUT_DIR")?).join("probe.so");
+    let status = Command::new(env::var("RUSTC_LINKER").unwrap_or("cc".into()))
+        .args(["-shared", "-nostdlib", "-s", "-Wl,--build-id=none,-z,noseparate-code,-z,norelro"])
+        .arg(&source)
+        .arg("-o")
+        .arg(&library)
+        .status()?;
+    if !status.success() {
+        return Err("Firefox's probe did not build".into());
+    }
+    println!("cargo::rerun-if-changed={}", source.display());
+    println!("cargo::rustc-env=AJAXTRACE_FIREFOX_PROBE={}", library.display());
     Ok(())
 }

@@ -90,8 +90,13 @@ fn every_class_of_tomcat_and_jetty_verifies_with_probes() -> Result<()> {
             Program::workloads(jdk, &[&format!("-Djars={}", jars.collect::<Vec<_>>().join(":"))])?;
         let untraced = java.ask("verify")?;
         assert!(untraced.parse::<u32>()? > 1500);
-        let tracer =
-            Tracer::start(&[&jvm(&java), "--java-include=*", "--java-exclude=workloads.*", JOBS])?;
+        let tracer = Tracer::start(&[
+            &jvm(&java),
+            "--java-include=*",
+            "--java-exclude=workloads.*",
+            JOBS,
+            "--objects",
+        ])?;
         assert_eq!(java.ask("verify")?, untraced);
         // Only the few that could not be linked before either, for want of optional libraries.
         let skipped = tracer.stop()?.trace.skipped;

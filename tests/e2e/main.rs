@@ -2,6 +2,10 @@
 
 mod applications;
 mod commands;
+mod firefox;
+mod firefox_attach;
+mod firefox_requests;
+mod heap;
 mod jvm;
 mod leases;
 mod linking;

@@ -66,6 +66,7 @@ impl Server {
     /// The tests' servlet.
     pub fn truth(container: Container, jdk: u32, flags: &[&str]) -> Result<Self> {
         Self::start(Command::new(paths::jdk_tool(jdk, "java")).args(flags).args([
+            &format!("-Dpages={}", paths::app("pages").display()),
             "-cp",
             &class_path(container.name(), container),
             &format!("launch.{}", container.launcher()),
@@ -79,6 +80,7 @@ impl Server {
             "-cp",
             &class_path,
             "com.example.usercheck.Main",
+            &paths::app("usercheck/web").to_string_lossy(),
         ]))
     }
 
@@ -88,6 +90,11 @@ impl Server {
 
     pub fn origin(&self) -> String {
         format!("http://127.0.0.1:{}", self.port)
+    }
+
+    /// The URL of a file in `tests/apps/pages`.
+    pub fn page(&self, name: &str) -> String {
+        format!("{}/pages/{name}", self.origin())
     }
 
     pub fn get(&self, target: &str) -> Result<String> {

@@ -31,6 +31,9 @@ pub struct Call {
     #[serde(default)]
     pub muted: bool,
     pub count: Option<u64>,
+    pub trigger: Option<String>,
+    #[serde(default)]
+    pub cached: bool,
     pub link: Option<String>,
     pub status: Option<u16>,
     pub origin: Option<String>,
@@ -63,6 +66,8 @@ pub struct Trace {
     pub processes: Vec<Value>,
     pub calls: Vec<Call>,
     pub functions: Vec<Function>,
+    #[serde(default)]
+    pub objects: Vec<Value>,
     pub lost_events: u64,
     pub skipped: Vec<Value>,
     #[serde(skip)]
@@ -137,6 +142,16 @@ impl Trace {
             .expect("parse checked this")
     }
 
+    /// Each line of a file that created objects of a class, with how many, and how many are alive.
+    pub fn objects_of(&self, class: &str, file: &str) -> Vec<[u64; 3]> {
+        let is_wanted = |row: &&Value| {
+            row["class"] == class && row["file"].as_str().is_some_and(|it| it.ends_with(file))
+        };
+        let numbers =
+            |row: &Value| ["line", "created", "alive"].map(|it| row[it].as_u64().unwrap());
+        self.objects.iter().filter(is_wanted).map(numbers).collect()
+    }
+
     pub fn requests(&self) -> Vec<&Call> {
         self.calls.iter().filter(|call| call.kind == "http").collect()
     }
@@ -171,7 +186,10 @@ impl Trace {
     pub fn spelled(&self, call: &Call) -> Vec<u64> {
         let spells = self.children(call).into_iter().filter(|child| child.is("spell"));
         let number = |spell| {
-            let digits = self.children(spell).into_iter().filter(|digit| digit.kind != "syscall");
+            let digits = self
+                .children(spell)
+                .into_iter()
+                .filter(|digit| digit.is("zero") || digit.is("one"));
             digits.rev().fold(0, |number, digit| 2 * number + u64::from(digit.is("one")))
         };
         spells.map(number).collect()

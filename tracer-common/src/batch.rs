@@ -2,7 +2,7 @@
 //!
 //! A record starts with one word: a 4-bit [`tag`], a 20-bit operand, and the low 40 bits of the
 //! monotonic clock. Those cover 18 minutes, and the time of the probe hit supplies the rest.
-//! `Records.java` writes this format.
+//! `Records.java` and Firefox's `records.js` write this format.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -36,6 +36,16 @@ pub mod tag {
     pub const UNBIND: u8 = 8;
     /// The operand is the status. The request's id follows.
     pub const FINISHED: u8 = 9;
+    /// A token for the innermost function's call follows.
+    pub const HAND_OFF: u8 = 10;
+    /// The operand is the function. The tokens of its cause and of a reply follow, or 0 for none.
+    pub const CALLBACK: u8 = 11;
+    /// The call's token follows.
+    pub const SUSPEND: u8 = 12;
+    /// The operand is the function. The call's token follows.
+    pub const RESUME: u8 = 13;
+    /// The operand is a length in bytes. That much JSON follows, for the runtime's own decoder.
+    pub const NOTE: u8 = 14;
 }
 
 #[repr(C)]

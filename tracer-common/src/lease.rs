@@ -24,6 +24,7 @@ pub struct Settings {
     pub roots: Vec<String>,
     pub mute: bool,
     pub syscalls: bool,
+    pub objects: bool,
     /// Whether calls may be timed by the cycle counter.
     pub cycle_counter: bool,
 }
@@ -40,6 +41,12 @@ pub enum Report {
     },
     /// Calls that the agent could not record, for want of stack or memory.
     Dropped(u64),
+    /// The collector stopped the JVM, by its monotonic clock.
+    Pause {
+        start: u64,
+        end: u64,
+    },
+    Objects(Vec<Objects>),
     /// Every record has been sent. These functions also ran outside any flow.
     Stopped {
         outside_flows: Vec<u32>,
@@ -58,6 +65,16 @@ pub struct Ready {
     pub unmatched: Vec<String>,
     /// Every loaded package outside the JDK, to suggest in their place.
     pub packages: Vec<String>,
+}
+
+/// What has become of one site's objects since the last report.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Objects {
+    pub class: String,
+    pub file: String,
+    pub line: Option<u32>,
+    pub created: u64,
+    pub freed: u64,
 }
 
 /// A class whose methods are traced.

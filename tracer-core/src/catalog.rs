@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     event::{Function, Kind, Process, ProcessId},
     link::Unlinked,
+    objects::Objects,
     time::Time,
     url,
 };
@@ -42,6 +43,8 @@ pub struct Catalog {
     pub lost_events: u64,
     /// How many requests were not linked, by the reason.
     pub unlinked: BTreeMap<Unlinked, u64>,
+    /// `None` if objects were not counted.
+    pub objects: Option<Objects>,
     functions: Vec<Function>,
     keys: FxHashMap<Function, FunctionKey>,
     request_paths: usize,

@@ -78,6 +78,27 @@ pub enum Record {
     },
     /// An unknown part of the stream is missing here.
     Damage,
+    /// How the counts of objects have changed since the process's last such record.
+    Objects {
+        process: ProcessId,
+        time: Time,
+        changes: Vec<ObjectChange>,
+    },
+}
+
+/// The objects of one class that one line creates.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ObjectSite {
+    pub class: String,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ObjectChange {
+    pub site: ObjectSite,
+    pub created: u64,
+    pub alive: i64,
 }
 
 /// What time zero was.
@@ -106,6 +127,12 @@ pub struct Process {
     pub network: u64,
     /// When its probes went live.
     pub since: Time,
+}
+
+impl Process {
+    pub fn is_browser(&self) -> bool {
+        self.runtime == "firefox"
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -189,7 +216,7 @@ pub enum Action {
         count: u64,
         estimate: Nanos,
     },
-    /// Names the innermost call, which has arranged for work that runs later.
+    /// Names the innermost call other than a built-in, which has arranged for work that runs later.
     HandOff(Token),
     /// A call on an empty stack that another call or a request arranged. If it was set off by
     /// the `reply` to a request that stems from that same cause, it is that request's callback.
@@ -235,6 +262,33 @@ pub enum Action {
     Syscall(Box<Syscall>),
     /// Events of this thread were lost here, and its stack is unknown.
     Gap,
+    /// What set off the root call or request that comes next.
+    Triggered(Box<Trigger>),
+    /// Something that was reported once it was over.
+    Span(Box<Span>),
+    /// The request was answered from a cache, so no server call is its own.
+    Cached {
+        token: Token,
+        status: u16,
+    },
+    /// The thread does nothing but wait for this request, until its next event.
+    Blocks(Token),
+}
+
+/// An event or a timer. Roots with the same token share a flow.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trigger {
+    pub name: String,
+    pub token: Token,
+}
+
+/// A measure lies over the innermost call, and layout is a part of it. A collection is no call's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Span {
+    pub function: FunctionId,
+    /// How long before the event it began.
+    pub ago: Nanos,
+    pub duration: Nanos,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -325,6 +379,17 @@ pub struct Syscall {
 }
 
 impl Action {
+    /// The function that it is a call of.
+    pub fn function_mut(&mut self) -> Option<&mut FunctionId> {
+        match self {
+            Self::Enter(function)
+            | Self::Counted { function, .. }
+            | Self::Callback { function, .. }
+            | Self::Resume { function, .. } => Some(function),
+            _ => None,
+        }
+    }
+
     /// The functions that it mentions.
     pub fn functions(&self) -> impl Iterator<Item = FunctionId> {
         let (own, more): (_, &[_]) = match self {
@@ -332,6 +397,7 @@ impl Action {
             | Self::Counted { function, .. }
             | Self::Callback { function, .. }
             | Self::Resume { function, .. } => (Some(*function), &[]),
+            Self::Span(span) => (Some(span.function), &[]),
             Self::Syscall(syscall) => (Some(syscall.function), &syscall.beneath),
             _ => (None, &[]),
         };

@@ -66,7 +66,7 @@ impl Filter {
 
     /// Returns `None` if nothing is left.
     pub fn apply(&mut self, mut flow: Flow, catalog: &Catalog) -> Option<Flow> {
-        self.flows_in += 1;
+        self.flows_in += u64::from(!flow.is_upkeep(catalog));
         if self.criteria.compensate {
             compensate(&mut flow, catalog);
         }

@@ -1,6 +1,6 @@
 //! A flow: the calls of one action, as filters, views and exports get them.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 use rustc_hash::FxHashMap;
 
@@ -53,6 +53,8 @@ pub struct Call {
     /// Its times are estimates.
     pub muted: bool,
     pub detail: Option<Box<Detail>>,
+    /// On a root: the event or timer that set it off.
+    pub trigger: Option<Arc<String>>,
 }
 
 #[derive(Clone, Debug)]
@@ -72,6 +74,7 @@ pub struct Http {
     pub link: Option<Link>,
     /// The part of the call in which a traced server held the request.
     pub server: Option<Nanos>,
+    pub cached: bool,
 }
 
 impl Http {
@@ -100,6 +103,7 @@ impl Call {
             partial: false,
             muted: false,
             detail: None,
+            trigger: None,
         }
     }
 
@@ -140,7 +144,8 @@ impl Call {
 
     /// What the probes added to this call's time, if they timed it.
     pub fn probe_cost(&self, catalog: &Catalog) -> Nanos {
-        let is_probed = matches!(catalog[self.function].kind, Kind::Js | Kind::Script | Kind::Java);
+        let kind = catalog[self.function].kind;
+        let is_probed = matches!(kind, Kind::Js | Kind::Native | Kind::Script | Kind::Java);
         let process = catalog.processes.get(&self.process).filter(|_| is_probed && !self.muted);
         process.map_or(Nanos::ZERO, |process| process.probe_cost)
     }
@@ -153,6 +158,11 @@ pub enum Visit {
 }
 
 impl Flow {
+    /// Whether it is a runtime's own upkeep, with none of the program's calls.
+    pub fn is_upkeep(&self, catalog: &Catalog) -> bool {
+        self.calls.iter().all(|call| matches!(catalog[call.function].kind, Kind::Gc | Kind::Layout))
+    }
+
     /// Visits the calls depth first, siblings in the order of the list, without recursing.
     pub fn walk(&self, mut visit: impl FnMut(Visit)) {
         let count = self.calls.len();

@@ -220,6 +220,10 @@ impl Source {
                 shift(to);
                 process
             }
+            Record::Objects { process, time, .. } => {
+                shift(time);
+                process
+            }
             Record::Function { process, .. }
             | Record::Selected { process, .. }
             | Record::Skipped { process, .. } => process,

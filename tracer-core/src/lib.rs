@@ -13,6 +13,7 @@ pub mod flow;
 pub mod input;
 pub mod link;
 pub mod merge;
+pub mod objects;
 pub mod recording;
 pub mod time;
 pub mod totals;

@@ -49,6 +49,14 @@ pub enum Command {
     },
     /// Print a row for each request
     Requests(Table),
+    /// Print how many objects each line created, and how many are still alive
+    Objects {
+        /// The length of an interval [default: a tenth of the trace, or 1s if that is more]
+        #[arg(long, value_name = "TIME", value_parser = duration)]
+        interval: Option<Duration>,
+        #[command(flatten)]
+        table: Table,
+    },
     /// Print what was traced, skipped and lost
     Info(Table),
     /// Write a trace in a format for other programs
@@ -81,22 +89,40 @@ pub enum Command {
     /// Removes the files of an attach if ajaxtrace is killed during it
     #[command(hide = true)]
     Sweeper { pid: u32 },
+    /// Runs the browser for --open, and removes it and its profile when ajaxtrace ends
+    #[command(hide = true)]
+    BrowserKeeper {
+        #[arg(long)]
+        headless: bool,
+    },
 }
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("target").required(true).multiple(true).args(["js_pid", "jvm_pid"]))]
+#[command(group = ArgGroup::new("target").required(true).multiple(true).args(["js_pid", "jvm_pid", "open"]))]
 #[command(next_help_heading = "Capturing")]
 pub struct Capture {
-    /// A running Node to trace (repeatable)
+    /// A running Node, Firefox or tab of Firefox to trace (repeatable)
     #[arg(long, value_name = "PID", value_parser = pid())]
     pub js_pid: Vec<u32>,
     /// A running JVM to trace (repeatable)
     #[arg(long, value_name = "PID", value_parser = pid())]
     pub jvm_pid: Vec<u32>,
+    /// Start a browser in a throwaway profile, and trace it from this page on
+    #[arg(long, value_name = "URL", value_parser = page_url)]
+    pub open: Option<String>,
+    /// The browser for --open
+    #[arg(long, requires = "open")]
+    pub browser: Option<Browser>,
+    /// Give that browser no window
+    #[arg(long, requires = "open")]
+    pub headless: bool,
     /// Show syscalls beneath the calls that made them
     #[arg(long)]
     pub syscalls: bool,
-    /// Trace these scripts, by path, instead of all outside node_modules (repeatable)
+    /// Count the objects that each line creates, and how many are still alive
+    #[arg(long)]
+    pub objects: bool,
+    /// Trace these scripts, by path or URL, instead of the application's (repeatable)
     #[arg(long, value_name = "GLOB")]
     pub js_include: Vec<String>,
     /// Leave these scripts out (repeatable)
@@ -111,7 +137,7 @@ pub struct Capture {
     /// Methods that open a flow, as in 'com.acme.Job.run', besides requests (repeatable)
     #[arg(long, value_name = "GLOB")]
     pub java_root: Vec<String>,
-    /// Whether hot, tiny Java calls are counted without timing each
+    /// Whether hot, tiny calls are counted without timing each, in a JVM or Firefox
     #[arg(long, default_value = "auto")]
     pub mute: Mute,
     /// Add a W3C traceparent to requests to this origin, to link through a proxy (repeatable)
@@ -219,6 +245,11 @@ pub enum Mute {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
+pub enum Browser {
+    Firefox,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
     Json,
 }
@@ -271,6 +302,12 @@ fn ring_size(text: &str) -> Result<u32, String> {
         bytes @ 4096..=0x4000_0000 => Ok(bytes.max(SMALLEST).next_power_of_two() as u32),
         _ => Err("it must be from 4K to 1G".into()),
     }
+}
+
+fn page_url(text: &str) -> Result<String, String> {
+    let rest = ["http://", "https://", "file://"].iter().find_map(|it| text.strip_prefix(it));
+    let expected = "write it with its scheme, as in http://localhost:8080/";
+    rest.filter(|rest| !rest.is_empty()).map(|_| text.to_owned()).ok_or_else(|| expected.into())
 }
 
 fn origin(text: &str) -> Result<String, String> {

@@ -17,12 +17,17 @@ use crate::process::Process;
 /// Lets the target finish with the files: without its trigger, a JVM would dump its threads.
 const SWEEP_DELAY: Duration = Duration::from_secs(1);
 
-/// Starts a hidden command about a target. Its stdin closes when ajaxtrace ends, however it does.
+/// Starts a hidden command about a target.
 pub fn spawn(command: &str, process: &Process, more: &[String]) -> Result<Child> {
+    spawn_with(command, &[&[process.pid.to_string()], more].concat())
+}
+
+/// Starts a hidden command. Its stdin closes when ajaxtrace ends, however it does.
+pub fn spawn_with(command: &str, arguments: &[String]) -> Result<Child> {
     let helper = Command::new("/proc/self/exe")
         .arg0("ajaxtrace")
-        .args([command, &process.pid.to_string()])
-        .args(more)
+        .arg(command)
+        .args(arguments)
         // Out of reach of the terminal's Ctrl-C.
         .process_group(0)
         .stdin(Stdio::piped())

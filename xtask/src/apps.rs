@@ -11,8 +11,9 @@ use testbed::{paths, server::Container};
 
 use crate::{prebuilt, shell::run, tools};
 
-/// Maven, and the JDK that has HotSpot's USDT probes.
-pub const PACKAGES: &[&str] = &["default-jdk-headless", "maven"];
+/// Maven, the JDK that has HotSpot's USDT probes, and Firefox with a font.
+pub const PACKAGES: &[&str] =
+    &["default-jdk-headless", "maven", "firefox-esr", "fonts-dejavu-core"];
 
 fn maven(project: &str) -> Command {
     let mut maven = Command::new("mvn");
@@ -140,7 +141,9 @@ pub fn spring_boot() -> Result<()> {
 
 /// Everything that the tests trace.
 pub fn all() -> Result<()> {
-    tools::packages(&[PACKAGES, &["tomcat10-examples", "util-linux", "iproute2"]].concat())?;
+    tools::packages(
+        &[PACKAGES, &["tomcat10-examples", "libjs-jquery", "util-linux", "iproute2"]].concat(),
+    )?;
     testbed::NODES.into_iter().try_for_each(|major| tools::node(major).map(drop))?;
     testbed::JDKS.into_iter().try_for_each(tools::jdk)?;
     Container::ALL.into_iter().try_for_each(server)?;

@@ -1,20 +1,24 @@
-//! Starts a user-name check, a Node client and a servlet, and traces it as a user would.
+//! Starts a user-name check, a page and a Node client for one servlet, and traces it as a user would.
 
 use std::{
+    io::{BufRead, BufReader},
     path::{Path, PathBuf},
-    process::Command,
-    thread::sleep,
+    process::{Command, Stdio},
+    thread::{self, sleep},
     time::Duration,
 };
 
-use anyhow::Result;
-use testbed::{paths, program::Program, server::Server};
+use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+use testbed::{browser::Firefox, paths, program::Program, server::Server};
 
 use crate::{
     apps,
     shell::{self, cargo, run as run_command},
     tools,
 };
+
+const BETWEEN_KEYS: Duration = Duration::from_millis(500);
 
 pub fn prepare() -> Result<()> {
     tools::packages(apps::PACKAGES)?;
@@ -34,14 +38,38 @@ fn own_node() -> Option<PathBuf> {
 
 pub fn run(node: &Path) -> Result<()> {
     let server = Server::usercheck()?;
-    let mut client = Program::start(
-        Command::new(node).arg(paths::app("usercheck/validate.js")).arg(server.origin()),
-    )?;
-    client.expect("ready")?;
-    sleep(Duration::from_millis(200));
+    let script = paths::app("usercheck/client.js");
+    let mut client = Program::ready(Command::new(node).arg(script).arg(server.origin()))?;
 
-    let (js, jvm) = (client.pid().to_string(), server.program.pid().to_string());
-    let arguments = ["--js-pid", &js, "--jvm-pid", &jvm, "--syscalls", "--duration", "2s"];
+    let firefox = Firefox::showing(&server.origin())?;
+    // A browser is busy for a while after it has started.
+    firefox.session()?.type_into("name", "du")?;
+    sleep(Duration::from_secs(5));
+    trace(firefox.program.pid(), &server, || {
+        let mut session = firefox.session()?;
+        ["k", "e"].into_iter().try_for_each(|key| {
+            sleep(BETWEEN_KEYS);
+            session.type_into("name", key)
+        })
+    })?;
+    drop(firefox);
+
+    trace(client.pid(), &server, || client.send("tux"))
+}
+
+/// Traces while `act` runs, and then presses Ctrl-C.
+fn trace(js: u32, server: &Server, act: impl FnOnce() -> Result<()>) -> Result<()> {
+    let (js, jvm) = (js.to_string(), server.program.pid().to_string());
+    let arguments = ["--js-pid", &js, "--jvm-pid", &jvm, "--syscalls"];
     eprintln!("\n$ sudo ajaxtrace {}", arguments.join(" "));
-    run_command(Command::new(paths::ajaxtrace("release")).args(arguments))
+    let mut command = Command::new(paths::ajaxtrace("release"));
+    let mut tracer = command.args(arguments).stderr(Stdio::piped()).spawn()?;
+    let stderr = BufReader::new(tracer.stderr.take().context("no stderr")?);
+    let mut lines = stderr.lines().map_while(Result::ok).inspect(|line| eprintln!("{line}"));
+    let acted = if lines.any(|line| line.starts_with("Tracing")) { act() } else { Ok(()) };
+    let rest = thread::spawn(move || lines.count());
+    sleep(BETWEEN_KEYS);
+    kill_process(Pid::from_child(&tracer), Signal::INT)?;
+    ensure!(tracer.wait()?.success() && rest.join().is_ok(), "ajaxtrace failed");
+    acted
 }

@@ -100,11 +100,16 @@ const jobs = {
   inspector: () => require('node:inspector').url() ?? 'closed',
   patched() {
     const { Agent, ClientRequest, IncomingMessage } = require('node:http');
-    const methods = [Agent, ClientRequest, IncomingMessage].flatMap(({ prototype }) =>
+    const methods = [Agent, ClientRequest, IncomingMessage, Performance].flatMap(({ prototype }) =>
       Object.values(Object.getOwnPropertyDescriptors(prototype)).map(({ value }) => String(value).length));
     return methods.join();
   },
   collect() { for (let i = 0; i < 10; i++) globalThis.gc(); },
+  timed(ms) {
+    performance.mark('begun');
+    sleep(ms);
+    return performance.measure('work', 'begun').duration;
+  },
   exit: () => process.exit(3),
   nap: outer,
   doze,

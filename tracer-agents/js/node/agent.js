@@ -9,6 +9,7 @@ const { Pins } = require('./pins.js');
 const { followPromises } = require('./promises.js');
 const { followRequests } = require('./requests.js');
 const { Selection } = require('./selection.js');
+const { followTimings } = require('./timings.js');
 
 /**
  * @typedef {object} Settings
@@ -74,6 +75,7 @@ module.exports = function attach(settings) {
       mailbox.note({ type: 'hello' });
       const promises = followPromises(mailbox, undo);
       followRequests(mailbox, promises, settings.propagate, undo, guarded);
+      followTimings(mailbox, undo, guarded);
       trace(empty.scriptId, '', '');
       const probeCostNs = measure(empty.value);
       send({ type: 'ready', version: process.versions.node, probeCostNs, ...selection.summary() });

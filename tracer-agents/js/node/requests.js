@@ -6,6 +6,7 @@ const { randomBytes } = require('node:crypto');
 const { channel } = require('node:diagnostics_channel');
 const { followFetch } = require('./fetch.js');
 const { followHttp } = require('./http.js');
+const { wrap } = require('./wrap.js');
 
 /** One more than ajaxtrace keeps of a URL, so that it can mark the cut. */
 const MAX_TARGET = 2049;
@@ -120,20 +121,7 @@ class Requests {
    * @param {(original: Function) => Function} makeWrapper
    */
   wrap(object, name, makeWrapper) {
-    const own = Object.getOwnPropertyDescriptor(object, name);
-    const inherited = Object.getPrototypeOf(object);
-    // An inherited method is looked up each time, as the program may replace it later.
-    const original = own?.value ?? /** @this {unknown} @param {unknown[]} args */ function (...args) {
-      return inherited[name].apply(this, args);
-    };
-    const value = makeWrapper(original);
-    Object.defineProperty(object, name, { writable: true, configurable: true, ...own, value });
-    this.#undo.push(() => {
-      // If the program has wrapped ours in turn, ours must stay.
-      if (object[name] !== value) return;
-      if (own) Object.defineProperty(object, name, own);
-      else delete object[name];
-    });
+    wrap(object, name, makeWrapper, this.#undo);
   }
 
   /** @param {string} name @param {(message: any) => void} listener */

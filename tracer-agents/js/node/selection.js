@@ -2,17 +2,11 @@
 // Which scripts are the application's.
 
 const { fileURLToPath } = require('node:url');
+const { compileGlob } = require('../glob.js');
 
 /** Node's own code, ours, WebAssembly, and what `eval` and `new Function` compile. */
 const NEVER = /^(node:|ajaxtrace:|wasm:|\[\w+\]-wrapper$|$)/;
 const MAX_REMEMBERED = 5000;
-
-/** @param {string} glob In which `*` crosses `/`. */
-function compile(glob) {
-  const literal = glob.replace(/[\\^$.+()[\]{}|]/g, '\\$&');
-  // A relative pattern matches the end of a path.
-  return new RegExp(`(^|/)${literal.replace(/\*+/g, '.*').replace(/\?/g, '.')}$`, 's');
-}
 
 /** @param {string} url */
 function pathOf(url) {
@@ -26,8 +20,8 @@ function pathOf(url) {
 class Selection {
   /** @param {string[]} include @param {string[]} exclude */
   constructor(include, exclude) {
-    this.include = include.map((glob) => ({ glob, pattern: compile(glob), matched: false }));
-    this.exclude = exclude.map(compile);
+    this.include = include.map((glob) => ({ glob, pattern: compileGlob(glob), matched: false }));
+    this.exclude = exclude.map(compileGlob);
     /** @type {string[]} */
     this.leftOut = [];
   }

@@ -6,6 +6,7 @@ use tracer_common::batch::{Header, MAX_WORDS};
 
 use crate::{
     classfile::Class,
+    heap,
     jni::{Env, Object, Result, Returned},
     usdt,
 };
@@ -65,9 +66,11 @@ pub fn install(env: Env) -> Result<()> {
     }
     let records = env.find_class(&class_name("Records"))?;
     let clock = env.find_class(&class_name("Clock"))?;
+    let probe = env.find_class(&class_name("Probe"))?;
     // SAFETY: each function below has the parameters and result of its descriptor.
     unsafe {
         env.register(records, c"send", c"(IIIIJLjava/nio/ByteBuffer;[JII)V", send as _)?;
+        env.register(probe, c"tag", c"(Ljava/lang/Object;I)V", heap::tag as _)?;
         env.register(clock, c"counterFunction", c"()J", counter_function as _)?;
         env.register(records, c"currentTid", c"()I", current_tid as _)
     }

@@ -12,11 +12,16 @@ use crate::{
 
 const VERSION_1_2: i32 = 0x3001_0200;
 const CAN_RETRANSFORM_CLASSES: u128 = 1 << 37;
+/// To tag objects, and to hear of collections and of freed objects.
+const CAN_WATCH_HEAP: u128 = 1 | 1 << 31 | 1 << 32;
 
 #[derive(Clone, Copy)]
 pub enum Event {
     VmDeath = 51,
     ClassFileLoad = 54,
+    CollectionStart = 81,
+    CollectionFinish = 82,
+    ObjectFree = 83,
 }
 
 pub type ClassFileLoadHook = unsafe extern "system" fn(
@@ -41,12 +46,29 @@ struct Callbacks {
     class_file_load: ClassFileLoadHook,
 }
 
+/// The callbacks of events 81 to 83. None of them may call the JVM.
+#[repr(C)]
+pub struct HeapHooks {
+    pub on_pause: extern "system" fn(Jvmti),
+    pub on_resume: extern "system" fn(Jvmti),
+    pub on_free: extern "system" fn(Jvmti, u64),
+}
+
+#[repr(C)]
+struct HeapCallbacks {
+    /// Events are numbered from 50.
+    earlier: [usize; Event::CollectionStart as usize - 50],
+    hooks: HeapHooks,
+}
+
 #[repr(transparent)]
 #[derive(Clone, Copy)]
 pub struct Jvmti(*const *const *const c_void);
 
-// SAFETY: a JVMTI environment may be used from any thread, and this one is never disposed of.
+// SAFETY: a JVMTI environment may be used from any thread.
 unsafe impl Send for Jvmti {}
+// SAFETY: and from several at once.
+unsafe impl Sync for Jvmti {}
 
 /// Calls function number `$number`, whose parameters after the environment are as given.
 macro_rules! call {
@@ -63,16 +85,39 @@ impl Jvmti {
         class_file_load: ClassFileLoadHook,
         vm_death: extern "system" fn(Jvmti, Env),
     ) -> Result<Self> {
-        let jvmti = Self(vm.interface(VERSION_1_2).ok_or("it has no JVMTI")? as _);
         let callbacks =
             Callbacks { vm_init: 0, vm_death, thread_start_and_end: [0; 2], class_file_load };
-        let size = size_of::<Callbacks>() as i32;
+        Self::with(vm, CAN_RETRANSFORM_CLASSES, &callbacks)
+    }
+
+    pub fn for_heap(vm: Vm, hooks: HeapHooks) -> Result<Self> {
+        Self::with(vm, CAN_WATCH_HEAP, &HeapCallbacks { earlier: [0; _], hooks })
+    }
+
+    fn with<T>(vm: Vm, capabilities: u128, callbacks: &T) -> Result<Self> {
+        let jvmti = Self(vm.interface(VERSION_1_2).ok_or("it has no JVMTI")? as _);
+        let size = size_of::<T>() as i32;
         // SAFETY: AddCapabilities reads 16 bytes, and SetEventCallbacks copies `size` bytes.
         unsafe {
-            jvmti.check(call!(jvmti, 142, &CAN_RETRANSFORM_CLASSES => *const u128))?;
-            jvmti.check(call!(jvmti, 122, &callbacks => *const Callbacks, size => i32))?;
+            jvmti.check(call!(jvmti, 142, &capabilities => *const u128))?;
+            jvmti.check(
+                call!(jvmti, 122, (&raw const *callbacks).cast() => *const c_void, size => i32),
+            )?;
         }
         Ok(jvmti)
+    }
+
+    /// # Safety
+    ///
+    /// No copy of the environment may be in use, or be used again.
+    pub unsafe fn dispose(self) {
+        // SAFETY: function 127 is DisposeEnvironment.
+        unsafe { call!(self, 127,) };
+    }
+
+    pub fn set_tag(self, object: Object, tag: u64) -> bool {
+        // SAFETY: SetTag takes a reference and a number.
+        unsafe { call!(self, 107, object => Object, tag => u64) == 0 }
     }
 
     fn check(self, error: u32) -> Result<()> {

@@ -5,6 +5,7 @@
 
 mod classes;
 mod classfile;
+mod heap;
 mod helper;
 mod jni;
 mod jvmti;

@@ -11,7 +11,8 @@ use tracer_common::{
 };
 
 use crate::{
-    classfile::{Class, Probe},
+    classfile::{Class, Probe, Sites},
+    heap::{self, Site},
     helper::{self, HookSite},
     lease::Outbox,
     selection::{Selection, is_servlet_type},
@@ -35,18 +36,25 @@ pub struct Rewriter {
     /// Set when a servlet brought in a package whose loaded classes must be looked at again.
     pub selection_grew: bool,
     pub containers: BTreeSet<String>,
+    counts_objects: bool,
     hooks: Vec<HookSite>,
     probe_class: String,
     outbox: Arc<Outbox>,
 }
 
 impl Rewriter {
-    pub fn new(selection: Selection, hooks: Vec<HookSite>, outbox: Arc<Outbox>) -> Self {
+    pub fn new(
+        selection: Selection,
+        counts_objects: bool,
+        hooks: Vec<HookSite>,
+        outbox: Arc<Outbox>,
+    ) -> Self {
         Self {
             selection,
             changed: HashSet::new(),
             selection_grew: false,
             containers: BTreeSet::new(),
+            counts_objects,
             hooks,
             probe_class: helper::class_name("Probe"),
             outbox,
@@ -76,13 +84,24 @@ impl Rewriter {
         }
         let mut class = parsed.map_err(|error| self.outbox.skipped(&name, error)).ok()?;
 
+        let package = internal_name.rfind('/').map_or("", |end| &internal_name[..=end]);
+        let file =
+            class.source_file.as_ref().map_or(name.clone(), |file| format!("{package}{file}"));
+        let mut is_full = false;
+        let mut number_site = |class, line| {
+            let number = heap::number(Site { class, file: file.clone(), line });
+            is_full |= number.is_none();
+            number
+        };
         let mut methods = Vec::new();
         for index in 0..class.methods.len() {
             let Some(probe) = self.probe_for(&class, index, internal_name, &name, is_selected)
             else {
                 continue;
             };
-            let added = class.add_probe(index, probe, &self.probe_class);
+            let is_counted = self.counts_objects && !matches!(probe, Probe::Hook(_));
+            let sites = is_counted.then_some(&mut number_site as Sites);
+            let added = class.add_probe(index, probe, &self.probe_class, sites);
             let method = &class.methods[index];
             match (added, probe) {
                 (Err(error), _) => self.outbox.skipped(format!("{name}.{}", method.name), error),
@@ -94,6 +113,10 @@ impl Rewriter {
                     methods.push(lease::Method { id, name, descriptor, line });
                 }
             }
+        }
+        if is_full {
+            let reason = "a JVM can have 32,768 sites that create them; select fewer classes";
+            self.outbox.skipped("some objects", reason);
         }
         if !methods.is_empty() {
             let file = class.source_file.clone();

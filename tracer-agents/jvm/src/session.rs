@@ -16,6 +16,7 @@ use tracer_common::lease::{Command, Ready, Report, Settings};
 
 use crate::{
     classes::{self, Classes, with_rewriter},
+    heap::Heap,
     helper::{self, Helper},
     jni::{Env, Result, Vm},
     jvmti::{Event, Jvmti},
@@ -25,6 +26,7 @@ use crate::{
 };
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(20);
+const OBJECTS_INTERVAL: Duration = Duration::from_millis(250);
 /// How long a session waits for the one before it to restore the classes.
 const PATIENCE_FOR_TURN: Duration = Duration::from_secs(5);
 /// How long the JVM's exit waits for the last records.
@@ -65,7 +67,8 @@ pub fn run(vm: Vm, mut lease: Lease) {
     vm.attached(c"ajaxtrace", |env| {
         let outcome = install(vm, env, &mut turn).and_then(|jvmti| {
             let (classes, helper) = (Classes { env, jvmti }, Helper::find(env)?);
-            Session { classes, helper, lease: &mut lease }.run(&settings)
+            let heap = Heap::watch(vm, settings.objects)?;
+            Session { classes, helper, heap, lease: &mut lease }.run(&settings)
         });
         if let Err(cause) = outcome {
             lease.outbox.send(&Report::Failed(cause));
@@ -89,6 +92,7 @@ fn install(vm: Vm, env: Env, installed: &mut Option<Jvmti>) -> Result<Jvmti> {
 struct Session<'a> {
     classes: Classes,
     helper: Helper,
+    heap: Heap,
     lease: &'a mut Lease,
 }
 
@@ -99,6 +103,8 @@ impl Session<'_> {
             self.keep_flushing()
         }));
         let outbox = &self.lease.outbox;
+        self.heap.settle();
+        self.heap.report_objects(outbox);
         let stopped =
             self.helper.stop().map(|outside_flows| outbox.send(&Report::Stopped { outside_flows }));
         if !VM_IS_EXITING.load(Ordering::Relaxed) {
@@ -115,7 +121,12 @@ impl Session<'_> {
         if let Some(main_class) = self.helper.main_class()? {
             selection.adopt(&main_class);
         }
-        let rewriter = Rewriter::new(selection, self.helper.prepare_hooks()?, outbox.clone());
+        let rewriter = Rewriter::new(
+            selection,
+            settings.objects,
+            self.helper.prepare_hooks()?,
+            outbox.clone(),
+        );
         let survey = self.classes.begin(rewriter, outbox)?;
         // Only now, so that no flow is missing the classes that were rewritten last.
         self.helper.start(settings.mute, settings.syscalls)?;
@@ -138,9 +149,15 @@ impl Session<'_> {
     fn keep_flushing(&mut self) -> Result<()> {
         let mut reported_drops = 0;
         let mut reported_limits = HashSet::new();
+        let mut counted_objects = Instant::now();
         loop {
             let heard = self.lease.listen(FLUSH_INTERVAL);
             let outbox = &self.lease.outbox;
+            self.heap.report_pauses(outbox);
+            if counted_objects.elapsed() >= OBJECTS_INTERVAL {
+                counted_objects = Instant::now();
+                self.heap.report_objects(outbox);
+            }
             // A JVM that is out of memory for a moment is tried again.
             let resynchronise = matches!(heard, Heard::Command(Command::Resynchronise));
             let dropped = self.helper.flush(resynchronise).unwrap_or(reported_drops);

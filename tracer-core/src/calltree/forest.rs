@@ -48,6 +48,7 @@ pub struct Tree {
     pub shown_idle: bool,
     /// The served request at its root, until it is known whether a client's tree will take it.
     pub awaits_link: Option<Key>,
+    trigger: Option<Key>,
 }
 
 #[derive(Default)]
@@ -57,6 +58,8 @@ pub struct Forest {
     pub last_call: u64,
     pub last_flow: u64,
     named: FxHashMap<Key, NodeId>,
+    /// The tree of each trigger.
+    triggered: FxHashMap<Key, u32>,
     /// Delivered calls, with their flows.
     remembered: FxHashMap<Key, (Call, u64)>,
     remembered_order: VecDeque<Key>,
@@ -91,11 +94,32 @@ impl Forest {
 
     /// Adds a call that is held until it is released once.
     pub fn open(&mut self, call: Call, parent: Option<NodeId>) -> NodeId {
-        let start = call.start;
         let tree = match parent {
             Some(parent) => self[parent].tree,
-            None => self.trees.insert(Tree { last_part: start, ..Tree::default() }) as u32,
+            None => self.trees.insert(Tree { last_part: call.start, ..Tree::default() }) as u32,
         };
+        self.open_in(tree, call, parent)
+    }
+
+    /// Adds a root, beside any others that its trigger has set off.
+    pub fn open_triggered(&mut self, call: Call, trigger: Key) -> NodeId {
+        let tree = *self.triggered.entry(trigger).or_insert_with(|| {
+            let tree = Tree { last_part: call.start, trigger: Some(trigger), ..Tree::default() };
+            self.trees.insert(tree) as u32
+        });
+        self.open_in(tree, call, None)
+    }
+
+    pub fn remove_tree(&mut self, tree: usize) -> Tree {
+        let tree = self.trees.remove(tree);
+        if let Some(trigger) = tree.trigger {
+            self.triggered.remove(&trigger);
+        }
+        tree
+    }
+
+    fn open_in(&mut self, tree: u32, call: Call, parent: Option<NodeId>) -> NodeId {
+        let start = call.start;
         let node =
             Node { call, parent, tree, holds: 0, is_suspended: false, key: None, position: 0 };
         let id = NodeId(self.nodes.insert(node) as u32);
@@ -196,7 +220,7 @@ impl Forest {
     /// Puts `onto` in the place of the root of another tree, with that root's children and holds.
     pub fn graft(&mut self, root: NodeId, onto: NodeId) {
         let (tree, holds) = (self[onto].tree, self[root].holds);
-        let grafted = self.trees.remove(self[root].tree as usize);
+        let grafted = self.remove_tree(self[root].tree as usize);
         self.remove(root, None);
         self[onto].holds += holds;
         for &id in grafted.members.iter().filter(|&&id| id != root) {

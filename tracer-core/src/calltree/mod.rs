@@ -79,6 +79,10 @@ impl Assembler {
             Record::Selected { process, what } => _ = self.catalog.selected.insert(process, what),
             Record::Skipped { name, reason, .. } => self.catalog.skip(name, reason),
             Record::Ended { process, time } => self.end_process(process, time),
+            Record::Objects { time, changes, .. } => {
+                let objects = self.catalog.objects.get_or_insert_default();
+                changes.into_iter().for_each(|change| objects.add(time, change));
+            }
             Record::Damage => {
                 // A chunk holds about a second, and records trail their attempts a little.
                 self.linker.loss(self.horizon, self.catalog.ended + Nanos::seconds(2));

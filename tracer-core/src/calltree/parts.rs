@@ -150,7 +150,7 @@ impl Forest {
         }
 
         if is_whole {
-            self.trees.remove(tree);
+            self.remove_tree(tree);
         } else {
             let is_ended_request = |&&id: &&NodeId| {
                 let node = &self[id];

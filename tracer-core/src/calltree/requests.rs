@@ -38,7 +38,7 @@ impl Assembler {
         self.forest[node].call.http_mut().map(change);
     }
 
-    pub(super) fn sent(&mut self, stack: &Stack, caller: Option<NodeId>, sent: Sent) {
+    pub(super) fn sent(&mut self, stack: &mut Stack, caller: Option<NodeId>, sent: Sent) {
         let Sent { token, method, target, origin, .. } = sent;
         let key = (stack.process, token);
         if self.sending.contains_key(&key) {
@@ -49,7 +49,7 @@ impl Assembler {
         let http = Http { method, target, origin: Some(origin), ..Http::default() };
         let detail = Some(Box::new(Detail::Http(http)));
         let call = Call { detail, is_async: caller.is_some(), ..self.new_call(stack, function) };
-        let node = self.forest.open(call, caller);
+        let node = self.open(stack, call, caller);
         self.forest.hold(node);
         self.forest.name(node, key);
         let last_heard = stack.now;
@@ -75,6 +75,12 @@ impl Assembler {
     pub(super) fn answered(&mut self, key: Key, time: Time, status: u16) {
         self.linker.ended(key, time, Some(status));
         self.heard_of(key, time, |http| http.status = Some(status));
+    }
+
+    pub(super) fn cached(&mut self, key: Key, time: Time, status: u16) {
+        self.linker.withdraw(key);
+        self.heard_of(key, time, |http| (http.status, http.cached) = (Some(status), true));
+        self.decided(key);
     }
 
     pub(super) fn completed(&mut self, key: Key, time: Option<Time>, end: End) {

@@ -1,9 +1,14 @@
 //! Replays a thread's events on its stack, which is where exclusive time is measured.
 
+use std::sync::Arc;
+
 use super::{Assembler, forest::NodeId, muted::MutedCalls};
 use crate::{
     catalog::FunctionKey,
-    event::{Action, End, Event, Function, FunctionId, Kind, ProcessId, Run, Syscall, Token},
+    event::{
+        Action, End, Event, Function, FunctionId, Kind, ProcessId, Run, Span, Syscall, Token,
+        Trigger,
+    },
     flow::{Call, Detail},
     link::Key,
     time::{Nanos, Time},
@@ -31,12 +36,17 @@ pub struct Stack {
     pub tid: u32,
     pub now: Time,
     frames: Vec<Frame>,
+    /// Of the root that comes next.
+    trigger: Option<Box<Trigger>>,
+    /// The time until the next event is a request's, and not the innermost call's.
+    is_blocked: bool,
 }
 
 impl Stack {
     /// Time never runs backwards here, so that exclusive times add up whatever the input.
     fn advance(&mut self, time: Time) {
-        if let Some(top) = self.frames.last_mut() {
+        let was_blocked = std::mem::take(&mut self.is_blocked);
+        if let Some(top) = self.frames.last_mut().filter(|_| !was_blocked) {
             top.own += time - self.now;
         }
         self.now = self.now.max(time);
@@ -56,7 +66,7 @@ impl Assembler {
             self.act(&mut stack, event);
         }
         self.catalog.ended = self.catalog.ended.max(stack.now);
-        if !stack.frames.is_empty() {
+        if !stack.frames.is_empty() || stack.trigger.is_some() {
             self.stacks.insert(thread, stack);
         }
     }
@@ -73,7 +83,7 @@ impl Assembler {
                 self.count(stack, function, level.into(), count, estimate);
             }
             Action::HandOff(token) => {
-                if let Some(Owner::Call(node)) = stack.frames.last().map(|frame| frame.owner) {
+                if let Some(node) = self.innermost_function(stack) {
                     self.forest.name(node, (process, token));
                 }
             }
@@ -90,6 +100,15 @@ impl Assembler {
                 };
                 self.sent(stack, caller, *sent);
             }
+            Action::Blocks(token) => {
+                stack.is_blocked = true;
+                if let Some(request) = self.forest.find((process, token)) {
+                    self.forest[request].call.is_async = false;
+                }
+            }
+            Action::Cached { token, status } => self.cached((process, token), time, status),
+            Action::Triggered(trigger) => stack.trigger = Some(trigger),
+            Action::Span(span) => self.span(stack, &span),
             Action::Connected(connected) => self.connected(process, time, &connected),
             Action::Answered { token, status } => self.answered((process, token), time, status),
             Action::Completed { token, end } => self.completed((process, token), Some(time), end),
@@ -101,6 +120,7 @@ impl Assembler {
             Action::Finished { token, status } => self.request_finished(stack, token, status),
             Action::Syscall(syscall) => self.syscall(stack, *syscall),
             Action::Gap => {
+                stack.trigger = None;
                 while !stack.frames.is_empty() {
                     self.exit(stack, End::Lost);
                 }
@@ -132,13 +152,31 @@ impl Assembler {
         }
     }
 
+    fn innermost_function(&self, stack: &Stack) -> Option<NodeId> {
+        let mut calls = stack.frames.iter().rev().map_while(|frame| match frame.owner {
+            Owner::Call(node) => Some(node),
+            Owner::Request(_) => None,
+        });
+        calls.find(|&node| self.catalog[self.forest[node].call.function].kind != Kind::Native)
+    }
+
+    pub(super) fn open(&mut self, stack: &mut Stack, call: Call, parent: Option<NodeId>) -> NodeId {
+        match stack.trigger.take().filter(|_| parent.is_none()) {
+            Some(trigger) => {
+                let call = Call { trigger: Some(Arc::new(trigger.name)), ..call };
+                self.forest.open_triggered(call, (stack.process, trigger.token))
+            }
+            None => self.forest.open(call, parent),
+        }
+    }
+
     fn enter(&mut self, stack: &mut Stack, function: FunctionId) {
         let function = self.function(stack.process, function);
         let muted = stack.frames.last_mut().and_then(|frame| frame.muted.as_mut());
         let Some((node, beneath)) = muted.and_then(|muted| muted.unmute(function, &self.forest))
         else {
             let call = self.new_call(stack, function);
-            let node = self.forest.open(call, self.innermost(stack));
+            let node = self.open(stack, call, self.innermost(stack));
             return stack.push(Owner::Call(node));
         };
         let call = &mut self.forest[node].call;
@@ -270,6 +308,31 @@ impl Assembler {
         muted.levels.truncate(level);
         muted.levels.push(entry);
         muted.count(entry, count, estimate, &mut self.forest);
+    }
+
+    fn span(&mut self, stack: &mut Stack, span: &Span) {
+        let function = self.function(stack.process, span.function);
+        let kind = self.catalog[function].kind;
+        let parent = match kind {
+            Kind::Gc => None,
+            Kind::Measure => self.innermost_function(stack),
+            _ => self.innermost(stack),
+        };
+        let mut call = Call { start: stack.now - span.ago, ..self.new_call(stack, function) };
+        let mut duration = span.duration;
+        if kind == Kind::Measure {
+            call.is_async = parent.is_some();
+        } else {
+            if let Some(top) = stack.frames.last_mut().filter(|_| parent.is_some()) {
+                duration = duration.min(top.own);
+                top.own -= duration;
+                call.start = call.start.max(top.since);
+            }
+            call.exclusive = duration;
+        }
+        let node = self.forest.open(Call { inclusive: duration, end: End::Return, ..call }, parent);
+        self.forest.touch(node, stack.now);
+        self.forest.release(node);
     }
 
     fn syscall(&mut self, stack: &mut Stack, syscall: Syscall) {

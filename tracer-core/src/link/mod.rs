@@ -191,6 +191,11 @@ impl Linker {
         }
     }
 
+    /// The attempt needed no server.
+    pub fn withdraw(&mut self, key: Key) {
+        self.attempts.remove(&key);
+    }
+
     pub fn served(&mut self, process: ProcessId, time: Time, served: &Served) {
         let mut request = Request::new(time, &served.method, &served.target);
         (request.socket, request.trace) = self.clues(process, served.socket, served.traceparent);

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     catalog::Catalog,
-    event::Kind,
+    event::{Kind, Process},
     flow::{Call, Flow, Role},
     time::Nanos,
 };
@@ -17,6 +17,8 @@ use crate::{
 const MAX_INDENT: usize = 32;
 /// How many names a joined chain or a summed-up line spells out.
 const MAX_NAMES: usize = 4;
+/// A frame of a display.
+const NOTICEABLE: Nanos = Nanos::millis(16);
 
 #[derive(Clone, Copy, Default)]
 pub struct Style {
@@ -90,9 +92,16 @@ fn own_calls(flow: &Flow) -> impl Iterator<Item = &Call> + Clone {
     flow.calls.iter().filter(move |call| !(has_own && is_context(call)))
 }
 
-fn span(flow: &Flow) -> Nanos {
-    let start = own_calls(flow).map(|call| call.start).min().unwrap_or_default();
-    own_calls(flow).map(Call::finish_time).max().unwrap_or_default() - start
+fn span(flow: &Flow, catalog: &Catalog) -> Nanos {
+    // A measure may reach back over many flows.
+    let calls = own_calls(flow).filter(|call| catalog[call.function].kind != Kind::Measure);
+    let start = calls.clone().map(|call| call.start).min().unwrap_or_default();
+    calls.map(Call::finish_time).max().unwrap_or_default() - start
+}
+
+/// A runtime's upkeep is in the totals, and has a flow printed only if a user could feel it.
+pub fn is_worth_printing(flow: &Flow, catalog: &Catalog) -> bool {
+    !flow.is_upkeep(catalog) || span(flow, catalog) >= NOTICEABLE
 }
 
 pub(super) fn title(flow: &Flow, catalog: &Catalog) -> String {
@@ -105,13 +114,18 @@ pub(super) fn title(flow: &Flow, catalog: &Catalog) -> String {
     let known = processes.iter().filter_map(|id| catalog.processes.get(id));
     let names: Vec<String> =
         known.map(|process| format!("{} {}", printable(&process.name), process.pid)).collect();
-    format!("Flow {}{}   {}", flow.id, if flow.is_part { " (part)" } else { "" }, names.join(" → "))
+    let trigger = flow.calls.iter().find_map(|call| call.trigger.as_deref());
+    let trigger = trigger.map(|name| format!("   {}", printable(name))).unwrap_or_default();
+    let part = if flow.is_part { " (part)" } else { "" };
+    format!("Flow {}{part}{trigger}   {}", flow.id, names.join(" → "))
 }
 
 fn time_split(flow: &Flow, catalog: &Catalog, span: Nanos) -> String {
     let mut is_served = vec![false; flow.calls.len()];
+    let first = flow.calls.first().and_then(|call| catalog.processes.get(&call.process));
+    let client = if first.is_some_and(Process::is_browser) { "browser" } else { "JavaScript" };
     let mut shares =
-        ["JavaScript", "network and queues", "unlinked requests", "server", "syscalls"]
+        [client, "network and queues", "unlinked requests", "server", "syscalls", "collection"]
             .map(|name| (name, Nanos::ZERO));
     let mut in_server = Nanos::ZERO;
     for (index, call) in flow.calls.iter().enumerate() {
@@ -126,8 +140,10 @@ fn time_split(flow: &Flow, catalog: &Catalog, span: Nanos) -> String {
         let kind = catalog[call.function].kind;
         let share = match (call.http(), kind) {
             (Some(http), _) if http.is_incoming() => None,
+            (Some(http), _) if http.cached => Some(0),
             (Some(http), _) => Some(if http.link.is_some() { 1 } else { 2 }),
             (_, Kind::Syscall) => Some(4),
+            (_, Kind::Gc) => Some(5),
             _ if is_served[index] => None,
             (_, Kind::Java) => Some(3),
             _ => Some(0),
@@ -169,7 +185,7 @@ fn write_tree(
     catalog: &Catalog,
     style: Style,
 ) -> io::Result<()> {
-    let (palette, span) = (style.palette, span(flow));
+    let (palette, span) = (style.palette, span(flow, catalog));
     writeln!(
         out,
         "{}\n{}",

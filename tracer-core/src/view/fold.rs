@@ -163,7 +163,8 @@ impl Lines {
             // The servlet and the callback are what a request is read for.
             let is_essential = line.has_request
                 || call.role == Role::Pending
-                || (caller.http().is_some() && !is_syscall);
+                || function.kind == Kind::Measure
+                || (caller.http().is_some() && !is_syscall && !is_asset(call));
             !is_essential
                 && (is_chore || is_asset(call) || reach[index] < line.whole.share(percent, 100))
         };

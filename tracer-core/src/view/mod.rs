@@ -4,6 +4,7 @@ pub mod arrows;
 pub mod flow;
 mod fold;
 pub mod info;
+pub mod objects;
 pub mod report;
 pub mod requests;
 pub mod text;

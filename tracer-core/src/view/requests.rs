@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::text::{self, printable};
 use crate::{
     catalog::Catalog,
-    event::End,
+    event::{End, Kind},
     flow::{Call, Flow, Http},
     link::Link,
     time::{Nanos, Time},
@@ -27,6 +27,7 @@ struct Row<'a> {
     server_ns: Option<Nanos>,
     network_ns: Option<Nanos>,
     link: Option<Link>,
+    cached: bool,
     end: End,
 }
 
@@ -64,7 +65,7 @@ impl Table {
                     [
                         &row.id.to_string(),
                         &time(Some(row.total_ns)),
-                        &time(row.server_ns),
+                        &if row.cached { "cached".into() } else { time(row.server_ns) },
                         &time(row.network_ns),
                         status.as_deref().unwrap_or(unanswered),
                         row.caller.unwrap_or("-"),
@@ -96,8 +97,8 @@ fn write_cells(out: &mut impl Write, cells: [&str; 8]) -> io::Result<()> {
 
 fn row<'a>(call: &Call, http: &'a Http, flow: &Flow, catalog: &'a Catalog) -> Row<'a> {
     let parent = |call: &Call| call.parent_index().map(|parent| &flow.calls[parent]);
-    let caller =
-        std::iter::successors(parent(call), |call| parent(call)).find(|call| call.http().is_none());
+    let caller = std::iter::successors(parent(call), |call| parent(call))
+        .find(|call| !matches!(catalog[call.function].kind, Kind::Http | Kind::Native));
     Row {
         id: call.id,
         flow: flow.id,
@@ -111,6 +112,7 @@ fn row<'a>(call: &Call, http: &'a Http, flow: &Flow, catalog: &'a Catalog) -> Ro
         server_ns: http.server,
         network_ns: http.link.map(|_| call.exclusive),
         link: http.link,
+        cached: http.cached,
         end: call.end,
     }
 }

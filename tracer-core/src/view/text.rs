@@ -12,6 +12,7 @@ use crate::{
     catalog::Catalog,
     event::{End, Function, Kind},
     flow::{Call, Detail, Role},
+    url,
 };
 
 /// Control characters, and those that reorder or break a line.
@@ -74,8 +75,16 @@ pub fn short_name(function: &Function) -> &str {
 /// `file.js:12`, for the kinds whose names alone say too little.
 pub fn location(function: &Function) -> Option<String> {
     let file = function.file.as_deref().filter(|_| function.kind != Kind::Java)?;
-    let file = file.rsplit('/').next().unwrap_or(file);
-    Some(function.line.map_or_else(|| file.to_owned(), |line| format!("{file}:{line}")))
+    Some(place(file, function.line))
+}
+
+/// The last part of a path or URL, with a line.
+pub fn place(file: &str, line: Option<u32>) -> String {
+    // A browser names evaluated code as in `page?query line 3 > eval`.
+    let (url, evaluated) = file.split_at(file.find(" line ").unwrap_or(file.len()));
+    let path = if url.contains("://") { url::path_of(url) } else { url };
+    let name = path.rsplit('/').find(|part| !part.is_empty()).unwrap_or(path);
+    format!("{name}{evaluated}{}", line.map(|line| format!(":{line}")).unwrap_or_default())
 }
 
 /// A call's name, with a syscall's subject.
@@ -93,7 +102,10 @@ pub fn call_name(call: &Call, catalog: &Catalog) -> String {
 /// What follows the name: where the function is, or what came of the call.
 pub fn call_outcome(call: &Call, catalog: &Catalog) -> String {
     match call.detail.as_deref() {
-        Some(Detail::Http(http)) => http.status.map(|status| format!("  {status}")),
+        Some(Detail::Http(http)) => {
+            let source = if http.cached { "  (cached)" } else { "" };
+            http.status.map(|status| format!("  {status}{source}"))
+        }
         Some(Detail::Syscall { result, .. }) => result.map(|result| match errno_name(result) {
             Some(name) => format!(" = {name}"),
             None if result > u32::MAX.into() => format!(" = {result:#x}"),

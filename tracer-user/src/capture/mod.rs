@@ -24,7 +24,7 @@ use crate::{
     kernel::{self, Kernel, Slot, requirements},
     messages::say,
     process::Process,
-    runtime::Runtime,
+    runtime::{Runtime, firefox::launch::Browser},
 };
 use pipeline::{Delivery, Pipeline};
 use signals::StopSignals;
@@ -65,6 +65,8 @@ struct Loop {
     targets: Vec<Target>,
     kernel: Kernel,
     records: Vec<Record>,
+    /// Last, so that it outlives its session.
+    browser: Option<Browser>,
 }
 
 impl Loop {
@@ -77,7 +79,7 @@ impl Loop {
                 wanted.push(target);
             }
         }
-        if wanted.len() > MAX_TARGETS as usize {
+        if wanted.len() + usize::from(options.open.is_some()) > MAX_TARGETS as usize {
             bail!("ajaxtrace traces at most {MAX_TARGETS} processes at once");
         }
         let processes: Vec<Process> =
@@ -88,9 +90,18 @@ impl Loop {
         let failure = |process: &Process| format!("cannot attach to {process}");
         let mut candidates = Vec::new();
         for (process, (_, runtime)) in processes.into_iter().zip(wanted) {
-            let candidate = runtime.examine(&process).with_context(|| failure(&process))?;
+            let (runtime, candidate) =
+                runtime.examine(&process).with_context(|| failure(&process))?;
             let claim = process.claim().with_context(|| failure(&process))?;
             candidates.push((process, runtime, candidate, claim));
+        }
+        let mut browser = None;
+        if let Some(url) = &options.open {
+            let (launched, process, candidate) =
+                Browser::launch(url, options.headless).context("cannot start Firefox")?;
+            let claim = process.claim()?;
+            candidates.push((process, Runtime::Firefox, Box::new(candidate), claim));
+            browser = Some(launched);
         }
 
         let mut kernel = Kernel::load(options.buffer_size, options.syscalls)?;
@@ -114,7 +125,7 @@ impl Loop {
             );
             targets.push(Target::new(process, runtime, session, claim, slot, &clock));
         }
-        Ok(Self { targets, kernel, records: vec![Record::Clock(clock)] })
+        Ok(Self { targets, kernel, records: vec![Record::Clock(clock)], browser })
     }
 
     async fn run(
@@ -145,9 +156,12 @@ impl Loop {
                 }
                 analysis.reserve().await
             };
+            let has_quit = self.browser.is_some()
+                && self.targets.last().is_some_and(|browser| browser.phase == Phase::Ended);
             let turn = tokio::select! {
                 biased;
                 signal = signals.next() => signal.map(|()| None)?,
+                () = async {}, if has_quit && !is_stopping => None,
                 () = sleep_until(deadline), if !is_stopping => None,
                 permit = turn => Some(permit),
             };

@@ -15,7 +15,7 @@ use tracer_core::{
     flow::Flow,
     recording,
     totals::Totals,
-    view::{report, text::counted, warnings},
+    view::{objects, report, text::counted, warnings},
 };
 
 use crate::{
@@ -184,6 +184,11 @@ impl Pipeline {
         let (totals, compensated) = (std::mem::take(&mut self.totals), self.filter.compensates());
         result = result.and(self.print(|_, out, assembler| {
             report::write(out, &totals, &assembler.catalog, report::Order::Exclusive, compensated)?;
+            if let Some(objects) = &assembler.catalog.objects {
+                writeln!(out)?;
+                let rows = objects.rows(objects.resolution());
+                objects::write_totals(out, &rows, objects::SITES_SHOWN)?;
+            }
             out.flush()
         }));
         if !is_quiet {

@@ -22,6 +22,9 @@ pub fn run(reading: &Reading, look: Look) -> Result<()> {
 }
 
 pub fn print(out: &mut impl Write, flow: &Flow, catalog: &Catalog, look: Look) -> io::Result<()> {
+    if !look.full && !view::flow::is_worth_printing(flow, catalog) {
+        return Ok(());
+    }
     let palette = output::palette();
     match look.arrows {
         true => view::arrows::write(out, flow, catalog, palette),

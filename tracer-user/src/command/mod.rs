@@ -5,6 +5,7 @@ mod export;
 pub mod flow;
 mod info;
 mod list;
+mod objects;
 mod report;
 mod requests;
 
@@ -19,7 +20,7 @@ use crate::{
     helper,
     messages::warn,
     process::Process,
-    runtime::node::keeper,
+    runtime::{firefox::launch, node::keeper},
 };
 
 pub fn run(cli: Cli) -> Result<()> {
@@ -29,6 +30,8 @@ pub fn run(cli: Cli) -> Result<()> {
         Some(Command::Flow { look, reading }) => flow::run(&reading, look),
         Some(Command::Report { sort, table }) => report::run(&table, sort.into()),
         Some(Command::Requests(table)) => requests::run(&table),
+        Some(Command::Objects { interval, table }) => objects::run(&table, interval),
+        Some(Command::BrowserKeeper { headless }) => launch::keep(headless),
         Some(Command::Info(table)) => info::run(&table),
         Some(Command::Export { format, output, reading }) => export::run(&reading, format, &output),
         Some(Command::List { json }) => list::run(json),

@@ -1,12 +1,29 @@
 //! Collects one process's records, with what every decoder needs to make them.
 
+use rustc_hash::FxHashMap;
+use serde::Deserialize;
 use tracer_common::syscall::{SYSCALL_LIMIT, Syscall};
 use tracer_core::{
-    event::{self, Action, Event, Function, FunctionId, Kind, ProcessId, Record, Run, ThreadId},
+    event::{
+        self, Action, Event, Function, FunctionId, Kind, ObjectChange, ProcessId, Record, Run,
+        Span, ThreadId,
+    },
     time::{Nanos, Time},
 };
 
 use crate::kernel::syscalls;
+
+/// A program chooses the names of its measures, and may put ids in them.
+const MAX_SPAN_NAMES: usize = 1000;
+
+/// A measure, layout or a collection, as an agent tells of it.
+#[derive(Deserialize)]
+pub struct Timing {
+    pub kind: Kind,
+    pub name: String,
+    pub ago: Nanos,
+    pub duration: Nanos,
+}
 
 pub struct Emitter {
     process: ProcessId,
@@ -15,6 +32,7 @@ pub struct Emitter {
     progress: Time,
     last_function: u32,
     syscall_functions: Vec<Option<FunctionId>>,
+    span_functions: FxHashMap<Function, FunctionId>,
     pub records: Vec<Record>,
 }
 
@@ -27,6 +45,7 @@ impl Emitter {
             progress: Time(0),
             last_function: 0,
             syscall_functions,
+            span_functions: FxHashMap::default(),
             records: Vec::new(),
         }
     }
@@ -71,6 +90,24 @@ impl Emitter {
             name: name.into(),
             reason: reason.into(),
         });
+    }
+
+    pub fn span(&mut self, Timing { kind, name, ago, duration }: Timing) -> Action {
+        let kind = if matches!(kind, Kind::Layout | Kind::Gc) { kind } else { Kind::Measure };
+        let mut named = Function::named(kind, name);
+        let is_full = self.span_functions.len() >= MAX_SPAN_NAMES && kind == Kind::Measure;
+        if is_full && !self.span_functions.contains_key(&named) {
+            named.name = "(other measures)".into();
+        }
+        let function = self.span_functions.get(&named).copied().unwrap_or_else(|| {
+            let id = self.define(named.clone());
+            *self.span_functions.entry(named).or_insert(id)
+        });
+        Action::Span(Box::new(Span { function, ago, duration }))
+    }
+
+    pub fn objects(&mut self, time: Time, changes: Vec<ObjectChange>) {
+        self.records.push(Record::Objects { process: self.process, time, changes });
     }
 
     /// A syscall that lasted until `end`, and then either returned or was left running.

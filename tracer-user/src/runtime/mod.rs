@@ -1,6 +1,8 @@
 //! The runtimes, a folder each. One ends at its decoder: past that there are only records.
 
+mod batches;
 mod emitter;
+pub mod firefox;
 pub mod jvm;
 pub mod node;
 
@@ -25,6 +27,7 @@ const START_UP: Duration = Duration::from_secs(3);
 pub enum Runtime {
     Jvm,
     Node,
+    Firefox,
     /// A JavaScript runtime that cannot be attached to.
     Other(&'static str),
 }
@@ -68,7 +71,7 @@ pub enum Decoded {
 pub trait Session {
     fn start(&mut self);
     /// Reads what the agent has sent over the lease.
-    fn listen(&mut self, kernel: &Kernel, out: &mut Emitter) -> Result<News>;
+    fn listen(&mut self, kernel: &mut Kernel, out: &mut Emitter) -> Result<News>;
     /// With `insist`, the answer must be yes.
     fn decode(
         &mut self,
@@ -93,13 +96,15 @@ impl Runtime {
         let names: Vec<&str> =
             files.iter().filter_map(|file| file.name.file_name()?.to_str()).collect();
         let executable = names.first().copied().unwrap_or_default();
-        let other = ["bun", "deno", "firefox", "chromium", "chrome"].into_iter().find(|name| {
+        let other = ["bun", "deno", "chromium", "chrome"].into_iter().find(|name| {
             executable
                 .strip_prefix(name)
                 .is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', '.']))
         });
         Ok(if names.contains(&jvm::LIBRARY) {
             Some(Self::Jvm)
+        } else if executable.starts_with("firefox") {
+            Some(Self::Firefox)
         } else if other.is_some() {
             other.map(Self::Other)
         } else {
@@ -111,6 +116,7 @@ impl Runtime {
         match self {
             Self::Jvm => "jvm",
             Self::Node => "node",
+            Self::Firefox => "firefox",
             Self::Other(name) => name,
         }
     }
@@ -119,8 +125,8 @@ impl Runtime {
         if self == Self::Jvm { "--jvm-pid" } else { "--js-pid" }
     }
 
-    /// Finds out whether the process can be traced as this runtime, without disturbing it.
-    pub fn examine(self, process: &Process) -> Result<Box<dyn Candidate>> {
+    /// Finds out whether the process can be traced with this runtime's flag, without disturbing it.
+    pub fn examine(self, process: &Process) -> Result<(Self, Box<dyn Candidate>)> {
         let pid = process.pid;
         match process.status()?.state.chars().next() {
             Some('Z') => anyhow::bail!("it has exited"),
@@ -132,22 +138,28 @@ impl Runtime {
         let may_become_one =
             process.is_young() && ["java", "node"].contains(&process.name.as_str());
         let patience = if may_become_one { START_UP } else { Duration::ZERO };
-        match wait_for(patience, || Self::detect(process))? {
-            Some(Self::Other(name)) => Err(refusal(
-                format!("it is {name}, and ajaxtrace attaches only to Node and to JVMs"),
-                "trace the server that it talks to, with --jvm-pid alone",
-            )),
-            Some(Self::Jvm) if self == Self::Jvm => Ok(Box::new(jvm::examine(process)?)),
-            Some(Self::Node) if self == Self::Node => Ok(Box::new(node::examine(process)?)),
-            Some(found) => Err(refusal(
-                if found == Self::Jvm { "it is a JVM, not Node" } else { "it is Node, not a JVM" },
-                format!("use {} {pid}", found.flag()),
-            )),
-            None => Err(refusal(
-                "it is neither Node nor a JVM",
-                "`ajaxtrace list` shows what can be traced",
-            )),
-        }
+        let Some(found) = wait_for(patience, || Self::detect(process))? else {
+            let help = "`ajaxtrace list` shows what can be traced";
+            return Err(refusal("it is neither Node nor a JVM, nor Firefox", help));
+        };
+        let wrong_flag = |cause| Err(refusal(cause, format!("use {} {pid}", found.flag())));
+        let candidate: Box<dyn Candidate> = match found {
+            Self::Other(name) => {
+                return Err(refusal(
+                    format!("it is {name}, and ajaxtrace attaches only to Firefox, Node and JVMs"),
+                    "trace the server that it talks to, with --jvm-pid alone",
+                ));
+            }
+            Self::Jvm if self != Self::Jvm => {
+                return wrong_flag("it is a JVM, not Node or Firefox");
+            }
+            Self::Node if self == Self::Jvm => return wrong_flag("it is Node, not a JVM"),
+            Self::Firefox if self == Self::Jvm => return wrong_flag("it is Firefox, not a JVM"),
+            Self::Jvm => Box::new(jvm::examine(process)?),
+            Self::Node => Box::new(node::examine(process)?),
+            Self::Firefox => Box::new(firefox::examine(process)?),
+        };
+        Ok((found, candidate))
     }
 }
 

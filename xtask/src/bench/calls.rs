@@ -12,10 +12,10 @@ use testbed::{
 use super::{Row, Samples, ajaxtrace};
 use crate::shell;
 
-const WARM_UPS: u64 = 3;
-const ROUNDS: u64 = 31;
+pub const WARM_UPS: u64 = 3;
+pub const ROUNDS: u64 = 31;
 /// Lets a tracer finish with one round, so that it does not slow the next program's.
-const REST: Duration = Duration::from_millis(400);
+pub const REST: Duration = Duration::from_millis(400);
 
 /// A program that times a loop of tiny calls, and what traces it.
 struct Contender {
@@ -50,7 +50,7 @@ fn race(contenders: &mut [&mut Contender]) -> Result<()> {
 }
 
 /// Stops a live ajaxtrace, checks its count of `add`, and returns its own CPU time for each call.
-fn finish(mut tracer: Program, calls: u64) -> Result<f64> {
+pub fn finish(mut tracer: Program, calls: u64) -> Result<f64> {
     let nanos = tracer.cpu_time()?.as_nanos() as f64 / calls as f64;
     tracer.signal(Signal::INT)?;
     tracer.wait()?;

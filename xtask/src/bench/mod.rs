@@ -1,5 +1,6 @@
 //! Measures ajaxtrace beside its peers, in one run, and checks that every count was exact.
 
+mod browser;
 mod calls;
 mod serving;
 
@@ -17,9 +18,10 @@ use crate::{
 
 type Benchmark = fn() -> Result<Vec<Row>>;
 
-const BENCHMARKS: [(&str, Benchmark); 4] = [
+const BENCHMARKS: [(&str, Benchmark); 5] = [
     ("java-call", calls::java_call),
     ("node-call", calls::node_call),
+    ("firefox-call", browser::firefox_call),
     ("first-flow", serving::first_flow),
     ("memory", serving::memory),
 ];

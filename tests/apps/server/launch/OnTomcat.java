@@ -6,6 +6,7 @@ import org.apache.catalina.connector.Connector;
 import org.apache.catalina.startup.Tomcat;
 import org.apache.tomcat.util.net.SSLHostConfig;
 import org.apache.tomcat.util.net.SSLHostConfigCertificate;
+import truth.PageServlet;
 import truth.TruthServlet;
 
 public final class OnTomcat {
@@ -29,6 +30,7 @@ public final class OnTomcat {
         Wrapper servlet = Tomcat.addServlet(context, "truth", new TruthServlet());
         servlet.setAsyncSupported(true);
         servlet.addMapping("/*");
+        Tomcat.addServlet(context, "pages", new PageServlet()).addMapping("/pages/*");
         tomcat.start();
         System.out.println("ready " + connector.getLocalPort());
         tomcat.getServer().await();

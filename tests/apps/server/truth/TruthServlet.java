@@ -49,6 +49,9 @@ public final class TruthServlet extends HttpServlet {
                     return;
                 }
                 break;
+            case "/cached":
+                response.setHeader("Cache-Control", "max-age=600");
+                break;
             case "/throw":
                 throw new ServletException("expected");
             case "/traceparent":

@@ -31,6 +31,14 @@ public final class Jobs {
         return Shapes.all();
     }
 
+    public static int keep(int amount) {
+        return Heap.keep(amount);
+    }
+
+    public static int collect(int kept) {
+        return Heap.collect(kept);
+    }
+
     public static int late(int amount) {
         return Late.twice(amount);
     }

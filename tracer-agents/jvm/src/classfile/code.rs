@@ -13,8 +13,9 @@ use std::ops::Range;
 use super::{
     Error, Method, Result,
     bytes::{Reader, Writer},
+    creations::{self, Creations, Sites},
     frames::{self, Frame, Type},
-    instructions::{self, Instruction, op},
+    instructions::{self, Instruction, on_local, op, with_operand},
     pool::Pool,
 };
 
@@ -88,6 +89,18 @@ impl<'a> Code<'a> {
         self.attributes.iter().find(|attribute| attribute.name == name).map(|found| found.body)
     }
 
+    /// The offsets at which lines start, each with its number.
+    fn lines(&self) -> impl Iterator<Item = (usize, u32)> {
+        let table = self.attribute(b"LineNumberTable").and_then(|table| table.get(2..));
+        table.unwrap_or_default().as_chunks().0.iter().map(|&[a, b, c, d]| {
+            (u16::from_be_bytes([a, b]).into(), u16::from_be_bytes([c, d]).into())
+        })
+    }
+
+    fn line_at(&self, offset: usize) -> Option<u32> {
+        self.lines().filter(|&(start, _)| start <= offset).max().map(|(_, line)| line)
+    }
+
     /// The offset of a constructor's `super(…)` or `this(…)`, if exactly one call divides the
     /// code in two. Groovy's constructors, for one, have several.
     fn initialising_call(&self, frames: &[Frame], pool: &Pool) -> Option<usize> {
@@ -124,6 +137,7 @@ struct Snippets {
     exit: Vec<u8>,
     thrown: Vec<u8>,
     caught: Vec<u8>,
+    creations: Creations,
 }
 
 impl Snippets {
@@ -157,7 +171,15 @@ impl Snippets {
             _ => (pass_token("exit")?, pass_token("thrown")?, pass_token("caught")?),
         };
         thrown.push(op::ATHROW);
-        Ok(Self { enter, exit, thrown, caught })
+        Ok(Self { enter, exit, thrown, caught, creations: Creations::default() })
+    }
+
+    /// What goes just before and just after an instruction.
+    fn around(&self, instruction: &Instruction) -> [&[u8]; 2] {
+        match self.creations.around.get(&instruction.offset) {
+            Some([before, after]) => [before, after],
+            None => [if instruction.is_return() { &self.exit } else { &[] }, &[]],
+        }
     }
 }
 
@@ -173,18 +195,6 @@ fn hook_arguments(locals: &[Type]) -> Vec<u8> {
         slot += locals.get(index).map_or(0, |local| local.slots() as u16);
     }
     code
-}
-
-fn with_operand(opcode: u8, operand: u16) -> Vec<u8> {
-    let [high, low] = operand.to_be_bytes();
-    vec![opcode, high, low]
-}
-
-fn on_local(opcode: u8, slot: u16) -> Vec<u8> {
-    match u8::try_from(slot) {
-        Ok(slot) => vec![opcode, slot],
-        Err(_) => [vec![op::WIDE], with_operand(opcode, slot)].concat(),
-    }
 }
 
 /// Where each old instruction goes.
@@ -208,7 +218,7 @@ impl Layout {
         for instruction in &code.instructions {
             let own = next + layout.prefix(instruction, snippets).map(<[u8]>::len).sum::<usize>();
             layout.places[instruction.offset] = Some((fit(next)?, fit(own)?));
-            next = own + instruction.length_at(own);
+            next = own + instruction.length_at(own) + snippets.around(instruction)[1].len();
         }
         layout.places[code.length] = Some((fit(next)?, fit(next)?));
         Ok(layout)
@@ -220,7 +230,7 @@ impl Layout {
         snippets: &'s Snippets,
     ) -> impl Iterator<Item = &'s [u8]> + use<'s> {
         let caught = self.starts_catch[instruction.offset].then_some(&snippets.caught[..]);
-        caught.into_iter().chain(instruction.is_return().then_some(&snippets.exit[..]))
+        caught.into_iter().chain([snippets.around(instruction)[0]])
     }
 
     fn place(&self, old: usize) -> Result<(u16, u16)> {
@@ -248,12 +258,17 @@ pub fn rewrite<'a>(
     method: &Method,
     probe: Probe,
     owner: &Owner,
+    sites: Option<Sites>,
     pool: &mut Pool<'a>,
 ) -> Result<(Vec<u8>, Option<u32>)> {
     let code = Code::parse(body, pool)?;
     let token = code.max_locals;
     let locals = frames::initial_locals(method, owner.this_class, pool)?;
-    let snippets = Snippets::new(probe, token, &locals, owner.helper, pool)?;
+    let mut snippets = Snippets::new(probe, token, &locals, owner.helper, pool)?;
+    if let Some(sites) = sites {
+        let (line_at, call) = (|offset| code.line_at(offset), (owner.helper, token));
+        snippets.creations = Creations::find(&code.instructions, line_at, call, sites, pool)?;
+    }
     let mut frames = match code.attribute(b"StackMapTable") {
         Some(table) => frames::parse(table, locals)?,
         None => Vec::new(),
@@ -264,6 +279,7 @@ pub fn rewrite<'a>(
     for instruction in &code.instructions {
         layout.prefix(instruction, &snippets).for_each(|snippet| bytecode.extend(snippet));
         instruction.write(&mut bytecode, |target| layout.moved(target))?;
+        bytecode.extend(snippets.around(instruction)[1]);
     }
 
     // The verifier lets no handler cover the call that initialises `this`, and needs one of its
@@ -303,7 +319,8 @@ pub fn rewrite<'a>(
         }
         attributes.push((pool.add_text("StackMapTable")?, frames::write(&frames)));
     }
-    Ok((assemble(&code, &bytecode, &handlers, &attributes)?, first_line(&code)))
+    let body = assemble(&code, &snippets.creations, &bytecode, &handlers, &attributes)?;
+    Ok((body, code.lines().min().map(|(_, line)| line)))
 }
 
 fn move_frame(frame: &mut Frame, layout: &Layout) -> Result<()> {
@@ -344,21 +361,18 @@ fn move_debug_tables(code: &Code, layout: &Layout) -> Result<Vec<(u16, Vec<u8>)>
     Ok(moved)
 }
 
-fn first_line(code: &Code) -> Option<u32> {
-    let rows = code.attribute(b"LineNumberTable")?.get(2..)?.chunks_exact(4);
-    rows.min().map(|row| u16::from_be_bytes([row[2], row[3]]).into())
-}
-
 fn assemble(
     old: &Code,
+    creations: &Creations,
     bytecode: &[u8],
     handlers: &[Handler],
     attributes: &[(u16, Vec<u8>)],
 ) -> Result<Vec<u8>> {
-    // A hook's prologue pushes four values, and every other snippet one.
+    // A hook's prologue pushes four values, and the snippets of a call one.
+    let stack = if creations.around.is_empty() { 1 } else { creations::STACK };
     let mut out = Vec::new();
-    out.put_u16(fit(usize::from(old.max_stack) + 1)?.max(4));
-    out.put_u16(fit(usize::from(old.max_locals) + 1)?);
+    out.put_u16(fit(usize::from(old.max_stack) + stack)?.max(4));
+    out.put_u16(fit(usize::from(old.max_locals) + 1 + creations.locals)?);
     out.put_u32(fit(bytecode.len())?.into());
     out.extend(bytecode);
     out.put_u16(fit(handlers.len())?);

@@ -3,6 +3,7 @@
 use super::{
     Error, Method, Result,
     bytes::{Reader, Writer},
+    instructions::op,
     pool::Pool,
 };
 
@@ -42,6 +43,13 @@ impl Type {
         out.extend(operand.into_iter().flat_map(u16::to_be_bytes));
     }
 
+    /// The opcodes for a local of this type.
+    pub fn load_and_store(self) -> (u8, u8) {
+        let order = [Self::INTEGER, Self::LONG, Self::FLOAT, Self::DOUBLE];
+        let step = order.iter().position(|&it| it == self).unwrap_or(order.len()) as u8;
+        (op::ILOAD + step, op::ISTORE + step)
+    }
+
     pub fn slots(self) -> usize {
         if self == Self::LONG || self == Self::DOUBLE { 2 } else { 1 }
     }
@@ -61,7 +69,13 @@ pub fn initial_locals(method: &Method, this_class: u16, pool: &mut Pool) -> Resu
     } else if !method.is_static() {
         locals.push(Type::Object(this_class));
     }
-    let mut rest = method.descriptor.strip_prefix('(').ok_or(Error::Malformed)?;
+    locals.extend(parameters(&method.descriptor, pool)?);
+    Ok(locals)
+}
+
+pub fn parameters(descriptor: &str, pool: &mut Pool) -> Result<Vec<Type>> {
+    let mut locals = Vec::new();
+    let mut rest = descriptor.strip_prefix('(').ok_or(Error::Malformed)?;
     while !rest.starts_with(')') {
         let element = rest.trim_start_matches('[');
         let end = if element.starts_with('L') { element.find(';') } else { Some(0) };

@@ -9,17 +9,23 @@ pub mod op {
     pub const ACONST_NULL: u8 = 0x01;
     pub const SIPUSH: u8 = 0x11;
     pub const LDC_W: u8 = 0x13;
+    pub const ILOAD: u8 = 0x15;
     pub const ALOAD: u8 = 0x19;
+    pub const ISTORE: u8 = 0x36;
     pub const ASTORE: u8 = 0x3a;
     pub const ASTORE_0: u8 = 0x4b;
+    pub const DUP: u8 = 0x59;
     pub const IINC: u8 = 0x84;
     pub const TABLESWITCH: u8 = 0xaa;
     pub const LOOKUPSWITCH: u8 = 0xab;
     pub const INVOKESPECIAL: u8 = 0xb7;
     pub const INVOKESTATIC: u8 = 0xb8;
     pub const NEW: u8 = 0xbb;
+    pub const NEWARRAY: u8 = 0xbc;
+    pub const ANEWARRAY: u8 = 0xbd;
     pub const ATHROW: u8 = 0xbf;
     pub const WIDE: u8 = 0xc4;
+    pub const MULTIANEWARRAY: u8 = 0xc5;
 }
 
 #[derive(Clone, Copy)]
@@ -28,6 +34,18 @@ pub struct Instruction<'a> {
     pub opcode: u8,
     /// Without a switch's padding.
     pub operands: &'a [u8],
+}
+
+pub fn with_operand(opcode: u8, operand: u16) -> Vec<u8> {
+    let [high, low] = operand.to_be_bytes();
+    vec![opcode, high, low]
+}
+
+pub fn on_local(opcode: u8, slot: u16) -> Vec<u8> {
+    match u8::try_from(slot) {
+        Ok(slot) => vec![opcode, slot],
+        Err(_) => [vec![op::WIDE], with_operand(opcode, slot)].concat(),
+    }
 }
 
 /// A switch's operands start at a multiple of four.
@@ -51,10 +69,10 @@ pub fn parse(code: &[u8]) -> Result<Vec<Instruction<'_>>> {
 fn operand_length(opcode: u8, mut ahead: Reader) -> Result<usize> {
     let count = |count: i64| usize::try_from(count).map_err(|_| Error::Malformed);
     Ok(match opcode {
-        0x10 | 0x12 | 0x15..=0x19 | 0x36..=0x3a | 0xa9 | 0xbc => 1,
+        0x10 | 0x12 | 0x15..=0x19 | 0x36..=0x3a | 0xa9 | op::NEWARRAY => 1,
         0x11 | 0x13 | 0x14 | op::IINC | 0x99..=0xa8 | 0xb2..=0xb8 => 2,
-        op::NEW | 0xbd | 0xc0 | 0xc1 | 0xc6 | 0xc7 => 2,
-        0xc5 => 3,
+        op::NEW | op::ANEWARRAY | 0xc0 | 0xc1 | 0xc6 | 0xc7 => 2,
+        op::MULTIANEWARRAY => 3,
         0xb9 | 0xba | 0xc8 | 0xc9 => 4,
         op::WIDE if ahead.u8()? == op::IINC => 5,
         op::WIDE => 3,

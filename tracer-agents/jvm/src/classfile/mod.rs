@@ -4,6 +4,7 @@
 
 mod bytes;
 mod code;
+mod creations;
 mod frames;
 mod instructions;
 mod pool;
@@ -14,6 +15,7 @@ use std::{fmt, ops::Range};
 
 use bytes::{Reader, Writer};
 pub use code::Probe;
+pub use creations::Sites;
 use pool::Pool;
 
 const MAGIC: u32 = 0xCAFE_BABE;
@@ -132,11 +134,17 @@ impl<'a> Class<'a> {
     }
 
     /// Adds calls to the class `helper` to a method. Returns its first line, if that is known.
-    pub fn add_probe(&mut self, method: usize, probe: Probe, helper: &str) -> Result<Option<u32>> {
+    pub fn add_probe(
+        &mut self,
+        method: usize,
+        probe: Probe,
+        helper: &str,
+        sites: Option<Sites>,
+    ) -> Result<Option<u32>> {
         let method = &self.methods[method];
         let owner = code::Owner { this_class: self.this_class, version: self.version, helper };
         let body = &self.bytes[method.code.clone()];
-        let (rewritten, line) = code::rewrite(body, method, probe, &owner, &mut self.pool)?;
+        let (rewritten, line) = code::rewrite(body, method, probe, &owner, sites, &mut self.pool)?;
         self.replacements.push((method.code.clone(), rewritten));
         Ok(line)
     }

@@ -87,6 +87,15 @@ impl<'a> Pool<'a> {
         self.utf8(u16::from_be_bytes([high, low])) == Ok(b"<init>")
     }
 
+    /// The class and the descriptor.
+    pub fn method(&self, index: u16) -> Result<(String, String)> {
+        let [METHOD, a, b, c, d] = *self.entry(index) else { return Err(Error::Malformed) };
+        let [NAME_AND_TYPE, _, _, e, f] = *self.entry(u16::from_be_bytes([c, d])) else {
+            return Err(Error::Malformed);
+        };
+        Ok((self.class_name(u16::from_be_bytes([a, b]))?, self.text(u16::from_be_bytes([e, f]))?))
+    }
+
     fn count(&self) -> usize {
         self.entries.len() + self.added_indices.len()
     }

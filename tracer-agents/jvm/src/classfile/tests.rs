@@ -8,7 +8,7 @@ use crate::helper::class_files;
 fn rewrite_all(bytes: &[u8]) -> Result<Option<Vec<u8>>> {
     let mut class = Class::parse(bytes)?;
     for method in 0..class.methods.len() {
-        class.add_probe(method, Probe::Call(40_000), "a/Probe")?;
+        class.add_probe(method, Probe::Call(40_000), "a/Probe", Some(&mut |_, _| Some(7)))?;
     }
     Ok(class.finish())
 }

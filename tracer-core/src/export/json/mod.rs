@@ -77,6 +77,10 @@ struct CallRow<'a> {
     count: Option<u64>,
     #[serde(default, skip_serializing_if = "is_false")]
     muted: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trigger: Option<Text<'a>>,
+    #[serde(default, skip_serializing_if = "is_false")]
+    cached: bool,
 
     // The outer option says whether the call's kind has the field, which may then be null.
     #[serde(skip_serializing_if = "Option::is_none")]

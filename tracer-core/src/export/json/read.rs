@@ -5,6 +5,7 @@
 use std::{
     collections::BTreeMap,
     io::{BufRead, BufReader, Read},
+    sync::Arc,
     time::UNIX_EPOCH,
 };
 
@@ -18,6 +19,7 @@ use crate::{
     flow::{Call, Detail, Flow, Http},
     input::Problem,
     link::Unlinked,
+    objects,
     time::{Nanos, Time},
 };
 
@@ -32,6 +34,7 @@ pub struct Document {
     calls: Vec<CallRow<'static>>,
     #[serde(default)]
     functions: Vec<FunctionRow<'static>>,
+    objects: Option<Vec<objects::Row>>,
     #[serde(default)]
     lost_events: u64,
     #[serde(default)]
@@ -98,6 +101,10 @@ impl Document {
             *sum = sum.saturating_add(count);
         }
         self.skipped.into_iter().for_each(|skipped| catalog.skip(skipped.name, skipped.reason));
+        if let Some(rows) = self.objects {
+            let objects = catalog.objects.get_or_insert_default();
+            rows.into_iter().for_each(|row| objects.add_row(row, shift));
+        }
         let columns: FxHashMap<u64, u32> =
             self.functions.iter().filter_map(|row| Some((row.id, row.column?))).collect();
 
@@ -160,6 +167,7 @@ fn call_of(row: CallRow, column: Option<u32>, catalog: &mut Catalog) -> Call {
             trace_id: row.trace_id.flatten().and_then(|id| u128::from_str_radix(&id, 16).ok()),
             link: row.link.flatten(),
             server: row.server_ns.flatten(),
+            cached: row.cached,
         };
         (catalog.intern_request(method, target), Some(Detail::Http(http)))
     } else {
@@ -186,6 +194,7 @@ fn call_of(row: CallRow, column: Option<u32>, catalog: &mut Catalog) -> Call {
         is_async: row.is_async,
         partial: row.partial,
         muted: row.muted,
+        trigger: row.trigger.map(|name| Arc::new(name.into())),
         detail: detail.map(Box::new),
         ..Call::new(row.id, function, row.process, row.tid, row.start_ns)
     }

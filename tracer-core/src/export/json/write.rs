@@ -73,6 +73,9 @@ impl<W: Write> Writer<W> {
         self.field("duration_ns", &catalog.ended)?;
         self.field("processes", &processes(catalog))?;
         self.field("functions", &functions)?;
+        if let Some(objects) = &catalog.objects {
+            self.field("objects", &objects.rows(objects.resolution()))?;
+        }
         self.field("lost_events", &catalog.lost_events)?;
         self.field("unlinked", &catalog.unlinked)?;
         self.field("skipped", &catalog.skipped)?;
@@ -115,6 +118,8 @@ fn row<'a>(call: &'a Call, flow: &Flow, catalog: &'a Catalog) -> CallRow<'a> {
         partial: call.partial,
         count: call.muted.then_some(call.count),
         muted: call.muted,
+        trigger: call.trigger.as_deref().map(Into::into),
+        cached: http.is_some_and(|http| http.cached),
         link: http.map(|http| http.link),
         status: http.map(|http| http.status),
         origin: http.map(|http| text(&http.origin)),

@@ -197,6 +197,7 @@ impl Candidate for HotSpot {
             roots: options.java_root.clone(),
             mute: options.mute == Mute::Auto,
             syscalls: options.syscalls,
+            objects: options.objects,
             // A syscall is placed among calls by its time, which takes the kernel's very clock.
             cycle_counter: !options.syscalls && kernel::trusts_cycle_counter(),
         };

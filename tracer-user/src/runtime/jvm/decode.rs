@@ -1,24 +1,23 @@
 //! Turns the agent's batches, and its threads' syscalls, into runs of events.
 
-use rustc_hash::FxHashMap;
 use tracer_common::{
-    batch::{self, HEARTBEAT_TRACK, OPERAND_BITS},
-    lease::Class,
+    batch::{HEARTBEAT_TRACK, OPERAND_BITS},
+    lease::{Class, Objects},
     syscall::Syscall,
 };
 use tracer_core::{
-    event::{Action, End, Event, Function, FunctionId, Kind, ThreadId},
-    merge::Merge,
-    time::Time,
+    event::{Event, Function, FunctionId, Kind, ObjectChange, ObjectSite, ThreadId},
+    time::Nanos,
 };
 
 use crate::{
     kernel,
-    runtime::{Decoded, Emitter},
+    runtime::{
+        Decoded, Emitter,
+        batches::{Batch, Tracks},
+        emitter::Timing,
+    },
 };
-
-/// Tracks that are in no flow are forgotten beyond this many, as virtual threads come and go.
-const MAX_TRACKS: usize = 50_000;
 
 struct Method {
     function: Function,
@@ -26,33 +25,17 @@ struct Method {
     id: Option<FunctionId>,
 }
 
-#[derive(Default)]
-struct Track {
-    tid: u32,
-    next_record: u32,
-    depth: usize,
-    last_event: Time,
-    /// The syscall that it was in when tracing stopped.
-    blocked_in: Option<Event>,
-}
-
 pub struct Decoder {
     /// By the agent's id.
     methods: Vec<Option<Box<Method>>>,
-    tracks: FxHashMap<ThreadId, Track>,
-    merge: Merge,
+    pub tracks: Tracks,
     /// What the JVM's clock is ahead of the kernel's.
     clock_offset: i64,
 }
 
 impl Decoder {
     pub fn new(clock_offset: i64) -> Self {
-        Self {
-            methods: Vec::new(),
-            tracks: FxHashMap::default(),
-            merge: Merge::default(),
-            clock_offset,
-        }
+        Self { methods: Vec::new(), tracks: Tracks::default(), clock_offset }
     }
 
     pub fn learn(&mut self, class: Class) {
@@ -115,100 +98,49 @@ impl Decoder {
         out: &mut Emitter,
     ) -> Decoded {
         let Some(beneath) = self.muted_callers(call, insist, out) else { return Decoded::NotYet };
-        if !self.merge.hold(ThreadId(call.position.track), out.syscall(call, end, true, beneath)) {
-            out.loss(1, end);
-        }
+        self.tracks.syscall(call, end, beneath, out);
         Decoded::Yes
-    }
-
-    pub fn leave_open(&mut self, call: &Syscall, out: &mut Emitter) {
-        // The agent unmutes whatever is running when it stops, so there is nothing to be beneath.
-        if let Some(track) = self.tracks.get_mut(&ThreadId(call.position.track)) {
-            track.blocked_in = Some(out.syscall(call, kernel::now(), false, Vec::new()));
-        }
-    }
-
-    pub fn doubt_all(&mut self) {
-        self.merge.doubt_all();
     }
 
     pub fn batch(&mut self, payload: &[u8], sent: u64, insist: bool, out: &mut Emitter) -> Decoded {
-        let Some((header, words)) = payload.split_at_checked(size_of::<batch::Header>()) else {
+        let Some(Batch { header, complete, mut events, .. }) =
+            Batch::parse(payload, sent, self.clock_offset, out)
+        else {
             return Decoded::Yes;
         };
-        let header: batch::Header = bytemuck::pod_read_unaligned(header);
-        let to_time =
-            |theirs: u64| out.time(theirs.saturating_sub_signed(self.clock_offset).min(sent));
-        let complete = to_time(header.complete_until);
         if header.track == HEARTBEAT_TRACK {
-            self.heartbeat(complete, out);
+            self.tracks.advance(complete, out);
+            out.progress(complete);
             return Decoded::Yes;
         }
-        // The kernel's reading of the clock can trail the JVM's by a little.
-        let their_clock = sent.saturating_add_signed(self.clock_offset).saturating_add(1_000_000);
-        let Some(mut events) = super::batch::parse(words, their_clock, to_time) else {
-            out.loss(header.records.into(), sent);
-            return Decoded::Yes;
-        };
-        for event in &mut events {
-            if let Action::Enter(function) | Action::Counted { function, .. } = &mut event.action {
-                let Some(id) = self.function(function.0, insist, out) else {
-                    return Decoded::NotYet;
-                };
-                *function = id;
-            }
+        for function in events.iter_mut().filter_map(|event| event.action.function_mut()) {
+            let Some(id) = self.function(function.0, insist, out) else { return Decoded::NotYet };
+            *function = id;
         }
-
-        let thread = ThreadId(header.track);
-        let track = self.tracks.entry(thread).or_default();
-        track.tid = header.tid;
-        if header.first_record != track.next_record && std::mem::take(&mut track.depth) > 0 {
-            events.insert(0, Event { time: track.last_event, action: Action::Gap });
-        }
-        track.next_record = header.first_record.wrapping_add(header.records);
-        track.follow(&mut events);
-        out.run(thread, header.tid, self.merge.batch(thread, events, complete));
+        self.tracks.begin(&header, out);
+        self.tracks.emit(header.track, events, complete, out);
         Decoded::Yes
     }
 
-    fn heartbeat(&mut self, complete: Time, out: &mut Emitter) {
-        for (thread, events) in self.merge.advance(complete) {
-            out.run(thread, self.tracks.get(&thread).map_or(0, |track| track.tid), events);
-        }
-        out.progress(complete);
-        if self.tracks.len() > MAX_TRACKS {
-            self.tracks.retain(|_, track| track.depth > 0);
-        }
-    }
-
-    /// Syscalls whose calls never arrived have no place to go.
-    pub fn finish(&mut self, out: &mut Emitter) {
-        if self.merge.held() > 0 {
-            out.loss(self.merge.held() as u64, kernel::now());
-        }
+    /// On the one track that is no thread's.
+    pub fn pause(&self, start: u64, end: u64, out: &mut Emitter) {
+        let time = out.time(end.saturating_sub_signed(self.clock_offset).min(kernel::now()));
+        let duration = Nanos(end) - Nanos(start);
+        let action = out.span(Timing {
+            kind: Kind::Gc,
+            name: "collection pause".into(),
+            ago: duration,
+            duration,
+        });
+        out.run(ThreadId(HEARTBEAT_TRACK), 0, vec![Event { time, action }]);
     }
 }
 
-impl Track {
-    /// Keeps count of the open calls, and puts an unfinished syscall beneath the innermost.
-    fn follow(&mut self, events: &mut Vec<Event>) {
-        for event in &*events {
-            match event.action {
-                Action::Enter(_) | Action::Bind(_) => self.depth += 1,
-                Action::Exit(_) => self.depth = self.depth.saturating_sub(1),
-                _ => {}
-            }
-            self.last_event = self.last_event.max(event.time);
-        }
-        let Some(since) = self.blocked_in.as_ref().map(|syscall| syscall.time) else { return };
-        // If a call has ended since, the syscall returned unseen.
-        let ends_since =
-            |event: &Event| matches!(event.action, Action::Exit(_)) && event.time > since;
-        if let Some(place) = events.iter().position(ends_since)
-            && let Some(syscall) = self.blocked_in.take()
-            && events[place].action == Action::Exit(End::Open)
-        {
-            events.insert(place, syscall);
-        }
-    }
+pub fn objects(changes: Vec<Objects>, out: &mut Emitter) {
+    let change = |Objects { class, file, line, created, freed }| ObjectChange {
+        site: ObjectSite { class, file: Some(file), line },
+        created,
+        alive: created.wrapping_sub(freed).cast_signed(),
+    };
+    out.objects(out.time(kernel::now()), changes.into_iter().map(change).collect());
 }

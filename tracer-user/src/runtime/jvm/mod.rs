@@ -1,7 +1,6 @@
 //! HotSpot JVMs, through the agent in `tracer-agents/jvm`.
 
 mod attach;
-mod batch;
 mod decode;
 mod flags;
 
@@ -46,6 +45,9 @@ impl Jvm {
                 false => nothing_matches(pattern, &ready.packages),
             };
             out.skipped(format!("the pattern {pattern}"), reason);
+        }
+        if self.settings.objects {
+            decode::objects(Vec::new(), out);
         }
         let classes = std::mem::take(&mut self.classes);
         if classes.is_empty() && self.settings.include.is_empty() {
@@ -111,7 +113,7 @@ impl Session for Jvm {
         self.lease.send(&Command::Start(self.settings.clone()));
     }
 
-    fn listen(&mut self, _: &Kernel, out: &mut Emitter) -> Result<News> {
+    fn listen(&mut self, _: &mut Kernel, out: &mut Emitter) -> Result<News> {
         while let Some(report) = self.lease.receive()? {
             match report {
                 Report::Failed(cause) => bail!(cause),
@@ -122,6 +124,8 @@ impl Session for Jvm {
                 }
                 Report::Skipped { name, reason } => out.skipped(name, reason),
                 Report::Dropped(count) => out.loss(count, kernel::now()),
+                Report::Pause { start, end } => self.decoder.pause(start, end, out),
+                Report::Objects(changes) => decode::objects(changes, out),
                 Report::Restored => return Ok(News::Done),
                 Report::Stopped { outside_flows } => {
                     self.has_stopped = true;
@@ -148,7 +152,7 @@ impl Session for Jvm {
     }
 
     fn gap(&mut self, _: &mut Emitter) {
-        self.decoder.doubt_all();
+        self.decoder.tracks.doubt_all();
         self.must_resynchronise = true;
     }
 
@@ -160,12 +164,12 @@ impl Session for Jvm {
     }
 
     fn stop(&mut self, blocked: Vec<Thread>, out: &mut Emitter) {
-        blocked.iter().for_each(|thread| self.decoder.leave_open(&thread.syscall, out));
+        blocked.iter().for_each(|thread| self.decoder.tracks.leave_open(&thread.syscall, out));
         self.lease.send(&Command::Stop);
     }
 
     fn finish(&mut self, out: &mut Emitter) {
-        self.decoder.finish(out);
+        self.decoder.tracks.finish(out);
         self.mention_calls_outside_flows(out);
         if !self.has_stopped {
             let reason = "it was killed, or did not answer, before it could send them";

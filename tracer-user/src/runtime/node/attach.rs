@@ -31,7 +31,8 @@ macro_rules! agent_file {
 }
 
 const LOADER: &str = agent_file!("loader.js").1;
-const MODULES: [(&str, &str); 8] = [
+const MODULES: [(&str, &str); 11] = [
+    ("../glob.js", agent_file!("../glob.js").1),
     agent_file!("agent.js"),
     agent_file!("fetch.js"),
     agent_file!("http.js"),
@@ -40,6 +41,8 @@ const MODULES: [(&str, &str); 8] = [
     agent_file!("promises.js"),
     agent_file!("requests.js"),
     agent_file!("selection.js"),
+    agent_file!("timings.js"),
+    agent_file!("wrap.js"),
 ];
 
 const DEFAULT_PORT: u16 = 9229;
@@ -253,6 +256,7 @@ impl Candidate for Attachable {
             unread,
             paths: BTreeSet::new(),
             has_includes: !options.js_include.is_empty(),
+            wants_objects: options.objects,
             has_mentioned_workers: false,
             stopped: None,
         }))

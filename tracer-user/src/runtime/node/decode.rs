@@ -295,6 +295,7 @@ impl Decoder {
         self.catch_up(&context, out.time(time));
         let action = match note {
             Note::Hello => return,
+            Note::Span(timing) => out.span(timing),
             Note::Sent { id, method, origin, target, lineage, after } => {
                 let on_stack = self.name_top();
                 let cause =

@@ -2,6 +2,8 @@
 
 use serde::Deserialize;
 
+use crate::runtime::emitter::Timing;
+
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Message {
@@ -46,6 +48,7 @@ pub struct Ready {
 pub enum Note {
     /// Shows the probes where the mailbox is.
     Hello,
+    Span(Timing),
     Sent {
         id: u64,
         method: String,

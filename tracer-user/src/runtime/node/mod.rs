@@ -41,6 +41,7 @@ struct Node {
     /// The paths of those, until it is ready.
     paths: BTreeSet<String>,
     has_includes: bool,
+    wants_objects: bool,
     has_mentioned_workers: bool,
     /// When the probes came off, and the syscall that it was then in.
     stopped: Option<(u64, Vec<Thread>)>,
@@ -59,6 +60,9 @@ impl Node {
                 some_of(existing)
             );
             out.skipped("scripts", reason);
+        }
+        if self.wants_objects {
+            out.skipped("objects in Node", "an attached Node does not tell where it creates them");
         }
         let mut selected = counted(paths.len() as u64, "script", "scripts");
         if !paths.is_empty() {
@@ -80,7 +84,7 @@ impl Session for Node {
         self.lease.send(&"start");
     }
 
-    fn listen(&mut self, kernel: &Kernel, out: &mut Emitter) -> Result<News> {
+    fn listen(&mut self, kernel: &mut Kernel, out: &mut Emitter) -> Result<News> {
         if !self.has_mentioned_workers && kernel.target(self.slot)?.v8.has_workers != 0 {
             self.has_mentioned_workers = true;
             out.skipped("worker threads", "only Node's main thread is traced");

@@ -57,6 +57,19 @@ public final class Probe {
         }
     }
 
+    /** After a method has created an object. Its path is null outside a flow. */
+    public static void created(Object object, Object path, int site) {
+        try {
+            if (path != null) {
+                tag(object, site);
+            }
+        } catch (VirtualMachineError e) {
+            Session.dropped++;
+        }
+    }
+
+    private static native void tag(Object object, int site);
+
     private static void leave(Object path, int how) {
         try {
             if (path != null) {

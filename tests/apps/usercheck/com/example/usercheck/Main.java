@@ -6,9 +6,10 @@ import java.util.List;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.apache.catalina.Context;
+import org.apache.catalina.servlets.DefaultServlet;
 import org.apache.catalina.startup.Tomcat;
 
-/** Serves the user-name check from an embedded Tomcat, on a free port of the loopback address. */
+/** Serves the user-name check and a folder of pages, on a free port of the loopback address. */
 public final class Main {
     public static void main(String[] arguments) throws Exception {
         Path users = Path.of("users.txt");
@@ -19,7 +20,10 @@ public final class Main {
         Tomcat tomcat = new Tomcat();
         tomcat.setPort(0);
         tomcat.getConnector().setProperty("address", "127.0.0.1");
-        Context context = tomcat.addContext("", null);
+        Context context = tomcat.addContext("", arguments[0]);
+        Tomcat.addDefaultMimeTypeMappings(context);
+        context.addWelcomeFile("index.html");
+        Tomcat.addServlet(context, "files", new DefaultServlet()).addMapping("/");
         Tomcat.addServlet(context, "validate", new ValidationServlet(new UserStore(users)))
                 .addMapping("/validate");
         tomcat.start();

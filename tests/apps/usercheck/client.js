@@ -1,14 +1,12 @@
 'use strict';
-// Asks the servlet whether a user name is taken, as a sign-up form would.
+// Asks the servlet whether each user name on stdin is taken.
 
 const http = require('node:http');
+const readline = require('node:readline');
 
 const origin = process.argv[2];
-const names = ['duke', 'tux', 'ferris'];
-let asked = 0;
 
-function validateUserId() {
-  const name = names[asked++ % names.length];
+function validateUserId(name) {
   http.get(urlFor(name), function showResult(reply) {
     process.exitCode = reply.statusCode === 200 ? 0 : 1;
     reply.resume();
@@ -24,7 +22,7 @@ async function main() {
   for (let i = 0; i < 2000; i++) {
     await new Promise((resolve) => http.get(urlFor('duke'), (reply) => reply.on('end', resolve).resume()));
   }
-  setInterval(validateUserId, 700);
+  readline.createInterface(process.stdin).on('line', validateUserId);
   console.log('ready');
 }
 

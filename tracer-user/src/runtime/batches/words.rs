@@ -9,10 +9,22 @@ use tracer_core::{
 
 const TIME_MASK: u64 = (1 << TIME_BITS) - 1;
 
-/// The events of a batch, with the agent's own function ids, or `None` if it is malformed.
+pub struct Note<'a> {
+    /// How many of the batch's events come before it.
+    pub place: usize,
+    pub time: Time,
+    pub json: &'a [u8],
+}
+
+/// The events and notes of a batch, or `None` if it is malformed.
 ///
 /// `sent` is the agent's clock when the probe fired, and `to_time` converts from that clock.
-pub fn parse(mut bytes: &[u8], sent: u64, to_time: impl Fn(u64) -> Time) -> Option<Vec<Event>> {
+pub fn parse(
+    mut bytes: &[u8],
+    sent: u64,
+    to_time: impl Fn(u64) -> Time,
+) -> Option<(Vec<Event>, Vec<Note<'_>>)> {
+    let mut notes = Vec::new();
     let mut events = Vec::with_capacity(bytes.len() / 8);
     // Counts have no time of their own, and stay where they are among the records that do.
     let mut time = Time(0);
@@ -37,21 +49,36 @@ pub fn parse(mut bytes: &[u8], sent: u64, to_time: impl Fn(u64) -> Time) -> Opti
             },
             tag::SERVED => {
                 let token = Token(word(&mut bytes)?);
-                let padded = bytes.split_off(..(operand as usize).next_multiple_of(8))?;
-                Action::Served(Box::new(served(
-                    token,
-                    &String::from_utf8_lossy(&padded[..operand as usize]),
-                )?))
+                let fields = String::from_utf8_lossy(text(&mut bytes, operand)?);
+                Action::Served(Box::new(served(token, &fields)?))
             }
             tag::BIND => Action::Bind(Token(word(&mut bytes)?)),
             tag::FINISHED => {
                 Action::Finished { token: Token(word(&mut bytes)?), status: operand as u16 }
             }
+            tag::HAND_OFF => Action::HandOff(Token(word(&mut bytes)?)),
+            tag::CALLBACK => Action::Callback {
+                function: FunctionId(operand),
+                cause: Token(word(&mut bytes)?),
+                reply: Some(Token(word(&mut bytes)?)).filter(|reply| reply.0 != 0),
+            },
+            tag::SUSPEND => Action::Suspend(Token(word(&mut bytes)?)),
+            tag::RESUME => {
+                Action::Resume { function: FunctionId(operand), token: Token(word(&mut bytes)?) }
+            }
+            tag::NOTE => {
+                notes.push(Note { place: events.len(), time, json: text(&mut bytes, operand)? });
+                continue;
+            }
             _ => return None,
         };
         events.push(Event { time, action });
     }
-    Some(events)
+    Some((events, notes))
+}
+
+fn text<'a>(bytes: &mut &'a [u8], length: u32) -> Option<&'a [u8]> {
+    bytes.split_off(..(length as usize).next_multiple_of(8))?.get(..length as usize)
 }
 
 fn word(bytes: &mut &[u8]) -> Option<u64> {
@@ -90,7 +117,7 @@ mod tests {
     fn times_are_whole_across_the_wrap_of_their_low_bits() {
         let wrap = 7 << TIME_BITS;
         let words = [head(tag::ENTER, 5, wrap - 10), head(tag::THROW, 0, wrap + 10)];
-        let events = parse(bytemuck::cast_slice(&words), wrap + 99, Time).unwrap();
+        let (events, _) = parse(bytemuck::cast_slice(&words), wrap + 99, Time).unwrap();
         assert_eq!(
             events,
             [
@@ -122,10 +149,10 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn any_words_give_at_most_an_event_each(heads in prop::collection::vec((0..11u8, 0..40u64, any::<u64>()), 0..12), sent: u64) {
+        fn any_words_give_at_most_an_event_each(heads in prop::collection::vec((0..16u8, 0..40u64, any::<u64>()), 0..12), sent: u64) {
             let words: Vec<u64> = heads.into_iter().map(|(tag, operand, time)| head(tag, operand, time)).collect();
-            let events = parse(bytemuck::cast_slice(&words), sent, Time).unwrap_or_default();
-            prop_assert!(events.len() <= words.len());
+            let (events, notes) = parse(bytemuck::cast_slice(&words), sent, Time).unwrap_or_default();
+            prop_assert!(events.len() + notes.len() <= words.len());
             prop_assert!(events.iter().all(|event| event.time <= Time(sent)));
         }
     }

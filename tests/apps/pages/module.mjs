@@ -1,0 +1,2 @@
+export function fromModule() { return 1; }
+await null;

@@ -1,0 +1,90 @@
+'use strict';
+// The channels that a content process opens for its pages.
+
+const { addressOf } = require('./text.js');
+const { isDocument, isPage, observe, propertyOf } = require('./xpcom.js');
+
+class Channels {
+  #thread;
+  #property;
+  /** @type {Map<number, import('./requests.js').Request>} By token. */
+  #open = new Map();
+  /** @type {WeakMap<object, number>} By document. */
+  #loads = new WeakMap();
+
+  /**
+   * @param {import('./thread.js').Thread} thread
+   * @param {string} session
+   * @param {(() => void)[]} undo
+   */
+  constructor(thread, session, undo) {
+    this.#thread = thread;
+    this.#property = `${session}-token`;
+    observe({
+      'http-on-opening-request': (channel) => this.#opened(channel.QueryInterface(Ci.nsIHttpChannel)),
+      'document-on-opening-request': (channel) => this.#navigated(channel.QueryInterface(Ci.nsIIdentChannel)),
+      'http-on-failed-opening-request': (channel) => this.#stopped(channel),
+      'http-on-stop-request': (channel) => this.#stopped(channel),
+    }, undo);
+  }
+
+  /**
+   * @param {Xpcom} document
+   * @returns {number} A token for the request that it came by, while it is still loading, or 0.
+   */
+  loadOf(document) {
+    const channel = document?.readyState === 'complete' ? null : document?.defaultView?.docShell?.currentDocumentChannel;
+    if (!(channel instanceof Ci.nsIHttpChannel)) return 0;
+    let token = this.#loads.get(document);
+    if (token === undefined) {
+      this.#loads.set(document, (token = this.#thread.stack.newToken()));
+      this.#thread.records.note({ type: 'loading', token, channel: channel.channelId });
+    }
+    return token;
+  }
+
+  /** @param {Xpcom} channel */
+  #opened(channel) {
+    const { loadInfo } = channel;
+    const { TYPE_XMLHTTPREQUEST, TYPE_FETCH } = Ci.nsIContentPolicy;
+    // With no script running here, these are a worker's, which reports them itself.
+    const isWorkers = this.#thread.outermost === null && [TYPE_XMLHTTPREQUEST, TYPE_FETCH].includes(loadInfo.externalContentPolicyType);
+    const address = addressOf(channel.requestMethod, channel.URI.spec);
+    if (!address || isWorkers || isDocument(channel) || !isPage(loadInfo.triggeringPrincipal)) return;
+    if (!(channel instanceof Ci.nsIWritablePropertyBag2) || channel.hasKey(this.#property)) return;
+    const cause = this.#thread.outermost === null ? this.loadOf(loadInfo.loadingDocument) : 0;
+    const request = this.#thread.requests.sent(address, { channel: channel.channelId, cause });
+    channel.setPropertyAsDouble(this.#property, request.token);
+    this.#open.set(request.token, request);
+  }
+
+  /**
+   * Only the parent process knows such a request's method, and its end.
+   * @param {Xpcom} channel
+   */
+  #navigated(channel) {
+    const { loadInfo } = channel;
+    const address = addressOf('', channel.URI.spec);
+    if (!address) return;
+    const { requests, outermost } = this.#thread;
+    // A form that the user submitted is nobody's, even after a script's attempt was cancelled.
+    const isIndirect = outermost === null && !loadInfo.userNavigationInvolvement;
+    const cause = isIndirect ? requests.submitterTo(address) || this.loadOf(loadInfo.loadingDocument) : 0;
+    requests.sent(address, { channel: channel.channelId, isDocument: true, cause });
+  }
+
+  /** @param {Xpcom} channel */
+  #stopped(channel) {
+    const token = propertyOf(channel, this.#property) ?? 0;
+    const request = this.#open.get(token);
+    if (!request) return;
+    this.#open.delete(token);
+    const { status, loadInfo } = channel.QueryInterface(Ci.nsIHttpChannel);
+    // A beacon hangs up on its own reply.
+    const isBeacon = loadInfo.externalContentPolicyType === Ci.nsIContentPolicy.TYPE_BEACON;
+    const isWhole = status === Cr.NS_OK || (isBeacon && status === Cr.NS_ERROR_ABORT);
+    this.#thread.requests.complete(request, isWhole ? -1 : 0);
+  }
+}
+
+module.exports = { Channels };

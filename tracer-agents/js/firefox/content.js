@@ -1,0 +1,94 @@
+'use strict';
+// The agent in a content process. It lasts until the parent process says stop.
+
+const { measureProbeCost } = require('./calibration.js');
+const { Channels } = require('./channels.js');
+const { Layout } = require('./layout.js');
+const { Probe } = require('./probe.js');
+const { bounded } = require('./text.js');
+const { Thread } = require('./thread.js');
+const { followWindows, reading, xray } = require('./windows.js');
+const { Workers } = require('./workers.js');
+const { timerFor, undoAll } = require('./xpcom.js');
+
+const FLUSH_MILLIS = 10;
+const CENSUS_MILLIS = 500;
+/** A census stops the page, so it gets at most one part in this many of the time. */
+const CENSUS_SHARE = 20;
+
+/**
+ * @param {import('./parent.js').Settings} settings
+ * @param {(message: object) => void} report
+ * @param {(() => void)[]} undo
+ */
+function trace(settings, report, undo) {
+  const { track } = settings;
+  const probe = new Probe(settings.code.probe);
+  undo.push(() => probe.close());
+  const probeCostNs = settings.calibrates ? measureProbeCost(settings) : undefined;
+
+  const position = settings.syscalls ? new Uint32Array(1 << 16) : null;
+  if (position) probe.watch(track, position);
+  const identity = { track, tid: Services.appinfo.processID, clockOffset: probe.clockOffset };
+  const restSoon = timerFor(() => thread.rest(), undo);
+  /** @type {Thread} */
+  const thread = new Thread(settings, identity, {
+    ...reading,
+    report,
+    send: (batch, halves) => probe.send(batch, halves),
+    wake: () => restSoon(FLUSH_MILLIS),
+    loadOf: (global) => channels.loadOf(xray(global).document),
+    layoutWatcher: (name, self) => layout.watcher(name, self),
+  }, position);
+  undo.push(() => thread.stop());
+  const layout = new Layout(thread);
+  const channels = new Channels(thread, settings.session, undo);
+  followWindows(thread, layout, undo);
+  for (const { url } of thread.debug.findSources()) thread.scripts.isSelected(url);
+  const workers = new Workers(settings, identity, probe, report, undo);
+
+  const censusIn = timerFor(() => {
+    const start = ChromeUtils.now();
+    thread.objects?.census();
+    workers.tellAll('census');
+    censusIn(Math.max(CENSUS_MILLIS, CENSUS_SHARE * (ChromeUtils.now() - start)));
+  }, undo);
+  // The first finds what an earlier trace left.
+  thread.objects?.census();
+  if (settings.objects) censusIn(CENSUS_MILLIS);
+
+  report({ type: 'probe', track, pid: identity.tid, descriptor: probe.descriptor, probeCostNs });
+  return { probe, workers };
+}
+
+/**
+ * @param {import('./parent.js').Settings} settings
+ * @param {Xpcom} parent
+ */
+module.exports = function start(settings, parent) {
+  const { session, track } = settings;
+  /** @type {(() => void)[]} */
+  const undo = [];
+  /** @param {object} message */
+  const report = (message) => parent.sendAsyncMessage(session, message);
+  const finish = () => {
+    undoAll(undo);
+    report({ type: 'gone', track, hasExited: false });
+  };
+
+  try {
+    const { probe, workers } = trace(settings, report, undo);
+    /** @param {{data: string}} command */
+    const obey = ({ data }) => {
+      if (data === 'stop') return workers.stop(finish);
+      probe.open();
+      if (probe.dropped > 0) report({ type: 'dropped', count: probe.dropped });
+      report({ type: 'live', track });
+    };
+    parent.addMessageListener(session, obey);
+    undo.push(() => parent.removeMessageListener(session, obey));
+  } catch (error) {
+    report({ type: 'skipped', name: `content process ${Services.appinfo.processID}`, reason: bounded(String(error)) });
+    finish();
+  }
+};

@@ -1,0 +1,59 @@
+'use strict';
+// Recognises well-known libraries: by their files' names, and within a bundle by their banners.
+
+const NAMES = [
+  'jquery', 'jquery-ui', 'jquery-migrate', 'zepto', 'prototype', 'mootools', 'dojo', 'axios', 'htmx',
+  'react', 'react-dom', 'preact', 'vue', 'angular', 'zone', 'backbone', 'knockout', 'alpine',
+  'lodash', 'underscore', 'moment', 'rxjs', 'd3', 'bootstrap', 'popper', 'modernizr', 'core-js',
+].join('|');
+const FLAVOURS = 'v?\\d[\\w.]*|min|slim|bundle|umd|esm|global|runtime|prod|production|development';
+const FILE = new RegExp(`/(node_modules|bower_components|webjars)/|/(${NAMES})([.-](${FLAVOURS}))*\\.m?js$`, 'i');
+const BANNER = new RegExp(`/\\*[!*][\\s*]*(?:@license\\s+)?(${NAMES})(?:\\.js)?(?: JavaScript Library)? v?\\d`, 'gi');
+/** Between a banner and the function that wraps its library. */
+const MAX_PREAMBLE = 2000;
+
+/** @typedef {{name: string, start: number, end: number}} Library Offsets in a source's text. */
+
+/** @param {string} path */
+function isLibraryFile(path) {
+  return FILE.test(path);
+}
+
+/**
+ * A library is the one statement after its banner: a function or two, and the brackets that call
+ * them. Only the text between functions has to be read to find where that ends.
+ * @param {string} text
+ * @param {number} start
+ * @param {Debugger.Script[]} functions In the order of the text.
+ */
+function endOfStatement(text, start, functions) {
+  let end = start;
+  let depth = 0;
+  for (const script of functions) {
+    if (script.sourceStart < end) continue;
+    const between = text.slice(end, script.sourceStart).replace(/\/\*[^]*?\*\/|\/\/.*/g, '');
+    if (between.length > MAX_PREAMBLE) break;
+    for (const [mark] of between.matchAll(/[()]|[,;{}]|\n(?!\s*[(.])/g)) {
+      if (mark === '(' || mark === ')') depth += mark === '(' ? 1 : -1;
+      else if (depth <= 0 && end > start) return end;
+    }
+    end = script.sourceStart + script.sourceLength;
+  }
+  return end;
+}
+
+/**
+ * @param {Debugger} debug
+ * @param {Debugger.Source} source
+ * @returns {Library[]}
+ */
+function librariesIn(debug, source) {
+  const { text } = source;
+  const banners = [...text.matchAll(BANNER)];
+  if (banners.length === 0) return [];
+  const functions = debug.findScripts({ source }).filter((script) => script.isFunction);
+  functions.sort((a, b) => a.sourceStart - b.sourceStart);
+  return banners.map(({ 1: name, index: start }) => ({ name, start, end: endOfStatement(text, start, functions) }));
+}
+
+module.exports = { isLibraryFile, librariesIn };

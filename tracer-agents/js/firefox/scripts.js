@@ -1,0 +1,121 @@
+'use strict';
+// Which code is the application's, and what its functions are called.
+
+const { compileGlob } = require('../glob.js');
+const { isLibraryFile, librariesIn } = require('./libraries.js');
+const { bounded } = require('./text.js');
+
+/** Not the browser's own code, nor an extension's. */
+const PAGE_URL = /^(https?|file|blob|data|javascript):|^about:(blank|srcdoc)/;
+/** What a record has room for. */
+const MAX_ID = 2 ** 20 - 1;
+
+/**
+ * @typedef {object} ScriptInfo
+ * @property {number} id 0 if it is hidden.
+ * @property {boolean} isPlain A traced function that cannot suspend.
+ * @property {boolean} maySuspend
+ */
+
+/** @param {Debugger.Frame} frame */
+function nameOf({ callee, script, type }) {
+  if (callee === null) return type === 'eval' ? '(eval)' : type === 'module' ? '(module)' : '(script)';
+  // For `xhr.onload = function` the engine guesses `outer/xhr.onload`, and `outer/<` for an argument.
+  const guess = script.displayName?.split('/').pop();
+  return callee.name || (guess && !guess.endsWith('<') ? guess : '(anonymous)');
+}
+
+/** @param {string} url Those that hold their own code are named by their scheme alone. */
+function fileOf(url) {
+  return bounded(url.match(/^(data|javascript):/)?.[0] ?? url.replace(/#\S*/, ''), 1000);
+}
+
+class Scripts {
+  #debug;
+  #include;
+  #exclude;
+  #report;
+  /** @type {Map<string, number>} The same function comes again with each page load. */
+  #ids = new Map();
+  /** @type {Map<string, boolean>} */
+  #selected = new Map();
+
+  /**
+   * @param {Debugger} debug
+   * @param {{include: string[], exclude: string[]}} settings
+   * @param {(message: object) => void} report
+   */
+  constructor(debug, { include, exclude }, report) {
+    this.#debug = debug;
+    this.#include = include.map((glob) => ({ glob, pattern: compileGlob(glob.replace(/^\//, '')) }));
+    this.#exclude = exclude.map((glob) => compileGlob(glob.replace(/^\//, '')));
+    this.#report = report;
+  }
+
+  /**
+   * @param {{kind: string, name: string, file?: string, line?: number, column?: number}} named
+   * @returns {number} 0 if there are too many.
+   */
+  define(named) {
+    const key = JSON.stringify(named);
+    let id = this.#ids.get(key);
+    if (id === undefined) {
+      if (this.#ids.size === MAX_ID) return 0;
+      this.#ids.set(key, (id = this.#ids.size + 1));
+      this.#report({ type: 'function', id, ...named });
+      if (id === MAX_ID) this.#report({ type: 'skipped', name: 'further functions', reason: 'one thread has run over a million' });
+    }
+    return id;
+  }
+
+  /** @param {string | null} url */
+  isSelected(url) {
+    if (url === null || !PAGE_URL.test(url)) return false;
+    // Evaluated code is named as in `app.js line 3 > eval`.
+    const [file] = fileOf(url).split(' line ');
+    const [path] = file.split(/[?;]/);
+    let isSelected = this.#selected.get(path);
+    if (isSelected === undefined) {
+      const matched = this.#include.filter(({ pattern }) => pattern.test(path)).map(({ glob }) => glob);
+      isSelected = this.#include.length > 0 ? matched.length > 0 : !isLibraryFile(path);
+      isSelected &&= !this.#exclude.some((pattern) => pattern.test(path));
+      this.#selected.set(path, isSelected);
+      this.#report({ type: 'script', url: path, isSelected, matched });
+    }
+    return isSelected;
+  }
+
+  /** @param {Debugger.Script} script */
+  #isInLibrary({ source, sourceStart, isFunction }) {
+    if (this.#include.length > 0 || !isFunction) return false;
+    if (source.libraries === undefined) {
+      source.libraries = librariesIn(this.#debug, source);
+      for (const { name } of source.libraries) {
+        this.#report({ type: 'script', url: `${name} in ${source.url?.split(/[?;#]/)[0].split('/').pop()}`, isSelected: false, matched: [] });
+      }
+    }
+    return source.libraries.some(({ start, end }) => start <= sourceStart && sourceStart < end);
+  }
+
+  /**
+   * @param {Debugger.Frame} frame The first of its script to run.
+   * @returns {ScriptInfo}
+   */
+  describe(frame) {
+    const { script } = frame;
+    if (script.format !== 'js') return (script.info = { id: 0, isPlain: false, maySuspend: false });
+    const { url, isFunction } = script;
+    const maySuspend = script.isAsyncFunction || script.isGeneratorFunction;
+    const id = !this.isSelected(url) || this.#isInLibrary(script) ? 0 : this.define({
+      kind: isFunction ? 'js' : 'script',
+      name: bounded(nameOf(frame)),
+      file: fileOf(url ?? ''),
+      // A handler that was added as markup has no line.
+      line: script.startLine || undefined,
+      column: script.startColumn,
+    });
+    return (script.info = { id, isPlain: id !== 0 && isFunction && !maySuspend, maySuspend });
+  }
+}
+
+module.exports = { Scripts, fileOf };

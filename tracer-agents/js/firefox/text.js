@@ -1,0 +1,39 @@
+'use strict';
+
+/**
+ * JSON in ASCII, so that each character is a byte.
+ * @param {unknown} message
+ */
+function toJson(message) {
+  /** @param {string} character */
+  const escape = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  return JSON.stringify(message).replace(/[\u0080-\uffff]/g, escape);
+}
+
+/**
+ * A page's text, of a bounded length and with no half of a surrogate pair.
+ * @param {string} text
+ * @param {number} [limit]
+ */
+function bounded(text, limit = 200) {
+  return (text.length > limit ? `${text.slice(0, limit)}…` : text).toWellFormed();
+}
+
+/** One more than `MAX_TARGET` in tracer-core's `url.rs`, which makes the cut and marks it. */
+const MAX_TARGET = 2049;
+
+/**
+ * @typedef {{method: string, origin: string, target: string}} Address
+ * @param {string} method
+ * @param {string} url
+ * @param {string} [base]
+ * @returns {Address | undefined} Nothing unless it is for HTTP.
+ */
+function addressOf(method, url, base) {
+  const parsed = URL.parse(url, base);
+  if (!parsed?.protocol.startsWith('http')) return undefined;
+  const target = (parsed.pathname + parsed.search).slice(0, MAX_TARGET);
+  return { method: bounded(method, 32), origin: bounded(parsed.origin, 300), target };
+}
+
+module.exports = { addressOf, bounded, toJson };

@@ -1,0 +1,168 @@
+'use strict';
+// Traces the JavaScript of one thread: a content process's main one, or a worker.
+
+const { followCalls } = require('./calls.js');
+const { Causes } = require('./causes.js');
+const { Natives } = require('./natives.js');
+const { Objects } = require('./objects.js');
+const { Promises } = require('./promises.js');
+const { Records, tag } = require('./records.js');
+const { Requests } = require('./requests.js');
+const { Scripts } = require('./scripts.js');
+const { Stack } = require('./stack.js');
+const { bounded } = require('./text.js');
+
+/**
+ * Something that has happened, in milliseconds.
+ * @typedef {{name: string, ago: number, duration: number}} Timing
+ */
+
+/**
+ * What differs between a main thread and a worker.
+ * @typedef {object} Host
+ * @property {boolean} isWorker
+ * @property {(batch: Uint32Array, halves: number) => void} send
+ * @property {(message: object) => void} report
+ * @property {() => void} wake Asks for a call of `rest` soon.
+ * @property {(object: Debugger.Object, name: string) => any} read A DOM object's primitive property.
+ * @property {(object: Debugger.Object, name: string) => Debugger.Object | undefined} readObject
+ * @property {(global: Debugger.Object) => string} baseUrl
+ * @property {(global: Debugger.Object) => () => Timing[]} observeTimings Marks and measures from now on.
+ * @property {() => void} [afterRun]
+ * @property {(global: Debugger.Object) => number} [loadOf] The token of a loading page's request.
+ * @property {(element: any) => import('./text.js').Address | undefined} [formAddress]
+ * @property {(name: string, self: any) => import('./natives.js').Watcher | undefined} [layoutWatcher]
+ */
+
+class Thread {
+  debug = new Debugger();
+  promises = new Promises();
+  /** @type {Debugger.Frame | null} The frame that nothing called, whether traced or hidden. */
+  outermost = null;
+  /** Whether we are running code in the page's realm ourselves. */
+  isReading = false;
+  isLive = true;
+  #notifications = new DebuggerNotificationObserver();
+  #failures = 0;
+
+  /**
+   * @param {import('./parent.js').Settings} settings
+   * @param {{track: number, tid: number, clockOffset: number}} identity
+   * @param {Host} host
+   * @param {Uint32Array | null} position
+   */
+  constructor(settings, identity, host, position) {
+    this.host = host;
+    this.records = new Records(identity, {
+      send: (batch, halves) => this.#unwatched(() => {
+        host.send(batch, halves);
+        this.objects?.drain();
+      }),
+      wake: () => this.#unwatched(host.wake),
+    });
+    this.stack = new Stack(this.records, settings.mute, position);
+    this.scripts = new Scripts(this.debug, settings, (message) => this.report(message));
+    this.causes = new Causes(this);
+    this.requests = new Requests(this);
+    this.natives = new Natives(this);
+    /** @type {Objects | null} */
+    this.objects = settings.objects ? new Objects(this) : null;
+    this.#hook();
+  }
+
+  #hook() {
+    const { debug, promises, requests, causes } = this;
+    // Observed WebAssembly would be compiled for debugging, and stay so.
+    debug.allowUnobservedAsmJS = debug.allowUnobservedWasm = true;
+    debug.inspectNativeCallArguments = true;
+    debug.uncaughtExceptionHook = (error) => {
+      if (this.#failures++ === 0 && !/too much recursion/.test(String(error))) {
+        this.report({ type: 'skipped', name: 'some calls', reason: bounded(`the agent failed: ${error}`) });
+      }
+    };
+    debug.onEnterFrame = followCalls(this);
+    debug.onNativeCall = this.natives.hook();
+    debug.onNewPromise = (promise) => {
+      promises.created(promise);
+      requests.promiseCreated(promise);
+    };
+    debug.onPromiseSettled = (promise) => {
+      requests.promiseSettled(promise);
+      promises.settled(promise, causes.reply);
+    };
+    debug.memory.onGarbageCollection = (/** @type {Xpcom} */ { collections }) => {
+      for (const { startTimestamp: start, endTimestamp: end } of collections) {
+        this.span('gc', { name: 'major collection', ago: ChromeUtils.now() - start, duration: end - start });
+      }
+    };
+    this.#notifications.addListener((/** @type {Xpcom} */ notification) => this.isLive && causes.notified(notification));
+  }
+
+  /** @param {() => void} work Ours, whose syscalls are not the page's. */
+  #unwatched(work) {
+    const wereWatched = this.stack.watchSyscalls(false);
+    work();
+    this.stack.watchSyscalls(wereWatched);
+  }
+
+  /** @param {object} message One of those in `runtime/firefox/message.rs`. */
+  report(message) {
+    this.#unwatched(() => this.host.report({ ...message, track: this.records.track }));
+  }
+
+  /** @param {unknown} global */
+  add(global) {
+    const { debug } = this;
+    debug.addDebuggee(global);
+    // This one hook takes effect only in the globals that are there when it is set.
+    const { onNativeCall } = debug;
+    debug.onNativeCall = undefined;
+    debug.onNativeCall = onNativeCall;
+    this.#notifications.connect(global);
+  }
+
+  /** @param {unknown} global */
+  disconnect(global) {
+    this.#notifications.disconnect(global);
+  }
+
+  /** @param {'measure' | 'layout' | 'gc'} kind @param {Timing} timing */
+  span(kind, { name, ago, duration }) {
+    if (!this.isLive) return;
+    /** @param {number} millis */
+    const nanos = (millis) => Math.min(Math.max(0, Math.round(millis * 1e6)), Number.MAX_SAFE_INTEGER);
+    if (kind === 'measure') this.stack.unmute();
+    this.records.note({ type: 'span', kind, name: bounded(name), ago: nanos(ago), duration: nanos(duration) });
+  }
+
+  /** In a task of our own: sends what has gathered. */
+  rest() {
+    this.records.flush();
+    if (this.outermost === null) {
+      this.promises.forgetDue();
+      this.causes.rest();
+    }
+    if (this.#failures > 0) this.report({ type: 'dropped', count: this.#failures });
+    this.#failures = 0;
+  }
+
+  /** Sends the last records, and gives the page its speed back. */
+  stop() {
+    const { debug, stack } = this;
+    this.isLive = false;
+    try {
+      stack.unmute();
+      while (stack.top !== null) stack.leave(stack.top, tag.LEFT_OPEN);
+      this.objects?.census();
+      this.rest();
+    } finally {
+      this.objects = null;
+      debug.onEnterFrame = debug.onNativeCall = debug.onNewPromise = debug.onPromiseSettled = undefined;
+      debug.memory.onGarbageCollection = undefined;
+      debug.memory.trackingAllocationSites = false;
+      debug.removeAllDebuggees();
+    }
+  }
+}
+
+module.exports = { Thread };

@@ -1,0 +1,27 @@
+'use strict';
+
+/**
+ * Replaces a method until the lease ends.
+ * @param {any} object
+ * @param {string} name
+ * @param {(original: Function) => Function} makeWrapper
+ * @param {(() => void)[]} undo
+ */
+function wrap(object, name, makeWrapper, undo) {
+  const own = Object.getOwnPropertyDescriptor(object, name);
+  const inherited = Object.getPrototypeOf(object);
+  // An inherited method is looked up each time, as the program may replace it later.
+  const original = own?.value ?? /** @this {unknown} @param {unknown[]} args */ function (...args) {
+    return inherited[name].apply(this, args);
+  };
+  const value = makeWrapper(original);
+  Object.defineProperty(object, name, { writable: true, configurable: true, ...own, value });
+  undo.push(() => {
+    // If the program has wrapped ours in turn, ours must stay.
+    if (object[name] !== value) return;
+    if (own) Object.defineProperty(object, name, own);
+    else delete object[name];
+  });
+}
+
+module.exports = { wrap };

@@ -1,0 +1,178 @@
+//! Checks that a Firefox can be traced, and puts the agent into its parent process.
+
+use std::{
+    fs::{self, File},
+    io::Read,
+    net::SocketAddr,
+    os::unix::fs::OpenOptionsExt,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use tracer_core::event::Pid;
+
+use super::{Firefox, agent, marionette::Marionette};
+use crate::{
+    cli::{Capture, Mute},
+    kernel::{Kernel, Slot},
+    lease::Rendezvous,
+    messages::refusal,
+    process::{Process, wait_for},
+    runtime::{Candidate, Session},
+};
+
+/// Each with the variable that does as well.
+pub const FLAGS: [(&str, &str); 2] = [
+    ("--marionette", "MOZ_MARIONETTE"),
+    ("--remote-allow-system-access", "MOZ_REMOTE_ALLOW_SYSTEM_ACCESS"),
+];
+const CHILD_FLAG: &str = "-contentproc";
+/// For a browser that is starting to open its port, and for the agent to call back.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Gecko {
+    parent: Pid,
+    marionette: SocketAddr,
+    /// The page to show, in a browser that we started.
+    pub url: Option<String>,
+}
+
+/// A forked child rewrites its arguments as one.
+fn words(process: &Process) -> Vec<String> {
+    process.arguments().join(" ").split_whitespace().map(str::to_owned).collect()
+}
+
+pub fn is_child(process: &Process) -> bool {
+    words(process).get(1).is_some_and(|word| word == CHILD_FLAG)
+}
+
+fn parent_of(process: &Process) -> Result<Process> {
+    let mut parent = Process::open(process.pid)?;
+    while is_child(&parent) {
+        parent = Process::open(Pid(parent.status()?.ppid as u32))?;
+    }
+    Ok(parent)
+}
+
+fn quoted(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=@,+%".contains(c);
+    match !word.is_empty() && word.chars().all(is_plain) {
+        true => word.to_owned(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}
+
+fn check_flags(firefox: &Process) -> Result<()> {
+    let mut arguments = firefox.arguments();
+    let is_given = |(flag, variable): &(&str, &str)| {
+        arguments.iter().any(|given| given == flag || *given == flag[1..])
+            || firefox.variable(variable).is_some_and(|value| !value.is_empty())
+    };
+    let missing: Vec<&str> = FLAGS.iter().filter(|it| !is_given(it)).map(|it| it.0).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let after_program = arguments.len().min(1);
+    arguments.splice(after_program..after_program, missing.iter().map(|&flag| flag.into()));
+    let command: Vec<String> = arguments.iter().map(|word| quoted(word)).collect();
+    Err(refusal(
+        format!("Firefox was started without {}", missing.join(" and ")),
+        format!(
+            "let ajaxtrace start one with --open URL, or quit it and run: {}",
+            command.join(" ")
+        ),
+    ))
+}
+
+/// Firefox writes the port into its profile, which is where the lock file that it has open is.
+fn marionette_of(firefox: &Process) -> Result<Option<SocketAddr>> {
+    anyhow::ensure!(!firefox.has_exited(), "it has exited");
+    let open = fs::read_dir(firefox.path("fd"))?.flatten();
+    let mut paths = open.filter_map(|entry| fs::read_link(entry.path()).ok());
+    let Some(lock) = paths.find(|path| path.ends_with(".parentlock")) else { return Ok(None) };
+    let read = || {
+        let (path, mut port) = (lock.with_file_name("MarionetteActivePort"), String::new());
+        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+        file.take(16).read_to_string(&mut port)?;
+        Ok(port.trim().parse::<u16>()?)
+    };
+    let Ok(port) = firefox.as_its_user(read) else { return Ok(None) };
+    let own = firefox.listeners()?.into_iter().filter(|(_, is_own)| *is_own);
+    Ok(own.map(|(listener, _)| listener.address).find(|address| address.port() == port))
+}
+
+pub fn examine(process: &Process) -> Result<Gecko> {
+    let firefox = parent_of(process)?;
+    if is_child(process) && words(process).last().is_none_or(|kind| kind != "tab") {
+        let help = format!("use --js-pid {}", firefox.pid);
+        return Err(refusal("it is a helper of Firefox's, and shows no page", help));
+    }
+    check_flags(&firefox)?;
+    let patience = if firefox.is_young() { PATIENCE } else { Duration::ZERO };
+    let marionette = wait_for(patience, || marionette_of(&firefox))?.ok_or_else(|| {
+        refusal(
+            "its Marionette is not listening",
+            "if it is still starting, try again; if another program has port 2828, set marionette.port to 0 in about:config and restart it",
+        )
+    })?;
+    Ok(Gecko { parent: firefox.pid, marionette, url: None })
+}
+
+/// The pid that a process has within Firefox's PID namespace.
+fn inner_pid(firefox: &Process, status: &procfs::process::Status) -> Option<u32> {
+    let depth = firefox.status().ok()?.nspid?.len();
+    Some(*status.nspid.as_ref()?.get(depth.checked_sub(1)?)? as u32)
+}
+
+/// One of Firefox's own processes, by the pid that Firefox knows it by.
+pub fn member(firefox: &Process, pid: u32) -> Result<Process> {
+    let is_it = |candidate: &procfs::process::Process| {
+        let status = candidate.status().ok()?;
+        let process = Process::open(Pid(candidate.pid as u32)).ok();
+        process.filter(|process| {
+            inner_pid(firefox, &status) == Some(pid)
+                && parent_of(process).is_ok_and(|parent| parent.pid == firefox.pid)
+        })
+    };
+    let same_number = procfs::process::Process::new(pid as i32).ok().and_then(|it| is_it(&it));
+    let any_number = || procfs::process::all_processes().ok()?.flatten().find_map(|it| is_it(&it));
+    same_number.or_else(any_number).context("it has exited")
+}
+
+impl Candidate for Gecko {
+    fn attach(
+        &self,
+        process: &Process,
+        options: &Capture,
+        _: &mut Kernel,
+        slot: Slot,
+    ) -> Result<Box<dyn Session>> {
+        let firefox = Process::open(self.parent)?;
+        let library = agent::Library::new()?;
+        let rendezvous = Rendezvous::new(&firefox, false)?;
+        let only_pid = inner_pid(&firefox, &process.status()?).filter(|_| is_child(process));
+        let settings = json!({
+            "session": rendezvous.folder().file_name().map(|name| name.to_string_lossy()),
+            "lease": rendezvous.socket(),
+            "code": library.code(),
+            "onlyPid": only_pid,
+            "include": options.js_include,
+            "exclude": options.js_exclude,
+            "propagate": options.propagate,
+            "mute": options.mute == Mute::Auto,
+            "syscalls": options.syscalls,
+            "objects": options.objects,
+        });
+        let mut marionette = Marionette::connect(&firefox, self.marionette)?;
+        marionette.run(&agent::bootstrap(), json!(["./parent.js", settings]))?;
+        // Any user of this machine could take a browser over through that port.
+        if self.url.is_some() {
+            marionette.shut()?;
+        }
+        marionette.leave()?;
+        let lease = rendezvous.accept(PATIENCE)?.context("its agent did not call back")?;
+        drop(rendezvous);
+        Ok(Box::new(Firefox::new(firefox, lease, library, slot, options, self.url.clone())))
+    }
+}

@@ -1,0 +1,191 @@
+//! Turns the batches and syscalls of all of a Firefox's threads into runs of events.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use tracer_common::syscall::Syscall;
+use tracer_core::{
+    event::{
+        Action, Event, Function, FunctionId, Kind, ObjectChange, ObjectSite, ThreadId, Token,
+        Trigger,
+    },
+    time::Time,
+    url,
+};
+
+use super::{
+    message::{Named, Note, ObjectCounts},
+    requests::{Requests, token},
+};
+use crate::runtime::{
+    Decoded, Emitter,
+    batches::{Batch, Tracks},
+};
+
+/// Holds the events of requests that belong to no stack.
+const NETWORK: ThreadId = ThreadId(0);
+
+pub struct Decoder {
+    pub tracks: Tracks,
+    /// By track and the agent's id.
+    functions: FxHashMap<(u32, u32), FunctionId>,
+    requests: Requests,
+    /// By track, since they die with it.
+    alive: FxHashMap<u32, FxHashMap<ObjectSite, i64>>,
+    /// What Firefox's clock is ahead of the kernel's.
+    clock_offset: i64,
+    parent_pid: u32,
+}
+
+impl Decoder {
+    pub fn new(clock_offset: i64, parent_pid: u32) -> Self {
+        Self {
+            tracks: Tracks::default(),
+            functions: FxHashMap::default(),
+            requests: Requests::default(),
+            alive: FxHashMap::default(),
+            clock_offset,
+            parent_pid,
+        }
+    }
+
+    pub fn learn(&mut self, named: Named, out: &mut Emitter) {
+        let Named { track, id, kind, name, file, line, column } = named;
+        let kind = if matches!(kind, Kind::Native | Kind::Script) { kind } else { Kind::Js };
+        let file = file.as_deref().map(url::for_storage);
+        let function = Function { file, line, column, ..Function::named(kind, name) };
+        self.functions.insert((track, id), out.define(function));
+    }
+
+    /// If there is no name yet, `insist` makes one up.
+    fn function(&mut self, key: (u32, u32), insist: bool, out: &mut Emitter) -> Option<FunctionId> {
+        self.functions.get(&key).copied().or_else(|| {
+            let id = insist.then(|| out.define(Function::named(Kind::Js, "(unknown)")))?;
+            Some(*self.functions.entry(key).or_insert(id))
+        })
+    }
+
+    pub fn syscall(
+        &mut self,
+        call: &Syscall,
+        end: u64,
+        insist: bool,
+        out: &mut Emitter,
+    ) -> Decoded {
+        let position = &call.position;
+        let levels = position.muted.iter().take(position.muted_levels as usize);
+        let beneath = levels.map(|&id| self.function((position.track, id), insist, out)).collect();
+        let Some(beneath) = beneath else { return Decoded::NotYet };
+        self.tracks.syscall(call, end, beneath, out);
+        Decoded::Yes
+    }
+
+    pub fn batch(&mut self, payload: &[u8], sent: u64, insist: bool, out: &mut Emitter) -> Decoded {
+        let Some(Batch { header, complete, mut events, notes }) =
+            Batch::parse(payload, sent, self.clock_offset, out)
+        else {
+            return Decoded::Yes;
+        };
+        let track = header.track;
+        for function in events.iter_mut().filter_map(|event| event.action.function_mut()) {
+            let Some(id) = self.function((track, function.0), insist, out) else {
+                return Decoded::NotYet;
+            };
+            *function = id;
+        }
+
+        self.tracks.begin(&header, out);
+        let mut run = Vec::with_capacity(events.len() + notes.len());
+        let (mut events, mut taken) = (events.into_iter(), 0);
+        for note in notes {
+            let before =
+                events.by_ref().take(note.place - std::mem::replace(&mut taken, note.place));
+            run.extend(before.map(|event| self.requests.resolve(event)));
+            match serde_json::from_slice(note.json) {
+                Ok(parsed) => self.note(track, note.time, parsed, &mut run, out),
+                Err(_) => out.loss(1, sent),
+            }
+        }
+        run.extend(events.map(|event| self.requests.resolve(event)));
+        self.tracks.emit(track, run, complete, out);
+        Decoded::Yes
+    }
+
+    fn note(
+        &mut self,
+        track: u32,
+        time: Time,
+        note: Note,
+        run: &mut Vec<Event>,
+        out: &mut Emitter,
+    ) {
+        let mut add = |action| run.push(Event { time, action });
+        let mut completion = None;
+        match note {
+            Note::Triggered { name, token: own } => {
+                add(Action::Triggered(Box::new(Trigger { name, token: token(track, own) })));
+            }
+            Note::Span(timing) => add(out.span(timing)),
+            Note::Loading { token: own, channel } => {
+                self.requests.loading(token(track, own), channel)
+            }
+            Note::Opened(opened) => self.requests.opened(track, time, opened, run),
+            Note::Network { channel, step } => self.requests.step(channel, time, step, out),
+            Note::Completed { token: own, status } => {
+                completion = self.requests.completed(token(track, own), time, status, out);
+            }
+        }
+        if self.requests.has_events() {
+            self.tracks.emit(track, std::mem::take(run), time, out);
+            self.emit_network(out);
+        }
+        // On the page's own thread, which may have been blocked until now.
+        run.extend(completion.map(|action| Event { time, action }));
+    }
+
+    fn emit_network(&mut self, out: &mut Emitter) {
+        // Their times are in no order, as those of one run must be.
+        for events in self.requests.take_runs() {
+            out.run(NETWORK, self.parent_pid, events);
+        }
+    }
+
+    pub fn objects(&mut self, track: u32, time: u64, sites: Vec<ObjectCounts>, out: &mut Emitter) {
+        let sums = self.alive.entry(track).or_default();
+        let change = |ObjectCounts { class, file, line, created, alive }| {
+            let site = ObjectSite { class, file: Some(url::for_storage(&file)), line: Some(line) };
+            let sum = sums.entry(site.clone()).or_default();
+            *sum = sum.saturating_add(alive);
+            ObjectChange { site, created, alive }
+        };
+        let time = time.saturating_sub_signed(self.clock_offset).min(crate::kernel::now());
+        out.objects(out.time(time), sites.into_iter().map(change).collect());
+    }
+
+    /// Every record of these threads has been decoded.
+    pub fn end_tracks(
+        &mut self,
+        tracks: Range<u32>,
+        time: Time,
+        has_exited: bool,
+        out: &mut Emitter,
+    ) {
+        self.tracks.end(&tracks, time, out);
+        self.functions.retain(|(track, _), _| !tracks.contains(track));
+        self.requests.abandon(time, |own: Token| tracks.contains(&((own.0 >> 32) as u32)), false);
+        self.emit_network(out);
+        let sums = self.alive.extract_if(|track, _| tracks.contains(track)).flat_map(|it| it.1);
+        let died =
+            sums.map(|(site, sum)| ObjectChange { site, created: 0, alive: sum.saturating_neg() });
+        let died: Vec<ObjectChange> = died.collect();
+        if has_exited && !died.is_empty() {
+            out.objects(time, died);
+        }
+    }
+
+    /// Any request may have ended in the gap.
+    pub fn gap(&mut self, time: Time, out: &mut Emitter) {
+        self.requests.abandon(time, |_| true, true);
+        self.emit_network(out);
+    }
+}

@@ -66,3 +66,24 @@ fn one_flow_of_50_million_calls_takes_bounded_memory() -> Result<()> {
     assert_has(&tracer.stdout.text(), "Flow 1 (part)");
     Ok(())
 }
+
+#[test]
+fn lost_firefox_events_are_counted_and_later_flows_are_whole() -> Result<()> {
+    let (firefox, _server) = crate::firefox::showing("calls.html")?;
+    let tracer = Tracer::start(&[&js(&firefox.program), "--mute=off", "--buffer-size=512K"])?;
+    tracer.program.signal(Signal::STOP)?;
+    firefox.run("jobs.counts(50)")?;
+    sleep(Duration::from_millis(100));
+    tracer.program.signal(Signal::CONT)?;
+    sleep(Duration::from_millis(500));
+    firefox.run("jobs.counts(1)")?;
+    let trace = tracer.stop()?.trace;
+    let [first, second] = trace.named("counts")[..] else { panic!("{:?}", trace.named("counts")) };
+    assert_eq!([&*first.end, &*second.end], ["lost", "return"]);
+    assert_times_add_up(&trace, second);
+    // A round is `add`, `abs`, fib(10) and a getter.
+    let upkeep = trace.calls.iter().filter(|call| call.kind == "gc" || call.kind == "layout");
+    let calls = 2 + 51 * (2000 + 177 + 1) + upkeep.count() as u64;
+    assert_eq!(events_accounted_for(&trace), 2 * calls);
+    Ok(())
+}

@@ -1,5 +1,6 @@
 //! The analysis, from events: no root, no runtimes.
 
+mod browser;
 mod files;
 mod linking;
 mod script;

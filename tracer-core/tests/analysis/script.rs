@@ -59,6 +59,10 @@ impl Script {
         if !self.names.contains(&key) {
             let kind = match process {
                 _ if ["read", "futex"].contains(&name) => Kind::Syscall,
+                _ if name.starts_with("get ") => Kind::Native,
+                _ if name == "reflow" => Kind::Layout,
+                _ if name == "measured" => Kind::Measure,
+                _ if name == "collection" => Kind::Gc,
                 CLIENT => Kind::Js,
                 _ => Kind::Java,
             };

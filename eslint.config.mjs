@@ -4,7 +4,7 @@ import globals from 'globals';
 const PAGES = ['tests/apps/pages/**', 'tests/apps/usercheck/web/**'];
 const FIREFOX = ['tracer-agents/js/firefox/**'];
 const privileged = ['Cc', 'Ci', 'Cr', 'Cu', 'ChromeUtils', 'Debugger', 'DebuggerNotificationObserver', 'Services'];
-const inSandbox = ['URL', 'crypto'];
+const inSandbox = ['URL', 'crypto', 'fetch'];
 const inWorkerDebugger = ['addEventListener', 'global', 'loadSubScript', 'postMessage', 'setImmediate'];
 const gecko = Object.fromEntries([...privileged, ...inSandbox, ...inWorkerDebugger].map((name) => [name, 'readonly']));
 

@@ -5,8 +5,14 @@ mod prebuilt;
 
 use std::{env, error::Error, path::Path, process::Command};
 
-const AGENT_SOURCES: &[&str] =
-    &["tracer-agents/jvm/src", "tracer-agents/jvm/prebuilt", "tracer-common/src"];
+const AGENT_SOURCES: &[&str] = &[
+    "tracer-agents/jvm/src",
+    "tracer-agents/jvm/prebuilt",
+    "tracer-agents/usdt.rs",
+    "tracer-common/src",
+];
+const JS_AGENTS: &str = "tracer-agents/js";
+const REWRITER: &str = "tracer-user/src/js";
 
 fn main() -> Result<(), Box<dyn Error>> {
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("..");
@@ -19,14 +25,23 @@ fn main() -> Result<(), Box<dyn Error>> {
             return Ok(());
         }
     }
-    AGENT_SOURCES.iter().for_each(|source| watch(&root.join(source)));
 
     // Stable Cargo cannot depend on another package's cdylib, so this runs Cargo again.
     let version = &prebuilt::fingerprint(&root, AGENT_SOURCES)?[..12];
     let (target, folder) = (env::var("TARGET")?, Path::new(&env::var("OUT_DIR")?).join("agent"));
     let status = Command::new(env::var("CARGO")?)
         .current_dir(&root)
-        .args(["build", "--package", "tracer-jvm-agent", "--profile", "agent", "--target", &target])
+        .args([
+            "build",
+            "-p",
+            "tracer-jvm-agent",
+            "-p",
+            "tracer-js-addon",
+            "--profile",
+            "agent",
+            "--target",
+            &target,
+        ])
         .arg("--target-dir")
         .arg(&folder)
         .env("AJAXTRACE_AGENT_VERSION", version)
@@ -34,12 +49,38 @@ fn main() -> Result<(), Box<dyn Error>> {
         .env_remove("CARGO_ENCODED_RUSTFLAGS")
         .status()?;
     if !status.success() {
-        return Err("the JVM agent did not build".into());
+        return Err("the agents' libraries did not build".into());
     }
     let library = folder.join(target).join("agent/libajaxtrace_jvm.so");
     println!("cargo::rustc-env=AJAXTRACE_JVM_AGENT={}", library.display());
     println!("cargo::rustc-env=AJAXTRACE_AGENT_VERSION={version}");
+    println!(
+        "cargo::rustc-env=AJAXTRACE_JS_ADDON={}",
+        library.with_file_name("libajaxtrace_js.so").display()
+    );
+
+    // It names the folder of a launched program's agents, and is in the key of each cached plan.
+    let sources = [AGENT_SOURCES, &[JS_AGENTS, REWRITER]].concat();
+    sources.iter().for_each(|source| watch(&root.join(source)));
+    println!(
+        "cargo::rustc-env=AJAXTRACE_JS_VERSION={}",
+        &prebuilt::fingerprint(&root, &sources)?[..12]
+    );
+    list_js_agents(&root.join(JS_AGENTS))?;
     build_firefox_probe(&root)
+}
+
+fn list_js_agents(folder: &Path) -> Result<(), Box<dyn Error>> {
+    let mut list = String::new();
+    for file in prebuilt::files_in(folder)? {
+        if file
+            .extension()
+            .is_some_and(|extension| ["js", "mjs", "json"].iter().any(|it| extension == *it))
+        {
+            list += &format!("({:?}, include_str!({file:?})),", file.strip_prefix(folder)?);
+        }
+    }
+    Ok(std::fs::write(Path::new(&env::var("OUT_DIR")?).join("js_agents.rs"), format!("&[{list}]"))?)
 }
 
 fn build_firefox_probe(root: &Path) -> Result<(), Box<dyn Error>> {
@@ -54,7 +95,6 @@ fn build_firefox_probe(root: &Path) -> Result<(), Box<dyn Error>> {
     if !status.success() {
         return Err("Firefox's probe did not build".into());
     }
-    println!("cargo::rerun-if-changed={}", source.display());
     println!("cargo::rustc-env=AJAXTRACE_FIREFOX_PROBE={}", library.display());
     Ok(())
 }

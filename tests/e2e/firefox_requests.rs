@@ -25,10 +25,11 @@ fn servlet_of<'a>(trace: &'a Trace, request: &Call) -> &'a Call {
     servlet.unwrap_or_else(|| panic!("{request:?} has no servlet"))
 }
 
-/// The caller, the servlet and any callback of each request spelled one number, and each another.
-fn assert_linked_rightly(trace: &Trace, way: &str, count: u64, has_callback: bool) {
+/// The caller, the servlet and any callback of each request, but those for files, spelled one
+/// number, and each another.
+pub fn assert_linked_rightly(trace: &Trace, way: &str, count: u64, has_callback: bool) {
     let mut jobs = Vec::new();
-    for request in trace.requests() {
+    for request in trace.requests().into_iter().filter(|request| !request.name.contains('.')) {
         let caller = trace.parent(request).unwrap_or_else(|| panic!("{way}: {request:?}"));
         let job = trace.spelled(caller);
         assert_eq!((&*caller.name, request.status), (way, Some(200)));

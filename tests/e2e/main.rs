@@ -1,12 +1,15 @@
 //! ajaxtrace against the real kernel and runtimes. Run them with `cargo xtask test`.
 
 mod applications;
+mod chromium;
 mod commands;
+mod features;
 mod firefox;
 mod firefox_attach;
 mod firefox_requests;
 mod heap;
 mod jvm;
+mod launch;
 mod leases;
 mod linking;
 mod losses;

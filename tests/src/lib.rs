@@ -10,4 +10,5 @@ pub mod trace;
 pub mod tracer;
 
 pub const NODES: [u32; 4] = [20, 22, 24, 26];
+pub const LAUNCHED: [(&str, &str); 2] = [("bun", "1.3"), ("deno", "2.8")];
 pub const JDKS: [u32; 5] = [8, 11, 17, 21, 25];

@@ -55,6 +55,16 @@ pub fn node(major: u32) -> PathBuf {
     node_home(major).join("bin/node")
 }
 
+/// Bun or Deno.
+pub fn launched(name: &str) -> PathBuf {
+    tools().join(name).join("bin").join(name)
+}
+
+/// Programs from npm.
+pub fn packages() -> PathBuf {
+    tools().join("npm/node_modules")
+}
+
 pub fn jdk_home(major: u32) -> PathBuf {
     tools().join(format!("jdk-{major}"))
 }

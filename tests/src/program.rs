@@ -124,6 +124,10 @@ impl Program {
             .write_all(format!("{line}\n").as_bytes())?)
     }
 
+    pub fn close_stdin(&mut self) {
+        self.child.stdin = None;
+    }
+
     /// Sends a command, and returns its result.
     pub fn ask(&mut self, command: &str) -> Result<String> {
         self.send(command)?;

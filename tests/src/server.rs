@@ -65,12 +65,16 @@ impl Server {
 
     /// The tests' servlet.
     pub fn truth(container: Container, jdk: u32, flags: &[&str]) -> Result<Self> {
-        Self::start(Command::new(paths::jdk_tool(jdk, "java")).args(flags).args([
-            &format!("-Dpages={}", paths::app("pages").display()),
-            "-cp",
-            &class_path(container.name(), container),
-            &format!("launch.{}", container.launcher()),
-        ]))
+        Self::start(
+            Command::new(paths::jdk_tool(jdk, "java"))
+                .arg(format!("-Dpages={}", paths::app("pages").display()))
+                .args(flags)
+                .args([
+                    "-cp",
+                    &class_path(container.name(), container),
+                    &format!("launch.{}", container.launcher()),
+                ]),
+        )
     }
 
     /// The demo's servlet.

@@ -47,10 +47,15 @@ impl Tracer {
     }
 
     pub fn start_with(command: &mut Command) -> Result<Self> {
+        Self::launch(command, &[], &[])
+    }
+
+    /// With a program for ajaxtrace to run.
+    pub fn launch(command: &mut Command, program: &[String], arguments: &[&str]) -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        let program =
-            live(command.current_dir(folder.path()).args(["-o", "t.ajt", "--json", "t.json"]))?;
-        Ok(Self { program, folder })
+        command.current_dir(folder.path()).args(["-o", "t.ajt", "--json", "t.json"]);
+        command.args((!program.is_empty()).then_some("--")).args(program).args(arguments);
+        Ok(Self { program: live(command)?, folder })
     }
 
     pub fn recording(&self) -> PathBuf {

@@ -25,6 +25,8 @@ pub struct Settings {
     pub mute: bool,
     pub syscalls: bool,
     pub objects: bool,
+    /// Whether `main` has yet to run, and opens a flow.
+    pub from_start: bool,
     /// Whether calls may be timed by the cycle counter.
     pub cycle_counter: bool,
 }

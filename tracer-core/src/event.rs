@@ -84,6 +84,11 @@ pub enum Record {
         time: Time,
         changes: Vec<ObjectChange>,
     },
+    /// From a process that could measure it only after it had been announced.
+    ProbeCost {
+        process: ProcessId,
+        cost: Nanos,
+    },
 }
 
 /// The objects of one class that one line creates.
@@ -131,7 +136,7 @@ pub struct Process {
 
 impl Process {
     pub fn is_browser(&self) -> bool {
-        self.runtime == "firefox"
+        ["firefox", "chromium"].contains(&&*self.runtime)
     }
 }
 

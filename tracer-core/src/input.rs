@@ -225,6 +225,7 @@ impl Source {
                 process
             }
             Record::Function { process, .. }
+            | Record::ProbeCost { process, .. }
             | Record::Selected { process, .. }
             | Record::Skipped { process, .. } => process,
         };

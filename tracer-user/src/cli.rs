@@ -1,6 +1,6 @@
 //! The command line. Scripts rely on these names.
 
-use std::{path::PathBuf, time::Duration};
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum, value_parser};
 use tracer_core::{filter::Criteria, time::Nanos, view::report::Order};
@@ -13,7 +13,7 @@ use wildmatch::WildMatch;
 #[command(version, args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
 #[command(arg_required_else_help = true, max_term_width = 100)]
 #[command(
-    override_usage = "ajaxtrace [--js-pid PID] [--jvm-pid PID] [OPTIONS]\n       ajaxtrace <COMMAND>"
+    override_usage = "ajaxtrace [--js-pid PID] [--jvm-pid PID] [OPTIONS] [-- PROGRAM [ARGUMENTS]]\n       ajaxtrace <COMMAND>"
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -92,16 +92,17 @@ pub enum Command {
     /// Runs the browser for --open, and removes it and its profile when ajaxtrace ends
     #[command(hide = true)]
     BrowserKeeper {
+        name: BrowserName,
         #[arg(long)]
         headless: bool,
     },
 }
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("target").required(true).multiple(true).args(["js_pid", "jvm_pid", "open"]))]
+#[command(group = ArgGroup::new("target").required(true).multiple(true).args(["js_pid", "jvm_pid", "open", "words"]))]
 #[command(next_help_heading = "Capturing")]
 pub struct Capture {
-    /// A running Node, Firefox or tab of Firefox to trace (repeatable)
+    /// A running Node, Firefox, tab of Firefox or Chromium to trace (repeatable)
     #[arg(long, value_name = "PID", value_parser = pid())]
     pub js_pid: Vec<u32>,
     /// A running JVM to trace (repeatable)
@@ -110,12 +111,15 @@ pub struct Capture {
     /// Start a browser in a throwaway profile, and trace it from this page on
     #[arg(long, value_name = "URL", value_parser = page_url)]
     pub open: Option<String>,
-    /// The browser for --open
+    /// The browser for --open [default: firefox]
     #[arg(long, requires = "open")]
-    pub browser: Option<Browser>,
+    pub browser: Option<BrowserName>,
     /// Give that browser no window
     #[arg(long, requires = "open")]
     pub headless: bool,
+    /// Reload a running Chromium's pages without asking
+    #[arg(long)]
+    pub reload: bool,
     /// Show syscalls beneath the calls that made them
     #[arg(long)]
     pub syscalls: bool,
@@ -137,7 +141,7 @@ pub struct Capture {
     /// Methods that open a flow, as in 'com.acme.Job.run', besides requests (repeatable)
     #[arg(long, value_name = "GLOB")]
     pub java_root: Vec<String>,
-    /// Whether hot, tiny calls are counted without timing each, in a JVM or Firefox
+    /// Whether hot, tiny calls are counted without timing each
     #[arg(long, default_value = "auto")]
     pub mute: Mute,
     /// Add a W3C traceparent to requests to this origin, to link through a proxy (repeatable)
@@ -155,6 +159,9 @@ pub struct Capture {
     /// Save the JSON export, replacing any such file; with -, print it instead of the text
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
+    /// A command to run and trace from its start: node, bun, deno, java, or one that starts Node or Bun
+    #[arg(id = "words", last = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
     #[command(flatten)]
     pub filters: Filters,
 }
@@ -244,9 +251,10 @@ pub enum Mute {
     Off,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Browser {
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum BrowserName {
     Firefox,
+    Chromium,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -40,6 +40,12 @@ pub struct Rendezvous<'a> {
     pub litter: Litter<'a>,
 }
 
+pub fn random_name() -> Result<String> {
+    let mut bytes = [0; 8];
+    getrandom(&mut bytes, GetRandomFlags::empty())?;
+    Ok(format!(".ajaxtrace{:x}", u64::from_le_bytes(bytes)))
+}
+
 /// Why a folder will not do, if it will not.
 pub fn unfit(folder: &str, for_code: bool) -> Option<String> {
     match statvfs(folder).map(|mount| mount.f_flag) {
@@ -65,10 +71,7 @@ impl<'a> Rendezvous<'a> {
                     problems.push(problem);
                     continue;
                 }
-                let mut name = [0; 8];
-                getrandom(&mut name, GetRandomFlags::empty())?;
-                let folder =
-                    Path::new(parent).join(format!(".ajaxtrace{:x}", u64::from_le_bytes(name)));
+                let folder = Path::new(parent).join(random_name()?);
                 litter.expect(&folder)?;
                 match DirBuilder::new().mode(0o700).create(&folder) {
                     Ok(()) => {
@@ -120,7 +123,7 @@ pub struct Lease {
 }
 
 impl Lease {
-    fn new(socket: UnixStream) -> Result<Self> {
+    pub fn new(socket: UnixStream) -> Result<Self> {
         socket.set_nonblocking(true)?;
         Ok(Self {
             socket: BufReader::with_capacity(64 << 10, socket),

@@ -4,12 +4,15 @@ mod capture;
 mod cli;
 mod command;
 mod helper;
+mod js;
 mod kernel;
+mod launch;
 mod lease;
 mod messages;
 mod output;
 mod process;
 mod runtime;
+mod user;
 
 use std::process::ExitCode;
 
@@ -24,7 +27,7 @@ fn main() -> ExitCode {
             .init();
     }
     match command::run(cli) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => ExitCode::from(status),
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             messages::error(&error);

@@ -12,6 +12,8 @@ use anyhow::{Context, Result};
 use tempfile::TempPath;
 use tracer_core::view::text::Palette;
 
+use crate::user::User;
+
 const BUFFER: usize = 64 << 10;
 
 pub type Sink = BufWriter<Box<dyn Write + Send>>;
@@ -62,10 +64,9 @@ impl Destination {
         }
         let (file, temporary) =
             tempfile::Builder::new().prefix(".ajaxtrace").tempfile_in(folder)?.into_parts();
-        let id = |name| env::var(name).ok().and_then(|id| id.parse().ok());
-        if rustix::process::geteuid().is_root() {
+        if let Some(user) = User::behind_sudo() {
             // Some file systems have no owners.
-            let _ = fchown(&file, id("SUDO_UID"), id("SUDO_GID"));
+            let _ = fchown(&file, Some(user.uid.as_raw()), Some(user.gid.as_raw()));
         }
         self.temporary = Some(temporary);
         Ok(file)

@@ -140,6 +140,11 @@ impl Process {
         String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect()
     }
 
+    /// A browser rewrites its arguments as one, so these are split at every space.
+    pub fn words(&self) -> Vec<String> {
+        self.arguments().join(" ").split_whitespace().map(str::to_owned).collect()
+    }
+
     pub fn variable(&self, name: &str) -> Option<String> {
         Some(
             self.proc

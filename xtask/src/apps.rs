@@ -142,10 +142,13 @@ pub fn spring_boot() -> Result<()> {
 /// Everything that the tests trace.
 pub fn all() -> Result<()> {
     tools::packages(
-        &[PACKAGES, &["tomcat10-examples", "libjs-jquery", "util-linux", "iproute2"]].concat(),
+        &[PACKAGES, &["tomcat10-examples", "libjs-jquery", "chromium", "util-linux", "iproute2"]]
+            .concat(),
     )?;
     testbed::NODES.into_iter().try_for_each(|major| tools::node(major).map(drop))?;
     testbed::JDKS.into_iter().try_for_each(tools::jdk)?;
+    tools::launched()?;
+    tools::npm_packages(&["express@5", "prettier@3", "terser@5", "typescript@5.9"])?;
     Container::ALL.into_iter().try_for_each(server)?;
     jars("agents")?;
     usercheck()?;

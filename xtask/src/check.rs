@@ -1,6 +1,6 @@
 //! The tests and the linters.
 
-use std::{env, fs, process::Command};
+use std::{fs, process::Command};
 
 use anyhow::{Result, ensure};
 use testbed::paths;
@@ -45,13 +45,8 @@ pub fn lint() -> Result<()> {
     tools::packages(&["shellcheck"])?;
     run(Command::new("shellcheck").arg(".ci/run").args(prebuilt::files_in("scripts".as_ref())?))?;
 
-    tools::node(24)?;
-    let path = env::var_os("PATH").unwrap_or_default();
-    let path = env::join_paths(
-        [paths::node_home(24).join("bin")].into_iter().chain(env::split_paths(&path)),
-    )?;
     for arguments in [&["ci", "--silent"][..], &["run", "--silent", "lint"]] {
-        run(Command::new("npm").env("PATH", &path).args(arguments))?;
+        run(tools::npm()?.args(arguments))?;
     }
     eprintln!("The linters found nothing.");
     Ok(())

@@ -4,10 +4,13 @@ mod apps;
 mod bench;
 mod build;
 mod check;
+mod conformance;
 mod demo;
 mod prebuilt;
 mod shell;
 mod tools;
+
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Parser;
@@ -29,13 +32,23 @@ enum Task {
         /// Only the benchmarks whose names contain this
         filter: Option<String>,
     },
+    /// Check the JavaScript rewriter against test262, in Node and in Bun
+    Conformance {
+        /// A checkout of test262
+        path: PathBuf,
+        /// Only the tests whose paths contain this
+        filter: Option<String>,
+    },
     /// Rebuild the checked-in eBPF object
     BuildEbpf,
     /// Rebuild the checked-in classes of the JVM agent
     BuildJava,
     /// The part of `demo` that needs root
     #[command(hide = true)]
-    RunDemo { node: std::path::PathBuf },
+    RunDemo { node: PathBuf },
+    /// The part of `conformance` that needs root
+    #[command(hide = true)]
+    RunConformance { path: PathBuf, filter: Option<String> },
     /// The part of `bench` that needs root
     #[command(hide = true)]
     RunBench { filter: Option<String> },
@@ -47,6 +60,10 @@ fn main() -> Result<()> {
         Task::Demo => demo::prepare(),
         Task::RunDemo { node } => demo::run(&node),
         Task::Test { filter } => check::test(filter),
+        Task::Conformance { path, filter } => conformance::prepare(&path, filter),
+        Task::RunConformance { path, filter } => {
+            conformance::run(&path, &filter.unwrap_or_default())
+        }
         Task::Lint => check::lint(),
         Task::Bench { filter } => bench::prepare(filter),
         Task::RunBench { filter } => bench::run(&filter.unwrap_or_default()),

@@ -1,7 +1,7 @@
 //! Installs runtimes and compilers. All but Debian's packages go to the user's cache.
 
 use std::{
-    fs,
+    env, fs,
     os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
     process::Command,
@@ -62,6 +62,31 @@ fn from_conda_forge(folder: &Path, package: &str) -> Result<()> {
 pub fn node(major: u32) -> Result<PathBuf> {
     from_conda_forge(&paths::node_home(major), &format!("nodejs={major}"))?;
     Ok(paths::node(major))
+}
+
+/// With Node 24 first on its path.
+pub fn npm() -> Result<Command> {
+    let (bin, path) = (node(24)?.with_file_name(""), env::var_os("PATH").unwrap_or_default());
+    let mut npm = Command::new("npm");
+    npm.env("PATH", env::join_paths([bin].into_iter().chain(env::split_paths(&path)))?);
+    Ok(npm)
+}
+
+pub fn npm_packages(names: &[&str]) -> Result<()> {
+    let folder = paths::packages().with_file_name("");
+    once(&folder, || {
+        run(npm()?
+            .args(["install", "--silent", "--ignore-scripts", "--prefix"])
+            .arg(&folder)
+            .args(names))
+    })
+}
+
+/// Bun and Deno.
+pub fn launched() -> Result<()> {
+    testbed::LAUNCHED.into_iter().try_for_each(|(name, version)| {
+        from_conda_forge(&paths::tools().join(name), &format!("{name}={version}"))
+    })
 }
 
 pub fn jdk(major: u32) -> Result<()> {

@@ -110,6 +110,10 @@ const jobs = {
     sleep(ms);
     return performance.measure('work', 'begun').duration;
   },
+  load(path, ms) {
+    require(path);
+    return doze(ms);
+  },
   exit: () => process.exit(3),
   nap: outer,
   doze,

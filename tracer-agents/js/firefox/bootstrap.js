@@ -10,7 +10,7 @@ function bootstrap(entry, settings, messages) {
   const sandbox = Cu.Sandbox(Services.scriptSecurityManager.getSystemPrincipal(), {
     freshCompartment: true,
     invisibleToDebugger: true,
-    wantGlobalProperties: ['ChromeUtils', 'URL', 'crypto'],
+    wantGlobalProperties: ['ChromeUtils', 'URL', 'crypto', 'fetch'],
   });
   ChromeUtils.importESModule('resource://gre/modules/jsdebugger.sys.mjs').addDebuggerToGlobal(sandbox);
   sandbox.DebuggerNotificationObserver = Cu.getGlobalForObject(Services).DebuggerNotificationObserver;

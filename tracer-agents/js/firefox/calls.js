@@ -1,7 +1,7 @@
 'use strict';
 // Follows the frames of a page's functions, through the Debugger's hooks.
 
-const { tag } = require('./records.js');
+const { tag } = require('../batch/records.js');
 
 /** A call that begins after so long a silence is sent at once, to be seen even if it hangs. */
 const SILENCE_NANOS = 20e6;

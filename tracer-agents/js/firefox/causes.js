@@ -1,8 +1,8 @@
 'use strict';
 // Why the running JavaScript runs: an event, a timer, a reply, or a promise of an earlier call.
 
-const { tag } = require('./records.js');
-const { bounded } = require('./text.js');
+const { tag } = require('../batch/records.js');
+const { bounded } = require('../batch/text.js');
 
 /** @type {Record<string, string | undefined>} */
 const TIMERS = {

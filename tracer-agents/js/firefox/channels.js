@@ -1,7 +1,7 @@
 'use strict';
 // The channels that a content process opens for its pages.
 
-const { addressOf } = require('./text.js');
+const { addressOf } = require('../batch/text.js');
 const { isDocument, isPage, observe, propertyOf } = require('./xpcom.js');
 
 class Channels {

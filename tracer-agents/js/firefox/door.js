@@ -12,7 +12,7 @@ addEventListener('message', (event) => {
   /** @param {object} message */
   const post = (message) => postMessage(JSON.stringify({ ajaxtrace: session, ...message }));
   try {
-    if (command === 'start') agents.set(session, (0, eval)(bundle)('./worker.js')(settings, identity, post));
+    if (command === 'start') agents.set(session, (0, eval)(bundle)('firefox/worker.js')(settings, identity, post));
     else agents.get(session)?.(command);
   } catch (error) {
     post({ report: { type: 'skipped', name: 'a worker', reason: String(error) } });

@@ -73,7 +73,9 @@ declare namespace Debugger {
   interface Source {
     url: string | null;
     text: string;
-    introductionType: string | undefined;
+    sourceMapURL: string | null;
+    /** The number of its source map, or 0 if it has none. */
+    map?: number;
     libraries?: import('./libraries.js').Library[];
   }
 

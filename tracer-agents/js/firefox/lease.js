@@ -1,7 +1,7 @@
 'use strict';
 // The parent process's end of the lease: a Unix socket with a JSON message on each line.
 
-const { toJson } = require('./text.js');
+const { toJson } = require('../batch/text.js');
 
 /** Writes never block. If ajaxtrace leaves this much unread, the lease ends. */
 const SEGMENT_BYTES = 1 << 16;

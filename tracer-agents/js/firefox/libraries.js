@@ -1,14 +1,10 @@
 'use strict';
 // Recognises well-known libraries: by their files' names, and within a bundle by their banners.
 
-const NAMES = [
-  'jquery', 'jquery-ui', 'jquery-migrate', 'zepto', 'prototype', 'mootools', 'dojo', 'axios', 'htmx',
-  'react', 'react-dom', 'preact', 'vue', 'angular', 'zone', 'backbone', 'knockout', 'alpine',
-  'lodash', 'underscore', 'moment', 'rxjs', 'd3', 'bootstrap', 'popper', 'modernizr', 'core-js',
-].join('|');
-const FLAVOURS = 'v?\\d[\\w.]*|min|slim|bundle|umd|esm|global|runtime|prod|production|development';
-const FILE = new RegExp(`/(node_modules|bower_components|webjars)/|/(${NAMES})([.-](${FLAVOURS}))*\\.m?js$`, 'i');
-const BANNER = new RegExp(`/\\*[!*][\\s*]*(?:@license\\s+)?(${NAMES})(?:\\.js)?(?: JavaScript Library)? v?\\d`, 'gi');
+const { banner, file, names } = require('../libraries.json');
+
+const FILE = new RegExp(file.replace('NAMES', names), 'i');
+const BANNER = new RegExp(banner.replace('NAMES', names), 'gi');
 /** Between a banner and the function that wraps its library. */
 const MAX_PREAMBLE = 2000;
 

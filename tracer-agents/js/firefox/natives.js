@@ -2,8 +2,8 @@
 // Built-in and DOM calls. The Debugger reports only their start, so one ends at its caller's next
 // step. One that another built-in called ends at whatever is reported next.
 
-const { tag } = require('./records.js');
-const { bounded } = require('./text.js');
+const { tag } = require('../batch/records.js');
+const { bounded } = require('../batch/text.js');
 
 /**
  * Learns from a built-in's call, and may return what to do when it has ended.
@@ -12,7 +12,7 @@ const { bounded } = require('./text.js');
  */
 
 class Natives {
-  /** @type {import('./stack.js').Path | null} */
+  /** @type {import('../batch/stack.js').Path | null} */
   nested = null;
   /** @type {{frame: Debugger.Frame, finish: () => void}[]} */
   #finishers = [];

@@ -1,7 +1,7 @@
 'use strict';
 // What only the parent process knows of a request: each time it is sent, its socket and its reply.
 
-const { addressOf } = require('./text.js');
+const { addressOf } = require('../batch/text.js');
 const { isDocument, isPage, observe, propertyOf } = require('./xpcom.js');
 
 /** @param {number} bytes */
@@ -30,7 +30,7 @@ function socketOf(channel) {
 
 /**
  * @param {import('./parent.js').Settings} settings
- * @param {import('./records.js').Records} records
+ * @param {import('../batch/records.js').Records} records
  * @param {(() => void)[]} undo
  */
 function followNetwork({ session, propagate, onlyPid }, records, undo) {

@@ -3,7 +3,7 @@
 // alive, from a census of what can still be reached.
 
 const { fileOf } = require('./scripts.js');
-const { bounded } = require('./text.js');
+const { bounded } = require('../batch/text.js');
 
 const MAX_LOG = 500_000;
 /** The engine's own bookkeeping, which no script can get hold of. */

@@ -5,7 +5,7 @@
 const { connect } = require('./lease.js');
 const { followNetwork } = require('./network.js');
 const { Probe } = require('./probe.js');
-const { Records } = require('./records.js');
+const { Records } = require('../batch/records.js');
 const { TRACKS } = require('./workers.js');
 const { observe, undoAll } = require('./xpcom.js');
 
@@ -29,6 +29,21 @@ const OWN_TRACK = 1;
 /** Those that show pages, and spare ones that soon will. */
 const PAGE_PROCESS = /^(web|file|prealloc)/;
 
+/**
+ * Fetches a source map that is not inline. We have the browser's privileges, so only from its script's origin.
+ * @param {{script: string, url: string}} map
+ */
+async function withContent(map) {
+  const [script, url] = [URL.parse(map.script), URL.parse(map.url, map.script)];
+  if (!url?.protocol.startsWith('http') || url.origin !== script?.origin) return map;
+  try {
+    const reply = await fetch(url.href, { redirect: 'error', credentials: 'include' });
+    return reply.ok ? { ...map, content: await reply.text() } : map;
+  } catch {
+    return map;
+  }
+}
+
 class ContentProcesses {
   /** @type {Map<number, {messages: Xpcom, track: number}>} By pid. */
   #traced = new Map();
@@ -50,7 +65,11 @@ class ContentProcesses {
   follow(undo) {
     const { session } = this.#settings;
     /** @param {{data: {type: string, track: number}}} message */
-    const relay = ({ data }) => (data.type === 'gone' ? this.#gone(data) : this.#send(data));
+    const relay = ({ data }) => {
+      if (data.type === 'gone') this.#gone(data);
+      else if (data.type === 'map') withContent(/** @type {any} */ (data)).then(this.#send);
+      else this.#send(data);
+    };
     Services.ppmm.addMessageListener(session, relay);
     undo.push(() => Services.ppmm.removeMessageListener(session, relay));
     observe({
@@ -76,7 +95,7 @@ class ContentProcesses {
       this.#traced.set(pid, { messages, track });
       this.#send({ type: 'coming', track });
       const settings = JSON.stringify({ ...this.#settings, track, calibrates: this.#count === 1 });
-      const script = `(${code.bootstrap}\n)('./content.js', ${settings}, this)`;
+      const script = `(${code.bootstrap}\n)('firefox/content.js', ${settings}, this)`;
       messages.loadProcessScript(`data:text/javascript,${encodeURIComponent(script)}`, false);
     }
   }
@@ -145,8 +164,8 @@ module.exports = function start(settings) {
     if (type === 'start') {
       probe = new Probe(settings.code.probe);
       undo.push(() => probe.close());
-      const outlet = { send: probe.send.bind(probe), wake() {} };
-      followNetwork(settings, new Records({ track: OWN_TRACK, tid: pid, clockOffset: probe.clockOffset }, outlet), undo);
+      const now = () => ChromeUtils.now() * 1e6 + probe.clockOffset;
+      followNetwork(settings, new Records({ track: OWN_TRACK, tid: pid }, { now, send: probe.send.bind(probe), wake() {} }), undo);
       lease.send({ type: 'coming', track: OWN_TRACK });
       processes.follow(undo);
       lease.send({ type: 'started', version: Services.appinfo.version });

@@ -4,6 +4,8 @@
 // The sandbox lets a content process open none of our files. So the probe's library is written to
 // an anonymous one, and ajaxtrace finds that among the process's descriptors.
 
+const { measureOffset } = require('../batch/clock.js');
+
 const MFD_CLOEXEC = 1;
 const PROT_READ_EXEC = 5;
 const MAP_PRIVATE = 2;
@@ -40,7 +42,9 @@ class Probe {
       declare('close', int, int)(descriptor);
     };
     this.#addressOf = declare('memset', address, pointer, int, size);
-    this.clockOffset = measureOffset(declare('clock_gettime', int, int, pointer));
+    const readClock = declare('clock_gettime', int, int, pointer);
+    const time = new Uint32Array(4);
+    this.clockOffset = measureOffset(() => ChromeUtils.now(), () => readClock(CLOCK_MONOTONIC, time) + time[0] * 1e9 + time[2]);
   }
 
   /** @param {Uint32Array} batch @param {number} halves */
@@ -71,23 +75,6 @@ class Probe {
     this.#fire = () => {};
     this.#release();
   }
-}
-
-/**
- * What to add to `ChromeUtils.now()`, in nanoseconds, for the monotonic clock that it is read from.
- * @param {(clock: number, time: Uint32Array) => number} readClock
- */
-function measureOffset(readClock) {
-  const time = new Uint32Array(4);
-  let best = { spread: Infinity, offset: 0 };
-  for (let round = 0; round < 200; round++) {
-    const before = ChromeUtils.now();
-    readClock(CLOCK_MONOTONIC, time);
-    const spread = ChromeUtils.now() - before;
-    const offset = time[0] * 1e9 + time[2] - (before + spread / 2) * 1e6;
-    if (spread < best.spread) best = { spread, offset };
-  }
-  return best.offset;
 }
 
 module.exports = { Probe };

@@ -1,5 +1,5 @@
 # The USDT probe `ajaxtrace:batch` as a whole library: a function that takes a batch and its length.
-# It needs no relocation, so the agent maps the file as it is. See also the JVM agent's `usdt.rs`.
+# It needs no relocation, so the agent maps the file as it is. See also `usdt.rs`.
 
     .text
 fire:

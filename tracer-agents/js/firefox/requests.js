@@ -4,8 +4,8 @@
 // Most have a channel in this process, whose id the parent process knows them by too. A worker's,
 // and those with `keepalive`, have none, and ajaxtrace looks for theirs by the address.
 
-const { tag } = require('./records.js');
-const { addressOf } = require('./text.js');
+const { tag } = require('../batch/records.js');
+const { addressOf } = require('../batch/text.js');
 
 const XHR_DONE = 4;
 /** A submission that has not started by then was cancelled. */
@@ -17,7 +17,7 @@ const NORMALISED_METHOD = /^(delete|get|head|options|post|put)$/i;
  * @property {number} token 0 until it is sent.
  * @property {boolean} [blocks]
  * @property {boolean} [isComplete]
- * @property {import('./text.js').Address} [address] Only if it has no channel here.
+ * @property {import('../batch/text.js').Address} [address] Only if it has no channel here.
  */
 
 /** An option's value, unless reading it would run the page's code. @param {any} options @param {string} name */
@@ -25,7 +25,7 @@ function option(options, name) {
   return options?.isProxy === false ? options.getOwnPropertyDescriptor(name)?.value : undefined;
 }
 
-/** @param {import('./text.js').Address} address A form that is sent by GET replaces the query. */
+/** @param {import('../batch/text.js').Address} address A form that is sent by GET replaces the query. */
 function pathOf({ origin, target }) {
   return origin + target.split('?')[0];
 }
@@ -123,7 +123,7 @@ class Requests {
   }
 
   /**
-   * @param {import('./text.js').Address} address
+   * @param {import('../batch/text.js').Address} address
    * @returns {number} The token of the only call that has submitted a form to there, or 0.
    */
   submitterTo(address) {
@@ -134,7 +134,7 @@ class Requests {
   }
 
   /**
-   * @param {import('./text.js').Address} address
+   * @param {import('../batch/text.js').Address} address
    * @param {{channel?: number, isDocument?: boolean, cause?: number}} about
    */
   sent(address, { channel, isDocument, cause }) {

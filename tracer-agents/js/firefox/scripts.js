@@ -3,12 +3,13 @@
 
 const { compileGlob } = require('../glob.js');
 const { isLibraryFile, librariesIn } = require('./libraries.js');
-const { bounded } = require('./text.js');
+const { bounded } = require('../batch/text.js');
 
 /** Not the browser's own code, nor an extension's. */
 const PAGE_URL = /^(https?|file|blob|data|javascript):|^about:(blank|srcdoc)/;
 /** What a record has room for. */
 const MAX_ID = 2 ** 20 - 1;
+const NAME_WITHIN = 200;
 
 /**
  * @typedef {object} ScriptInfo
@@ -30,6 +31,16 @@ function fileOf(url) {
   return bounded(url.match(/^(data|javascript):/)?.[0] ?? url.replace(/#\S*/, ''), 1000);
 }
 
+/**
+ * The line and column of the last time that a name stands before a function's parameters.
+ * @param {Debugger.Script} script @param {string} name
+ */
+function placeOfName({ source, sourceStart, startLine, startColumn }, name) {
+  const before = source.text.slice(Math.max(0, sourceStart - NAME_WITHIN), sourceStart).split('\n').pop() ?? '';
+  const word = [...before.matchAll(/[\w$#]+/g)].findLast(([found]) => found === name.split(/[ .]/).pop());
+  return word && [startLine, startColumn - (before.length - word.index)];
+}
+
 class Scripts {
   #debug;
   #include;
@@ -39,6 +50,8 @@ class Scripts {
   #ids = new Map();
   /** @type {Map<string, boolean>} */
   #selected = new Map();
+  /** @type {Map<string, number>} */
+  #maps = new Map();
 
   /**
    * @param {Debugger} debug
@@ -53,7 +66,7 @@ class Scripts {
   }
 
   /**
-   * @param {{kind: string, name: string, file?: string, line?: number, column?: number}} named
+   * @param {{kind: string, name: string, file?: string, line?: number, column?: number, map?: number, nameAt?: number[]}} named
    * @returns {number} 0 if there are too many.
    */
   define(named) {
@@ -85,6 +98,20 @@ class Scripts {
     return isSelected;
   }
 
+  /** @param {Debugger.Source} source The parent process fetches its map, and ajaxtrace applies that. */
+  #mapOf(source) {
+    if (source.map !== undefined) return source.map;
+    const { sourceMapURL: url, text } = source;
+    // One further up belongs to a part of a bundle.
+    if (!url || !text.trimEnd().endsWith(url)) return (source.map = 0);
+    const key = `${source.url} ${text.length}`;
+    if (!this.#maps.has(key)) {
+      this.#maps.set(key, this.#maps.size + 1);
+      this.#report({ type: 'map', id: this.#maps.size, script: source.url, url: url.toWellFormed() });
+    }
+    return (source.map = this.#maps.get(key));
+  }
+
   /** @param {Debugger.Script} script */
   #isInLibrary({ source, sourceStart, isFunction }) {
     if (this.#include.length > 0 || !isFunction) return false;
@@ -105,14 +132,16 @@ class Scripts {
     const { script } = frame;
     if (script.format !== 'js') return (script.info = { id: 0, isPlain: false, maySuspend: false });
     const { url, isFunction } = script;
+    const name = nameOf(frame);
     const maySuspend = script.isAsyncFunction || script.isGeneratorFunction;
     const id = !this.isSelected(url) || this.#isInLibrary(script) ? 0 : this.define({
       kind: isFunction ? 'js' : 'script',
-      name: bounded(nameOf(frame)),
+      name: bounded(name),
       file: fileOf(url ?? ''),
       // A handler that was added as markup has no line.
       line: script.startLine || undefined,
       column: script.startColumn,
+      ...(isFunction && this.#mapOf(script.source) ? { map: script.source.map, nameAt: placeOfName(script, name) } : {}),
     });
     return (script.info = { id, isPlain: id !== 0 && isFunction && !maySuspend, maySuspend });
   }

@@ -1,16 +1,17 @@
 'use strict';
 // Traces the JavaScript of one thread: a content process's main one, or a worker.
 
+const { toNanos } = require('../batch/clock.js');
 const { followCalls } = require('./calls.js');
 const { Causes } = require('./causes.js');
 const { Natives } = require('./natives.js');
 const { Objects } = require('./objects.js');
 const { Promises } = require('./promises.js');
-const { Records, tag } = require('./records.js');
+const { Records, tag } = require('../batch/records.js');
 const { Requests } = require('./requests.js');
 const { Scripts } = require('./scripts.js');
-const { Stack } = require('./stack.js');
-const { bounded } = require('./text.js');
+const { Stack } = require('../batch/stack.js');
+const { bounded } = require('../batch/text.js');
 
 /**
  * Something that has happened, in milliseconds.
@@ -30,7 +31,7 @@ const { bounded } = require('./text.js');
  * @property {(global: Debugger.Object) => () => Timing[]} observeTimings Marks and measures from now on.
  * @property {() => void} [afterRun]
  * @property {(global: Debugger.Object) => number} [loadOf] The token of a loading page's request.
- * @property {(element: any) => import('./text.js').Address | undefined} [formAddress]
+ * @property {(element: any) => import('../batch/text.js').Address | undefined} [formAddress]
  * @property {(name: string, self: any) => import('./natives.js').Watcher | undefined} [layoutWatcher]
  */
 
@@ -54,11 +55,12 @@ class Thread {
   constructor(settings, identity, host, position) {
     this.host = host;
     this.records = new Records(identity, {
-      send: (batch, halves) => this.#unwatched(() => {
+      now: () => ChromeUtils.now() * 1e6 + identity.clockOffset,
+      send: (batch, halves) => this.stack.unwatched(() => {
         host.send(batch, halves);
         this.objects?.drain();
       }),
-      wake: () => this.#unwatched(host.wake),
+      wake: () => this.stack.unwatched(host.wake),
     });
     this.stack = new Stack(this.records, settings.mute, position);
     this.scripts = new Scripts(this.debug, settings, (message) => this.report(message));
@@ -98,16 +100,9 @@ class Thread {
     this.#notifications.addListener((/** @type {Xpcom} */ notification) => this.isLive && causes.notified(notification));
   }
 
-  /** @param {() => void} work Ours, whose syscalls are not the page's. */
-  #unwatched(work) {
-    const wereWatched = this.stack.watchSyscalls(false);
-    work();
-    this.stack.watchSyscalls(wereWatched);
-  }
-
   /** @param {object} message One of those in `runtime/firefox/message.rs`. */
   report(message) {
-    this.#unwatched(() => this.host.report({ ...message, track: this.records.track }));
+    this.stack.unwatched(() => this.host.report({ ...message, track: this.records.track }));
   }
 
   /** @param {unknown} global */
@@ -129,10 +124,8 @@ class Thread {
   /** @param {'measure' | 'layout' | 'gc'} kind @param {Timing} timing */
   span(kind, { name, ago, duration }) {
     if (!this.isLive) return;
-    /** @param {number} millis */
-    const nanos = (millis) => Math.min(Math.max(0, Math.round(millis * 1e6)), Number.MAX_SAFE_INTEGER);
     if (kind === 'measure') this.stack.unmute();
-    this.records.note({ type: 'span', kind, name: bounded(name), ago: nanos(ago), duration: nanos(duration) });
+    this.records.note({ type: 'span', kind, name: bounded(name), ago: toNanos(ago), duration: toNanos(duration) });
   }
 
   /** In a task of our own: sends what has gathered. */

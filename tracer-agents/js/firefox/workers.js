@@ -1,7 +1,7 @@
 'use strict';
 // Puts the agent into a content process's workers, and fires the probe for them: they have no ctypes.
 
-const { bounded } = require('./text.js');
+const { bounded } = require('../batch/text.js');
 const { isPage, timerFor } = require('./xpcom.js');
 
 /** A worker's debugger must come from a privileged URL. */

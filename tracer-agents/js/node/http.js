@@ -109,6 +109,7 @@ function followHttp(requests) {
       if (args[0] === null && this.req && this.complete) complete(this.req);
       return original.apply(this, args);
     });
+  return begin;
 }
 
 module.exports = { followHttp };

@@ -3,29 +3,14 @@
 
 (/**
  * @param {NodeJS.Require} builtin
- * @param {Record<string, string>} sources The agent's modules, by the names that `require` gets.
+ * @param {string} bundle An expression for the `require` of the agent's modules.
  * @param {import('./agent.js').Settings} settings
  */
-function load(builtin, sources, settings) {
-  /** @type {Map<string, unknown>} */
-  const loaded = new Map();
-
-  /** @param {string} name */
-  function require(name) {
-    if (!Object.hasOwn(sources, name)) return builtin(name);
-    if (!loaded.has(name)) {
-      const module = { exports: {} };
-      const options = { filename: `ajaxtrace:${name}` };
-      const parameters = ['require', 'module'];
-      builtin('node:vm').compileFunction(sources[name], parameters, options)(require, module);
-      loaded.set(name, module.exports);
-    }
-    return loaded.get(name);
-  }
-
+function load(builtin, bundle, settings) {
   builtin('node:timers').setImmediate(() => {
     try {
-      require('./agent.js')(settings);
+      const link = builtin('node:vm').compileFunction(`return (${bundle})`, ['builtin'], { filename: 'ajaxtrace:agent' });
+      link(builtin)('node/agent.js')(settings);
     } catch {
       // The program must not see our errors. ajaxtrace notices that the agent never called.
     }

@@ -14,6 +14,7 @@ const MAX_FIELD = 256;
 
 /**
  * @typedef {<A extends unknown[]>(step: (...args: A) => void) => (...args: A) => void} Guard
+ * @typedef {Pick<import('./mailbox.js').Mailbox, 'note' | 'context'>} Notes
  */
 
 /**
@@ -30,7 +31,7 @@ class Attempt {
   #isConnected = false;
   #isOver = false;
 
-  /** @param {import('./mailbox.js').Mailbox} mailbox @param {number} id @param {string} origin */
+  /** @param {Notes} mailbox @param {number} id @param {string} origin */
   constructor(mailbox, id, origin) {
     this.#mailbox = mailbox;
     this.id = id;
@@ -71,21 +72,21 @@ class Attempt {
 /** What the two clients' hooks share. */
 class Requests {
   #lastId = 0;
-  #propagate;
+  #propagates;
   #undo;
 
   /**
-   * @param {import('./mailbox.js').Mailbox} mailbox
-   * @param {import('./promises.js').Promises} promises
-   * @param {string[]} propagate
+   * @param {Notes} mailbox
+   * @param {Pick<import('./promises.js').Promises, 'lineage' | 'replying' | 'replyingThisTurn'>} promises
+   * @param {(origin: string) => boolean} propagates
    * @param {(() => void)[]} undo
    * @param {Guard} guarded
    */
-  constructor(mailbox, promises, propagate, undo, guarded) {
+  constructor(mailbox, promises, propagates, undo, guarded) {
     this.mailbox = mailbox;
     this.promises = promises;
     this.guarded = guarded;
-    this.#propagate = new Set(propagate.map((origin) => new URL(origin).origin));
+    this.#propagates = propagates;
     this.#undo = undo;
   }
 
@@ -109,7 +110,7 @@ class Requests {
    * @param {Attempt} attempt
    */
   traceparentFor({ origin }) {
-    if (!this.#propagate.has(origin)) return undefined;
+    if (!this.#propagates(origin)) return undefined;
     const ids = randomBytes(24).toString('hex');
     return `00-${ids.slice(0, 32)}-${ids.slice(32)}-01`;
   }
@@ -132,11 +133,6 @@ class Requests {
     source.subscribe(guardedListener);
     this.#undo.push(() => source.unsubscribe(guardedListener));
   }
-
-  /** Wrappers that outlive the lease then change no request. */
-  stop() {
-    this.#propagate.clear();
-  }
 }
 
 /**
@@ -147,8 +143,10 @@ class Requests {
  * @param {Guard} guarded
  */
 function followRequests(mailbox, promises, propagate, undo, guarded) {
-  const requests = new Requests(mailbox, promises, propagate, undo, guarded);
-  undo.push(() => requests.stop());
+  const origins = new Set(propagate.map((origin) => new URL(origin).origin));
+  const requests = new Requests(mailbox, promises, (origin) => origins.has(origin), undo, guarded);
+  // Wrappers that outlive the lease then change no request.
+  undo.push(() => origins.clear());
   followHttp(requests);
   followFetch(requests);
 }

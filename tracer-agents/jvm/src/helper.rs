@@ -100,7 +100,7 @@ extern "system" fn send(
     let batch = unsafe { memory[..length].assume_init_mut() };
     batch[..HEADER_WORDS].copy_from_slice(bytemuck::cast_slice(&[header]));
     if env.read_longs(words, from, &mut batch[HEADER_WORDS..]).is_ok() {
-        usdt::fire(batch);
+        usdt::fire(batch.as_ptr().cast(), size_of_val(batch));
     }
 }
 

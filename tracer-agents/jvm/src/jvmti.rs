@@ -17,6 +17,7 @@ const CAN_WATCH_HEAP: u128 = 1 | 1 << 31 | 1 << 32;
 
 #[derive(Clone, Copy)]
 pub enum Event {
+    VmInit = 50,
     VmDeath = 51,
     ClassFileLoad = 54,
     CollectionStart = 81,
@@ -88,6 +89,10 @@ impl Jvmti {
         let callbacks =
             Callbacks { vm_init: 0, vm_death, thread_start_and_end: [0; 2], class_file_load };
         Self::with(vm, CAN_RETRANSFORM_CLASSES, &callbacks)
+    }
+
+    pub fn for_startup(vm: Vm, vm_init: extern "system" fn(Jvmti, Env, Object)) -> Result<Self> {
+        Self::with(vm, 0, &vm_init)
     }
 
     pub fn for_heap(vm: Vm, hooks: HeapHooks) -> Result<Self> {

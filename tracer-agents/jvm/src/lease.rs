@@ -2,8 +2,10 @@
 
 use std::{
     io::{self, BufRead, BufReader, ErrorKind},
-    os::{fd::AsRawFd, unix::net::UnixStream},
-    path::Path,
+    os::{
+        fd::AsRawFd,
+        unix::net::{SocketAddr, UnixStream},
+    },
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -24,8 +26,8 @@ pub struct Lease {
 }
 
 impl Lease {
-    pub fn connect(path: &Path) -> io::Result<Self> {
-        let socket = UnixStream::connect(path)?;
+    pub fn connect(address: &SocketAddr) -> io::Result<Self> {
+        let socket = UnixStream::connect_addr(address)?;
         let outbox = Arc::new(Outbox { socket: socket.try_clone()?, unsent: Mutex::default() });
         Ok(Self { commands: BufReader::new(socket), line: Vec::new(), outbox })
     }

@@ -13,12 +13,16 @@ mod lease;
 mod rewriter;
 mod selection;
 mod session;
+mod startup;
+#[path = "../../usdt.rs"]
 mod usdt;
 
 use std::{
     ffi::{CStr, OsStr, c_char, c_void},
-    os::unix::ffi::OsStrExt,
-    path::Path,
+    os::{
+        linux::net::SocketAddrExt,
+        unix::{ffi::OsStrExt, net::SocketAddr},
+    },
 };
 
 use jni_sys::{JavaVM, jint};
@@ -40,7 +44,30 @@ pub unsafe extern "system" fn Agent_OnAttach(
     }
     // SAFETY: the JVM passes itself, and its options as a C string.
     let (vm, options) = unsafe { (jni::Vm::new(vm), CStr::from_ptr(options)) };
-    let started = lease::Lease::connect(Path::new(OsStr::from_bytes(options.to_bytes())))
+    let started = SocketAddr::from_pathname(OsStr::from_bytes(options.to_bytes()))
+        .and_then(|address| lease::Lease::connect(&address))
         .and_then(|lease| std::thread::Builder::new().spawn(move || session::run(vm, lease)));
     started.map_or_else(|error| error.raw_os_error().unwrap_or(libc::EIO), |_| 0)
+}
+
+/// The same for `-agentpath`, with the name of an abstract socket. The JVM starts whatever happens.
+///
+/// # Safety
+///
+/// Only a JVM may call this, as JVMTI specifies.
+#[unsafe(no_mangle)]
+pub unsafe extern "system" fn Agent_OnLoad(
+    vm: *mut JavaVM,
+    options: *const c_char,
+    _reserved: *mut c_void,
+) -> jint {
+    if !options.is_null() {
+        // SAFETY: the JVM passes itself, and its options as a C string.
+        let (vm, name) = unsafe { (jni::Vm::new(vm), CStr::from_ptr(options)) };
+        let address = SocketAddr::from_abstract_name(name.to_bytes());
+        if let Ok(lease) = address.and_then(|address| lease::Lease::connect(&address)) {
+            startup::prepare(vm, lease);
+        }
+    }
+    0
 }

@@ -23,6 +23,7 @@ use crate::{
     lease::{Heard, Lease},
     rewriter::Rewriter,
     selection::Selection,
+    startup,
 };
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(20);
@@ -75,6 +76,7 @@ pub fn run(vm: Vm, mut lease: Lease) {
         }
     });
     drop(turn);
+    startup::let_run();
     // Sends what is still in the outbox, until ajaxtrace has it all and hangs up.
     while !matches!(lease.listen(FLUSH_INTERVAL), Heard::Closed) {}
 }
@@ -117,8 +119,12 @@ impl Session<'_> {
     fn start(&self, settings: &Settings) -> Result<()> {
         let outbox = &self.lease.outbox;
         let probe_cost_ns = self.helper.calibrate(settings.cycle_counter)?;
-        let mut selection = Selection::new(settings);
-        if let Some(main_class) = self.helper.main_class()? {
+        let main_class = self.helper.main_class()?;
+        let main =
+            main_class.iter().filter(|_| settings.from_start).map(|class| format!("{class}.main"));
+        let roots = settings.roots.iter().cloned().chain(main).collect();
+        let mut selection = Selection::new(&Settings { roots, ..settings.clone() });
+        if let Some(main_class) = main_class {
             selection.adopt(&main_class);
         }
         let rewriter = Rewriter::new(
@@ -143,6 +149,7 @@ impl Session<'_> {
                 .collect(),
             packages: survey.packages.into_iter().collect(),
         }));
+        startup::let_run();
         Ok(())
     }
 

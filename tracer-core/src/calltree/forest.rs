@@ -23,6 +23,8 @@ pub struct NodeId(pub(super) u32);
 pub struct Node {
     pub call: Call,
     pub parent: Option<NodeId>,
+    /// The id of the call that it was opened under, which outlasts that call's delivery.
+    caller: Option<u64>,
     pub tree: u32,
     /// How many things it waits for: its own end, and for a request the link and the server.
     pub holds: u8,
@@ -51,6 +53,12 @@ pub struct Tree {
     trigger: Option<Key>,
 }
 
+struct Delivered {
+    call: Call,
+    caller: Option<u64>,
+    flow: u64,
+}
+
 #[derive(Default)]
 pub struct Forest {
     pub nodes: Slab<Node>,
@@ -60,8 +68,7 @@ pub struct Forest {
     named: FxHashMap<Key, NodeId>,
     /// The tree of each trigger.
     triggered: FxHashMap<Key, u32>,
-    /// Delivered calls, with their flows.
-    remembered: FxHashMap<Key, (Call, u64)>,
+    remembered: FxHashMap<Key, Delivered>,
     remembered_order: VecDeque<Key>,
     /// Calls that could not be delivered the last time it was crowded, such as a deep stack.
     immovable: usize,
@@ -119,9 +126,17 @@ impl Forest {
     }
 
     fn open_in(&mut self, tree: u32, call: Call, parent: Option<NodeId>) -> NodeId {
-        let start = call.start;
-        let node =
-            Node { call, parent, tree, holds: 0, is_suspended: false, key: None, position: 0 };
+        let (start, caller) = (call.start, parent.map(|parent| self[parent].call.id));
+        let node = Node {
+            call,
+            parent,
+            caller,
+            tree,
+            holds: 0,
+            is_suspended: false,
+            key: None,
+            position: 0,
+        };
         let id = NodeId(self.nodes.insert(node) as u32);
         self.trees[tree as usize].members.push(id);
         self.hold(id);
@@ -185,8 +200,9 @@ impl Forest {
     /// Finds a call to put a child under. One that was delivered starts a new part of its flow.
     pub fn find_or_revive(&mut self, key: Key, now: Time) -> Option<NodeId> {
         self.find(key).or_else(|| {
-            let (call, flow) = self.remembered.remove(&key)?;
+            let Delivered { call, caller, flow } = self.remembered.remove(&key)?;
             let id = self.open(Call { role: Role::Delivered, ..call }, None);
+            self[id].caller = caller;
             self.release(id);
             self.name(id, key);
             let tree = self.tree_of(id);
@@ -197,23 +213,23 @@ impl Forest {
 
     /// Takes a call out. Its tree's list of members is the caller's to mend.
     pub fn remove(&mut self, id: NodeId, flow: Option<u64>) -> Call {
-        let Node { call, key, .. } = self.nodes.remove(id.0 as usize);
+        let Node { call, caller, key, .. } = self.nodes.remove(id.0 as usize);
         if let Some(key) = key {
             self.named.remove(&key);
             if let Some(flow) = flow {
-                self.remember(key, call.clone(), flow);
+                self.remember(key, Delivered { call: call.clone(), caller, flow });
             }
         }
         call
     }
 
-    fn remember(&mut self, key: Key, call: Call, flow: u64) {
+    fn remember(&mut self, key: Key, delivered: Delivered) {
         if self.remembered_order.len() == MAX_REMEMBERED
             && let Some(oldest) = self.remembered_order.pop_front()
         {
             self.remembered.remove(&oldest);
         }
-        self.remembered.insert(key, (call, flow));
+        self.remembered.insert(key, delivered);
         self.remembered_order.push_back(key);
     }
 
@@ -233,8 +249,16 @@ impl Forest {
         self.touch(onto, grafted.last_event);
     }
 
-    /// Whether `id` is `ancestor`, or lies a little way beneath it.
-    pub fn stems_from(&self, id: NodeId, ancestor: NodeId) -> bool {
+    /// Finds a request, if `cause` or something a little way beneath that made it.
+    pub fn find_request_of(&mut self, key: Key, cause: NodeId, now: Time) -> Option<NodeId> {
+        let held = self.find(key);
+        let caller = held.map_or_else(|| self.remembered.get(&key)?.caller, |id| self[id].caller);
+        let is_its = caller == Some(self[cause].call.id)
+            || held.is_some_and(|id| self.stems_from(id, cause));
+        is_its.then(|| self.find_or_revive(key, now))?
+    }
+
+    fn stems_from(&self, id: NodeId, ancestor: NodeId) -> bool {
         std::iter::successors(Some(id), |&id| self[id].parent).take(256).any(|id| id == ancestor)
     }
 

@@ -83,6 +83,9 @@ impl Assembler {
                 let objects = self.catalog.objects.get_or_insert_default();
                 changes.into_iter().for_each(|change| objects.add(time, change));
             }
+            Record::ProbeCost { process, cost } => {
+                self.catalog.processes.entry(process).and_modify(|it| it.probe_cost = cost);
+            }
             Record::Damage => {
                 // A chunk holds about a second, and records trail their attempts a little.
                 self.linker.loss(self.horizon, self.catalog.ended + Nanos::seconds(2));

@@ -221,9 +221,9 @@ impl Assembler {
         reply: Option<Token>,
     ) {
         let cause = self.forest.find_or_revive((stack.process, cause), stack.now);
-        let reply = reply.and_then(|reply| self.forest.find((stack.process, reply)));
-        let own_reply =
-            reply.filter(|&reply| cause.is_some_and(|cause| self.forest.stems_from(reply, cause)));
+        let own_reply = reply.zip(cause).and_then(|(reply, cause)| {
+            self.forest.find_request_of((stack.process, reply), cause, stack.now)
+        });
         let parent = own_reply.or(cause);
         let function = self.function(stack.process, function);
         let call = Call { is_async: parent.is_some(), ..self.new_call(stack, function) };

@@ -103,3 +103,12 @@ fn a_long_history_of_objects_is_coarsened_and_keeps_its_sums() {
     read_back.add_row(objects.rows(Nanos::ZERO).remove(0), Nanos::ZERO);
     assert_eq!(serde_json::json!(read_back.rows(Nanos::ZERO)), serde_json::json!(rows));
 }
+
+#[test]
+fn a_callback_that_comes_after_its_request_was_printed_is_still_beneath_it() {
+    let mut script = Script::new();
+    script.enter(0, "ask").at(1, Action::HandOff(Token(2))).send(2, 1, "/a").exit(3);
+    script.at(9, Action::Completed { token: Token(1), end: End::Return }).progress(500_000);
+    script.callback(600_000, "late", 2, Some(1)).exit(600_001);
+    assert_eq!(script.finish().parent_of("late"), "GET /a");
+}

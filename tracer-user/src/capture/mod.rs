@@ -7,14 +7,18 @@ mod pipeline;
 mod signals;
 mod target;
 
-use std::time::{Duration, Instant, SystemTime};
+use std::{
+    fs::File,
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
 
 use anyhow::{Context, Result, bail};
 pub use pipeline::Show;
 use tokio::sync::mpsc;
 use tracer_common::ring::MAX_TARGETS;
 use tracer_core::{
-    event::{Clock, Pid, Record},
+    event::{Clock, Pid, ProcessId, Record},
     time::Nanos,
     view::text::printable,
 };
@@ -22,9 +26,11 @@ use tracer_core::{
 use crate::{
     cli::Capture,
     kernel::{self, Kernel, Slot, requirements},
-    messages::say,
+    launch::{Arrival, Launcher, browser::Browser},
+    messages::{say, warn},
+    output,
     process::Process,
-    runtime::{Runtime, firefox::launch::Browser},
+    runtime::{Runtime, Setup, rewritten::Listeners},
 };
 use pipeline::{Delivery, Pipeline};
 use signals::StopSignals;
@@ -36,17 +42,22 @@ const POLL_INTERVAL: Duration = Duration::from_millis(10);
 const ROUND_BYTES: usize = 512 << 10;
 const ROUNDS_QUEUED: usize = 8;
 
-pub fn run(options: &Capture, show: Show) -> Result<()> {
+/// A launched command is given this long to end by itself after a signal, which it gets too.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// Returns the exit status, which is a launched command's own.
+pub fn run(options: &Capture, show: Show) -> Result<u8> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(async {
+    let mut launcher = None;
+    let traced = runtime.block_on(async {
         // First, so that no signal finds a target half attached.
         let mut signals = StopSignals::new()?;
         let pipeline = Pipeline::new(options, show)?;
-        let mut capture = Loop::attach(options)?;
+        let mut capture = Loop::attach(options, &mut launcher)?;
 
         let (sender, receiver) = mpsc::channel(ROUNDS_QUEUED);
         let analysis = std::thread::spawn(move || pipeline.run(receiver));
-        let captured = capture.run(options.duration, &mut signals, sender).await;
+        let captured = capture.run(&mut signals, sender).await;
         drop(capture);
         signals.ensure_patient()?;
         while !analysis.is_finished() {
@@ -57,21 +68,38 @@ pub fn run(options: &Capture, show: Show) -> Result<()> {
         }
         let analysed = analysis.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         captured.and(analysed)
-    })
+    });
+    let Some(launcher) = launcher else { return traced.map(|()| 0) };
+    if traced.is_ok() && !launcher.has_heard_from_any {
+        warn(format_args!(
+            "{} started no Node or Bun that loaded the agent\n  help: give deno and java as the command itself, and let NODE_OPTIONS reach Node",
+            printable(&launcher.name())
+        ));
+    }
+    let status = launcher.wait()?;
+    match traced {
+        Err(error) if output::is_closed_pipe(&error) => Ok(status.unwrap_or(0)),
+        traced => traced.map(|()| status.unwrap_or(0)),
+    }
 }
 
-struct Loop {
+struct Loop<'a> {
+    options: &'a Capture,
     /// By slot. Servers come first, so that none misses a request that a traced client sends.
     targets: Vec<Target>,
+    last_process: u32,
     kernel: Kernel,
+    clock: Clock,
     records: Vec<Record>,
-    /// Last, so that it outlives its session.
-    browser: Option<Browser>,
+    listeners: Arc<Listeners>,
+    launcher: &'a mut Option<Launcher>,
+    /// With its slot. Last, so that it outlives its session.
+    browser: Option<(Browser, usize)>,
 }
 
-impl Loop {
+impl<'a> Loop<'a> {
     /// Checks every target before it touches any.
-    fn attach(options: &Capture) -> Result<Self> {
+    fn attach(options: &'a Capture, launcher: &'a mut Option<Launcher>) -> Result<Self> {
         let jvms = options.jvm_pid.iter().map(|&pid| (Pid(pid), Runtime::Jvm));
         let mut wanted = Vec::new();
         for target in jvms.chain(options.js_pid.iter().map(|&pid| (Pid(pid), Runtime::Node))) {
@@ -79,75 +107,135 @@ impl Loop {
                 wanted.push(target);
             }
         }
-        if wanted.len() + usize::from(options.open.is_some()) > MAX_TARGETS as usize {
-            bail!("ajaxtrace traces at most {MAX_TARGETS} processes at once");
-        }
         let processes: Vec<Process> =
             wanted.iter().map(|&(pid, _)| Process::open(pid)).collect::<Result<_>>()?;
         requirements::privileges()?;
         requirements::kernel_version()?;
         requirements::uprobes()?;
-        let failure = |process: &Process| format!("cannot attach to {process}");
-        let mut candidates = Vec::new();
+        let mut arrivals = Vec::new();
         for (process, (_, runtime)) in processes.into_iter().zip(wanted) {
-            let (runtime, candidate) =
-                runtime.examine(&process).with_context(|| failure(&process))?;
-            let claim = process.claim().with_context(|| failure(&process))?;
-            candidates.push((process, runtime, candidate, claim));
+            let failure = || format!("cannot attach to {process}");
+            let (runtime, candidate) = runtime.examine(&process).with_context(failure)?;
+            let claim = process.claim().with_context(failure)?;
+            arrivals.push((Arrival { process, runtime, candidate }, claim));
+        }
+        if arrivals.len() + usize::from(options.open.is_some()) > MAX_TARGETS as usize {
+            bail!(too_many());
+        }
+        let listeners = Arc::<Listeners>::default();
+        if !options.command.is_empty() {
+            *launcher = Some(Launcher::prepare(options, listeners.clone())?);
         }
         let mut browser = None;
         if let Some(url) = &options.open {
-            let (launched, process, candidate) =
-                Browser::launch(url, options.headless).context("cannot start Firefox")?;
-            let claim = process.claim()?;
-            candidates.push((process, Runtime::Firefox, Box::new(candidate), claim));
-            browser = Some(launched);
+            let (launched, arrival) = Browser::launch(url, options)?;
+            let claim = arrival.process.claim()?;
+            browser = Some((launched, arrivals.len()));
+            arrivals.push((arrival, claim));
         }
 
-        let mut kernel = Kernel::load(options.buffer_size, options.syscalls)?;
+        let kernel = Kernel::load(options.buffer_size, options.syscalls)?;
+        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
         let clock = Clock {
             monotonic_ns: kernel::now(),
             unix_ns: Nanos::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()).0,
-            boot: std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
-                .unwrap_or_default()
-                .trim()
-                .into(),
+            boot: boot.trim().into(),
         };
-        let mut targets = Vec::new();
-        for (index, (process, runtime, candidate, claim)) in candidates.into_iter().enumerate() {
-            let slot = Slot(index as u16);
-            let session = candidate
-                .attach(&process, options, &mut kernel, slot)
-                .with_context(|| failure(&process))?;
-            log::debug!(
-                "attached to {process} after {} ms",
-                (kernel::now() - clock.monotonic_ns) / 1_000_000
-            );
-            targets.push(Target::new(process, runtime, session, claim, slot, &clock));
+        let (targets, records) = (Vec::new(), vec![Record::Clock(clock.clone())]);
+        let mut capture = Self {
+            options,
+            targets,
+            last_process: 0,
+            kernel,
+            clock,
+            records,
+            listeners,
+            launcher,
+            browser,
+        };
+        arrivals
+            .into_iter()
+            .try_for_each(|(arrival, claim)| capture.add(arrival, Some(claim)).map(drop))?;
+        Ok(capture)
+    }
+
+    /// A slot is used again only once every other has been.
+    fn add(
+        &mut self,
+        Arrival { process, runtime, candidate }: Arrival,
+        claim: Option<File>,
+    ) -> Result<&mut Target> {
+        let failure = || format!("cannot attach to {process}");
+        let unused = Some(self.targets.len()).filter(|&count| count < MAX_TARGETS as usize);
+        let free = || self.targets.iter().rposition(|target| target.phase == Phase::Ended);
+        let index = unused.or_else(free).with_context(too_many).with_context(failure)?;
+        let slot = Slot(index as u16);
+        self.kernel.set_target(slot, bytemuck::Zeroable::zeroed())?;
+        self.listeners.add(&process);
+        let setup = Setup {
+            options: self.options,
+            kernel: &mut self.kernel,
+            slot,
+            listeners: &self.listeners,
+        };
+        let session = candidate.attach(&process, setup).with_context(failure)?;
+        log::debug!(
+            "attached to {process} after {} ms",
+            (kernel::now() - self.clock.monotonic_ns) / 1_000_000
+        );
+        self.last_process += 1;
+        let target = Target::new(
+            process,
+            runtime,
+            session,
+            claim,
+            (slot, ProcessId(self.last_process)),
+            &self.clock,
+        );
+        self.targets.splice(index..(index + 1).min(self.targets.len()), [target]);
+        Ok(&mut self.targets[index])
+    }
+
+    /// Attaches to what the launched command has started.
+    fn welcome(&mut self) {
+        while let Some(arrival) = self.launcher.as_mut().and_then(Launcher::next_arrival) {
+            match self.add(arrival, None) {
+                Ok(target) => target.start(),
+                Err(error) => warn(printable(&format!("{error:#}"))),
+            }
         }
-        Ok(Self { targets, kernel, records: vec![Record::Clock(clock)], browser })
+    }
+
+    /// Whether what we started has ended.
+    fn has_quit(&mut self) -> bool {
+        let is_closed = |(_, slot): &(Browser, usize)| self.targets[*slot].phase == Phase::Ended;
+        let is_settled = self.targets.iter().all(|target| target.phase >= Phase::Live);
+        self.browser.as_ref().is_some_and(is_closed)
+            || (is_settled && self.launcher.as_mut().is_some_and(Launcher::has_exited))
     }
 
     async fn run(
         &mut self,
-        duration: Option<Duration>,
         signals: &mut StopSignals,
         analysis: mpsc::Sender<Delivery>,
     ) -> Result<()> {
-        let mut live_since: Option<Instant> = None;
-        let mut is_stopping = false;
-        let mut is_behind = false;
-        while !self.targets.iter().all(|target| target.phase == Phase::Ended) {
+        let mut deadline: Option<Instant> = None;
+        let (mut is_live, mut is_stopping, mut is_behind) = (false, false, false);
+        while self.targets.iter().any(|target| target.phase != Phase::Ended)
+            || (self.launcher.is_some() && !is_stopping)
+        {
             if let Some(next) = self.targets.iter_mut().find(|target| target.phase < Phase::Live) {
                 next.start();
-            } else if live_since.is_none() && !is_stopping {
-                live_since = Some(Instant::now());
+            } else if !is_stopping && !std::mem::replace(&mut is_live, true) {
+                deadline = self.options.duration.and_then(|it| Instant::now().checked_add(it));
                 let _ = analysis.send(Delivery::Live).await;
-                self.announce(duration);
+                self.announce();
+                self.launcher.iter_mut().try_for_each(Launcher::start)?;
+            }
+            if !is_stopping {
+                self.welcome();
             }
 
-            let deadline =
-                live_since.zip(duration).and_then(|(since, duration)| since.checked_add(duration));
             let turn = async {
                 // Without this a loop that is behind would never hear of a signal.
                 tokio::task::yield_now().await;
@@ -156,12 +244,18 @@ impl Loop {
                 }
                 analysis.reserve().await
             };
-            let has_quit = self.browser.is_some()
-                && self.targets.last().is_some_and(|browser| browser.phase == Phase::Ended);
+            let has_quit = !is_stopping && self.has_quit();
             let turn = tokio::select! {
                 biased;
-                signal = signals.next() => signal.map(|()| None)?,
-                () = async {}, if has_quit && !is_stopping => None,
+                signal = signals.next() => {
+                    signal?;
+                    if is_live && self.launcher.is_some() {
+                        deadline = Some(Instant::now() + GRACE);
+                        continue;
+                    }
+                    None
+                }
+                () = async {}, if has_quit => None,
                 () = sleep_until(deadline), if !is_stopping => None,
                 permit = turn => Some(permit),
             };
@@ -179,13 +273,13 @@ impl Loop {
         self.targets.iter_mut().find_map(|target| target.failure.take()).map_or(Ok(()), Err)
     }
 
-    fn announce(&self, duration: Option<Duration>) {
+    fn announce(&self) {
         for target in &self.targets {
             say(printable(&format!("{}: {}", target.process, target.selected)));
         }
-        let names: Vec<String> =
-            self.targets.iter().map(|target| target.process.to_string()).collect();
-        let until = duration.map_or(". Ctrl-C stops.".into(), |time| {
+        let names = self.targets.iter().map(|target| target.process.to_string());
+        let names: Vec<String> = names.chain(self.launcher.as_ref().map(Launcher::name)).collect();
+        let until = self.options.duration.map_or(". Ctrl-C stops.".into(), |time| {
             format!(" for {}.", humantime::format_duration(time))
         });
         say(printable(&format!("Tracing {}{until}", names.join(" and "))));
@@ -214,6 +308,10 @@ impl Loop {
         self.kernel.detach_tracepoints();
         self.targets.iter_mut().rev().try_for_each(|target| target.stop(&mut self.kernel))
     }
+}
+
+fn too_many() -> String {
+    format!("ajaxtrace traces at most {MAX_TARGETS} processes at once")
 }
 
 async fn sleep_until(deadline: Option<Instant>) {

@@ -15,7 +15,7 @@ use tracer_core::{
 
 use crate::{
     kernel::{self, Kernel, Slot},
-    messages::say,
+    messages::{say, warn},
     process::Process,
     runtime::{Decoded, Emitter, Greeting, News, Runtime, Session},
 };
@@ -48,7 +48,8 @@ pub struct Target {
     pub failure: Option<anyhow::Error>,
     runtime: Runtime,
     session: Option<Box<dyn Session>>,
-    _claim: File,
+    /// `None` for a process of a launched command, which comes and goes as that pleases.
+    claim: Option<File>,
     slot: Slot,
     boot: String,
     out: Emitter,
@@ -67,8 +68,8 @@ impl Target {
         process: Process,
         runtime: Runtime,
         session: Box<dyn Session>,
-        claim: File,
-        slot: Slot,
+        claim: Option<File>,
+        (slot, id): (Slot, ProcessId),
         clock: &Clock,
     ) -> Self {
         Self {
@@ -78,10 +79,10 @@ impl Target {
             failure: None,
             runtime,
             session: Some(session),
-            _claim: claim,
+            claim,
             slot,
             boot: clock.boot.clone(),
-            out: Emitter::new(ProcessId(u32::from(slot.0) + 1), clock.monotonic_ns),
+            out: Emitter::new(id, clock.monotonic_ns),
             phase_began: Instant::now(),
             stopped_at: None,
             lost_reported: 0,
@@ -141,7 +142,12 @@ impl Target {
                     }
                     _ => return Ok(()),
                 };
-                return Err(cause.context(format!("cannot attach to {}", self.process)));
+                let error = cause.context(format!("cannot attach to {}", self.process));
+                if self.claim.is_some() {
+                    return Err(error);
+                }
+                warn(printable(&format!("{error:#}")));
+                self.stop(kernel)?;
             }
             (_, Err(error)) => {
                 self.failure =
@@ -150,7 +156,9 @@ impl Target {
                 self.enter(Phase::Draining);
             }
             (Phase::Live, Ok(news)) if has_exited || matches!(news, News::Done) => {
-                self.announce("has exited");
+                if self.claim.is_some() {
+                    self.announce("has exited");
+                }
                 self.stop(kernel)?;
                 self.enter(Phase::Draining);
             }

@@ -11,7 +11,7 @@ use crate::{
     messages::{help_for, say},
     output,
     process::Process,
-    runtime::{Runtime, firefox},
+    runtime::{Runtime, chromium, firefox},
 };
 
 const COMMAND_WIDTH: usize = 60;
@@ -29,7 +29,7 @@ struct Row {
 
 fn describe(process: &Process) -> Option<Row> {
     let runtime = Runtime::detect(process).ok()??;
-    if runtime == Runtime::Firefox && firefox::is_child(process) {
+    if firefox::is_child(process) || (runtime == Runtime::Chromium && chromium::is_child(process)) {
         return None;
     }
     let problem = runtime.examine(process).err();
@@ -59,7 +59,7 @@ pub fn run(as_json: bool) -> Result<()> {
         text::write_json(&mut out, &serde_json::json!({ "processes": rows }))?;
         writeln!(out)?;
     } else if rows.is_empty() {
-        say("No Firefox, Node or JVM is running.");
+        say("No JavaScript runtime or JVM is running.");
     } else {
         let mut table = text::table(&["PID", "RUNTIME", "COMMAND", "HOW"], 1);
         for row in &rows {

@@ -18,20 +18,22 @@ use crate::{
     capture::{self, Show},
     cli::{Cli, Command, Reading},
     helper,
+    launch::browser,
     messages::warn,
     process::Process,
-    runtime::{firefox::launch, node::keeper},
+    runtime::node::keeper,
 };
 
-pub fn run(cli: Cli) -> Result<()> {
-    match cli.command {
-        None => capture::run(&cli.capture, Show::Flows(cli.look)),
-        Some(Command::Record(options)) => capture::run(&options, Show::Nothing),
+/// Returns the exit status.
+pub fn run(cli: Cli) -> Result<u8> {
+    let done = match cli.command {
+        None => return capture::run(&cli.capture, Show::Flows(cli.look)),
+        Some(Command::Record(options)) => return capture::run(&options, Show::Nothing),
         Some(Command::Flow { look, reading }) => flow::run(&reading, look),
         Some(Command::Report { sort, table }) => report::run(&table, sort.into()),
         Some(Command::Requests(table)) => requests::run(&table),
         Some(Command::Objects { interval, table }) => objects::run(&table, interval),
-        Some(Command::BrowserKeeper { headless }) => launch::keep(headless),
+        Some(Command::BrowserKeeper { name, headless }) => browser::keep(name, headless),
         Some(Command::Info(table)) => info::run(&table),
         Some(Command::Export { format, output, reading }) => export::run(&reading, format, &output),
         Some(Command::List { json }) => list::run(json),
@@ -40,7 +42,8 @@ pub fn run(cli: Cli) -> Result<()> {
         Some(Command::InspectorKeeper { pid, port }) => {
             keeper::keep(&Process::open(Pid(pid))?, port)
         }
-    }
+    };
+    done.map(|()| 0)
 }
 
 /// Saved traces, with the filters that were given for them.

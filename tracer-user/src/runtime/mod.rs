@@ -1,12 +1,17 @@
 //! The runtimes, a folder each. One ends at its decoder: past that there are only records.
 
+mod attempts;
 mod batches;
+pub mod chromium;
 mod emitter;
 pub mod firefox;
 pub mod jvm;
+pub mod launched;
 pub mod node;
+pub mod rewritten;
+mod scripts;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 pub use emitter::Emitter;
@@ -16,7 +21,7 @@ use tracer_core::time::Nanos;
 use crate::{
     cli::Capture,
     kernel::{Kernel, Slot},
-    messages::refusal,
+    messages::{command_line, refusal},
     process::{Process, wait_for},
 };
 
@@ -28,20 +33,24 @@ pub enum Runtime {
     Jvm,
     Node,
     Firefox,
-    /// A JavaScript runtime that cannot be attached to.
-    Other(&'static str),
+    Chromium,
+    /// These two can only be launched.
+    Bun,
+    Deno,
+}
+
+/// What an attach has to work with.
+pub struct Setup<'a> {
+    pub options: &'a Capture,
+    pub kernel: &'a mut Kernel,
+    pub slot: Slot,
+    pub listeners: &'a Arc<rewritten::Listeners>,
 }
 
 /// A target that has passed every check, and has not been touched.
 pub trait Candidate {
     /// Puts the agent in and the probes on. No events flow until [`Session::start`].
-    fn attach(
-        &self,
-        process: &Process,
-        options: &Capture,
-        kernel: &mut Kernel,
-        slot: Slot,
-    ) -> Result<Box<dyn Session>>;
+    fn attach(self: Box<Self>, process: &Process, setup: Setup) -> Result<Box<dyn Session>>;
 }
 
 /// What a runtime says about itself once its probes are live.
@@ -96,17 +105,17 @@ impl Runtime {
         let names: Vec<&str> =
             files.iter().filter_map(|file| file.name.file_name()?.to_str()).collect();
         let executable = names.first().copied().unwrap_or_default();
-        let other = ["bun", "deno", "chromium", "chrome"].into_iter().find(|name| {
-            executable
-                .strip_prefix(name)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', '.']))
-        });
+        let executable = if executable == "chrome" { "chromium" } else { executable };
+        let other =
+            [Self::Bun, Self::Deno, Self::Firefox, Self::Chromium].into_iter().find(|runtime| {
+                executable
+                    .strip_prefix(runtime.name())
+                    .is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', '.']))
+            });
         Ok(if names.contains(&jvm::LIBRARY) {
             Some(Self::Jvm)
-        } else if executable.starts_with("firefox") {
-            Some(Self::Firefox)
         } else if other.is_some() {
-            other.map(Self::Other)
+            other
         } else {
             node::binary(files).map(|_| Self::Node)
         })
@@ -117,7 +126,9 @@ impl Runtime {
             Self::Jvm => "jvm",
             Self::Node => "node",
             Self::Firefox => "firefox",
-            Self::Other(name) => name,
+            Self::Bun => "bun",
+            Self::Deno => "deno",
+            Self::Chromium => "chromium",
         }
     }
 
@@ -140,21 +151,25 @@ impl Runtime {
         let patience = if may_become_one { START_UP } else { Duration::ZERO };
         let Some(found) = wait_for(patience, || Self::detect(process))? else {
             let help = "`ajaxtrace list` shows what can be traced";
-            return Err(refusal("it is neither Node nor a JVM, nor Firefox", help));
+            return Err(refusal("it is neither Node nor a JVM, nor a browser", help));
         };
         let wrong_flag = |cause| Err(refusal(cause, format!("use {} {pid}", found.flag())));
         let candidate: Box<dyn Candidate> = match found {
-            Self::Other(name) => {
-                return Err(refusal(
-                    format!("it is {name}, and ajaxtrace attaches only to Firefox, Node and JVMs"),
-                    "trace the server that it talks to, with --jvm-pid alone",
-                ));
+            Self::Bun | Self::Deno => {
+                let cause = format!("it is {}, which lets nothing in once it runs", found.name());
+                let help = format!(
+                    "launch it traced: ajaxtrace -- {}",
+                    command_line(&process.arguments())
+                );
+                return Err(refusal(cause, help));
             }
             Self::Jvm if self != Self::Jvm => {
-                return wrong_flag("it is a JVM, not Node or Firefox");
+                return wrong_flag("it is a JVM, not Node or a browser");
             }
             Self::Node if self == Self::Jvm => return wrong_flag("it is Node, not a JVM"),
             Self::Firefox if self == Self::Jvm => return wrong_flag("it is Firefox, not a JVM"),
+            Self::Chromium if self == Self::Jvm => return wrong_flag("it is Chromium, not a JVM"),
+            Self::Chromium => Box::new(chromium::examine(process)?),
             Self::Jvm => Box::new(jvm::examine(process)?),
             Self::Node => Box::new(node::examine(process)?),
             Self::Firefox => Box::new(firefox::examine(process)?),

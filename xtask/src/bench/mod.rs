@@ -2,6 +2,7 @@
 
 mod browser;
 mod calls;
+mod launched;
 mod serving;
 
 use std::{fmt, process::Command};
@@ -18,10 +19,13 @@ use crate::{
 
 type Benchmark = fn() -> Result<Vec<Row>>;
 
-const BENCHMARKS: [(&str, Benchmark); 5] = [
+const BENCHMARKS: [(&str, Benchmark); 8] = [
     ("java-call", calls::java_call),
     ("node-call", calls::node_call),
     ("firefox-call", browser::firefox_call),
+    ("launched-call", launched::call),
+    ("chromium-call", launched::chromium_call),
+    ("start-up", launched::start_up),
     ("first-flow", serving::first_flow),
     ("memory", serving::memory),
 ];

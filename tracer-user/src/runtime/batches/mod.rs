@@ -4,11 +4,27 @@ mod tracks;
 mod words;
 
 use tracer_common::batch::Header;
-use tracer_core::{event::Event, time::Time};
+use tracer_core::{
+    event::{Event, Token},
+    time::Time,
+};
 pub use tracks::Tracks;
 pub use words::Note;
 
 use super::Emitter;
+
+/// A JavaScript thread sends its batch within 10 ms unless it is busy, and a request's start at once.
+pub const LAG_NS: u64 = 30_000_000;
+
+/// A JavaScript thread numbers its own tokens.
+pub fn token(track: u32, own: u32) -> Token {
+    Token(u64::from(track) << 32 | u64::from(own))
+}
+
+pub enum Item<'a> {
+    Event(Event),
+    Note(Note<'a>),
+}
 
 pub struct Batch<'a> {
     pub header: Header,
@@ -39,5 +55,16 @@ impl<'a> Batch<'a> {
             return None;
         };
         Some(Self { header, complete, events, notes })
+    }
+
+    pub fn in_order(self) -> impl Iterator<Item = Item<'a>> {
+        let (mut events, mut notes) = (self.events.into_iter(), self.notes.into_iter().peekable());
+        let mut taken = 0;
+        std::iter::from_fn(move || {
+            notes.next_if(|note| note.place <= taken).map(Item::Note).or_else(|| {
+                taken += 1;
+                events.next().map(Item::Event)
+            })
+        })
     }
 }

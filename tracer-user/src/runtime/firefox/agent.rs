@@ -12,43 +12,16 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use serde_json::{Value, json};
 
 use crate::{
+    js::agents::{bundle, expression, source},
     kernel::{Kernel, Probes, Site, Slot, elf::Elf, usdt},
     process::Process,
 };
 
-macro_rules! source {
-    ($name:literal) => {
-        include_str!(concat!("../../../../tracer-agents/js/firefox/", $name))
-    };
-}
-
-macro_rules! modules {
-    ($($name:literal)*) => { [$(($name, source!($name))),*] };
-}
-
 static PROBE: &[u8] = include_bytes!(env!("AJAXTRACE_FIREFOX_PROBE"));
-
-/// From a file whose one statement is a function.
-fn expression(source: &str) -> &str {
-    source.trim_end().trim_end_matches(';')
-}
-
-/// An expression for the agent's `require`.
-fn bundle() -> String {
-    let modules = modules! {
-        "../glob.js" "./calibration.js" "./calls.js" "./causes.js" "./channels.js" "./content.js"
-        "./layout.js" "./lease.js" "./libraries.js" "./natives.js" "./network.js" "./objects.js"
-        "./parent.js" "./probe.js" "./promises.js" "./records.js" "./requests.js" "./scripts.js"
-        "./stack.js" "./text.js" "./thread.js" "./timings.js" "./windows.js" "./worker.js"
-        "./workers.js" "./xpcom.js"
-    };
-    let modules = modules.map(|(name, code)| format!("{name:?}(module, require) {{{code}}},"));
-    format!("{}({{{}}})", expression(source!("loader.js")), modules.concat())
-}
 
 /// The body of a function that takes the name of a module, and the agent's settings.
 pub fn bootstrap() -> String {
-    format!("{}(...arguments)", expression(source!("bootstrap.js")))
+    format!("{}(...arguments)", expression("firefox/bootstrap.js"))
 }
 
 fn own_path(file: &File) -> PathBuf {
@@ -69,9 +42,9 @@ impl Library {
     /// The `code` of the agent's settings.
     pub fn code(&self) -> Value {
         json!({
-            "bundle": bundle(),
-            "bootstrap": expression(source!("bootstrap.js")),
-            "door": source!("door.js"),
+            "bundle": bundle(&["firefox/"]),
+            "bootstrap": expression("firefox/bootstrap.js"),
+            "door": source("firefox/door.js"),
             "probe": { "bytes": PROBE, "entry": self.sites[0].offset },
         })
     }

@@ -14,12 +14,11 @@ use tracer_core::event::Pid;
 
 use super::{Firefox, agent, marionette::Marionette};
 use crate::{
-    cli::{Capture, Mute},
-    kernel::{Kernel, Slot},
+    cli::Mute,
     lease::Rendezvous,
-    messages::refusal,
+    messages::{command_line, refusal},
     process::{Process, wait_for},
-    runtime::{Candidate, Session},
+    runtime::{Candidate, Session, Setup},
 };
 
 /// Each with the variable that does as well.
@@ -35,16 +34,17 @@ pub struct Gecko {
     parent: Pid,
     marionette: SocketAddr,
     /// The page to show, in a browser that we started.
-    pub url: Option<String>,
+    url: Option<String>,
 }
 
-/// A forked child rewrites its arguments as one.
-fn words(process: &Process) -> Vec<String> {
-    process.arguments().join(" ").split_whitespace().map(str::to_owned).collect()
+impl Gecko {
+    pub fn showing(self, url: Option<String>) -> Self {
+        Self { url, ..self }
+    }
 }
 
 pub fn is_child(process: &Process) -> bool {
-    words(process).get(1).is_some_and(|word| word == CHILD_FLAG)
+    process.words().get(1).is_some_and(|word| word == CHILD_FLAG)
 }
 
 fn parent_of(process: &Process) -> Result<Process> {
@@ -53,14 +53,6 @@ fn parent_of(process: &Process) -> Result<Process> {
         parent = Process::open(Pid(parent.status()?.ppid as u32))?;
     }
     Ok(parent)
-}
-
-fn quoted(word: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=@,+%".contains(c);
-    match !word.is_empty() && word.chars().all(is_plain) {
-        true => word.to_owned(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    }
 }
 
 fn check_flags(firefox: &Process) -> Result<()> {
@@ -75,12 +67,11 @@ fn check_flags(firefox: &Process) -> Result<()> {
     }
     let after_program = arguments.len().min(1);
     arguments.splice(after_program..after_program, missing.iter().map(|&flag| flag.into()));
-    let command: Vec<String> = arguments.iter().map(|word| quoted(word)).collect();
     Err(refusal(
         format!("Firefox was started without {}", missing.join(" and ")),
         format!(
             "let ajaxtrace start one with --open URL, or quit it and run: {}",
-            command.join(" ")
+            command_line(&arguments)
         ),
     ))
 }
@@ -104,7 +95,7 @@ fn marionette_of(firefox: &Process) -> Result<Option<SocketAddr>> {
 
 pub fn examine(process: &Process) -> Result<Gecko> {
     let firefox = parent_of(process)?;
-    if is_child(process) && words(process).last().is_none_or(|kind| kind != "tab") {
+    if is_child(process) && process.words().last().is_none_or(|kind| kind != "tab") {
         let help = format!("use --js-pid {}", firefox.pid);
         return Err(refusal("it is a helper of Firefox's, and shows no page", help));
     }
@@ -141,13 +132,8 @@ pub fn member(firefox: &Process, pid: u32) -> Result<Process> {
 }
 
 impl Candidate for Gecko {
-    fn attach(
-        &self,
-        process: &Process,
-        options: &Capture,
-        _: &mut Kernel,
-        slot: Slot,
-    ) -> Result<Box<dyn Session>> {
+    fn attach(self: Box<Self>, process: &Process, setup: Setup) -> Result<Box<dyn Session>> {
+        let Setup { options, slot, .. } = setup;
         let firefox = Process::open(self.parent)?;
         let library = agent::Library::new()?;
         let rendezvous = Rendezvous::new(&firefox, false)?;
@@ -165,7 +151,7 @@ impl Candidate for Gecko {
             "objects": options.objects,
         });
         let mut marionette = Marionette::connect(&firefox, self.marionette)?;
-        marionette.run(&agent::bootstrap(), json!(["./parent.js", settings]))?;
+        marionette.run(&agent::bootstrap(), json!(["firefox/parent.js", settings]))?;
         // Any user of this machine could take a browser over through that port.
         if self.url.is_some() {
             marionette.shut()?;
@@ -173,6 +159,6 @@ impl Candidate for Gecko {
         marionette.leave()?;
         let lease = rendezvous.accept(PATIENCE)?.context("its agent did not call back")?;
         drop(rendezvous);
-        Ok(Box::new(Firefox::new(firefox, lease, library, slot, options, self.url.clone())))
+        Ok(Box::new(Firefox::new(firefox, lease, library, slot, options, self.url)))
     }
 }

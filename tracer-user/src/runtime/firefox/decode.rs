@@ -5,21 +5,19 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use tracer_common::syscall::Syscall;
 use tracer_core::{
-    event::{
-        Action, Event, Function, FunctionId, Kind, ObjectChange, ObjectSite, ThreadId, Token,
-        Trigger,
-    },
+    event::{Action, Event, ObjectChange, ObjectSite, ThreadId, Token, Trigger},
     time::Time,
     url,
 };
 
 use super::{
-    message::{Named, Note, ObjectCounts},
-    requests::{Requests, token},
+    message::{Note, ObjectCounts},
+    names::Names,
+    requests::Requests,
 };
 use crate::runtime::{
     Decoded, Emitter,
-    batches::{Batch, Tracks},
+    batches::{Batch, Item, Tracks, token},
 };
 
 /// Holds the events of requests that belong to no stack.
@@ -27,8 +25,7 @@ const NETWORK: ThreadId = ThreadId(0);
 
 pub struct Decoder {
     pub tracks: Tracks,
-    /// By track and the agent's id.
-    functions: FxHashMap<(u32, u32), FunctionId>,
+    pub names: Names,
     requests: Requests,
     /// By track, since they die with it.
     alive: FxHashMap<u32, FxHashMap<ObjectSite, i64>>,
@@ -41,28 +38,12 @@ impl Decoder {
     pub fn new(clock_offset: i64, parent_pid: u32) -> Self {
         Self {
             tracks: Tracks::default(),
-            functions: FxHashMap::default(),
+            names: Names::default(),
             requests: Requests::default(),
             alive: FxHashMap::default(),
             clock_offset,
             parent_pid,
         }
-    }
-
-    pub fn learn(&mut self, named: Named, out: &mut Emitter) {
-        let Named { track, id, kind, name, file, line, column } = named;
-        let kind = if matches!(kind, Kind::Native | Kind::Script) { kind } else { Kind::Js };
-        let file = file.as_deref().map(url::for_storage);
-        let function = Function { file, line, column, ..Function::named(kind, name) };
-        self.functions.insert((track, id), out.define(function));
-    }
-
-    /// If there is no name yet, `insist` makes one up.
-    fn function(&mut self, key: (u32, u32), insist: bool, out: &mut Emitter) -> Option<FunctionId> {
-        self.functions.get(&key).copied().or_else(|| {
-            let id = insist.then(|| out.define(Function::named(Kind::Js, "(unknown)")))?;
-            Some(*self.functions.entry(key).or_insert(id))
-        })
     }
 
     pub fn syscall(
@@ -74,39 +55,37 @@ impl Decoder {
     ) -> Decoded {
         let position = &call.position;
         let levels = position.muted.iter().take(position.muted_levels as usize);
-        let beneath = levels.map(|&id| self.function((position.track, id), insist, out)).collect();
+        let beneath =
+            levels.map(|&id| self.names.function((position.track, id), insist, out)).collect();
         let Some(beneath) = beneath else { return Decoded::NotYet };
         self.tracks.syscall(call, end, beneath, out);
         Decoded::Yes
     }
 
     pub fn batch(&mut self, payload: &[u8], sent: u64, insist: bool, out: &mut Emitter) -> Decoded {
-        let Some(Batch { header, complete, mut events, notes }) =
-            Batch::parse(payload, sent, self.clock_offset, out)
-        else {
+        let Some(mut batch) = Batch::parse(payload, sent, self.clock_offset, out) else {
             return Decoded::Yes;
         };
+        let (header, complete) = (batch.header, batch.complete);
         let track = header.track;
-        for function in events.iter_mut().filter_map(|event| event.action.function_mut()) {
-            let Some(id) = self.function((track, function.0), insist, out) else {
+        for function in batch.events.iter_mut().filter_map(|event| event.action.function_mut()) {
+            let Some(id) = self.names.function((track, function.0), insist, out) else {
                 return Decoded::NotYet;
             };
             *function = id;
         }
 
         self.tracks.begin(&header, out);
-        let mut run = Vec::with_capacity(events.len() + notes.len());
-        let (mut events, mut taken) = (events.into_iter(), 0);
-        for note in notes {
-            let before =
-                events.by_ref().take(note.place - std::mem::replace(&mut taken, note.place));
-            run.extend(before.map(|event| self.requests.resolve(event)));
-            match serde_json::from_slice(note.json) {
-                Ok(parsed) => self.note(track, note.time, parsed, &mut run, out),
-                Err(_) => out.loss(1, sent),
+        let mut run = Vec::with_capacity(batch.events.len() + batch.notes.len());
+        for item in batch.in_order() {
+            match item {
+                Item::Event(event) => run.push(self.requests.resolve(event)),
+                Item::Note(note) => match serde_json::from_slice(note.json) {
+                    Ok(parsed) => self.note(track, note.time, parsed, &mut run, out),
+                    Err(_) => out.loss(1, sent),
+                },
             }
         }
-        run.extend(events.map(|event| self.requests.resolve(event)));
         self.tracks.emit(track, run, complete, out);
         Decoded::Yes
     }
@@ -171,7 +150,7 @@ impl Decoder {
         out: &mut Emitter,
     ) {
         self.tracks.end(&tracks, time, out);
-        self.functions.retain(|(track, _), _| !tracks.contains(track));
+        self.names.forget(&tracks);
         self.requests.abandon(time, |own: Token| tracks.contains(&((own.0 >> 32) as u32)), false);
         self.emit_network(out);
         let sums = self.alive.extract_if(|track, _| tracks.contains(track)).flat_map(|it| it.1);

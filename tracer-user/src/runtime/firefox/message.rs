@@ -49,6 +49,7 @@ pub enum Message {
         has_exited: bool,
     },
     Function(Named),
+    Map(Map),
     Script {
         url: String,
         is_selected: bool,
@@ -78,6 +79,20 @@ pub struct Named {
     pub file: Option<String>,
     pub line: Option<u32>,
     pub column: Option<u32>,
+    /// The id of its source map, which may come later.
+    pub map: Option<u32>,
+    #[serde(rename = "nameAt")]
+    pub name_at: Option<(u32, u32)>,
+}
+
+#[derive(Deserialize)]
+pub struct Map {
+    pub track: u32,
+    pub id: u32,
+    pub script: String,
+    pub url: String,
+    /// Unless it is inline, or could not be fetched.
+    pub content: Option<String>,
 }
 
 /// Since the last message.

@@ -6,11 +6,10 @@
 mod agent;
 mod attach;
 mod decode;
-pub mod launch;
 mod marionette;
 mod message;
+mod names;
 mod requests;
-mod scripts;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,14 +17,14 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-pub use attach::{examine, is_child};
+pub use attach::{FLAGS, examine, is_child};
 use tracer_common::{
     ring::{Header, kind},
     syscall::Thread,
 };
 use tracer_core::{event::Record, time::Nanos};
 
-use super::{Decoded, Emitter, Greeting, News, Session};
+use super::{Decoded, Emitter, Greeting, News, Session, batches::LAG_NS, scripts};
 use crate::{
     cli::Capture,
     kernel::{self, Kernel, Probes, Slot, syscalls},
@@ -37,8 +36,6 @@ use message::{Command, Message};
 /// `OWN_TRACK` and `TRACKS`, in `parent.js` and `workers.js`.
 const PARENT_TRACK: u32 = 1;
 const TRACKS_PER_PROCESS: u32 = 1 << 12;
-/// Threads send their batches every 10 ms unless they are busy, and the starts of requests at once.
-const LAG_NS: u64 = 30_000_000;
 /// For a content process that is in a long task.
 const PATIENCE_FOR_TABS: Duration = Duration::from_secs(10);
 
@@ -121,7 +118,8 @@ impl Firefox {
                 self.coming.remove(&track);
                 self.gone.push(Gone { track, heard_at: kernel::now(), has_exited });
             }
-            Message::Function(named) => self.decoder.learn(named, out),
+            Message::Function(named) => self.decoder.names.learn(named),
+            Message::Map(map) => self.decoder.names.learn_map(map, out),
             Message::Script { url, is_selected, matched } => {
                 self.scripts.add(url, is_selected, &matched);
             }

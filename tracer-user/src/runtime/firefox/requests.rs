@@ -17,18 +17,16 @@ use tracer_core::{
 };
 
 use super::message::{Address, ChannelId, Ends, Opened, Step};
-use crate::{kernel, runtime::Emitter};
+use crate::{
+    kernel,
+    runtime::{Emitter, batches::token},
+};
 
 /// Of unclaimed channels, of steps on each, and of the aliases of tokens.
 const MAX_REMEMBERED: usize = 10_000;
 const MAX_STEPS: usize = 64;
 /// Firefox gives the time of a reply in whole microseconds, from two readings of its clocks.
 const ROUNDING: Nanos = Nanos(2_000);
-
-/// The tokens of track 0 are this module's own.
-pub fn token(track: u32, own: u32) -> Token {
-    Token(u64::from(track) << 32 | u64::from(own))
-}
 
 struct Request {
     /// Of the latest attempt.
@@ -120,6 +118,7 @@ impl Requests {
         self.aliases.0.get(&token).copied().unwrap_or(token)
     }
 
+    /// Track 0 is no thread's.
     fn new_token(&mut self) -> Token {
         self.last_token = self.last_token.wrapping_add(1);
         token(0, self.last_token)

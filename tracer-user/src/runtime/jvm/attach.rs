@@ -15,17 +15,17 @@ use tracer_common::lease::Settings;
 
 use super::{Jvm, LIBRARY, decode::Decoder, flags::Tables};
 use crate::{
-    cli::{Capture, Mute},
+    cli::Mute,
     helper::Litter,
-    kernel::{self, Kernel, Slot, elf::Elf, usdt},
-    lease::{self, Rendezvous},
+    kernel::{self, elf::Elf, usdt},
+    lease::{self, Lease, Rendezvous},
     messages::refusal,
     process::{Mapped, Process, wait_for},
-    runtime::{Candidate, Session, comes_to_catch},
+    runtime::{Candidate, Session, Setup, comes_to_catch},
 };
 
-static AGENT: &[u8] = include_bytes!(env!("AJAXTRACE_JVM_AGENT"));
-const AGENT_NAME: &str = concat!("libajaxtrace-", env!("AJAXTRACE_AGENT_VERSION"), ".so");
+pub static AGENT: &[u8] = include_bytes!(env!("AJAXTRACE_JVM_AGENT"));
+pub const AGENT_NAME: &str = concat!("libajaxtrace-", env!("AJAXTRACE_AGENT_VERSION"), ".so");
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -160,13 +160,7 @@ fn loaded_agent(process: &Process) -> Result<Option<Mapped>> {
 }
 
 impl Candidate for HotSpot {
-    fn attach(
-        &self,
-        process: &Process,
-        options: &Capture,
-        kernel: &mut Kernel,
-        slot: Slot,
-    ) -> Result<Box<dyn Session>> {
+    fn attach(self: Box<Self>, process: &Process, setup: Setup) -> Result<Box<dyn Session>> {
         // A JVM never unloads an agent. Given the old name, the dynamic linker reuses the library
         // though its file is long gone, so attaching again adds nothing to the process.
         let loaded = loaded_agent(process)?;
@@ -184,34 +178,57 @@ impl Candidate for HotSpot {
         let lease = rendezvous.accept(PATIENCE)?.context("its agent did not call back")?;
         drop(rendezvous);
 
-        let library = loaded_agent(process)?.context("it did not map the agent")?.path;
-        let probes = kernel.attach(
-            &library,
-            &usdt::batch_sites(&Elf::open(&library)?)?,
-            process.pid,
-            slot,
-        )?;
-        let settings = Settings {
-            include: options.java_include.clone(),
-            exclude: options.java_exclude.clone(),
-            roots: options.java_root.clone(),
-            mute: options.mute == Mute::Auto,
-            syscalls: options.syscalls,
-            objects: options.objects,
-            // A syscall is placed among calls by its time, which takes the kernel's very clock.
-            cycle_counter: !options.syscalls && kernel::trusts_cycle_counter(),
-        };
-        Ok(Box::new(Jvm {
-            lease,
-            _probes: probes,
-            settings,
-            decoder: Decoder::new(process.clock_offset()),
-            classes: BTreeSet::new(),
-            must_resynchronise: false,
-            has_stopped: false,
-            outside_flows: Vec::new(),
-        }))
+        session(lease, false, process, setup)
     }
+}
+
+/// A JVM that we launched, whose agent has called before any of its own code has run.
+pub struct Starting(Lease);
+
+impl Starting {
+    /// `None` if the caller is some other process.
+    pub fn new(socket: UnixStream, process: &Process) -> Option<Self> {
+        lease::is_connected_to(&socket, process).then(|| Lease::new(socket).ok().map(Self))?
+    }
+}
+
+impl Candidate for Starting {
+    fn attach(self: Box<Self>, process: &Process, setup: Setup) -> Result<Box<dyn Session>> {
+        session(self.0, true, process, setup)
+    }
+}
+
+fn session(
+    lease: Lease,
+    from_start: bool,
+    process: &Process,
+    setup: Setup,
+) -> Result<Box<dyn Session>> {
+    let Setup { options, kernel, slot, .. } = setup;
+    let library = loaded_agent(process)?.context("it did not map the agent")?.path;
+    let probes =
+        kernel.attach(&library, &usdt::batch_sites(&Elf::open(&library)?)?, process.pid, slot)?;
+    let settings = Settings {
+        include: options.java_include.clone(),
+        exclude: options.java_exclude.clone(),
+        roots: options.java_root.clone(),
+        mute: options.mute == Mute::Auto,
+        syscalls: options.syscalls,
+        objects: options.objects,
+        from_start,
+        // A syscall is placed among calls by its time, which takes the kernel's very clock.
+        cycle_counter: !options.syscalls && kernel::trusts_cycle_counter(),
+    };
+    Ok(Box::new(Jvm {
+        lease,
+        _probes: probes,
+        settings,
+        decoder: Decoder::new(process.clock_offset()),
+        classes: BTreeSet::new(),
+        must_resynchronise: false,
+        has_stopped: false,
+        outside_flows: Vec::new(),
+    }))
 }
 
 #[cfg(test)]

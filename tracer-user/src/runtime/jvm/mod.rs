@@ -7,7 +7,7 @@ mod flags;
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-pub use attach::examine;
+pub use attach::{AGENT, AGENT_NAME, Starting, examine};
 use tracer_common::{
     lease::{Command, Ready, Report, Settings},
     ring::{Header, kind},
@@ -39,15 +39,24 @@ struct Jvm {
 
 impl Jvm {
     fn greeting(&mut self, ready: Ready, out: &mut Emitter) -> Greeting {
+        if self.settings.objects {
+            decode::objects(Vec::new(), out);
+        }
+        let selected = match self.settings.from_start {
+            true => "classes as they load, beneath main and requests".into(),
+            false => self.describe_loaded(&ready, out),
+        };
+        let probe_cost = Nanos(ready.probe_cost_ns);
+        Greeting { version: ready.version, probes: "jvm-agent", probe_cost, selected }
+    }
+
+    fn describe_loaded(&mut self, ready: &Ready, out: &mut Emitter) -> String {
         for pattern in &ready.unmatched {
             let reason = match is_of_jdk(pattern) {
                 true => "the JDK's own classes cannot be traced, since the probes use them".into(),
                 false => nothing_matches(pattern, &ready.packages),
             };
             out.skipped(format!("the pattern {pattern}"), reason);
-        }
-        if self.settings.objects {
-            decode::objects(Vec::new(), out);
         }
         let classes = std::mem::take(&mut self.classes);
         if classes.is_empty() && self.settings.include.is_empty() {
@@ -78,12 +87,7 @@ impl Jvm {
         } else {
             selected += &format!(", beneath {}", some_of(roots));
         }
-        Greeting {
-            version: ready.version,
-            probes: "jvm-agent",
-            probe_cost: Nanos(ready.probe_cost_ns),
-            selected,
-        }
+        selected
     }
 
     /// Methods that ran, but never within a flow, would otherwise be missing in silence.

@@ -17,33 +17,13 @@ use super::{
 };
 use crate::{
     cli::Capture,
-    kernel::{Kernel, Slot, elf::Elf},
+    js::agents,
+    kernel::elf::Elf,
     lease::{Lease, Rendezvous},
     messages::refusal,
     process::{Listener, Mapped, Memory, Process, wait_for},
-    runtime::{Candidate, Session, comes_to_catch},
+    runtime::{Candidate, Session, Setup, comes_to_catch},
 };
-
-macro_rules! agent_file {
-    ($name:literal) => {
-        (concat!("./", $name), include_str!(concat!("../../../../tracer-agents/js/node/", $name)))
-    };
-}
-
-const LOADER: &str = agent_file!("loader.js").1;
-const MODULES: [(&str, &str); 11] = [
-    ("../glob.js", agent_file!("../glob.js").1),
-    agent_file!("agent.js"),
-    agent_file!("fetch.js"),
-    agent_file!("http.js"),
-    agent_file!("mailbox.js"),
-    agent_file!("pins.js"),
-    agent_file!("promises.js"),
-    agent_file!("requests.js"),
-    agent_file!("selection.js"),
-    agent_file!("timings.js"),
-    agent_file!("wrap.js"),
-];
 
 const DEFAULT_PORT: u16 = 9229;
 /// For the event loop to turn.
@@ -194,13 +174,8 @@ impl Attachable {
             "exclude": options.js_exclude,
             "propagate": options.propagate,
         });
-        let modules: serde_json::Map<_, _> =
-            MODULES.iter().map(|&(name, source)| (name.into(), source.into())).collect();
-        let expression = format!(
-            "{}(require, {}, {settings})",
-            LOADER.trim_end().trim_end_matches(';'),
-            json!(modules)
-        );
+        let (loader, bundle) = (agents::expression("node/loader.js"), agents::bundle(&["node/"]));
+        let expression = format!("{loader}(require, {}, {settings})", json!(bundle));
         if !inspector::evaluate(process, listener, &expression, PATIENCE)
             .context("cannot reach its inspector")?
         {
@@ -235,13 +210,8 @@ fn wait_for_pins(lease: &mut Lease) -> Result<(u32, Vec<Script>)> {
 }
 
 impl Candidate for Attachable {
-    fn attach(
-        &self,
-        process: &Process,
-        options: &Capture,
-        kernel: &mut Kernel,
-        slot: Slot,
-    ) -> Result<Box<dyn Session>> {
+    fn attach(self: Box<Self>, process: &Process, setup: Setup) -> Result<Box<dyn Session>> {
+        let Setup { options, kernel, slot, .. } = setup;
         let mut lease = self.inject(process, options)?;
         let (marker_script, unread) = wait_for_pins(&mut lease)?;
         let mut target: Target = bytemuck::Zeroable::zeroed();
@@ -253,6 +223,7 @@ impl Candidate for Attachable {
             lease,
             slot,
             decoder: Decoder::new(process.pid.0),
+            process: Process::open(process.pid)?,
             unread,
             paths: BTreeSet::new(),
             has_includes: !options.js_include.is_empty(),

@@ -5,20 +5,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 use tracer_common::v8::{self, Context, action, flavour};
 use tracer_core::{
-    event::{
-        Action, Connected, End, Event, Function, FunctionId, Kind, Sent, Socket, ThreadId, Token,
-        TraceParent,
-    },
+    event::{Action, End, Event, Function, FunctionId, Kind, Sent, ThreadId, Token},
     time::Time,
     url,
 };
 
 use super::{
-    functions::{self, Functions},
     message::{Note, Script},
     ties::{Makers, Suspended, Suspension},
 };
-use crate::runtime::{Decoded, Emitter};
+use crate::{
+    js::{
+        functions::{self, Definition, Functions},
+        source_map::{self, SourceMap},
+    },
+    process::Process,
+    runtime::{Decoded, Emitter, attempts::Step},
+};
 
 /// How many requests' callers are remembered, for the redirects and retries that follow them.
 const MAX_CALLERS: usize = 50_000;
@@ -27,6 +30,7 @@ struct Source {
     path: String,
     /// `None` if it could not be parsed.
     functions: Option<Functions>,
+    map: Option<SourceMap>,
 }
 
 struct Frame {
@@ -84,7 +88,7 @@ impl Decoder {
         Self { tid, ..Self::default() }
     }
 
-    pub fn learn(&mut self, script: Script, out: &mut Emitter) {
+    pub fn learn(&mut self, script: Script, process: &Process, out: &mut Emitter) {
         let functions = functions::find(&script.source);
         if functions.is_none() {
             out.skipped(
@@ -92,7 +96,11 @@ impl Decoder {
                 "it has syntax that ajaxtrace cannot parse",
             );
         }
-        self.scripts.insert(script.id, Source { path: script.path, functions });
+        let read = |path: &str| process.as_its_user(|| source_map::read_file(path));
+        let map =
+            source_map::url_in(&script.source).map(|url| SourceMap::load(&script.path, url, read));
+        let map = map.and_then(|map| map.map_err(|(name, reason)| out.skipped(name, reason)).ok());
+        self.scripts.insert(script.id, Source { path: script.path, functions, map });
     }
 
     fn emit(&mut self, action: Action) {
@@ -107,27 +115,24 @@ impl Decoder {
 
     fn function(&mut self, event: &v8::Event, out: &mut Emitter) -> Option<FunctionId> {
         let define = || {
-            let Source { path, functions } =
+            let Source { path, functions, map } =
                 self.scripts.get(&event.script).filter(|it| !it.path.is_empty())?;
             let position = start_position(event.positions);
-            let (kind, name, line, column) = match functions {
-                None => (Kind::Js, format!("{} at {position}", functions::ANONYMOUS), None, None),
-                Some(known) => match known.by_position.get(&position) {
-                    Some(found) => {
-                        (Kind::Js, found.name.clone(), Some(found.line), Some(found.column))
-                    }
-                    None if position == 0 && !known.starts_with_class => {
-                        (Kind::Script, "(top level)".into(), Some(1), Some(1))
-                    }
-                    None => return None,
-                },
+            let Some(known) = functions else {
+                let name = format!("{} at {position}", functions::ANONYMOUS);
+                return Some(out.define(Function {
+                    file: Some(path.clone()),
+                    ..Function::named(Kind::Js, name)
+                }));
             };
-            Some(out.define(Function {
-                file: Some(path.clone()),
-                line,
-                column,
-                ..Function::named(kind, name)
-            }))
+            let top_level =
+                Definition { name: "(top level)".into(), line: 1, column: 1, name_at: None };
+            let (kind, definition) = match known.by_position.get(&position) {
+                Some(found) => (Kind::Js, found),
+                None if position == 0 && !known.starts_with_class => (Kind::Script, &top_level),
+                None => return None,
+            };
+            Some(out.define(source_map::function(kind, definition, path, map.as_ref())))
         };
         *self.functions.entry((event.script, event.positions)).or_insert_with(define)
     }
@@ -167,7 +172,10 @@ impl Decoder {
                 return Decoded::NotYet;
             }
             out.skipped("the names in a script", "Node was too busy to send its source in time");
-            self.scripts.insert(event.script, Source { path: "(unknown)".into(), functions: None });
+            self.scripts.insert(
+                event.script,
+                Source { path: "(unknown)".into(), functions: None, map: None },
+            );
         }
         self.catch_up(&event.context, time);
         if std::mem::replace(&mut self.collections, event.collections) != event.collections {
@@ -308,22 +316,11 @@ impl Decoder {
                 let (token, target) = (request_token(id), url::for_storage(&target));
                 Action::Sent(Box::new(Sent { token, cause, method, target, origin }))
             }
-            Note::Connected { id, socket, traceparent, unsent } => {
-                Action::Connected(Box::new(Connected {
-                    token: request_token(id),
-                    socket: socket
-                        .and_then(|ends| Socket::parse((&ends.0, ends.1), (&ends.2, ends.3))),
-                    traceparent: traceparent.as_deref().and_then(TraceParent::parse),
-                    is_unsent: unsent,
-                }))
-            }
-            Note::Answered { id, status } => Action::Answered { token: request_token(id), status },
-            Note::Completed { id, failed } => {
-                self.in_flight.remove(&id);
-                Action::Completed {
-                    token: request_token(id),
-                    end: if failed { End::Throw } else { End::Return },
+            Note::Step(step) => {
+                if let Step::Completed { id, .. } = &step {
+                    self.in_flight.remove(id);
                 }
+                step.action(request_token)
             }
         };
         self.emit(action);

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::runtime::emitter::Timing;
+use crate::runtime::{attempts::Step, emitter::Timing};
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -59,18 +59,6 @@ pub enum Note {
         /// The attempt that this one repeats.
         after: Option<u64>,
     },
-    Connected {
-        id: u64,
-        socket: Option<(String, u16, String, u16)>,
-        traceparent: Option<String>,
-        unsent: bool,
-    },
-    Answered {
-        id: u64,
-        status: u16,
-    },
-    Completed {
-        id: u64,
-        failed: bool,
-    },
+    #[serde(untagged)]
+    Step(Step),
 }

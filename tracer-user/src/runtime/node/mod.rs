@@ -2,7 +2,6 @@
 
 mod attach;
 mod decode;
-mod functions;
 pub mod inspector;
 pub mod keeper;
 mod message;
@@ -24,6 +23,7 @@ use crate::{
     kernel::{self, Kernel, Probes, Slot, syscalls},
     lease::Lease,
     messages::{nothing_matches, refusal, some_of},
+    process::Process,
 };
 use message::{Message, Ready, Script};
 
@@ -34,6 +34,7 @@ struct Node {
     // Dropped first: unpinned scripts under live probes would give a wrong picture.
     probes: Option<Probes>,
     lease: Lease,
+    process: Process,
     slot: Slot,
     decoder: decode::Decoder,
     /// The scripts that arrived during the attach.
@@ -62,7 +63,7 @@ impl Node {
             out.skipped("scripts", reason);
         }
         if self.wants_objects {
-            out.skipped("objects in Node", "an attached Node does not tell where it creates them");
+            out.skipped("objects in Node", "an attached Node does not tell where it creates them; launch it: ajaxtrace --objects -- node …");
         }
         let mut selected = counted(paths.len() as u64, "script", "scripts");
         if !paths.is_empty() {
@@ -91,12 +92,12 @@ impl Session for Node {
         }
         for script in std::mem::take(&mut self.unread) {
             self.paths.insert(script.path.clone());
-            self.decoder.learn(script, out);
+            self.decoder.learn(script, &self.process, out);
         }
         while let Some(message) = self.lease.receive()? {
             match message {
                 Message::Failed { cause } => bail!("its agent failed: {cause}"),
-                Message::Script(script) => self.decoder.learn(script, out),
+                Message::Script(script) => self.decoder.learn(script, &self.process, out),
                 Message::Skipped { name, reason } => out.skipped(name, reason),
                 Message::Pinned { .. } | Message::Unfit { .. } => {}
                 Message::Ready(_) if kernel.target(self.slot)?.v8.mailbox == 0 => {

@@ -4,7 +4,7 @@
 const { toJson } = require('./text.js');
 
 const tag = {
-  ENTER: 1, RETURN: 2, THROW: 3, LEFT_OPEN: 4, COUNTED: 5,
+  ENTER: 1, RETURN: 2, THROW: 3, LEFT_OPEN: 4, COUNTED: 5, BIND: 7,
   HAND_OFF: 10, CALLBACK: 11, SUSPEND: 12, RESUME: 13, NOTE: 14,
 };
 
@@ -16,6 +16,7 @@ const HALF = 2 ** 32;
 
 /**
  * @typedef {object} Outlet
+ * @property {() => number} now The monotonic clock, in nanoseconds.
  * @property {(batch: Uint32Array, halves: number) => void} send
  * @property {() => void} wake Called when a batch gets its first record.
  */
@@ -26,23 +27,17 @@ class Records {
   #length = HEADER;
   #count = 0;
   #outlet;
-  #clockOffset;
   flushedAt = 0;
 
   /**
-   * @param {{track: number, tid: number, clockOffset: number}} thread
+   * @param {{track: number, tid: number}} thread
    * @param {Outlet} outlet
    */
-  constructor({ track, tid, clockOffset }, outlet) {
+  constructor({ track, tid }, outlet) {
     this.track = this.#halves[0] = track;
     this.#halves[1] = tid;
-    this.#clockOffset = clockOffset;
+    this.now = outlet.now;
     this.#outlet = outlet;
-  }
-
-  /** The monotonic clock, in nanoseconds. */
-  now() {
-    return ChromeUtils.now() * 1e6 + this.#clockOffset;
   }
 
   /** @param {number} kind @param {number} operand @param {number} time */
@@ -62,7 +57,7 @@ class Records {
   }
 
   /**
-   * Adds a word to the last record. With the track in it, a token is unique in the whole browser.
+   * Adds a word to the last record. With the track in it, a token is unique in the whole program.
    * @param {number} token 0 for none.
    */
   addToken(token) {
@@ -77,7 +72,7 @@ class Records {
     this.#word(nanos, nanos / HALF);
   }
 
-  /** @param {object} note One of those in `runtime/firefox/message.rs`. */
+  /** @param {object} note For the runtime's own decoder. */
   note(note) {
     const text = toJson(note);
     const halves = 2 * Math.ceil(text.length / 8);

@@ -82,7 +82,7 @@ class Stack {
   }
 
   newToken() {
-    return (this.#lastToken = (this.#lastToken % 0xffffffff) + 1);
+    return (this.#lastToken = (this.#lastToken % 0x7fffffff) + 1);
   }
 
   /** @param {Path} caller @param {number} id */
@@ -197,6 +197,19 @@ class Stack {
       path.token = 0;
     }
     this.top = parent;
+  }
+
+  /**
+   * @template T
+   * @param {() => T} work Ours, whose syscalls are not the program's.
+   */
+  unwatched(work) {
+    const wereWatched = this.watchSyscalls(false);
+    try {
+      return work();
+    } finally {
+      this.watchSyscalls(wereWatched);
+    }
   }
 
   /** @param {boolean} isWanted @returns {boolean} Whether they were watched. */

@@ -7,7 +7,7 @@ use oxc_allocator::Allocator;
 use oxc_ast::ast::{
     ArrowFunctionExpression, AssignmentExpression, AssignmentPattern, AssignmentTarget,
     BindingPattern, Class, ExportDefaultDeclaration, Expression, Function, MethodDefinition,
-    MethodDefinitionKind, ObjectProperty, PropertyDefinition, PropertyKey, PropertyKind,
+    MethodDefinitionKind, ObjectProperty, Program, PropertyDefinition, PropertyKey, PropertyKind,
     VariableDeclarator,
 };
 use oxc_ast_visit::{Visit, walk};
@@ -15,17 +15,20 @@ use oxc_parser::Parser;
 use oxc_span::{GetSpan, SourceType};
 use oxc_syntax::scope::ScopeFlags;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 pub const ANONYMOUS: &str = "(anonymous)";
 const MAX_NAME: usize = 256;
-/// The parser recurses as deeply as the source nests. Only the pages that it touches are used.
-const PARSER_STACK: usize = 1 << 30;
+/// How far before its parameters a function's name may stand.
+const NAME_WITHIN: usize = 200;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
     pub name: String,
     pub line: u32,
     pub column: u32,
+    /// The line and column of its name, which a source map may know another for.
+    pub name_at: Option<(u32, u32)>,
 }
 
 #[derive(Default)]
@@ -40,14 +43,7 @@ pub fn find(source: &str) -> Option<Functions> {
     let parse = || {
         [SourceType::cjs(), SourceType::mjs()].into_iter().find_map(|kind| parse_as(source, kind))
     };
-    std::thread::scope(|scope| {
-        std::thread::Builder::new()
-            .stack_size(PARSER_STACK)
-            .spawn_scoped(scope, parse)
-            .ok()?
-            .join()
-            .ok()?
-    })
+    super::on_large_stack(parse)?
 }
 
 fn parse_as(source: &str, kind: SourceType) -> Option<Functions> {
@@ -58,29 +54,58 @@ fn parse_as(source: &str, kind: SourceType) -> Option<Functions> {
     }
     let mut finder = Finder::default();
     finder.visit_program(&parsed.program);
-
-    let mut offsets: Vec<u32> =
-        finder.found.iter().flat_map(|found| [found.start, found.head]).collect();
-    offsets.sort_unstable();
-    let places = locate(source, &offsets);
-    let define = |found: Found| {
-        let (start, head) = (places.get(&found.start)?, places.get(&found.head)?);
-        Some((start.units, Definition { name: found.name, line: head.line, column: head.column }))
-    };
-    let by_position = finder.found.into_iter().filter_map(define).collect();
+    let by_position = define(source, finder.found, |_, start| start.units);
     Some(Functions { by_position, starts_with_class: finder.starts_with_class })
 }
 
-#[derive(Clone, Copy)]
-struct Place {
-    units: u32,
-    line: u32,
-    column: u32,
+/// By the byte offset of each function's body.
+pub fn by_body(program: &Program) -> FxHashMap<u32, Definition> {
+    let mut finder = Finder::default();
+    finder.visit_program(program);
+    define(program.source_text, finder.found, |found, _| found.body)
 }
 
-/// Converts sorted byte offsets, in one pass over the source.
-fn locate(source: &str, offsets: &[u32]) -> FxHashMap<u32, Place> {
+/// The offset of the last time that a function's name stands before its start, as a whole word.
+fn name_offset(source: &str, found: &Found) -> Option<u32> {
+    let name = found.name.rsplit(' ').next()?;
+    let from = source.floor_char_boundary((found.start as usize).saturating_sub(NAME_WITHIN));
+    let before = &source[from..found.start as usize];
+    let is_part = |c: char| c.is_alphanumeric() || "_$".contains(c);
+    let is_word = |&(at, _): &(usize, &str)| {
+        !before[..at].ends_with(is_part) && !before[at + name.len()..].starts_with(is_part)
+    };
+    before.rmatch_indices(name).find(is_word).map(|(at, _)| (from + at) as u32)
+}
+
+fn define(
+    source: &str,
+    found: Vec<Found>,
+    key: impl Fn(&Found, Place) -> u32,
+) -> FxHashMap<u32, Definition> {
+    let names: Vec<Option<u32>> = found.iter().map(|found| name_offset(source, found)).collect();
+    let offsets = found.iter().flat_map(|found| [found.start, found.head]);
+    let places = locate(source, offsets.chain(names.iter().flatten().copied()));
+    let define = |(found, name): (Found, Option<u32>)| {
+        let (&start, &Place { line, column, .. }) =
+            (places.get(&found.start)?, places.get(&found.head)?);
+        let name_at = name.and_then(|name| places.get(&name)).map(|it| (it.line, it.column));
+        Some((key(&found, start), Definition { name: found.name, line, column, name_at }))
+    };
+    found.into_iter().zip(names).filter_map(define).collect()
+}
+
+#[derive(Clone, Copy)]
+pub struct Place {
+    units: u32,
+    pub line: u32,
+    pub column: u32,
+}
+
+/// Converts byte offsets, in one pass over the source.
+pub fn locate(source: &str, offsets: impl Iterator<Item = u32>) -> FxHashMap<u32, Place> {
     let mut places = FxHashMap::default();
+    let mut offsets: Vec<u32> = offsets.collect();
+    offsets.sort_unstable();
     let mut offsets = offsets.iter().peekable();
     let mut place = Place { units: 0, line: 1, column: 1 };
     for (at, character) in source.char_indices() {
@@ -104,6 +129,7 @@ struct Found {
     start: u32,
     /// Where a reader would.
     head: u32,
+    body: u32,
 }
 
 #[derive(Default)]
@@ -141,7 +167,7 @@ impl Finder {
         self.give(value, pattern.get_identifier_name().map(|name| name.to_string()), None);
     }
 
-    fn add(&mut self, own_name: Option<&str>, span_start: u32, start: u32) {
+    fn add(&mut self, own_name: Option<&str>, span_start: u32, start: u32, body: u32) {
         let (given, head) = self.given.remove(&span_start).unzip();
         let name =
             own_name.or(given.as_deref()).filter(|name| !name.is_empty()).unwrap_or(ANONYMOUS);
@@ -149,18 +175,24 @@ impl Finder {
             Some((end, _)) => format!("{}…", &name[..end]),
             None => name.to_owned(),
         };
-        self.found.push(Found { name, start, head: head.flatten().unwrap_or(span_start) });
+        self.found.push(Found { name, start, body, head: head.flatten().unwrap_or(span_start) });
     }
 }
 
 impl<'a> Visit<'a> for Finder {
     fn visit_function(&mut self, it: &Function<'a>, flags: ScopeFlags) {
-        self.add(it.id.as_ref().map(|id| id.name.as_str()), it.span.start, it.params.span.start);
+        let body = it.body.as_ref().map_or(u32::MAX, |body| body.span.start);
+        self.add(
+            it.id.as_ref().map(|id| id.name.as_str()),
+            it.span.start,
+            it.params.span.start,
+            body,
+        );
         walk::walk_function(self, it, flags);
     }
 
     fn visit_arrow_function_expression(&mut self, it: &ArrowFunctionExpression<'a>) {
-        self.add(None, it.span.start, it.span.start);
+        self.add(None, it.span.start, it.span.start, it.body.span().start);
         walk::walk_arrow_function_expression(self, it);
     }
 
@@ -259,7 +291,10 @@ mod tests {
     #[test]
     fn positions_count_utf16_units_and_every_kind_of_line_end() {
         let found = find("'😀é';\r\n\r  function f() {}").unwrap();
-        assert_eq!(found.by_position[&21], Definition { name: "f".into(), line: 3, column: 3 });
+        assert_eq!(
+            found.by_position[&21],
+            Definition { name: "f".into(), line: 3, column: 3, name_at: Some((3, 12)) }
+        );
     }
 
     #[test]

@@ -1,5 +1,7 @@
 'use strict';
 
+const { stringify } = JSON;
+
 /**
  * JSON in ASCII, so that each character is a byte.
  * @param {unknown} message
@@ -7,7 +9,7 @@
 function toJson(message) {
   /** @param {string} character */
   const escape = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
-  return JSON.stringify(message).replace(/[\u0080-\uffff]/g, escape);
+  return stringify(message).replace(/[\u0080-\uffff]/g, escape);
 }
 
 /**
@@ -30,7 +32,7 @@ const MAX_TARGET = 2049;
  * @returns {Address | undefined} Nothing unless it is for HTTP.
  */
 function addressOf(method, url, base) {
-  const parsed = URL.parse(url, base);
+  const parsed = URL.canParse(url, base) ? new URL(url, base) : undefined;
   if (!parsed?.protocol.startsWith('http')) return undefined;
   const target = (parsed.pathname + parsed.search).slice(0, MAX_TARGET);
   return { method: bounded(method, 32), origin: bounded(parsed.origin, 300), target };

@@ -36,7 +36,7 @@ impl Scripts {
             some_of(urls.iter().map(|url| place(url, None)).collect::<BTreeSet<_>>())
         };
         let mut words = match self.selected.len() as u64 {
-            0 => "the scripts of pages as they load".to_owned(),
+            0 => "scripts as they load".to_owned(),
             count => format!("{} ({})", counted(count, "script", "scripts"), names(&self.selected)),
         };
         if !self.hidden.is_empty() {

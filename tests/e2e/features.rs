@@ -1,0 +1,146 @@
+//! Holds the table in `docs/runtimes.md` true, and applies source maps in every runtime.
+
+use std::{fs, process::Command};
+
+use anyhow::Result;
+use testbed::{
+    paths,
+    program::Program,
+    server::{Container, Server},
+    tracer::{Tracer, js},
+};
+
+use crate::{chromium::opened, launch::*, *};
+
+const COLUMNS: [&str; 6] =
+    ["Firefox", "Chromium", "Node, attached", "Node, launched", "Bun", "Deno"];
+
+/// Runs a script in the runtime of a column: as a page of that name, or by its path.
+fn run(
+    column: &str,
+    server: &Server,
+    page: &str,
+    script: &str,
+    flags: &[&str],
+    last: &str,
+) -> Result<Trace> {
+    let name = column.split(',').next().unwrap().to_lowercase();
+    let done = match column {
+        "Firefox" | "Chromium" => opened(&name, &server.page(page), flags, last)?,
+        "Node, attached" => {
+            let mut node = Program::node(24, &[], "calls.js")?;
+            let tracer = Tracer::start(&[&[&*js(&node)], flags].concat())?;
+            node.ask(&format!("load {script} 2000"))?;
+            tracer.stop()?
+        }
+        _ => launched(flags, &name, &[script])?,
+    };
+    Ok(done.trace)
+}
+
+fn has(feature: &str, trace: &Trace) -> bool {
+    let has_kind = |kind| trace.calls.iter().any(|call| call.kind == kind);
+    match feature {
+        "Built-in calls" => trace.count("hypot") == 1,
+        "Layout" => has_kind("layout"),
+        "Collections" => has_kind("gc"),
+        "Measures" => trace.count("measured") == 1,
+        "`--syscalls`" => has_kind("syscall"),
+        "`--objects`" => {
+            trace.objects.iter().any(|row| row["class"] == "Thing" && row["alive"] == 1)
+        }
+        "Muting" => trace.count("tiny") == 5000 && trace.named("tiny").len() < 5000,
+        "Workers" => trace.count("inWorker") == 1,
+        "`eval`" => trace.count("evaluated") == 1,
+        _ => panic!("nothing tests {feature}"),
+    }
+}
+
+#[test]
+fn the_table_of_features_is_true() -> Result<()> {
+    let manual = fs::read_to_string(paths::root().join("docs/runtimes.md"))?;
+    let rows = manual
+        .lines()
+        .skip_while(|line| !line.starts_with("| Feature"))
+        .take_while(|line| line.starts_with('|'));
+    let rows: Vec<Vec<&str>> =
+        rows.map(|row| row.trim_matches('|').split('|').map(str::trim).collect()).collect();
+    assert_eq!((&rows[0][1..], rows.len()), (&COLUMNS[..], 11));
+
+    let server = Server::truth(Container::Tomcat10, 21, &[])?;
+    let folder = tempfile::tempdir()?;
+    let script = folder.path().join("features.cjs");
+    fs::copy(app("pages/features.js"), &script)?;
+    for (index, column) in COLUMNS.into_iter().enumerate() {
+        let trace = run(
+            column,
+            &server,
+            "features.html",
+            &script.to_string_lossy(),
+            &["--syscalls", "--objects"],
+            "lastOfAll",
+        )?;
+        let stated: Vec<_> =
+            rows[2..].iter().map(|row| (row[0], row[index + 1] == "yes")).collect();
+        let found: Vec<_> =
+            stated.iter().map(|&(feature, _)| (feature, has(feature, &trace))).collect();
+        assert_eq!((column, found, trace.count("tiny")), (column, stated, 5000));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_minified_script_has_its_original_names_and_lines_unless_its_map_is_broken() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let at = |name: &str| folder.path().join(name);
+    let server =
+        Server::truth(Container::Tomcat10, 21, &[&format!("-Dpages={}", folder.path().display())])?;
+    fs::write(
+        at("source.js"),
+        "(() => {\n  function outerName() {\n    const innerName = () => 1;\n    return innerName();\n  }\n  outerName();\n})();",
+    )?;
+    for (name, map) in
+        [("outer", "url=outer.cjs.map"), ("inline", "url=inline"), ("broken", "url=broken.cjs.map")]
+    {
+        let mut terser = Command::new(paths::node(24));
+        terser.arg(paths::packages().join("terser/bin/terser")).current_dir(&folder);
+        assert!(
+            terser
+                .args(["source.js", "--mangle", "--source-map", map, "-o", &format!("{name}.cjs")])
+                .status()?
+                .success()
+        );
+    }
+    fs::write(at("broken.cjs.map"), "{ nonsense")?;
+    let tags = ["outer", "inline", "broken"]
+        .map(|name| format!("<script src={name}.cjs></script>"))
+        .concat();
+    fs::write(at("all.html"), tags + "<script src=last.js></script>")?;
+    fs::write(at("last.js"), "setTimeout(function lastOfAll() {}, 500)")?;
+    fs::write(
+        at("all.cjs"),
+        "require('./outer.cjs'); require('./inline.cjs'); require('./broken.cjs');",
+    )?;
+
+    for column in COLUMNS {
+        let trace =
+            run(column, &server, "all.html", &at("all.cjs").to_string_lossy(), &[], "lastOfAll")?;
+        assert_counts(&trace, &[("outerName", 2), ("innerName", 2)], column);
+        for call in trace.named("innerName") {
+            assert_eq!(
+                (call.file.as_deref().unwrap().rsplit('/').next(), call.line),
+                (Some("source.js"), Some(3)),
+                "{column}"
+            );
+        }
+        let generated = trace.calls.iter().filter(|call| {
+            call.kind == "js" && call.file.as_ref().unwrap().ends_with("broken.cjs")
+        });
+        assert_eq!(generated.count(), 3, "{column}");
+        assert!(
+            trace.skipped.iter().any(|it| it["name"].as_str().unwrap().ends_with("broken.cjs")),
+            "{column}"
+        );
+    }
+    Ok(())
+}

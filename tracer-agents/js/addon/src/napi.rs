@@ -1,0 +1,139 @@
+//! The few functions of Node-API that the addon uses. A call that fails leaves a default value.
+
+use std::{
+    ffi::{CStr, c_char, c_void},
+    ptr::null_mut,
+};
+
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct Env(*mut c_void);
+
+/// Null stands for `undefined` in a result.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct Value(*mut c_void);
+
+#[repr(transparent)]
+pub struct CallInfo(*mut c_void);
+
+pub type Callback = extern "C" fn(Env, CallInfo) -> Value;
+
+unsafe extern "C" {
+    fn napi_get_cb_info(
+        env: Env,
+        info: CallInfo,
+        count: *mut usize,
+        values: *mut Value,
+        this: *mut Value,
+        data: *mut *mut c_void,
+    ) -> i32;
+    fn napi_get_value_double(env: Env, value: Value, result: *mut f64) -> i32;
+    fn napi_get_value_string_utf8(
+        env: Env,
+        value: Value,
+        buffer: *mut u8,
+        size: usize,
+        length: *mut usize,
+    ) -> i32;
+    fn napi_get_typedarray_info(
+        env: Env,
+        value: Value,
+        kind: *mut i32,
+        length: *mut usize,
+        data: *mut *mut c_void,
+        buffer: *mut Value,
+        offset: *mut usize,
+    ) -> i32;
+    fn napi_create_double(env: Env, number: f64, result: *mut Value) -> i32;
+    fn napi_create_string_utf8(env: Env, text: *const u8, length: usize, result: *mut Value)
+    -> i32;
+    fn napi_create_function(
+        env: Env,
+        name: *const c_char,
+        length: usize,
+        callback: Callback,
+        data: *mut c_void,
+        result: *mut Value,
+    ) -> i32;
+    fn napi_set_named_property(env: Env, object: Value, name: *const c_char, value: Value) -> i32;
+}
+
+pub const UNDEFINED: Value = Value(null_mut());
+
+impl Env {
+    pub fn arguments<const N: usize>(self, info: CallInfo) -> [Value; N] {
+        let (mut values, mut count) = ([UNDEFINED; N], N);
+        // SAFETY: it writes at most `count` values, and takes null for the rest.
+        unsafe {
+            napi_get_cb_info(self, info, &mut count, values.as_mut_ptr(), null_mut(), null_mut())
+        };
+        values
+    }
+
+    pub fn number_of(self, value: Value) -> f64 {
+        let mut number = -1.0;
+        // SAFETY: it writes one double.
+        unsafe { napi_get_value_double(self, value, &mut number) };
+        number
+    }
+
+    pub fn bytes_of(self, text: Value) -> Vec<u8> {
+        let mut length = 0;
+        // SAFETY: with no buffer it writes only the length, and with one at most its size.
+        unsafe {
+            napi_get_value_string_utf8(self, text, null_mut(), 0, &mut length);
+            let mut bytes = vec![0; length + 1];
+            napi_get_value_string_utf8(self, text, bytes.as_mut_ptr(), bytes.len(), &mut length);
+            bytes.truncate(length);
+            bytes
+        }
+    }
+
+    pub fn address_of(self, array: Value) -> *const c_void {
+        let (mut kind, mut length, mut data) = (0, 0, null_mut());
+        // SAFETY: it writes through the three pointers, and takes null for the others.
+        unsafe {
+            napi_get_typedarray_info(
+                self,
+                array,
+                &mut kind,
+                &mut length,
+                &mut data,
+                null_mut(),
+                null_mut(),
+            )
+        };
+        data
+    }
+
+    pub fn number(self, number: f64) -> Value {
+        let mut value = UNDEFINED;
+        // SAFETY: it writes one value.
+        unsafe { napi_create_double(self, number, &mut value) };
+        value
+    }
+
+    pub fn text(self, bytes: &[u8]) -> Value {
+        let mut value = UNDEFINED;
+        // SAFETY: it reads that many bytes, and writes one value.
+        unsafe { napi_create_string_utf8(self, bytes.as_ptr(), bytes.len(), &mut value) };
+        value
+    }
+
+    pub fn export(self, exports: Value, name: &CStr, callback: Callback) {
+        let mut function = UNDEFINED;
+        // SAFETY: the name is a C string of that length.
+        unsafe {
+            napi_create_function(
+                self,
+                name.as_ptr(),
+                name.count_bytes(),
+                callback,
+                null_mut(),
+                &mut function,
+            );
+            napi_set_named_property(self, exports, name.as_ptr(), function);
+        }
+    }
+}

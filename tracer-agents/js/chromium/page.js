@@ -1,0 +1,137 @@
+'use strict';
+// The agent in one page, frame or worker of Chromium. It runs before any of that one's own code.
+// A renderer can call no native code, so its batches go over the DevTools protocol.
+
+const { bounded } = require('../batch/text.js');
+const { followCallbacks, followMeasures, intercept } = require('../rewritten/callbacks.js');
+const { Recorder, estimateProbeCost, install } = require('../rewritten/recorder.js');
+const { followRequests } = require('./requests.js');
+
+/**
+ * @typedef {object} Settings
+ * @property {string} binding The global function that sends a string to ajaxtrace.
+ * @property {string} renewal The global that ajaxtrace calls twice a second.
+ * @property {number} unixLessMonotonic In milliseconds.
+ * @property {boolean} mute
+ */
+
+const FLUSH_MILLIS = 10;
+const LEASE_MILLIS = 700;
+const MAX_MISSED = 2;
+const scope = /** @type {any} */ (globalThis);
+
+/** @param {Settings} settings */
+function clock({ unixLessMonotonic }) {
+  const micros = scope.chrome?.benchmarking?.hiResTime.bind(scope.chrome.benchmarking);
+  if (micros) return { now: () => micros() * 1e3, isCoarse: false };
+  const read = performance.now.bind(performance);
+  const origin = performance.timeOrigin - unixLessMonotonic;
+  return { now: () => (origin + read()) * 1e6, isCoarse: true };
+}
+
+/** @returns {() => {name: string, key: unknown, target?: unknown} | undefined} What is being handled. */
+function followTriggers() {
+  /** @type {{name: string, key: unknown} | undefined} */
+  let timer;
+  for (const [method, name] of [['setTimeout', 'timer'], ['setInterval', 'timer'], ['requestAnimationFrame', 'frame']]) {
+    intercept(scope, method, (original, self, [callback, ...rest]) => {
+      /** @this {unknown} @param {unknown[]} args */
+      function due(...args) {
+        timer = { name, key: {} };
+        try {
+          return Reflect.apply(callback, this, args);
+        } finally {
+          timer = undefined;
+        }
+      }
+      return Reflect.apply(original, self, [typeof callback === 'function' ? due : callback, ...rest]);
+    });
+  }
+  const currentEvent = Object.getOwnPropertyDescriptor(scope, 'event')?.get?.bind(scope);
+  return () => {
+    const event = timer ? undefined : currentEvent?.();
+    return event ? { name: bounded(event.type, 64), key: event, target: event.target } : timer;
+  };
+}
+
+/**
+ * ajaxtrace leaves a script alone if the page has its hash.
+ * @param {(hashes: string) => void} report
+ */
+function followIntegrity(report) {
+  for (const { prototype } of [scope.HTMLScriptElement, scope.HTMLLinkElement].filter(Boolean)) {
+    const property = /** @type {any} */ (Object.getOwnPropertyDescriptor(prototype, 'integrity'));
+    intercept(property, 'set', (set, element, args) => {
+      Reflect.apply(set, element, args);
+      report(element.integrity);
+    });
+    Object.defineProperty(prototype, 'integrity', property);
+  }
+  intercept(scope.Element?.prototype, 'setAttribute', (set, element, args) => {
+    Reflect.apply(set, element, args);
+    if (args[0] === 'integrity') report(element.getAttribute('integrity'));
+  });
+}
+
+/** @param {Settings} settings */
+function start(settings) {
+  const send = scope[settings.binding];
+  delete scope[settings.binding];
+  if (!send || '__ajaxtrace' in scope) return;
+  const { stringify } = JSON;
+  const [later, repeat] = [setTimeout.bind(scope), setInterval.bind(scope)];
+  /** @param {object} message */
+  const report = (message) => send(stringify(message));
+  const { now, isCoarse } = clock(settings);
+  const handled = followTriggers();
+  const track = (crypto.getRandomValues(new Uint32Array(1))[0] >>> 1) + 1;
+
+  /** @type {Recorder} */
+  const recorder = new Recorder({ track, tid: 0, mute: settings.mute }, {
+    now,
+    report,
+    send: (batch, halves) => send(/** @type {any} */ (new Uint8Array(batch.buffer, 0, 4 * halves)).toBase64()),
+    later: (work) => void later(work, FLUSH_MILLIS),
+    rewrite(source) {
+      report({ type: 'skipped', name: 'evaluated code in Chromium', reason: 'a page cannot wait for it to be rewritten' });
+      return source;
+    },
+    trigger() {
+      const trigger = handled();
+      return trigger && { ...trigger, reply: tokenOf(trigger.target) };
+    },
+  }, null);
+  install(recorder);
+  followMeasures(recorder);
+  const tokenOf = followRequests(recorder, track, followCallbacks(recorder));
+  followIntegrity((hashes) => report({ type: 'integrity', hashes }));
+
+  let missed = 0;
+  const watch = repeat(() => ++missed > MAX_MISSED && renew(false), LEASE_MILLIS);
+  /** @param {boolean} goesOn @returns {boolean} Whether it is still recording. */
+  function renew(goesOn) {
+    missed = 0;
+    if (!goesOn && recorder.isLive) {
+      clearInterval(watch);
+      recorder.stop();
+    }
+    return recorder.isLive;
+  }
+  Object.defineProperty(scope, settings.renewal, { value: renew });
+  scope.addEventListener('pagehide', () => recorder.sendAll(), true);
+  report({ type: 'hello', track, isCoarse, probeCostNs: isCoarse ? 0 : estimateProbeCost(now) });
+}
+
+/** @param {Settings} settings */
+module.exports = function startWhenAble(settings) {
+  if (typeof setTimeout === 'function') return start(settings);
+  // A worker that waits for its debugger has no timers yet, so its first probe starts the agent.
+  Object.defineProperty(scope, '__ajaxtrace', {
+    configurable: true,
+    get() {
+      delete scope.__ajaxtrace;
+      start(settings);
+      return scope.__ajaxtrace;
+    },
+  });
+};

@@ -1,0 +1,106 @@
+'use strict';
+// Sets tracing up in one thread of a launched Node, Bun or Deno.
+
+const { setTimeout } = require('node:timers');
+const { measureOffset } = require('../batch/clock.js');
+const { followCallbacks, followMeasures } = require('../rewritten/callbacks.js');
+const { Recorder, estimateProbeCost, install } = require('../rewritten/recorder.js');
+const { Session } = require('./session.js');
+const { Sources } = require('./sources.js');
+
+/** @typedef {{sources: Sources}} Agent */
+
+const FLUSH_MILLIS = 10;
+const LEASE_CHECK_NANOS = 20e6;
+const RUNTIME = 'Bun' in globalThis ? 'bun' : 'Deno' in globalThis ? 'deno' : 'node';
+
+/** @param {Session} session @param {import('./session.js').Settings} settings @param {Sources} sources @param {() => number} now */
+function record(session, settings, sources, now) {
+  const { addon } = session;
+  const position = settings.syscalls ? new Uint32Array(1 << 16) : null;
+  if (position) {
+    const address = addon.addressOf(position);
+    addon.fire(Uint32Array.of(settings.track, 0, 0, 0, 0, 0, address, address / 2 ** 32), 32);
+  }
+  let checkedAt = 0;
+  /** @type {Recorder} */
+  const recorder = new Recorder({ ...settings, tid: addon.tid() }, {
+    now,
+    send(batch, halves) {
+      addon.fire(batch, 4 * halves);
+      if (now() - checkedAt < LEASE_CHECK_NANOS) return;
+      checkedAt = now();
+      if (session.hasEnded()) recorder.stopSoon(() => {
+        session.tell({ type: 'leaving' });
+        session.hangUp();
+      });
+    },
+    report: (message) => session.tell(message),
+    later: (work) => void setTimeout(work, FLUSH_MILLIS).unref(),
+    rewrite: (source, goal) => sources.evaluated(source, goal),
+  }, position);
+
+  process.on('exit', () => {
+    recorder.leaveOpen();
+    recorder.isExiting = true;
+    session.tell({ type: 'leaving' });
+    if (addon.tid() !== process.pid) session.hangUp();
+  });
+  return recorder;
+}
+
+/** @param {Session} session */
+function mentionWorkers(session) {
+  const reason = RUNTIME === 'bun' ? 'with the agent in one, Bun would run no exit handlers' : 'Deno takes no hooks before their own code';
+  for (const owner of /** @type {any[]} */ ([globalThis, require('node:worker_threads')])) {
+    owner.Worker = new Proxy(owner.Worker, {
+      construct(Worker, args, target) {
+        session.skipped('workers', reason);
+        return Reflect.construct(Worker, args, target);
+      },
+    });
+  }
+}
+
+/** @returns {Agent | undefined} */
+function trace() {
+  const session = new Session();
+  const read = performance.now.bind(performance);
+  const offset = measureOffset(read, session.addon.monotonic);
+  const now = () => read() * 1e6 + offset;
+  const version = process.versions[RUNTIME];
+  const isMain = session.addon.tid() === process.pid;
+  const hello = { type: 'hello', runtime: RUNTIME, version, isMain, probeCostNs: estimateProbeCost(now) };
+  const [settings] = session.ask(hello);
+  if (!settings) return void session.hangUp();
+
+  try {
+    const sources = new Sources(session, settings);
+    const recorder = record(session, settings, sources, now);
+    install(recorder);
+    followMeasures(recorder);
+    require('./network.js').followNetwork(RUNTIME, session, settings, recorder, followCallbacks(recorder));
+    if (RUNTIME === 'bun') require('./bun.js').hookBun(sources, settings.include.length > 0);
+    if (RUNTIME === 'node') {
+      require('./hooks.js').hookNode(sources);
+      require('../node/timings.js').followCollections((note) => recorder.note(note));
+    } else {
+      mentionWorkers(session);
+    }
+    return { sources };
+  } catch (error) {
+    return void session.skipped(`${RUNTIME} (pid ${process.pid})`, `the agent failed: ${error}`);
+  }
+}
+
+/** @returns {Agent | undefined} Nothing if this thread is not to be traced. */
+function start() {
+  try {
+    return '__ajaxtrace' in globalThis ? undefined : trace();
+  } catch {
+    // The program must run whatever becomes of us. ajaxtrace notices that nobody called.
+    return undefined;
+  }
+}
+
+module.exports = { start };

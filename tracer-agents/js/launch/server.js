@@ -1,0 +1,61 @@
+'use strict';
+// The requests that a `node:http` server takes, and so Express's.
+
+const { IncomingMessage, Server } = require('node:http');
+const net = require('node:net');
+const { bounded } = require('../batch/text.js');
+
+/**
+ * @param {import('../rewritten/recorder.js').Recorder} recorder
+ * @param {import('../node/requests.js').Requests} requests
+ * @param {boolean} knowsSockets
+ */
+function followServers(recorder, requests, knowsSockets) {
+  /** @type {WeakMap<object, number>} The token of each request that has not been answered. */
+  const tokens = new WeakMap();
+
+  const take = requests.guarded(
+    /** @param {IncomingMessage} request @param {import('node:http').ServerResponse} response */
+    (request, response) => {
+      const token = recorder.stack.newToken();
+      const { remoteAddress, remotePort, localAddress, localPort } = request.socket;
+      const socket = [remoteAddress, remotePort, localAddress, localPort];
+      const { traceparent } = request.headers;
+      tokens.set(request, token);
+      recorder.note({
+        type: 'served',
+        token,
+        method: bounded(request.method ?? '', 32),
+        target: (request.url ?? '').slice(0, 2049).toWellFormed(),
+        socket: knowsSockets && socket.every(Boolean) ? socket : undefined,
+        traceparent: traceparent && bounded(String(traceparent)),
+      });
+      const finish = () => tokens.delete(request) && recorder.note({ type: 'finished', token, status: response.statusCode });
+      response.once('finish', finish).once('close', finish);
+    },
+  );
+
+  /** @param {unknown} request @param {() => unknown} work */
+  function serving(request, work) {
+    const token = tokens.get(/** @type {object} */ (request));
+    return token === undefined || recorder.stack.top !== null ? work() : recorder.serving(token, work);
+  }
+
+  // An HTTPS server is no `http.Server`.
+  const { prototype } = Server.prototype instanceof net.Server ? net.Server : Server;
+  requests.wrap(prototype, 'emit', (original) =>
+    /** @this {unknown} @param {any[]} args */
+    function emit(...args) {
+      if (args[0] !== 'request' || !(args[1] instanceof IncomingMessage)) return original.apply(this, args);
+      if (recorder.isLive) take(args[1], args[2]);
+      return serving(args[1], () => original.apply(this, args));
+    });
+  // A handler that needs the body is called when that has been read.
+  requests.wrap(IncomingMessage.prototype, 'emit', (original) =>
+    /** @this {unknown} @param {unknown[]} args */
+    function emit(...args) {
+      return serving(this, () => original.apply(this, args));
+    });
+}
+
+module.exports = { followServers };

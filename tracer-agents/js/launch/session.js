@@ -1,0 +1,79 @@
+'use strict';
+// One thread's connection to the ajaxtrace that launched its program. It is the lease too.
+// `runtime/launched/connection.rs` is the other end.
+
+const { join } = require('node:path');
+
+/**
+ * @typedef {object} Addon
+ * @property {(name: string) => number | undefined} connect
+ * @property {(socket: number, message: string) => void} tell
+ * @property {(socket: number, message: string) => string | undefined} ask
+ * @property {(socket: number) => number} hasEnded
+ * @property {(socket: number) => void} hangUp
+ * @property {(batch: Uint32Array, bytes: number) => void} fire
+ * @property {(array: Uint32Array) => number} addressOf
+ * @property {() => number} monotonic
+ * @property {() => number} tid
+ */
+
+/**
+ * @typedef {object} Settings
+ * @property {number} track
+ * @property {string[]} include
+ * @property {string[]} exclude
+ * @property {string[]} propagate
+ * @property {boolean} mute
+ * @property {boolean} syscalls
+ */
+
+const { parse, stringify } = JSON;
+
+class Session {
+  /** @type {number | undefined} */
+  #socket;
+
+  constructor() {
+    const module = { exports: /** @type {Addon} */ ({}) };
+    process.dlopen(module, join(__dirname, 'ajaxtrace.node'));
+    this.addon = module.exports;
+    this.#socket = this.addon.connect(process.env.AJAXTRACE_LEASE ?? '');
+  }
+
+  /** @param {object} message */
+  tell(message) {
+    if (this.#socket !== undefined) this.addon.tell(this.#socket, `${stringify(message)}\n`);
+  }
+
+  /**
+   * A message is a line of JSON, and then any source.
+   * @param {object} message @param {string} [source]
+   * @returns {[answer: any, source: string] | []} Nothing if ajaxtrace has gone.
+   */
+  ask(message, source = '') {
+    if (this.hasEnded()) return [];
+    const answer = this.addon.ask(/** @type {number} */ (this.#socket), `${stringify(message)}\n${source}`);
+    if (answer === undefined) {
+      this.hangUp();
+      return [];
+    }
+    const end = answer.indexOf('\n');
+    return [parse(answer.slice(0, end)), answer.slice(end + 1)];
+  }
+
+  hasEnded() {
+    return this.#socket === undefined || this.addon.hasEnded(this.#socket) > 0;
+  }
+
+  hangUp() {
+    if (this.#socket !== undefined) this.addon.hangUp(this.#socket);
+    this.#socket = undefined;
+  }
+
+  /** @param {string} name @param {string} reason */
+  skipped(name, reason) {
+    this.tell({ type: 'skipped', name, reason });
+  }
+}
+
+module.exports = { Session };

@@ -1,0 +1,322 @@
+'use strict';
+// What rewritten code calls, as the global `__ajaxtrace`. Its names are short because they stand
+// in every function: `tracer-user/src/js/rewrite/snippets.rs` has the calls.
+
+const { Records, tag } = require('../batch/records.js');
+const { Stack } = require('../batch/stack.js');
+const { Objects } = require('./objects.js');
+
+/** @typedef {import('../batch/stack.js').Path} Path */
+
+/**
+ * @typedef {object} Host
+ * @property {() => number} now The monotonic clock, in nanoseconds.
+ * @property {(batch: Uint32Array, halves: number) => void} send
+ * @property {(message: object) => void} report
+ * @property {(work: () => void) => void} later In some milliseconds, without keeping the program alive.
+ * @property {(source: string, goal: 'eval' | 'body') => string} rewrite
+ * @property {() => {name: string, key: unknown, reply?: number} | undefined} [trigger] The event that is being
+ *   handled, with the token of the request that it is about.
+ */
+
+/** A call that begins after so long a silence is sent at once, to be seen even if it hangs. */
+const SILENCE_NANOS = 20e6;
+/** A task's calls are sent at its end, unless others were this recently. */
+const PACE_NANOS = 1e6;
+const { defineProperty, freeze } = Object;
+const settled = Promise.resolve();
+const then = settled.then.bind(settled);
+
+/** A call that may suspend, or top-level code. */
+class Resumable {
+  token = 0;
+  isAtYield = false;
+
+  /** @param {Path} path */
+  constructor(path) {
+    /** @type {Path | null} While it is on the stack. */
+    this.path = path;
+    this.id = path.id;
+  }
+}
+
+class Recorder {
+  isLive = true;
+  /** Whether there may be no later chance to send anything. */
+  isExiting = false;
+  /** Tokens: of what the running code goes on from, and of the reply that set it off. */
+  cause = 0;
+  reply = 0;
+  /** @type {(() => void) | null} */
+  afterStop = null;
+  #host;
+  #isDue = false;
+  /** @type {{key: unknown, token: number}} */
+  #lastTrigger = { key: undefined, token: 0 };
+
+  /**
+   * @param {{track: number, tid: number, mute: boolean}} settings
+   * @param {Host} host
+   * @param {Uint32Array | null} position
+   */
+  constructor(settings, host, position) {
+    this.#host = host;
+    this.records = new Records(settings, {
+      now: host.now,
+      send: (batch, halves) => this.stack.unwatched(() => host.send(batch, halves)),
+      wake() {},
+    });
+    this.stack = new Stack(this.records, settings.mute, position);
+    this.objects = new Objects(() => this.#sendLater());
+  }
+
+  /** @returns {number} The token of what a request or a promise should be put beneath, or 0. */
+  current() {
+    return this.isLive ? this.stack.nameInnermost() || this.cause : 0;
+  }
+
+  /** @param {object} note It is sent at once. */
+  note(note) {
+    if (!this.isLive) return;
+    this.records.note(note);
+    this.records.flush();
+  }
+
+  triggeringReply() {
+    return this.#host.trigger?.()?.reply ?? 0;
+  }
+
+  announceTrigger() {
+    const trigger = this.#host.trigger?.();
+    if (trigger === undefined) return;
+    if (trigger.key !== this.#lastTrigger.key) this.#lastTrigger = { key: trigger.key, token: this.stack.newToken() };
+    this.records.note({ type: 'triggered', name: trigger.name, token: this.#lastTrigger.token });
+  }
+
+  /** @param {number} id @returns {Path | null} */
+  enterRoot(id) {
+    if (!this.isLive) return null;
+    const { records, stack, reply } = this;
+    const cause = this.cause || reply || this.triggeringReply();
+    if (cause === 0) this.announceTrigger();
+    const path = stack.enterTimed(id, cause === 0 ? tag.ENTER : tag.CALLBACK);
+    if (cause !== 0) {
+      records.addToken(cause);
+      records.addToken(reply);
+    }
+    if (records.now() - records.flushedAt > SILENCE_NANOS) records.flush();
+    return path;
+  }
+
+  /**
+   * Ends the calls above a path, whose own probes ran out of stack or which are in no `try`.
+   * @param {Path} path
+   * @returns {boolean} Whether that is still running.
+   */
+  unwindTo(path) {
+    const { stack } = this;
+    let running = stack.top;
+    while (running !== null && running !== path) running = running.parent;
+    while (running !== null && stack.top !== null && stack.top !== path) stack.leave(stack.top, tag.THROW);
+    return running !== null;
+  }
+
+  /** No traced call is running any more. */
+  idle() {
+    const { records } = this;
+    if (this.isExiting || records.now() - records.flushedAt > PACE_NANOS) records.flush();
+    else this.#sendLater();
+  }
+
+  #sendLater() {
+    if (this.#isDue || !this.isLive) return;
+    this.#isDue = true;
+    this.stack.unwatched(() => this.#host.later(() => {
+      this.#isDue = false;
+      this.sendAll();
+    }));
+  }
+
+  sendAll() {
+    this.records.flush();
+    const changes = this.objects.takeChanges();
+    if (changes.length > 0) this.#host.report({ type: 'objects', changes });
+  }
+
+  /** Records the calls that are running as open, with their counts. */
+  leaveOpen() {
+    const { stack } = this;
+    stack.unmute();
+    while (stack.top !== null) stack.leave(stack.top, tag.LEFT_OPEN);
+    this.sendAll();
+  }
+
+  /** @param {() => void} then It may be in the middle of a record now, so it stops at the next call. */
+  stopSoon(then) {
+    if (this.isLive) this.afterStop = then;
+  }
+
+  /** @returns {null} */
+  stop() {
+    const then = this.afterStop;
+    this.afterStop = null;
+    this.isLive = this.objects.isLive = false;
+    this.leaveOpen();
+    then?.();
+    return null;
+  }
+
+  /**
+   * Runs `work` for a request that this program serves.
+   * @template T
+   * @param {number} token @param {() => T} work
+   */
+  serving(token, work) {
+    if (!this.isLive) return work();
+    const path = this.stack.enterTimed(0, tag.BIND);
+    this.records.addToken((path.token = token));
+    try {
+      return work();
+    } finally {
+      this.leave(path, tag.RETURN);
+    }
+  }
+
+  /** @param {Path} path @param {number} kind The tag of its record. */
+  leave(path, kind) {
+    if (!this.unwindTo(path)) return;
+    this.stack.leave(path, kind);
+    if (path.parent === null) this.idle();
+  }
+
+  /** @param {number} id */
+  enterResumable(id) {
+    if (this.afterStop !== null) return this.stop();
+    const path = this.stack.top === null ? this.enterRoot(id) : this.stack.enterTimed(id, tag.ENTER);
+    return path && new Resumable(path);
+  }
+
+  /** @param {Resumable} call */
+  suspend(call) {
+    const { path } = call;
+    if (path === null || !this.unwindTo(path)) return;
+    call.path = null;
+    call.token = path.token || this.stack.newToken();
+    this.stack.leave(path, tag.SUSPEND);
+    this.records.addToken(call.token);
+    if (path.parent === null) this.idle();
+  }
+
+  /** @param {Resumable} call */
+  resume(call) {
+    if (call.path !== null) return void this.unwindTo(call.path);
+    if (!this.isLive) return;
+    call.path = this.stack.enterTimed(call.id, tag.RESUME);
+    this.records.addToken((call.path.token = call.token));
+  }
+
+  /** @param {unknown} evaluate What `eval` or `Function` is where it is called. */
+  preparerFor(evaluate) {
+    const goal = evaluate === ORIGINALS.eval ? 'eval' : evaluate === ORIGINALS.Function ? 'body' : undefined;
+    return (/** @type {unknown} */ code) => {
+      if (!goal || !this.isLive || typeof code !== 'string') return code;
+      return this.stack.unwatched(() => this.#host.rewrite(code, goal));
+    };
+  }
+}
+
+const ORIGINALS = { eval, Function };
+
+/** @param {Recorder} recorder */
+function probesOf(recorder) {
+  const { stack, objects } = recorder;
+  /** @type {Map<number, Resumable>} Top-level code that has begun, by its id. */
+  const scripts = new Map();
+  return freeze({
+    /** @param {number} id A plain function is entered. */
+    e(id) {
+      if (recorder.afterStop !== null) return recorder.stop();
+      const caller = stack.top;
+      return caller !== null ? stack.enter(caller, id) : recorder.enterRoot(id);
+    },
+    /** @param {Path} path It ends. @param {1 | undefined} returns */
+    r(path, returns) {
+      const kind = returns === 1 ? tag.RETURN : tag.THROW;
+      if (stack.top === path && path.parent !== null) stack.leave(path, kind);
+      else recorder.leave(path, kind);
+    },
+    /** @param {number} id An async function or a generator is entered. */
+    a: (id) => recorder.enterResumable(id),
+    /** @param {Resumable} call It ends, perhaps by `return()` where it had yielded. @param {1 | undefined} returns */
+    q(call, returns) {
+      recorder.resume(call);
+      if (call.path !== null) recorder.leave(call.path, returns === 1 || call.isAtYield ? tag.RETURN : tag.THROW);
+    },
+    /** @param {Resumable} call It awaits. */
+    s(call) {
+      call.isAtYield = false;
+      recorder.suspend(call);
+    },
+    /** @param {Resumable} call It yields. */
+    y(call) {
+      call.isAtYield = true;
+      recorder.suspend(call);
+    },
+    /** @param {Resumable} call It goes on. */
+    u(call) {
+      call.isAtYield = false;
+      recorder.resume(call);
+    },
+    /** @param {Resumable | Path} call It is at a `catch` or a `finally`. */
+    c(call) {
+      if (call instanceof Resumable) recorder.resume(call);
+      else if (stack.top !== call) recorder.unwindTo(call);
+    },
+    /** @param {number} id Top-level code begins. */
+    b(id) {
+      const call = recorder.enterResumable(id);
+      if (call === null) return null;
+      scripts.set(id, call);
+      // No code runs beneath a microtask, so if it is on the stack then, it has thrown.
+      then(() => call.path && recorder.leave(call.path, tag.THROW));
+      return call;
+    },
+    /** @param {number} id It ends. */
+    z(id) {
+      const call = scripts.get(id);
+      scripts.delete(id);
+      if (!call?.path) return;
+      recorder.leave(call.path, tag.RETURN);
+      call.path = null;
+    },
+    /** @param {Function} renamed A declaration gets its name back. @param {string} value */
+    n: (renamed, value) => defineProperty(renamed, 'name', { value }),
+    /** @param {object} object It has been made by `new`. @param {number} site */
+    o: (object, site) => objects.created(object, site),
+    /** @param {unknown} evaluate It is about to be given code. */
+    v: (evaluate) => recorder.preparerFor(evaluate),
+  });
+}
+
+/**
+ * What tracing adds to a timed call, in nanoseconds, which is mostly its two readings of the clock.
+ * @param {() => number} now
+ */
+function estimateProbeCost(now) {
+  const READINGS = 2000;
+  let best = Infinity;
+  for (let round = 0; round < 10; round++) {
+    const start = now();
+    let last = start;
+    for (let reading = 0; reading < READINGS; reading++) last = now();
+    best = Math.min(best, last - start);
+  }
+  return Math.round((2 * best) / READINGS);
+}
+
+/** @param {Recorder} recorder */
+function install(recorder) {
+  defineProperty(globalThis, '__ajaxtrace', { value: probesOf(recorder) });
+}
+
+module.exports = { Recorder, estimateProbeCost, install };

@@ -1,0 +1,125 @@
+//! Adds probes to JavaScript, by inserting text and never a line break. A function becomes:
+//!
+//! ```text
+//! function f() { var call = enter(id), returned; try { … return (returned = 1, x) … } finally { exit(call, returned) } }
+//! ```
+//!
+//! There is no `catch`, so an exception keeps the place where it was thrown. Every probe first
+//! checks that the recorder is there, so a function's text also runs where it is not.
+
+mod planner;
+mod scope;
+mod snippets;
+
+use oxc_allocator::Allocator;
+use oxc_parser::Parser;
+use oxc_span::SourceType;
+use serde::{Deserialize, Serialize};
+use snippets::{GLOBAL, Snippet};
+use tracer_core::event::Kind;
+
+use super::{functions::Definition, libraries::Library};
+
+/// What the text is to the runtime.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Goal {
+    Module,
+    /// A page's: a classic script if it can be that, and else a module.
+    Script,
+    /// CommonJS if it can be that, and else a module.
+    #[default]
+    Unknown,
+    Eval,
+    /// The body for `new Function`, or an inline handler.
+    Body,
+}
+
+impl Goal {
+    pub fn is_evaluated(self) -> bool {
+        matches!(self, Self::Eval | Self::Body)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Options {
+    pub goal: Goal,
+    pub has_types: bool,
+    pub has_jsx: bool,
+    pub counts_objects: bool,
+    /// It is the program's entry, though our agent imported it.
+    pub is_main: bool,
+}
+
+/// A function, the top-level code, or a `new`, whose kind is `Native` and whose name is its class.
+#[derive(Serialize, Deserialize)]
+pub struct Entry {
+    pub kind: Kind,
+    pub offset: u32,
+    pub definition: Definition,
+}
+
+/// What to insert into one source. It holds no ids, so it serves every trace.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Plan {
+    /// By offset.
+    insertions: Vec<(u32, Snippet)>,
+    pub entries: Vec<Entry>,
+    /// Functions that stay as they are, each with the reason.
+    pub skipped: Vec<(String, String)>,
+    pub libraries: Vec<Library>,
+    pub is_module: bool,
+}
+
+const BODY_HEAD: &str = "(function anonymous(){";
+const UNPARSED: &str = "it has a syntax error, or syntax that ajaxtrace does not know";
+
+/// The error says why it must run as it is.
+pub fn plan(source: &str, options: Options) -> Result<Plan, &'static str> {
+    if source.contains(GLOBAL) {
+        return Err("it has been rewritten already");
+    }
+    let kinds: &[SourceType] = match options.goal {
+        Goal::Module => &[SourceType::mjs()],
+        Goal::Unknown => &[SourceType::cjs(), SourceType::mjs()],
+        Goal::Script => &[SourceType::script(), SourceType::mjs()],
+        Goal::Eval | Goal::Body => &[SourceType::script()],
+    };
+    let wrapped = (options.goal == Goal::Body).then(|| format!("{BODY_HEAD}{source}\n}})"));
+    let attempt = |&kind: &SourceType| {
+        let allocator = Allocator::default();
+        let kind = kind.with_typescript(options.has_types).with_jsx(options.has_jsx);
+        let parsed = Parser::new(&allocator, wrapped.as_deref().unwrap_or(source), kind).parse();
+        let is_misread = !kind.is_module() && parsed.module_record.has_module_syntax;
+        let is_valid = !parsed.panicked && parsed.diagnostics.is_empty() && !is_misread;
+        is_valid.then(|| planner::plan(&parsed.program, options))?
+    };
+    let mut plan =
+        super::on_large_stack(|| kinds.iter().find_map(attempt)).flatten().ok_or(UNPARSED)?;
+    if wrapped.is_some() {
+        // The end of the body comes after a line break, in case its last line is a comment.
+        for (offset, _) in &mut plan.insertions {
+            *offset = offset.saturating_sub(BODY_HEAD.len() as u32);
+        }
+    }
+    Ok(plan)
+}
+
+impl Plan {
+    /// With an id for each entry, or 0 for one that is not to be traced.
+    pub fn apply(&self, source: &str, ids: &[u32]) -> String {
+        let mut code = String::with_capacity(source.len() + 32 * self.insertions.len());
+        let mut copied = 0;
+        for (offset, snippet) in &self.insertions {
+            let until = source.len().min(*offset as usize);
+            code.push_str(&source[copied..until]);
+            copied = until;
+            if *offset as usize > source.len() {
+                code.push('\n');
+            }
+            snippet.write(&mut code, ids);
+        }
+        code + &source[copied..]
+    }
+}

@@ -1,0 +1,400 @@
+//! Finds where each snippet goes. Those at one offset keep the order in which they were added.
+
+use oxc_ast::ast::*;
+use oxc_ast_visit::{Visit, walk};
+use oxc_span::{GetSpan, Span};
+use oxc_syntax::scope::ScopeFlags;
+use rustc_hash::FxHashMap;
+use tracer_core::event::Kind;
+
+use super::{
+    Entry, Goal, Options, Plan,
+    scope::Scope,
+    snippets::{Snippet, Then},
+};
+use crate::js::{
+    functions::{self, ANONYMOUS, Definition},
+    libraries::libraries_in,
+};
+
+const MAX_CLASS_NAME: usize = 100;
+
+/// The code that is being walked.
+#[derive(Clone, Copy, PartialEq)]
+enum Within {
+    Untraced,
+    TopLevel { entry: u32, is_module: bool },
+    Function { may_suspend: bool, is_async_generator: bool },
+}
+
+struct Planner<'a> {
+    source: &'a str,
+    options: Options,
+    plan: Plan,
+    /// By where each function's body starts.
+    definitions: FxHashMap<u32, Definition>,
+    /// The entries whose lines are still to be found.
+    unplaced: Vec<usize>,
+    within: Within,
+    /// Where the innermost expression statement starts.
+    statement: u32,
+    /// Where the labels of the statement that comes next start.
+    labels: Option<u32>,
+    is_invalid: bool,
+}
+
+/// `None` if the source is not valid.
+pub fn plan(program: &Program, options: Options) -> Option<Plan> {
+    let is_module = program.source_type.is_module();
+    let mut planner = Planner {
+        source: program.source_text,
+        options,
+        plan: Plan { is_module, libraries: libraries_in(program), ..Plan::default() },
+        definitions: functions::by_body(program),
+        unplaced: Vec::new(),
+        within: Within::Untraced,
+        statement: u32::MAX,
+        labels: None,
+        is_invalid: false,
+    };
+    match (options.goal, &program.body[..]) {
+        (_, []) => {}
+        // The text must not close the function that it is the body of.
+        (Goal::Body, [Statement::ExpressionStatement(only)]) => {
+            match only.expression.without_parentheses() {
+                Expression::FunctionExpression(function) => {
+                    planner.visit_function(function, ScopeFlags::Function)
+                }
+                _ => return None,
+            }
+        }
+        (Goal::Body, _) => return None,
+        (_, [first, ..]) => planner.top_level(program, first.span().start),
+    }
+
+    let Planner { mut plan, unplaced, source, is_invalid, .. } = planner;
+    let places = functions::locate(source, unplaced.iter().map(|&at| plan.entries[at].offset));
+    for entry in unplaced {
+        let Entry { offset, definition, .. } = &mut plan.entries[entry];
+        (definition.line, definition.column) =
+            places.get(offset).map_or((1, 1), |it| (it.line, it.column));
+        definition.name_at = None;
+    }
+    plan.insertions.sort_by_key(|(offset, _)| *offset);
+    (!is_invalid).then_some(plan)
+}
+
+impl<'a> Planner<'a> {
+    fn insert(&mut self, offset: u32, snippet: Snippet) {
+        self.plan.insertions.push((offset, snippet));
+    }
+
+    fn insert_text(&mut self, offset: u32, text: impl Into<String>) {
+        self.insert(offset, Snippet::Text(text.into()));
+    }
+
+    /// For a snippet that starts with a bracket.
+    fn insert_bracket(&mut self, offset: u32, snippet: Snippet) {
+        if std::mem::replace(&mut self.statement, u32::MAX) == offset {
+            self.insert(offset, Snippet::Guard);
+        }
+        self.insert(offset, snippet);
+    }
+
+    fn add_entry(&mut self, kind: Kind, offset: u32, definition: Definition) -> u32 {
+        self.plan.entries.push(Entry { kind, offset, definition });
+        self.plan.entries.len() as u32 - 1
+    }
+
+    fn add_unplaced(&mut self, kind: Kind, offset: u32, name: &str) -> u32 {
+        self.unplaced.push(self.plan.entries.len());
+        self.add_entry(kind, offset, Definition { name: name.into(), ..Definition::default() })
+    }
+
+    fn may_suspend(&self) -> bool {
+        matches!(
+            self.within,
+            Within::Function { may_suspend: true, .. } | Within::TopLevel { is_module: true, .. }
+        )
+    }
+
+    fn top_level(&mut self, program: &Program<'a>, start: u32) {
+        let name = if self.options.goal == Goal::Eval { "(eval)" } else { "(top level)" };
+        if let Some(obstacle) = Scope::of(None, &program.body).obstacle {
+            self.plan.skipped.push((name.into(), obstacle.into()));
+            return self.visit_statements(&program.body);
+        }
+        let (entry, is_module) = (self.add_unplaced(Kind::Script, 0, name), self.plan.is_module);
+        self.within = Within::TopLevel { entry, is_module };
+        self.insert(start, Snippet::Begin { entry, is_module });
+        self.visit_statements(&program.body);
+        self.insert(
+            program.body.last().map_or(start, |last| last.span().end),
+            Snippet::End { entry },
+        );
+    }
+
+    /// `None` if the function is not traced.
+    fn begin_function(
+        &mut self,
+        body: Span,
+        scope: &Scope,
+        is_async: bool,
+        is_generator: bool,
+    ) -> Option<Snippet> {
+        let unnamed = || Definition { name: ANONYMOUS.into(), ..Definition::default() };
+        let definition = self.definitions.remove(&body.start).unwrap_or_else(unnamed);
+        self.is_invalid |= scope.is_invalid;
+        if let Some(obstacle) = scope.obstacle {
+            self.plan.skipped.push((definition.name, obstacle.into()));
+            self.within = Within::Untraced;
+            return None;
+        }
+        let may_suspend = is_async || is_generator;
+        self.within =
+            Within::Function { may_suspend, is_async_generator: is_async && is_generator };
+        Some(Snippet::Enter {
+            entry: self.add_entry(Kind::Js, body.start, definition),
+            may_suspend,
+        })
+    }
+
+    fn function_body(
+        &mut self,
+        parameters: &FormalParameters<'a>,
+        body: &FunctionBody<'a>,
+        is_async: bool,
+        is_generator: bool,
+    ) {
+        if body.directives.iter().any(|it| it.directive == "use asm") {
+            return self.plan.skipped.push((
+                "a module of asm.js".into(),
+                "probes would make it plain JavaScript".into(),
+            ));
+        }
+        let mut scope = Scope::of(Some(parameters), &body.statements);
+        // The parameters of `new Function` are not known here.
+        scope.has_eval |= self.options.goal == Goal::Body && self.plan.entries.is_empty();
+        let Some(enter) = self.begin_function(body.span, &scope, is_async, is_generator) else {
+            return self.visit_statements(&body.statements);
+        };
+        let start = body.directives.last().map_or(body.span.start + 1, |last| last.span.end);
+        self.insert(start, enter);
+        self.keep_as_variables(start, &body.statements, &scope);
+        self.visit_statements(&body.statements);
+        self.insert(body.span.end - 1, Snippet::Exit { may_suspend: is_async || is_generator });
+    }
+
+    /// Renames each contested function, and first thing assigns it to a variable of its old name.
+    fn keep_as_variables(&mut self, start: u32, statements: &[Statement<'a>], scope: &Scope) {
+        for (index, mut statement) in statements.iter().enumerate() {
+            while let Statement::LabeledStatement(labelled) = statement {
+                statement = &labelled.body;
+            }
+            if let Statement::FunctionDeclaration(function) = statement
+                && let Some(id) = function.id.as_ref().filter(|_| function.body.is_some())
+                && scope.is_contested(&id.name)
+            {
+                let (name, prefix) = (&id.name, format!("$aj{index}$"));
+                let value = format!(
+                    r#"(typeof __ajaxtrace=="object"?__ajaxtrace.n:$ajv=>$ajv)({prefix}{name},"{name}")"#
+                );
+                self.insert_text(
+                    start,
+                    format!("var {}={value};", id.span.source_text(self.source)),
+                );
+                self.insert_text(id.span.start, prefix);
+            }
+        }
+    }
+
+    fn hold(&mut self, value: &Expression<'a>, then: Then) {
+        let in_list = value.get_inner_expression().is_anonymous_function_definition();
+        self.insert(value.span().start, Snippet::Hold { in_list });
+        self.visit_expression(value);
+        self.insert(value.span().end, Snippet::Held { in_list, then });
+    }
+
+    fn pause(&mut self, span: Span, value: Option<&Expression<'a>>, then: Then) {
+        self.insert_bracket(span.start, Snippet::Pause);
+        match value {
+            Some(value) => self.hold(value, then),
+            None => self.insert(span.end, Snippet::YieldNothing),
+        }
+        self.insert(span.end, Snippet::Resume);
+    }
+
+    fn recover_in(&mut self, block: &BlockStatement<'a>) {
+        if self.may_suspend() || matches!(self.within, Within::Function { .. }) {
+            self.insert(block.span.start + 1, Snippet::Recover);
+        }
+        self.visit_block_statement(block);
+    }
+
+    /// Passes the code that `eval` or `Function` is given through the recorder.
+    fn arguments_of(&mut self, callee: &Expression<'a>, arguments: &[Argument<'a>]) {
+        let name = match callee.without_parentheses() {
+            Expression::SequenceExpression(sequence) => sequence.expressions.last(),
+            callee => Some(callee),
+        };
+        let name = ["eval", "Function"]
+            .into_iter()
+            .find(|&it| name.is_some_and(|name| name.is_specific_id(it)));
+        let code_at = if name == Some("eval") { 0 } else { arguments.len().saturating_sub(1) };
+        for (index, argument) in arguments.iter().enumerate() {
+            let name = name.filter(|_| index == code_at && !argument.is_spread());
+            name.into_iter().for_each(|name| {
+                self.insert(argument.span().start, Snippet::Evaluating(name.into()))
+            });
+            self.visit_argument(argument);
+            name.into_iter().for_each(|_| self.insert_text(argument.span().end, ")"));
+        }
+    }
+}
+
+impl<'a> Visit<'a> for Planner<'a> {
+    fn visit_function(&mut self, it: &Function<'a>, _: ScopeFlags) {
+        let Some(body) = &it.body else { return };
+        let outer = std::mem::replace(&mut self.within, Within::Untraced);
+        self.visit_formal_parameters(&it.params);
+        self.function_body(&it.params, body, it.r#async, it.generator);
+        self.within = outer;
+    }
+
+    fn visit_arrow_function_expression(&mut self, it: &ArrowFunctionExpression<'a>) {
+        let outer = std::mem::replace(&mut self.within, Within::Untraced);
+        self.visit_formal_parameters(&it.params);
+        if let ArrowFunctionBody::FunctionBody(body) = &it.body {
+            self.function_body(&it.params, body, it.r#async, false);
+        } else if let Some(value) = it.body.as_expression()
+            && let Some(enter) =
+                self.begin_function(value.span(), &Scope::default(), it.r#async, false)
+        {
+            self.insert(value.span().start, Snippet::Open);
+            self.insert(value.span().start, enter);
+            self.insert_text(value.span().start, "return");
+            self.hold(value, Then::Return);
+            self.insert(value.span().end, Snippet::Exit { may_suspend: it.r#async });
+            self.insert(value.span().end, Snippet::Close);
+        }
+        self.within = outer;
+    }
+
+    fn visit_static_block(&mut self, it: &StaticBlock<'a>) {
+        let outer = std::mem::replace(&mut self.within, Within::Untraced);
+        walk::walk_static_block(self, it);
+        self.within = outer;
+    }
+
+    fn visit_with_statement(&mut self, it: &WithStatement<'a>) {
+        self.visit_expression(&it.object);
+    }
+
+    fn visit_expression_statement(&mut self, it: &ExpressionStatement<'a>) {
+        self.statement = it.span.start;
+        self.visit_expression(&it.expression);
+    }
+
+    fn visit_return_statement(&mut self, it: &ReturnStatement<'a>) {
+        let before = match (self.within, &it.argument) {
+            (Within::Untraced, _) => return walk::walk_return_statement(self, it),
+            (Within::Function { is_async_generator, .. }, Some(value)) => {
+                return self.hold(
+                    value,
+                    if is_async_generator { Then::AwaitAndReturn } else { Then::Return },
+                );
+            }
+            (Within::Function { .. }, None) => Snippet::Returning,
+            (Within::TopLevel { entry, .. }, _) => Snippet::End { entry },
+        };
+        self.insert(it.span.start, Snippet::Open);
+        self.insert(it.span.start, before);
+        walk::walk_return_statement(self, it);
+        self.insert(it.span.end, Snippet::Close);
+    }
+
+    fn visit_await_expression(&mut self, it: &AwaitExpression<'a>) {
+        match self.may_suspend() {
+            true => self.pause(it.span, Some(&it.argument), Then::Await),
+            false => walk::walk_await_expression(self, it),
+        }
+    }
+
+    fn visit_yield_expression(&mut self, it: &YieldExpression<'a>) {
+        match self.may_suspend() {
+            true => self.pause(it.span, it.argument.as_ref(), Then::Yield),
+            false => walk::walk_yield_expression(self, it),
+        }
+    }
+
+    fn visit_try_statement(&mut self, it: &TryStatement<'a>) {
+        self.visit_block_statement(&it.block);
+        if let Some(handler) = &it.handler {
+            handler.param.iter().for_each(|parameter| self.visit_catch_parameter(parameter));
+            self.recover_in(&handler.body);
+        }
+        it.finalizer.iter().for_each(|block| self.recover_in(block));
+    }
+
+    fn visit_labeled_statement(&mut self, it: &LabeledStatement<'a>) {
+        let start = self.labels.take().unwrap_or(it.span.start);
+        self.labels =
+            matches!(it.body, Statement::LabeledStatement(_) | Statement::ForOfStatement(_))
+                .then_some(start);
+        self.visit_statement(&it.body);
+    }
+
+    /// `for await` suspends before each round, and after the last.
+    fn visit_for_of_statement(&mut self, it: &ForOfStatement<'a>) {
+        let start = self.labels.take().unwrap_or(it.span.start);
+        if !it.r#await || !self.may_suspend() {
+            return walk::walk_for_of_statement(self, it);
+        }
+        let body = it.body.span();
+        self.insert_text(start, "try{");
+        self.visit_for_statement_left(&it.left);
+        self.hold(&it.right, Then::Await);
+        self.insert_text(body.start, "try{");
+        self.insert(body.start, Snippet::Recover);
+        self.visit_statement(&it.body);
+        for snippet in [Snippet::Suspend, Snippet::Recover] {
+            self.insert_text(body.end, "}finally{");
+            self.insert(body.end, snippet);
+            self.insert(body.end, Snippet::Close);
+        }
+    }
+
+    fn visit_call_expression(&mut self, it: &CallExpression<'a>) {
+        self.visit_expression(&it.callee);
+        self.arguments_of(&it.callee, &it.arguments);
+    }
+
+    fn visit_new_expression(&mut self, it: &NewExpression<'a>) {
+        if self.options.counts_objects {
+            self.insert_bracket(it.span.start, Snippet::Through("o".into()));
+        }
+        self.visit_expression(&it.callee);
+        self.arguments_of(&it.callee, &it.arguments);
+        if self.options.counts_objects {
+            let class = it.callee.span().source_text(self.source);
+            let is_name = class.len() <= MAX_CLASS_NAME && !class.contains(['(', '{', '\n']);
+            let entry = self.add_unplaced(
+                Kind::Native,
+                it.span.start,
+                if is_name { class } else { ANONYMOUS },
+            );
+            self.insert(it.span.end, Snippet::Site { entry });
+        }
+    }
+
+    fn visit_static_member_expression(&mut self, it: &StaticMemberExpression<'a>) {
+        if self.options.is_main
+            && matches!(it.object, Expression::ImportMeta(_))
+            && it.property.name == "main"
+        {
+            self.insert_bracket(it.span.start, Snippet::Text("(true||".into()));
+            return self.insert_text(it.span.end, ")");
+        }
+        walk::walk_static_member_expression(self, it);
+    }
+}

@@ -1,0 +1,169 @@
+//! Gives a generated function its original name, file and line.
+
+use std::{fs::File, io::Read, os::unix::fs::OpenOptionsExt};
+
+use anyhow::{Result, ensure};
+use percent_encoding::percent_decode_str;
+use sourcemap::DecodedMap;
+use tracer_core::event::{Function, Kind};
+
+use super::functions::Definition;
+
+const COMMENT: &str = "# sourceMappingURL=";
+const MAX_BYTES: u64 = 256 << 20;
+
+pub struct SourceMap {
+    map: sourcemap::SourceMap,
+    /// What its sources are relative to.
+    location: String,
+}
+
+/// Only from the last line. One further up belongs to a part of a bundle.
+pub fn url_in(source: &str) -> Option<&str> {
+    let (before, url) = source.trim_end().rsplit('\n').next()?.rsplit_once(COMMENT)?;
+    let url = url.trim_end_matches("*/").trim();
+    ((before.ends_with("//") || before.ends_with("/*")) && !url.contains(['"', '\'', '`', ' ']))
+        .then_some(url)
+}
+
+/// For paths and URLs alike.
+pub fn resolve(base: &str, reference: &str) -> String {
+    let (reference, base) =
+        (reference.trim_start_matches("file://"), base.trim_start_matches("file://"));
+    if reference.contains("://") || reference.starts_with("data:") {
+        return reference.to_owned();
+    }
+    let base = if base.contains("://") { tracer_core::url::path_of(base) } else { base };
+    // A URL's scheme, the gap after it and its host are never climbed out of.
+    let root = if base.contains("://") { 3 } else { 1 };
+    let mut parts: Vec<&str> = base.split('/').collect();
+    parts.truncate(if reference.starts_with('/') { root } else { (parts.len() - 1).max(root) });
+    for part in reference.split('/').filter(|part| !["", "."].contains(part)) {
+        match part {
+            ".." => parts.truncate((parts.len() - 1).max(root)),
+            _ => parts.push(part),
+        }
+    }
+    parts.join("/")
+}
+
+/// A map that is a file. The script chose the path, so it may be anything.
+pub fn read_file(path: &str) -> Result<Vec<u8>> {
+    let path = percent_decode_str(path).decode_utf8_lossy();
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&*path)?;
+    ensure!(file.metadata()?.is_file(), "it is not a file");
+    let mut bytes = Vec::new();
+    file.take(MAX_BYTES).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+impl SourceMap {
+    /// `fetch` gets a map that is not inline. The error is for the list of what was skipped.
+    pub fn load(
+        script: &str,
+        url: &str,
+        fetch: impl FnOnce(&str) -> Result<Vec<u8>>,
+    ) -> Result<Self, (String, String)> {
+        let decode = || {
+            let Some((kind, data)) = url.strip_prefix("data:").and_then(|it| it.split_once(','))
+            else {
+                let location = resolve(script, url);
+                return Self::parse(&fetch(&location)?, location);
+            };
+            let bytes = match kind.ends_with(";base64") {
+                true => data_encoding::BASE64.decode(data.as_bytes())?,
+                false => percent_decode_str(data).collect(),
+            };
+            Self::parse(&bytes, script.to_owned())
+        };
+        let reason = |error| format!("{error}; its generated names and lines are shown");
+        decode().map_err(|error| {
+            (format!("the source map of {}", tracer_core::url::path_of(script)), reason(error))
+        })
+    }
+
+    fn parse(bytes: &[u8], location: String) -> Result<Self> {
+        let map = match sourcemap::decode_slice(bytes)? {
+            DecodedMap::Regular(map) => map,
+            DecodedMap::Index(index) => index.flatten()?,
+            DecodedMap::Hermes(map) => (*map).clone(),
+        };
+        Ok(Self { map, location })
+    }
+
+    fn token(&self, (line, column): (u32, u32)) -> Option<sourcemap::Token<'_>> {
+        let (line, column) = (line.checked_sub(1)?, column.checked_sub(1)?);
+        self.map.lookup_token(line, column).filter(|token| token.get_dst_line() == line)
+    }
+
+    /// Whether its `ignoreList` marks the place as a library's.
+    pub fn ignores(&self, definition: &Definition) -> bool {
+        let token = self.token((definition.line, definition.column));
+        token.is_some_and(|token| self.map.ignore_list().any(|&id| id == token.get_src_id()))
+    }
+
+    fn original(&self, generated: Function, name_at: Option<(u32, u32)>) -> Option<Function> {
+        let token = self.token(generated.line.zip(generated.column)?)?;
+        let named = name_at.and_then(|at| self.token(at).filter(|it| it.get_dst_col() + 1 == at.1));
+        let prefix = generated.name.rfind(' ').map_or("", |space| &generated.name[..=space]);
+        let name = named.and_then(|token| token.get_name()).map(|name| format!("{prefix}{name}"));
+        Some(Function {
+            name: name.unwrap_or(generated.name),
+            file: Some(resolve(&self.location, token.get_source()?)),
+            line: Some(token.get_src_line().saturating_add(1)),
+            column: Some(token.get_src_col().saturating_add(1)),
+            ..generated
+        })
+    }
+}
+
+/// The function as the trace names it. Top-level code is the generated file's own.
+pub fn function(
+    kind: Kind,
+    definition: &Definition,
+    file: &str,
+    map: Option<&SourceMap>,
+) -> Function {
+    let generated = Function {
+        file: Some(file.to_owned()),
+        // A handler that was added as markup has no line.
+        line: Some(definition.line).filter(|&line| line > 0),
+        column: Some(definition.column),
+        ..Function::named(kind, &definition.name)
+    };
+    let map = map.filter(|_| kind != Kind::Script);
+    let mut function = map
+        .and_then(|map| map.original(generated.clone(), definition.name_at))
+        .unwrap_or(generated);
+    function.file = function
+        .file
+        .map(|file| if file.contains("://") { tracer_core::url::for_storage(&file) } else { file });
+    function
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn references_resolve_against_paths_and_urls() {
+        for (base, reference, resolved) in [
+            ("/a/b/c.js", "../d/./e.ts", "/a/d/e.ts"),
+            ("/a/c.js", "../../../e.ts", "/e.ts"),
+            ("file:///a/c.js", "file:///x.ts", "/x.ts"),
+            ("http://h/a/c.js?v=1/2", "c.js.map", "http://h/a/c.js.map"),
+            ("http://h/a/c.js", "/../m", "http://h/m"),
+            ("http://h/a/c.js", "webpack://app/x.ts", "webpack://app/x.ts"),
+        ] {
+            assert_eq!(resolve(base, reference), resolved);
+        }
+    }
+
+    #[test]
+    fn only_the_last_line_names_the_map() {
+        let comment = format!("//{COMMENT}a.map");
+        assert_eq!(url_in(&format!("f();\n{comment}\n")), Some("a.map"));
+        assert_eq!(url_in(&format!("f();\n{comment}\ng();")), None);
+        assert_eq!(url_in(&format!("f('{comment}');")), None);
+    }
+}

@@ -1,0 +1,147 @@
+//! `ajaxtrace -- COMMAND`: runs it as the calling user, and hears from each runtime that it starts.
+
+pub mod browser;
+mod command;
+mod install;
+
+use std::{
+    os::{
+        linux::net::SocketAddrExt,
+        unix::{
+            net::{SocketAddr, UnixListener},
+            process::ExitStatusExt,
+        },
+    },
+    process::{Child, Command},
+    sync::{Arc, mpsc},
+    thread,
+};
+
+use anyhow::{Context, Result};
+pub use install::ADDON_NAME;
+use tracer_core::event::Pid;
+
+use crate::{
+    cli::Capture,
+    js::Rewriter,
+    lease::random_name,
+    process::Process,
+    runtime::{
+        Candidate, Runtime, jvm,
+        launched::{self, Hub},
+        rewritten::Listeners,
+    },
+    user::User,
+};
+
+/// A terminal sends its own to the command too.
+const FORWARDED: [i32; 6] =
+    [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGUSR1, libc::SIGUSR2];
+
+/// A process that waits, before any of its own code, to be attached to.
+pub struct Arrival {
+    pub process: Process,
+    pub runtime: Runtime,
+    pub candidate: Box<dyn Candidate>,
+}
+
+pub struct Launcher {
+    command: Command,
+    child: Option<Child>,
+    scripts: mpsc::Receiver<launched::Waiting>,
+    jvms: UnixListener,
+    pub has_heard_from_any: bool,
+}
+
+/// The socket has no file to leave behind. Anyone can connect to it, so peers are checked.
+fn listen(name: &str) -> Result<UnixListener> {
+    Ok(UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?)
+}
+
+impl Launcher {
+    /// Does everything but start it.
+    pub fn prepare(options: &Capture, listeners: Arc<Listeners>) -> Result<Self> {
+        let (lease, jvm_lease, user) = (random_name()?, random_name()?, User::behind_sudo());
+        let (socket, jvms) = (listen(&lease)?, listen(&jvm_lease)?);
+        jvms.set_nonblocking(true)?;
+        let (waiting, scripts) = mpsc::channel();
+        let (installed, folder) = mpsc::channel();
+        let (settings, as_user) = (launched::Settings::new(options), user.clone());
+        // This thread, and those that it starts, touch only what the user could.
+        thread::spawn(move || {
+            let install = || {
+                as_user.iter().try_for_each(User::act_as)?;
+                let cache = install::cache_folder(as_user.as_ref())?;
+                Ok((install::agents_in(&cache)?, Rewriter::cached_in(&cache.join("rewritten"))))
+            };
+            match install() {
+                Ok((agents, rewriter)) => {
+                    let _ = installed.send(Ok(agents));
+                    Hub::new(rewriter, settings, listeners, waiting).serve(&socket);
+                }
+                Err(error) => drop(installed.send(Err::<_, anyhow::Error>(error))),
+            }
+        });
+        let mut command = command::traced(&options.command, &folder.recv()??, &lease, &jvm_lease)?;
+        user.into_iter().for_each(|user| user.will_run(&mut command));
+        Ok(Self { command, child: None, scripts, jvms, has_heard_from_any: false })
+    }
+
+    pub fn name(&self) -> String {
+        self.command.get_program().to_string_lossy().into_owned()
+    }
+
+    pub fn start(&mut self) -> Result<()> {
+        let child = self.command.spawn().with_context(|| format!("cannot run {}", self.name()))?;
+        let pid = rustix::process::Pid::from_child(&child);
+        let handle =
+            Arc::new(rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty())?);
+        self.child = Some(child);
+        for number in FORWARDED {
+            let (handle, signal) = (
+                handle.clone(),
+                rustix::process::Signal::from_named_raw(number).context("no such signal")?,
+            );
+            let forward = move |about: &libc::siginfo_t| {
+                // SAFETY: a signal that a process sent has a pid.
+                if about.si_code == libc::SI_USER && unsafe { about.si_pid() } != pid.as_raw_pid() {
+                    let _ = rustix::process::pidfd_send_signal(&*handle, signal);
+                }
+            };
+            // SAFETY: the handler makes one syscall.
+            unsafe { signal_hook_registry::register_sigaction(number, forward) }?;
+        }
+        Ok(())
+    }
+
+    /// One that has exited already is passed over.
+    pub fn next_arrival(&mut self) -> Option<Arrival> {
+        let arrival = match self.scripts.try_recv() {
+            Ok(waiting) => {
+                let (process, runtime) = (Process::open(waiting.pid).ok()?, waiting.runtime);
+                Arrival { process, runtime, candidate: Box::new(waiting) }
+            }
+            Err(_) => {
+                let (socket, _) = self.jvms.accept().ok()?;
+                let process = Process::open(Pid(self.child.as_ref()?.id())).ok()?;
+                let candidate = Box::new(jvm::Starting::new(socket, &process)?);
+                Arrival { process, runtime: Runtime::Jvm, candidate }
+            }
+        };
+        self.has_heard_from_any = true;
+        Some(arrival)
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        self.child.as_mut().is_some_and(|child| !matches!(child.try_wait(), Ok(None)))
+    }
+
+    /// Its exit status, as a shell gives it. `None` if it was never started.
+    pub fn wait(self) -> Result<Option<u8>> {
+        // Whoever calls from now on is turned away at once.
+        let Self { child, scripts, jvms, .. } = self;
+        drop((scripts, jvms));
+        let status = child.map(|mut child| child.wait()).transpose()?;
+        Ok(status.map(|status| status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8))
+    }
+}

@@ -1,0 +1,39 @@
+//! What becomes of an attempt at a request, as `node/requests.js` tells it.
+
+use serde::Deserialize;
+use tracer_core::event::{Action, Connected, End, Socket, Token, TraceParent};
+
+/// The client's address and port, then the server's.
+pub type Ends = (String, u16, String, u16);
+
+pub fn socket((client, client_port, server, server_port): &Ends) -> Option<Socket> {
+    Socket::parse((client, *client_port), (server, *server_port))
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum Step {
+    Connected { id: u64, socket: Option<Ends>, traceparent: Option<String>, unsent: bool },
+    Answered { id: u64, status: u16 },
+    Completed { id: u64, failed: bool },
+}
+
+impl Step {
+    pub fn action(self, token_of: impl Fn(u64) -> Token) -> Action {
+        match self {
+            Self::Connected { id, socket: ends, traceparent, unsent } => {
+                Action::Connected(Box::new(Connected {
+                    token: token_of(id),
+                    socket: ends.as_ref().and_then(socket),
+                    traceparent: traceparent.as_deref().and_then(TraceParent::parse),
+                    is_unsent: unsent,
+                }))
+            }
+            Self::Answered { id, status } => Action::Answered { token: token_of(id), status },
+            Self::Completed { id, failed } => Action::Completed {
+                token: token_of(id),
+                end: if failed { End::Throw } else { End::Return },
+            },
+        }
+    }
+}

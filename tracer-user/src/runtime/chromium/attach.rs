@@ -1,0 +1,146 @@
+//! Checks that a Chromium has a debugging port, and connects to it.
+
+use std::{
+    io::{self, IsTerminal},
+    net::SocketAddr,
+    path::Path,
+    sync::{Arc, mpsc},
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::{
+    Chromium, Command,
+    driver::{Agent, Driver},
+    protocol::{BROWSER, Protocol, text},
+    requests::Requests,
+    responses::Responses,
+};
+use crate::{
+    cli::Mute,
+    js::{Rewriter, agents, source_map},
+    kernel,
+    lease::random_name,
+    messages::{command_line, refusal, say},
+    process::{Process, wait_for},
+    runtime::{Candidate, Session, Setup},
+};
+
+pub const PORT_FLAG: &str = "--remote-debugging-port=";
+pub const CLOCK_FLAG: &str = "--enable-benchmarking-api";
+/// For a browser that is starting to open its port.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Blink {
+    address: SocketAddr,
+    /// The page to show, in a browser that we started.
+    url: Option<String>,
+}
+
+impl Blink {
+    pub fn showing(self, url: Option<String>) -> Self {
+        Self { url, ..self }
+    }
+}
+
+pub fn is_child(process: &Process) -> bool {
+    process.words().iter().any(|word| word.starts_with("--type="))
+}
+
+pub fn examine(process: &Process) -> Result<Blink> {
+    if is_child(process) {
+        return Err(refusal(
+            "it is one of Chromium's children",
+            "use the browser's own pid, which `ajaxtrace list` shows",
+        ));
+    }
+    let words = process.words();
+    let value_of = |flag: &str| words.iter().rev().find_map(|word| word.strip_prefix(flag));
+    let Some(port) = value_of(PORT_FLAG) else {
+        let flags =
+            [format!("{PORT_FLAG}0"), CLOCK_FLAG.into(), "--user-data-dir=/tmp/traced".into()];
+        let command = command_line(&[&words[..words.len().min(1)], &flags].concat());
+        let help = format!(
+            "let ajaxtrace start one with --open URL --browser chromium, or run: {command}"
+        );
+        return Err(refusal("Chromium was started without a debugging port", help));
+    };
+    // Given port 0, it writes the one that it got into its profile.
+    let written = || {
+        let file = Path::new(value_of("--user-data-dir=")?).join("DevToolsActivePort");
+        let content =
+            process.as_its_user(|| source_map::read_file(&file.to_string_lossy())).ok()?;
+        String::from_utf8_lossy(&content).lines().next()?.parse().ok()
+    };
+    let listening = || {
+        ensure!(!process.has_exited(), "it has exited");
+        let port = port.parse().ok().filter(|&port: &u16| port != 0).or_else(written);
+        let own = process.listeners()?.into_iter().filter(|(_, is_own)| *is_own);
+        Ok(own.map(|(listener, _)| listener.address).find(|address| Some(address.port()) == port))
+    };
+    let address = wait_for(if process.is_young() { PATIENCE } else { Duration::ZERO }, listening)?;
+    let help = "give it a free port, and an absolute --user-data-dir that is not its default";
+    Ok(Blink {
+        address: address.ok_or_else(|| refusal("its debugging port is not open", help))?,
+        url: None,
+    })
+}
+
+/// Only a script that is loaded while we watch can be rewritten.
+fn may_reload(protocol: &mut Protocol, is_allowed: bool) -> Result<bool> {
+    let targets = protocol.call(BROWSER, "Target.getTargets", json!({}))?;
+    let mut targets = targets["targetInfos"].as_array().into_iter().flatten();
+    if is_allowed
+        || !targets
+            .any(|target| target["type"] == "page" && text(&target["url"]).starts_with("http"))
+    {
+        return Ok(is_allowed);
+    }
+    if !io::stdin().is_terminal() {
+        return Err(refusal("its open pages must be reloaded to be traced", "add --reload"));
+    }
+    say("Chromium's open pages are traced only once they are reloaded. Reload them now? [y/N]");
+    Ok(io::stdin()
+        .lines()
+        .next()
+        .transpose()?
+        .is_some_and(|answer| answer.trim().starts_with(['y', 'Y'])))
+}
+
+fn agent(mute: bool) -> Result<Agent> {
+    let name = random_name()?.replace('.', "__");
+    let (binding, renewal) = (format!("{name}send"), format!("{name}renew"));
+    let unix = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+    let difference = unix * 1e3 - kernel::now() as f64 / 1e6;
+    let settings = json!({ "binding": binding, "renewal": renewal, "unixLessMonotonic": difference, "mute": mute });
+    let script =
+        format!("{}('chromium/page.js')({settings})", agents::bundle(&["chromium/", "rewritten/"]));
+    Ok(Agent { binding, renewal, script })
+}
+
+impl Candidate for Blink {
+    fn attach(
+        self: Box<Self>,
+        process: &Process,
+        Setup { options, listeners, .. }: Setup,
+    ) -> Result<Box<dyn Session>> {
+        let (mut protocol, version) = Protocol::connect(process, self.address)?;
+        let first = match self.url {
+            Some(url) => Some(Command::Show(url)),
+            None => may_reload(&mut protocol, options.reload)?.then_some(Command::Reload),
+        };
+        let (rewriter, (reporter, reports)) = (Arc::<Rewriter>::default(), mpsc::channel());
+        let driver = Driver {
+            protocol,
+            agent: agent(options.mute == Mute::Auto)?,
+            requests: Requests::new(options.propagate.clone(), listeners.clone()),
+            responses: Responses::new(rewriter.clone(), options),
+            reports: reporter,
+            pages: Vec::new(),
+            contexts: Default::default(),
+        };
+        Ok(Box::new(Chromium::new(driver, reports, rewriter, (version, first), process, options)))
+    }
+}

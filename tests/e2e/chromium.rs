@@ -1,6 +1,6 @@
 //! Chromium, opened and attached to.
 
-use std::{fs, process::Command};
+use std::process::Command;
 
 use anyhow::Result;
 use testbed::{
@@ -79,31 +79,27 @@ fn a_page_with_csp_hashes_and_integrity_works_as_it_does_untraced() -> Result<()
 #[test]
 fn a_page_a_node_server_and_a_servlet_are_one_flow() -> Result<()> {
     let server = Server::truth(Container::Tomcat10, 21, &[])?;
-    let folder = tempfile::tempdir()?;
+    let port = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port().to_string();
+    let url = format!("http://127.0.0.1:{port}/pages/driven.html?way=viaXhr");
     let mut command = ajaxtrace();
-    command
-        .args(["record", &jvm(&server.program), "--mute=off"])
-        .env("PACKAGES", paths::packages());
-    let mut back = Tracer::launch(
-        &mut command,
-        &runtime("node"),
-        &[&app("launch/gateway.js"), &server.origin()],
-    )?;
-    let origin = format!("http://127.0.0.1:{}", back.program.expect("ready")?);
-    let flags = ["--mute=off", "--propagate", &origin];
-    let front =
-        opened("chromium", &format!("{origin}/pages/driven.html?way=viaXhr"), &flags, "lastOfAll")?;
-    back.program.signal(Signal::INT)?;
-    back.program.wait()?;
-    fs::copy(back.recording(), folder.path().join("back.ajt"))?;
+    command.args([
+        &jvm(&server.program),
+        "--mute=off",
+        "--open",
+        &url,
+        "--browser=chromium",
+        "--headless",
+    ]);
+    let gateway = [&*app("launch/gateway.js"), &server.origin(), &port];
+    let mut tracer =
+        Tracer::launch(command.env("PACKAGES", paths::packages()), &runtime("node"), &gateway)?;
+    eventually("the page to finish", || {
+        tracer.program.stdout.text().contains("lastOfAll").then_some(())
+    })?;
+    tracer.program.signal(Signal::INT)?;
+    tracer.program.wait()?;
 
-    let merged = front.read(&[
-        "export",
-        "--format=json",
-        "t.ajt",
-        &folder.path().join("back.ajt").to_string_lossy(),
-    ])?;
-    let trace = Trace::parse(&merged)?;
+    let trace = Trace::read(&tracer.recording().with_file_name("t.json"))?;
     assert_eq!(trace.count("TruthServlet.service"), 200);
     for servlet in trace.named("TruthServlet.service") {
         let lineage: Vec<&Call> = trace.lineage(servlet).take(5).collect();
@@ -147,5 +143,16 @@ fn a_running_chromium_is_reloaded_only_with_leave_and_outlives_a_kill() -> Resul
     assert!(chromium.is_running());
     chromium.signal(Signal::TERM)?;
     chromium.wait()?;
+    Ok(())
+}
+
+#[test]
+fn a_rewritten_page_still_reaches_another_local_origin() -> Result<()> {
+    let server = Server::truth(Container::Tomcat10, 21, &[])?;
+    let trace =
+        opened("chromium", &server.page("crossing.html"), &[&jvm(&server.program)], "lastOfAll")?
+            .trace;
+    let request = trace.only("GET /jitter?crossed");
+    assert_eq!((request.status, request.link.as_deref()), (Some(200), Some("traceparent")));
     Ok(())
 }

@@ -271,6 +271,10 @@ fn what_cannot_be_rewritten_runs_as_it_is_and_a_functions_text_runs_elsewhere() 
     let done = launched(&["--objects"], "node", &[&script.to_string_lossy()])?;
     assert_eq!((&*done.stdout, &*fs::read_to_string(&script)?), ("5 2\n", source));
     assert_has(&done.read(&["info", "t.ajt"])?, "scoped in ");
+
+    let done = launched(&["--js-include=od.js"], "node", &[&script.to_string_lossy()])?;
+    assert_has(&done.stderr, "skipped the pattern od.js: it matches nothing");
+    assert_has(&done.stderr, "/odd.js");
     Ok(())
 }
 

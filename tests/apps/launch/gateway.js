@@ -1,5 +1,5 @@
 'use strict';
-// An Express server between a page and the servlet: gateway.js SERVLET_ORIGIN
+// An Express server between a page and the servlet: gateway.js SERVLET_ORIGIN PORT
 
 const { readFileSync } = require('node:fs');
 const { join } = require('node:path');
@@ -12,8 +12,8 @@ async function relay(request, response) {
 }
 
 const page = (request, response) => response.type(request.path.split('.').pop()).send(readFileSync(join(__dirname, '../pages', request.params.name)));
-const server = express()
+express()
   .get('/jitter', relay)
   .get('/pages/jquery.min.js', (request, response) => response.type('js').send(''))
   .get('/pages/:name', (request, response) => page(request, response.set('Cache-Control', 'no-store')))
-  .listen(0, '127.0.0.1', () => console.log('ready', server.address().port));
+  .listen(process.argv[3], '127.0.0.1');

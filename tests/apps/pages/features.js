@@ -1,4 +1,4 @@
-/* global require, __filename */
+/* global __filename */
 // Does one of everything in the table of `docs/runtimes.md`, in whichever runtime runs it.
 
 function tiny() {}

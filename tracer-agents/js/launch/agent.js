@@ -31,7 +31,7 @@ function record(session, settings, sources, now) {
       if (now() - checkedAt < LEASE_CHECK_NANOS) return;
       checkedAt = now();
       if (session.hasEnded()) recorder.stopSoon(() => {
-        session.tell({ type: 'leaving' });
+        session.tell({ type: 'leaving', leftOut: sources.leftOut() });
         session.hangUp();
       });
     },
@@ -43,23 +43,10 @@ function record(session, settings, sources, now) {
   process.on('exit', () => {
     recorder.leaveOpen();
     recorder.isExiting = true;
-    session.tell({ type: 'leaving' });
+    session.tell({ type: 'leaving', leftOut: sources.leftOut() });
     if (addon.tid() !== process.pid) session.hangUp();
   });
   return recorder;
-}
-
-/** @param {Session} session */
-function mentionWorkers(session) {
-  const reason = RUNTIME === 'bun' ? 'with the agent in one, Bun would run no exit handlers' : 'Deno takes no hooks before their own code';
-  for (const owner of /** @type {any[]} */ ([globalThis, require('node:worker_threads')])) {
-    owner.Worker = new Proxy(owner.Worker, {
-      construct(Worker, args, target) {
-        session.skipped('workers', reason);
-        return Reflect.construct(Worker, args, target);
-      },
-    });
-  }
 }
 
 /** @returns {Agent | undefined} */
@@ -85,7 +72,7 @@ function trace() {
       require('./hooks.js').hookNode(sources);
       require('../node/timings.js').followCollections((note) => recorder.note(note));
     } else {
-      mentionWorkers(session);
+      require('./workers.js').followWorkers(RUNTIME, session);
     }
     return { sources };
   } catch (error) {

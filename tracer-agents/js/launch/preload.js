@@ -4,4 +4,4 @@
 const { isMainThread, parentPort } = require('node:worker_threads');
 
 // Deno reads Node's options too. And a thread with no port to its parent is one of module hooks.
-if (!('Deno' in globalThis) && (isMainThread || (parentPort && !('Bun' in globalThis)))) require('./agent.js').start();
+if (!('Deno' in globalThis) && (isMainThread || parentPort)) require('./agent.js').start();

@@ -34,6 +34,10 @@ class Sources {
     return answer?.isRewritten && code ? code : source;
   }
 
+  leftOut() {
+    return this.#selection.leftOut.map((path) => path.toWellFormed());
+  }
+
   /** @param {string} url Or a path. */
   isSelected(url) {
     return !url.includes(__dirname.slice(0, -'launch'.length)) && this.#selection.pathIfSelected(url) !== undefined;

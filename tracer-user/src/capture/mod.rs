@@ -44,6 +44,7 @@ const ROUNDS_QUEUED: usize = 8;
 
 /// A launched command is given this long to end by itself after a signal, which it gets too.
 const GRACE: Duration = Duration::from_secs(1);
+const PATIENCE_FOR_SERVER: Duration = Duration::from_secs(10);
 
 /// Returns the exit status, which is a launched command's own.
 pub fn run(options: &Capture, show: Show) -> Result<u8> {
@@ -70,11 +71,8 @@ pub fn run(options: &Capture, show: Show) -> Result<u8> {
         captured.and(analysed)
     });
     let Some(launcher) = launcher else { return traced.map(|()| 0) };
-    if traced.is_ok() && !launcher.has_heard_from_any {
-        warn(format_args!(
-            "{} started no Node or Bun that loaded the agent\n  help: give deno and java as the command itself, and let NODE_OPTIONS reach Node",
-            printable(&launcher.name())
-        ));
+    if traced.is_ok() {
+        launcher.warn_of_silence();
     }
     let status = launcher.wait()?;
     match traced {
@@ -206,6 +204,18 @@ impl<'a> Loop<'a> {
         }
     }
 
+    /// With `--open` and a command, the command may be the page's server, and goes first.
+    fn awaits_server(&mut self, slot: usize) -> Result<bool> {
+        let is_browser = self.browser.as_ref().is_some_and(|(_, own)| *own == slot);
+        let Some((launcher, url)) =
+            self.launcher.as_mut().zip(self.options.open.as_ref()).filter(|_| is_browser)
+        else {
+            return Ok(false);
+        };
+        let waited = launcher.start()?;
+        Ok(waited < PATIENCE_FOR_SERVER && !launcher.has_exited() && !self.listeners.has(url))
+    }
+
     /// Whether what we started has ended.
     fn has_quit(&mut self) -> bool {
         let is_closed = |(_, slot): &(Browser, usize)| self.targets[*slot].phase == Phase::Ended;
@@ -224,13 +234,15 @@ impl<'a> Loop<'a> {
         while self.targets.iter().any(|target| target.phase != Phase::Ended)
             || (self.launcher.is_some() && !is_stopping)
         {
-            if let Some(next) = self.targets.iter_mut().find(|target| target.phase < Phase::Live) {
-                next.start();
+            if let Some(next) = self.targets.iter().position(|target| target.phase < Phase::Live) {
+                if !self.awaits_server(next)? {
+                    self.targets[next].start();
+                }
             } else if !is_stopping && !std::mem::replace(&mut is_live, true) {
                 deadline = self.options.duration.and_then(|it| Instant::now().checked_add(it));
                 let _ = analysis.send(Delivery::Live).await;
                 self.announce();
-                self.launcher.iter_mut().try_for_each(Launcher::start)?;
+                self.launcher.as_mut().map(Launcher::start).transpose()?;
             }
             if !is_stopping {
                 self.welcome();

@@ -13,23 +13,29 @@ use std::{
         },
     },
     process::{Child, Command},
-    sync::{Arc, mpsc},
+    sync::{Arc, Mutex, mpsc},
     thread,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
 pub use install::ADDON_NAME;
-use tracer_core::event::Pid;
+use tracer_core::{
+    event::Pid,
+    view::{text::printable, warnings},
+};
 
 use crate::{
     cli::Capture,
     js::Rewriter,
     lease::random_name,
+    messages::warn,
     process::Process,
     runtime::{
         Candidate, Runtime, jvm,
         launched::{self, Hub},
         rewritten::Listeners,
+        scripts::Scripts,
     },
     user::User,
 };
@@ -48,9 +54,11 @@ pub struct Arrival {
 pub struct Launcher {
     command: Command,
     child: Option<Child>,
-    scripts: mpsc::Receiver<launched::Waiting>,
+    started: Option<Instant>,
+    arrivals: mpsc::Receiver<launched::Waiting>,
     jvms: UnixListener,
-    pub has_heard_from_any: bool,
+    scripts: Arc<Mutex<Scripts>>,
+    has_heard_from_any: bool,
 }
 
 /// The socket has no file to leave behind. Anyone can connect to it, so peers are checked.
@@ -64,9 +72,11 @@ impl Launcher {
         let (lease, jvm_lease, user) = (random_name()?, random_name()?, User::behind_sudo());
         let (socket, jvms) = (listen(&lease)?, listen(&jvm_lease)?);
         jvms.set_nonblocking(true)?;
-        let (waiting, scripts) = mpsc::channel();
+        let (waiting, arrivals) = mpsc::channel();
         let (installed, folder) = mpsc::channel();
         let (settings, as_user) = (launched::Settings::new(options), user.clone());
+        let scripts = Arc::new(Mutex::new(Scripts::new(&options.js_include)));
+        let shared = scripts.clone();
         // This thread, and those that it starts, touch only what the user could.
         thread::spawn(move || {
             let install = || {
@@ -77,21 +87,34 @@ impl Launcher {
             match install() {
                 Ok((agents, rewriter)) => {
                     let _ = installed.send(Ok(agents));
-                    Hub::new(rewriter, settings, listeners, waiting).serve(&socket);
+                    Hub::new(rewriter, settings, listeners, waiting, shared).serve(&socket);
                 }
                 Err(error) => drop(installed.send(Err::<_, anyhow::Error>(error))),
             }
         });
         let mut command = command::traced(&options.command, &folder.recv()??, &lease, &jvm_lease)?;
         user.into_iter().for_each(|user| user.will_run(&mut command));
-        Ok(Self { command, child: None, scripts, jvms, has_heard_from_any: false })
+        Ok(Self {
+            command,
+            child: None,
+            started: None,
+            arrivals,
+            scripts,
+            jvms,
+            has_heard_from_any: false,
+        })
     }
 
     pub fn name(&self) -> String {
         self.command.get_program().to_string_lossy().into_owned()
     }
 
-    pub fn start(&mut self) -> Result<()> {
+    /// Starts it, unless that has been done. Returns how long ago that was.
+    pub fn start(&mut self) -> Result<Duration> {
+        if let Some(since) = self.started {
+            return Ok(since.elapsed());
+        }
+        self.started = Some(Instant::now());
         let child = self.command.spawn().with_context(|| format!("cannot run {}", self.name()))?;
         let pid = rustix::process::Pid::from_child(&child);
         let handle =
@@ -111,12 +134,12 @@ impl Launcher {
             // SAFETY: the handler makes one syscall.
             unsafe { signal_hook_registry::register_sigaction(number, forward) }?;
         }
-        Ok(())
+        Ok(Duration::ZERO)
     }
 
     /// One that has exited already is passed over.
     pub fn next_arrival(&mut self) -> Option<Arrival> {
-        let arrival = match self.scripts.try_recv() {
+        let arrival = match self.arrivals.try_recv() {
             Ok(waiting) => {
                 let (process, runtime) = (Process::open(waiting.pid).ok()?, waiting.runtime);
                 Arrival { process, runtime, candidate: Box::new(waiting) }
@@ -136,11 +159,23 @@ impl Launcher {
         self.child.as_mut().is_some_and(|child| !matches!(child.try_wait(), Ok(None)))
     }
 
+    pub fn warn_of_silence(&self) {
+        if !self.has_heard_from_any {
+            warn(format_args!(
+                "{} started no Node or Bun that loaded the agent\n  \
+                 help: give deno and java as the command itself, and let NODE_OPTIONS reach Node",
+                printable(&self.name())
+            ));
+        } else if let Ok(scripts) = self.scripts.lock() {
+            scripts.unmatched().iter().map(warnings::skipped).for_each(warn);
+        }
+    }
+
     /// Its exit status, as a shell gives it. `None` if it was never started.
     pub fn wait(self) -> Result<Option<u8>> {
         // Whoever calls from now on is turned away at once.
-        let Self { child, scripts, jvms, .. } = self;
-        drop((scripts, jvms));
+        let Self { child, arrivals, jvms, .. } = self;
+        drop((arrivals, jvms));
         let status = child.map(|mut child| child.wait()).transpose()?;
         Ok(status.map(|status| status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8))
     }

@@ -9,7 +9,7 @@ pub mod jvm;
 pub mod launched;
 pub mod node;
 pub mod rewritten;
-mod scripts;
+pub mod scripts;
 
 use std::{sync::Arc, time::Duration};
 

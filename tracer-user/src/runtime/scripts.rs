@@ -2,7 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use tracer_core::view::text::{counted, place};
+use tracer_core::{
+    catalog::Skipped,
+    event::Record,
+    view::text::{counted, place},
+};
+use wildmatch::WildMatch;
 
 use crate::{
     messages::{nothing_matches, some_of},
@@ -15,6 +20,15 @@ pub struct Scripts {
     selected: BTreeSet<String>,
     hidden: BTreeSet<String>,
     unmatched: BTreeSet<String>,
+}
+
+/// As in the agents, a pattern matches the end of a path, from a slash on.
+pub fn matching(globs: &[String], path: &str) -> Vec<String> {
+    let matches = |glob: &&String| {
+        let glob = glob.trim_start_matches('/');
+        WildMatch::new(glob).matches(path) || WildMatch::new(&format!("*/{glob}")).matches(path)
+    };
+    globs.iter().filter(matches).cloned().collect()
 }
 
 impl Scripts {
@@ -45,11 +59,18 @@ impl Scripts {
         words
     }
 
-    /// At the end, since a page that is opened later may match.
-    pub fn mention_unmatched(&self, out: &mut Emitter) {
+    pub fn unmatched(&self) -> Vec<Skipped> {
         let existing: Vec<String> = self.selected.iter().chain(&self.hidden).cloned().collect();
-        for pattern in &self.unmatched {
-            out.skipped(format!("the pattern {pattern}"), nothing_matches(pattern, &existing));
-        }
+        let skipped = |pattern: &String| Skipped {
+            name: format!("the pattern {pattern}"),
+            reason: nothing_matches(pattern, &existing),
+        };
+        self.unmatched.iter().map(skipped).collect()
+    }
+
+    /// At the end, since a script that is loaded later may match.
+    pub fn finish(&self, out: &mut Emitter) {
+        self.unmatched().into_iter().for_each(|it| out.skipped(it.name, it.reason));
+        out.records.push(Record::Selected { process: out.process(), what: self.describe() });
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    net::IpAddr,
     sync::mpsc::{Receiver, Sender, TryRecvError},
     time::{Duration, Instant},
 };
@@ -10,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tracer_core::time::Nanos;
+use tungstenite::http::Uri;
 
 use super::{
     Command, Report,
@@ -20,6 +22,7 @@ use super::{
 use crate::{js::Place, kernel};
 
 const RENEWAL_INTERVAL: Duration = Duration::from_millis(500);
+const PATIENCE_TO_START: Duration = Duration::from_secs(10);
 const PATIENCE_TO_STOP: Duration = Duration::from_secs(1);
 /// What describes the body that the server sent, and not ours.
 const STALE_HEADERS: [&str; 5] =
@@ -61,6 +64,17 @@ impl Driver {
         self.follow_children(BROWSER);
         // Its reply comes after word of every page that is open.
         let barrier = self.protocol.send(BROWSER, "Browser.getVersion", json!({}));
+        self.await_replies(vec![barrier], PATIENCE_TO_START)?;
+        // A page that navigates before it has taken its set-up loses that.
+        let settle = |page: &String| self.protocol.send(page, "Runtime.getIsolateId", json!({}));
+        let settled = self.pages.iter().map(settle).collect();
+        if !self.await_replies(settled, PATIENCE_TO_START)? {
+            let reason =
+                "it is busy or has a dialog open, and may be traced only after its next load"
+                    .into();
+            self.reports.send(Report::Skipped { name: "a page".into(), reason })?;
+        }
+        self.reports.send(Report::Ready)?;
         let mut renewed = Instant::now();
         loop {
             match commands.try_recv() {
@@ -73,9 +87,7 @@ impl Driver {
                 renewed = Instant::now();
                 self.renew(true);
             }
-            if self.step()?.is_some_and(|id| id == barrier) {
-                self.reports.send(Report::Ready)?;
-            }
+            self.step()?;
         }
     }
 
@@ -102,11 +114,22 @@ impl Driver {
         Ok(message["id"].as_u64())
     }
 
-    fn stop(&mut self) -> Result<()> {
-        let (mut awaited, began) = (self.renew(false), Instant::now());
-        while !awaited.is_empty() && began.elapsed() < PATIENCE_TO_STOP {
+    /// Returns whether they all came.
+    fn await_replies(&mut self, mut awaited: Vec<u64>, patience: Duration) -> Result<bool> {
+        let began = Instant::now();
+        while !awaited.is_empty() && began.elapsed() < patience {
             let replied = self.step()?;
             awaited.retain(|&id| Some(id) != replied);
+        }
+        Ok(awaited.is_empty())
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        let stopped = self.renew(false);
+        if !self.await_replies(stopped, PATIENCE_TO_STOP)? {
+            let reason = "it was too busy to send them".into();
+            self.reports
+                .send(Report::Skipped { name: "the last calls of a page".into(), reason })?;
         }
         Ok(())
     }
@@ -291,7 +314,29 @@ impl Driver {
         for hashes in [&header("content-security-policy"), &header("link"), &body] {
             self.responses.note_hashes(hashes);
         }
-        self.responses.document(url, &body, &mut fetch)
+        let page = self.responses.document(url, &body, &mut fetch)?;
+        self.keep_local_access(url);
+        Some(page)
+    }
+
+    /// A document that we supply counts as public, and would lose its way to other local servers.
+    fn keep_local_access(&mut self, url: &str) -> Option<()> {
+        let (origin, _) = split(url)?;
+        let host = origin.parse::<Uri>().ok()?.host()?.trim_matches(['[', ']']).to_owned();
+        let permissions: &[&str] = match host.parse() {
+            Ok(IpAddr::V4(address)) if address.is_private() => &["local-network"],
+            Ok(address) if address.is_loopback() => &["local-network", "loopback-network"],
+            Err(_) if host.rsplit('.').next() == Some("localhost") => {
+                &["local-network", "loopback-network"]
+            }
+            _ => &[],
+        };
+        for name in permissions {
+            let params =
+                json!({ "permission": { "name": name }, "setting": "granted", "origin": origin });
+            self.protocol.send(BROWSER, "Browser.setPermission", params);
+        }
+        Some(())
     }
 }
 

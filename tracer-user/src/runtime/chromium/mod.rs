@@ -207,8 +207,6 @@ impl Session for Chromium {
     }
 
     fn finish(&mut self, out: &mut Emitter) {
-        self.scripts.mention_unmatched(out);
-        out.records
-            .push(Record::Selected { process: out.process(), what: self.scripts.describe() });
+        self.scripts.finish(out);
     }
 }

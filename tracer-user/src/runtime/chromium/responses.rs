@@ -6,7 +6,6 @@ use anyhow::Result;
 use lol_html::{RewriteStrSettings, element, html_content::ContentType, text};
 use sha2::{Digest, Sha256, Sha384, Sha512};
 use tracer_core::url::path_of;
-use wildmatch::WildMatch;
 
 use super::Report;
 use crate::{
@@ -16,6 +15,7 @@ use crate::{
         libraries::is_library_file,
         rewrite::{Goal, Options},
     },
+    runtime::scripts::matching,
 };
 
 const MAX_HASHES: usize = 100_000;
@@ -31,12 +31,6 @@ pub struct Responses {
     /// From `integrity` and from security policies, in base64 without padding.
     hashes: HashSet<String>,
     pub reports: Vec<Report>,
-}
-
-/// As in Firefox, a pattern matches the end of the path, from a slash on.
-fn matches(glob: &str, path: &str) -> bool {
-    let glob = glob.trim_start_matches('/');
-    WildMatch::new(glob).matches(path) || WildMatch::new(&format!("*/{glob}")).matches(path)
 }
 
 impl Responses {
@@ -74,11 +68,10 @@ impl Responses {
 
     pub fn selects(&mut self, url: &str) -> bool {
         let path = path_of(url);
-        let matched: Vec<String> =
-            self.include.iter().filter(|glob| matches(glob, path)).cloned().collect();
+        let matched = matching(&self.include, path);
         let is_selected =
             (if self.include.is_empty() { !is_library_file(path) } else { !matched.is_empty() })
-                && !self.exclude.iter().any(|glob| matches(glob, path));
+                && matching(&self.exclude, path).is_empty();
         self.reports.push(Report::Script { url: path.to_owned(), is_selected, matched });
         is_selected
     }

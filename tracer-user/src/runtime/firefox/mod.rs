@@ -22,7 +22,7 @@ use tracer_common::{
     ring::{Header, kind},
     syscall::Thread,
 };
-use tracer_core::{event::Record, time::Nanos};
+use tracer_core::time::Nanos;
 
 use super::{Decoded, Emitter, Greeting, News, Session, batches::LAG_NS, scripts};
 use crate::{
@@ -206,9 +206,7 @@ impl Session for Firefox {
 
     fn finish(&mut self, out: &mut Emitter) {
         self.decoder.tracks.finish(out);
-        self.scripts.mention_unmatched(out);
-        let what = self.scripts.describe();
-        out.records.push(Record::Selected { process: out.process(), what });
+        self.scripts.finish(out);
         if !self.is_restored && !self.lease.is_closed() {
             out.skipped("the last calls of a tab", "it was too busy to send them");
         }

@@ -21,7 +21,11 @@ use super::{Report, Waiting};
 use crate::{
     cli::{Capture, Mute},
     js::{Place, Rewriter, Script, rewrite::Options, source_map},
-    runtime::{Runtime, rewritten::Listeners},
+    runtime::{
+        Runtime,
+        rewritten::Listeners,
+        scripts::{Scripts, matching},
+    },
 };
 
 /// A message may hold a script's whole source.
@@ -78,8 +82,10 @@ enum Message {
         name: String,
         reason: String,
     },
-    /// It has sent its last calls.
-    Leaving,
+    /// It has sent its last calls, and names the scripts that were not selected.
+    Leaving {
+        left_out: Vec<String>,
+    },
 }
 
 pub struct Hub {
@@ -90,6 +96,8 @@ pub struct Hub {
     /// The way to each process's session, for its workers.
     sessions: Mutex<HashMap<Pid, Sender<Report>>>,
     last_track: AtomicU32,
+    /// Of the whole command, since a pattern need match in only one of its processes.
+    scripts: Arc<Mutex<Scripts>>,
 }
 
 fn receive(socket: &mut UnixStream) -> Result<(Message, String)> {
@@ -116,9 +124,18 @@ impl Hub {
         settings: Settings,
         listeners: Arc<Listeners>,
         waiting: Sender<Waiting>,
+        scripts: Arc<Mutex<Scripts>>,
     ) -> Self {
         let (sessions, last_track) = Default::default();
-        Self { rewriter: Arc::new(rewriter), settings, listeners, waiting, sessions, last_track }
+        Self {
+            rewriter: Arc::new(rewriter),
+            settings,
+            listeners,
+            waiting,
+            sessions,
+            last_track,
+            scripts,
+        }
     }
 
     /// Only the user that this thread acts as is answered.
@@ -134,6 +151,15 @@ impl Hub {
                 }
             }
         });
+    }
+
+    fn note_script(&self, path: String, is_selected: bool) {
+        let matched = matching(&self.settings.include, &path);
+        self.scripts.lock().unwrap_or_else(PoisonError::into_inner).add(
+            path,
+            is_selected,
+            &matched,
+        );
     }
 
     fn session_of(&self, pid: Pid) -> Result<Sender<Report>> {
@@ -177,7 +203,7 @@ impl Hub {
             answer(&mut socket, Settings { track, ..self.settings.clone() }, "")?;
             loop {
                 let (message, source) = receive(&mut socket)?;
-                is_recording &= !matches!(message, Message::Leaving);
+                is_recording &= !matches!(message, Message::Leaving { .. });
                 self.obey(message, &source, &mut socket, &session)?;
             }
         };
@@ -213,13 +239,17 @@ impl Hub {
                     session.send(Report::Skipped { name, reason })?;
                 }
                 if is_rewritten && !options.goal.is_evaluated() {
+                    self.note_script(file.clone(), true);
                     session.send(Report::Script(file))?;
                 }
             }
             Message::Listens { origin } => answer(socket, self.listeners.has(&origin), "")?,
             Message::Objects { changes } => session.send(Report::Objects(changes))?,
             Message::Skipped { name, reason } => session.send(Report::Skipped { name, reason })?,
-            Message::Hello { .. } | Message::Settings | Message::Leaving => {}
+            Message::Leaving { left_out } => {
+                left_out.into_iter().for_each(|path| self.note_script(path, false))
+            }
+            Message::Hello { .. } | Message::Settings => {}
         }
         Ok(())
     }

@@ -20,7 +20,7 @@ use tracer_common::{
     syscall::Thread,
 };
 use tracer_core::{
-    event::{End, Pid, Record},
+    event::{End, Pid},
     time::Nanos,
 };
 
@@ -184,7 +184,6 @@ impl Session for Launched {
             self.hear(out);
         }
         self.decoder.tracks.finish(out);
-        out.records
-            .push(Record::Selected { process: out.process(), what: self.scripts.describe() });
+        self.scripts.finish(out);
     }
 }

@@ -1,0 +1,33 @@
+'use strict';
+// The workers of Bun and Deno, which do not inherit what their program preloads.
+
+const { join } = require('node:path');
+const threads = require('node:worker_threads');
+
+/**
+ * @param {any} owner
+ * @param {(args: any[]) => any[]} change Gives the constructor's arguments.
+ */
+function onConstruct(owner, change) {
+  owner.Worker = new Proxy(owner.Worker, {
+    construct: (Worker, args, target) => Reflect.construct(Worker, change(args), target),
+  });
+}
+
+/** @param {string} runtime @param {import('./session.js').Session} session */
+function followWorkers(runtime, session) {
+  /** @param {string} name @param {string} reason @returns {(args: any[]) => any[]} */
+  const skip = (name, reason) => (args) => {
+    session.skipped(name, reason);
+    return args;
+  };
+  if (runtime === 'deno') {
+    for (const owner of [globalThis, threads]) onConstruct(owner, skip('workers', 'Deno takes no hooks before their own code'));
+    return;
+  }
+  // Once any worker has used `process`, as those of `node:worker_threads` do, Bun runs no exit handlers.
+  onConstruct(globalThis, skip('web workers', 'with the agent in one, Bun would run no exit handlers'));
+  onConstruct(threads, ([script, options]) => [script, { ...options, preload: [join(__dirname, 'preload.js'), options?.preload ?? []].flat() }]);
+}
+
+module.exports = { followWorkers };

@@ -169,7 +169,10 @@ impl<'a> Loop<'a> {
         let index = unused.or_else(free).with_context(too_many).with_context(failure)?;
         let slot = Slot(index as u16);
         self.kernel.set_target(slot, bytemuck::Zeroable::zeroed())?;
-        self.listeners.add(&process);
+        match claim {
+            Some(_) => self.listeners.add_running(&process),
+            None => self.listeners.add_launched(&process),
+        }
         let setup = Setup {
             options: self.options,
             kernel: &mut self.kernel,
@@ -300,7 +303,7 @@ impl<'a> Loop<'a> {
     /// Decodes what is in the ring. Returns whether that was all of it.
     fn round(&mut self) -> Result<bool> {
         let began = kernel::now();
-        for target in &mut self.targets {
+        for target in self.targets.iter_mut().filter(|target| target.phase != Phase::Ended) {
             target.before_round(&mut self.kernel)?;
         }
         let targets = &mut self.targets;

@@ -19,7 +19,7 @@ use tracer_core::{
 };
 
 use crate::{
-    cli::{Capture, Look},
+    cli::{Capture, Look, Outputs},
     command::{self, flow::print},
     messages::{say, warn},
     output::{self, Destination, Sink},
@@ -68,10 +68,11 @@ fn write_to<W>(
 impl Pipeline {
     /// Fails early if a file cannot be written, but replaces none yet.
     pub fn new(options: &Capture, show: Show) -> Result<Self> {
-        if options.recording.is_some() && options.recording == options.json {
+        let Outputs { recording, json } = &options.outputs;
+        if recording.is_some() && recording == json {
             bail!("-o and --json name the same file");
         }
-        let paths = [&options.recording, &options.json];
+        let paths = [recording, json];
         let takes_stdout = paths.into_iter().flatten().any(|path| output::is_stdout(path));
         let [recording, json] =
             paths.map(|path| path.as_deref().map(Destination::create).transpose());

@@ -2,7 +2,8 @@
 
 use std::{
     net::{SocketAddr, ToSocketAddrs, UdpSocket},
-    sync::{Mutex, PoisonError},
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
 };
 
 use tracer_core::event::Pid;
@@ -10,40 +11,32 @@ use tungstenite::http::Uri;
 
 use crate::process::Process;
 
+/// The kernel takes tens of milliseconds to list its sockets.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+
 #[derive(Default)]
-pub struct Listeners {
-    /// With their addresses at the attach, since whoever asks may not be allowed to look again.
-    processes: Mutex<Vec<(Pid, Vec<SocketAddr>)>>,
+struct Known {
+    /// Processes that may yet begin to listen, and that whoever asks may look into.
+    launched: Vec<Pid>,
+    addresses: Vec<SocketAddr>,
+    looked: Option<Instant>,
 }
 
-fn addresses_of(process: &Process) -> Vec<SocketAddr> {
-    let all = process.listeners().unwrap_or_default().into_iter();
-    all.filter(|(_, is_own)| *is_own).map(|(listener, _)| listener.address).collect()
-}
+#[derive(Default)]
+pub struct Listeners(Mutex<Known>);
 
-impl Listeners {
-    pub fn add(&self, process: &Process) {
-        let mut processes = self.processes.lock().unwrap_or_else(PoisonError::into_inner);
-        processes.retain(|&(pid, _)| Process::open(pid).is_ok());
-        processes.push((process.pid, addresses_of(process)));
+impl Known {
+    fn look_into(&mut self, process: &Process) {
+        for (listener, is_own) in process.listeners().unwrap_or_default() {
+            if is_own && !self.addresses.contains(&listener.address) {
+                self.addresses.push(listener.address);
+            }
+        }
     }
 
-    pub fn has(&self, origin: &str) -> bool {
-        let Ok(origin) = origin.parse::<Uri>() else { return false };
-        let port = origin.port_u16().unwrap_or(if origin.scheme_str() == Some("https") {
-            443
-        } else {
-            80
-        });
-        let processes = self.processes.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let mut listening = processes.into_iter().flat_map(|(pid, known)| {
-            known
-                .into_iter()
-                .chain(Process::open(pid).map(|it| addresses_of(&it)).unwrap_or_default())
-        });
-        let host = origin.host().unwrap_or_default().trim_matches(['[', ']']);
+    fn has(&self, host: &str, port: u16) -> bool {
         // The port comes first, so that few names are looked up.
-        listening.any(|listener| {
+        self.addresses.iter().any(|listener| {
             let reaches = |asked: SocketAddr| match listener.ip().to_canonical() {
                 any if any.is_unspecified() => UdpSocket::bind((asked.ip(), 0)).is_ok(),
                 own => own == asked.ip().to_canonical(),
@@ -51,5 +44,37 @@ impl Listeners {
             listener.port() == port
                 && (host, port).to_socket_addrs().is_ok_and(|mut all| all.any(reaches))
         })
+    }
+}
+
+impl Listeners {
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn add_running(&self, process: &Process) {
+        self.known().look_into(process);
+    }
+
+    pub fn add_launched(&self, process: &Process) {
+        let mut known = self.known();
+        known.launched.retain(|&pid| Process::open(pid).is_ok());
+        known.launched.push(process.pid);
+    }
+
+    pub fn has(&self, url: &str) -> bool {
+        let Ok(url) = url.parse::<Uri>() else { return false };
+        let port =
+            url.port_u16().unwrap_or(if url.scheme_str() == Some("https") { 443 } else { 80 });
+        let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+        let mut known = self.known();
+        if !known.has(host, port) && known.looked.is_none_or(|when| when.elapsed() > BETWEEN_LOOKS)
+        {
+            for process in known.launched.clone().into_iter().flat_map(Process::open) {
+                known.look_into(&process);
+            }
+            known.looked = Some(Instant::now());
+        }
+        known.has(host, port)
     }
 }

@@ -1,0 +1,86 @@
+//! What to trace.
+
+use std::{ffi::OsString, time::Duration};
+
+use clap::{ArgGroup, Args, ValueEnum};
+
+use super::{
+    Filters, Outputs,
+    values::{duration, origin, page_url, pid, ring_size},
+};
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("target").required(true).multiple(true).args(["js_pid", "jvm_pid", "open", "words"]))]
+#[command(next_help_heading = "Capturing")]
+pub struct Capture {
+    /// A running Node, Firefox, tab of Firefox or Chromium to trace (repeatable)
+    #[arg(long, value_name = "PID", value_parser = pid())]
+    pub js_pid: Vec<u32>,
+    /// A running JVM to trace (repeatable)
+    #[arg(long, value_name = "PID", value_parser = pid())]
+    pub jvm_pid: Vec<u32>,
+    /// Start a browser in a throwaway profile, and trace it from this page on
+    #[arg(long, value_name = "URL", value_parser = page_url)]
+    pub open: Option<String>,
+    /// The browser for --open [default: firefox]
+    #[arg(long, requires = "open")]
+    pub browser: Option<BrowserName>,
+    /// Give that browser no window
+    #[arg(long, requires = "open")]
+    pub headless: bool,
+    /// Reload a running Chromium's pages without asking
+    #[arg(long)]
+    pub reload: bool,
+    /// Show syscalls beneath the calls that made them
+    #[arg(long)]
+    pub syscalls: bool,
+    /// Count the objects that each line creates, and how many are still alive
+    #[arg(long)]
+    pub objects: bool,
+    /// Trace these scripts, by path or URL, instead of the application's (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    pub js_include: Vec<String>,
+    /// Leave these scripts out (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    pub js_exclude: Vec<String>,
+    /// Trace these classes, as in 'com.acme.*', instead of the application's (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    pub java_include: Vec<String>,
+    /// Leave these classes out (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    pub java_exclude: Vec<String>,
+    /// Methods that open a flow, as in 'com.acme.Job.run', besides requests (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    pub java_root: Vec<String>,
+    /// Whether hot, tiny calls are counted without timing each
+    #[arg(long, default_value = "auto")]
+    pub mute: Mute,
+    /// Add a W3C traceparent to requests to this origin, to link through a proxy (repeatable)
+    #[arg(long, value_name = "ORIGIN", value_parser = origin)]
+    pub propagate: Vec<String>,
+    /// Stop after this long, as in 10s
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub duration: Option<Duration>,
+    /// The size of the ring buffer, rounded up to a power of two
+    #[arg(long, value_name = "SIZE", default_value = "16M", value_parser = ring_size)]
+    pub buffer_size: u32,
+    #[command(flatten)]
+    pub outputs: Outputs,
+    /// A command to run and trace from its start: node, bun, deno, java, or one that starts Node or Bun
+    #[arg(id = "words", last = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+    #[command(flatten)]
+    pub filters: Filters,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Mute {
+    Auto,
+    Off,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum BrowserName {
+    Firefox,
+    Chromium,
+}

@@ -279,6 +279,33 @@ fn what_cannot_be_rewritten_runs_as_it_is_and_a_functions_text_runs_elsewhere() 
 }
 
 #[test]
+fn a_script_that_does_not_say_what_kind_it_is_runs_as_it_would() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let script = folder.path().join("kind.js").display().to_string();
+    let beginnings = [
+        "",
+        "// First.\n'use strict';",
+        "require('os');",
+        "console.log(__dirname);",
+        "console.log(require.main === module);",
+        "if (!require('os')) return;",
+        "with (Math) console.log(PI);",
+        "await 0; console.log(typeof require);",
+        "console.log(import.meta.main);",
+    ];
+    for name in ["node", "bun"] {
+        for beginning in beginnings {
+            let report = "(function report() { console.log('strict', !this); })()";
+            fs::write(&script, format!("{beginning}\n{report}"))?;
+            let done = launched(&[], name, &[&script])?;
+            let expected = stdout_of(&mut plain(name, &[&script]))?;
+            assert_eq!((done.stdout, done.trace.count("report")), (expected, 1), "{beginning}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn typescript_is_traced_where_the_runtime_takes_it() -> Result<()> {
     for name in ["node", "bun", "deno"] {
         let trace = launched(&[], name, &[&app("launch/shop.ts")])?.trace;

@@ -9,13 +9,31 @@ const { Bun } = /** @type {any} */ (globalThis);
 const APPLICATION = /^(?!.*\/node_modules\/).*\.[cm]?[jt]sx?$/;
 const ANY = /\.[cm]?[jt]sx?$/;
 
-/** As Bun decides it. @param {string} path @param {string} source @param {string} loader */
+const ONLY_COMMON_JS = /\b(module\s*[.[]|exports\s*[.[,)]|require\.main\b|typeof\s+(module|exports)\b)/;
+const MOSTLY_COMMON_JS = /\brequire\b|(?<!\.)\bwith\s*\(|\b__(dir|file)name\b|^(#!.*|\s|\/\/.*|\/\*[^]*?\*\/)*["']use strict["']/;
+
+/** @param {string} code */
+function isFunctionBody(code) {
+  try {
+    return Boolean(new Function(code.replace(/^#!/, '//')));
+  } catch {
+    return false;
+  }
+}
+
+/** As Bun decides it, by what the source uses. @param {string} path @param {string} source @param {string} loader */
 function isCommonJs(path, source, loader) {
-  if (/\.m[jt]s$/.test(path)) return false;
-  if (/\.c[jt]s$/.test(path)) return true;
-  const { exports, imports } = new Bun.Transpiler({ loader }).scan(source);
-  const hasModuleSyntax = exports.length > 0 || imports.some((/** @type {any} */ it) => it.kind === 'import-statement');
-  return !hasModuleSyntax && /\b(module\s*[.[]|exports\s*[.[,)]|require\.main\b|typeof\s+(module|exports)\b)/.test(source);
+  if (/\.[cm][jt]s$/.test(path)) return /\.c.s$/.test(path);
+  const transpiler = new Bun.Transpiler({ loader });
+  try {
+    const { exports, imports } = transpiler.scan(source);
+    if (exports.length > 0 || imports.some((/** @type {any} */ it) => it.kind === 'import-statement')) return false;
+  } catch {
+    // Bun reports the syntax error itself.
+    return false;
+  }
+  if (ONLY_COMMON_JS.test(source)) return true;
+  return MOSTLY_COMMON_JS.test(source) && isFunctionBody(loader === 'jsx' ? source : transpiler.transformSync(source));
 }
 
 /** @param {import('./sources.js').Sources} sources @param {boolean} hasIncludes */
@@ -43,7 +61,8 @@ function hookBun(sources, hasIncludes) {
   /** @param {{path: string}} request */
   function load({ path }) {
     const { isScript, loader, rewrite } = read(path);
-    if (!isScript) return { contents: rewrite(), loader };
+    // What Bun took for CommonJS after all, it would wrap in a function and never run.
+    if (!isScript) return { contents: `${rewrite()}\nexport {};`, loader };
     const module = new Module(path);
     Object.assign(module, { filename: path, paths: Module._nodeModulePaths(join(path, '..')) });
     require.cache[path] = module;

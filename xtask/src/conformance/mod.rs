@@ -7,7 +7,7 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use testbed::paths;
 
 use crate::{
@@ -29,10 +29,22 @@ pub fn prepare(test262: &Path, filter: Option<String>) -> Result<()> {
     )
 }
 
-/// A `try` around a call keeps it from being a tail call.
-fn is_excused(test262: &Path, name: &str) -> bool {
-    let source = fs::read_to_string(test262.join(name.trim_end_matches(" (strict)")));
-    source.is_ok_and(|source| source.contains("tail-call-optimization"))
+/// They compare the texts of two functions, whose probes have different numbers.
+const OF_SOURCE_TEXT: [&str; 4] = [
+    "addition/S11.6.1_A3.2_T1.2.js",
+    "computed-property-name-from-arrow-function-expression.js",
+    "computed-property-name-from-async-arrow-function-expression.js",
+    "computed-property-name-from-function-expression.js",
+];
+
+fn excuse(test262: &Path, run: &str) -> Option<&'static str> {
+    let name = run.trim_end_matches(" (strict)");
+    if OF_SOURCE_TEXT.iter().any(|end| name.ends_with(end)) {
+        return Some("source text");
+    }
+    // A `try` around a call keeps it from being a tail call.
+    let source = fs::read_to_string(test262.join(name)).ok()?;
+    source.contains("tail-call-optimization").then_some("tail calls")
 }
 
 pub fn run(test262: &Path, filter: &str) -> Result<()> {
@@ -41,7 +53,9 @@ pub fn run(test262: &Path, filter: &str) -> Result<()> {
         (paths::root().join("xtask/src/conformance/run.js"), folder.path().join("passed"));
     let passed = |command: &mut Command| -> Result<BTreeSet<String>> {
         run_command(command.args([&runner, test262, &results]).arg(filter))?;
-        Ok(fs::read_to_string(&results)?.lines().map(str::to_owned).collect())
+        let names = fs::read_to_string(&results).context("the runner wrote no results")?;
+        fs::remove_file(&results)?;
+        Ok(names.lines().map(str::to_owned).collect())
     };
     let mut broken = 0;
     let runtimes: [(&str, PathBuf); 2] =
@@ -53,13 +67,16 @@ pub fn run(test262: &Path, filter: &str) -> Result<()> {
             .args(["record", "--objects", "--js-include=test/language/*", "-o"])
             .arg(folder.path().join("t.ajt"));
         let rewritten = passed(traced.arg("--").arg(&program))?;
-        let (excused, failed): (Vec<_>, Vec<_>) =
-            plain.difference(&rewritten).partition(|it| is_excused(test262, it));
+        let failing_for = |reason| {
+            plain.difference(&rewritten).filter(move |run| excuse(test262, run) == reason)
+        };
+        let failed: Vec<_> = failing_for(None).collect();
         failed.iter().for_each(|test| println!("{name} fails rewritten: {test}"));
         println!(
-            "{name}: {} pass as they are; rewritten, {} tests of tail calls fail, and {} others",
+            "{name}: {} pass as they are; rewritten, {} of source text fail, {} of tail calls, and {} others",
             plain.len(),
-            excused.len(),
+            failing_for(Some("source text")).count(),
+            failing_for(Some("tail calls")).count(),
             failed.len()
         );
         broken += failed.len();

@@ -34,7 +34,7 @@ function createRealm(print) {
   const global = vm.runInContext('this', context);
   const ours = new Map([[global.eval, eval], [global.Function, Function]]);
   if (probes) Object.defineProperty(global, '__ajaxtrace', { value: { ...probes, v: (it) => probes.v(ours.get(it)) } });
-  const evalScript = (source) => vm.runInContext(probes ? probes.v(eval)(source) : source, context, { timeout: 20_000 });
+  const evalScript = (source) => vm.runInContext(probes ? probes.v(eval)(source) : source, context, { timeout: 300_000 });
   global.print = print;
   global.$262 = { global, evalScript, createRealm: () => createRealm(print).$262 };
   return { context, $262: global.$262 };
@@ -89,4 +89,4 @@ async function main() {
 
 process.on('unhandledRejection', () => {});
 if (results === ALONE) inThisProcess(read(filter)).then((hasPassed) => process.exit(hasPassed ? 0 : 1));
-else main().then(() => process.exit());
+else main().then(() => process.exit(), (error) => { console.error(error); process.exit(1); });

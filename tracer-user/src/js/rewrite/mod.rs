@@ -70,6 +70,8 @@ pub struct Plan {
     pub skipped: Vec<(String, String)>,
     pub libraries: Vec<Library>,
     pub is_module: bool,
+    /// With its probes, `await x` reads as a call, so a runtime could take it for CommonJS.
+    must_say_so: bool,
 }
 
 const BODY_HEAD: &str = "(function anonymous(){";
@@ -97,6 +99,7 @@ pub fn plan(source: &str, options: Options) -> Result<Plan, &'static str> {
     };
     let mut plan =
         super::on_large_stack(|| kinds.iter().find_map(attempt)).flatten().ok_or(UNPARSED)?;
+    plan.must_say_so = plan.is_module && options.goal == Goal::Unknown;
     if wrapped.is_some() {
         // The end of the body comes after a line break, in case its last line is a comment.
         for (offset, _) in &mut plan.insertions {
@@ -120,6 +123,6 @@ impl Plan {
             }
             snippet.write(&mut code, ids);
         }
-        code + &source[copied..]
+        code + &source[copied..] + if self.must_say_so { "\nexport {};" } else { "" }
     }
 }

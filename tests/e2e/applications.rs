@@ -65,7 +65,7 @@ fn tomcats_own_examples() -> Result<()> {
 
 #[test]
 fn spring_boot_with_default_flags() -> Result<()> {
-    let server = Server::spring_boot(&paths::jdk_tool(21, "java"))?;
+    let server = Server::spring_boot(&paths::jdk_tool(21, "java"), &[])?;
     let untraced = server.get("/items?count=2000")?;
     let tracer = Tracer::start(&[&jvm(&server.program)])?;
     assert_eq!(server.get("/items?count=2000")?.lines().last(), untraced.lines().last());
@@ -100,9 +100,10 @@ fn the_demo_from_a_jar() -> Result<()> {
         "-cp",
         &class_path,
         "com.example.usercheck.Main",
+        &paths::app("usercheck/web").to_string_lossy(),
     ]))?;
     let node = Program::ready(
-        Command::new(paths::node(20)).arg(paths::app("usercheck/validate.js")).arg(server.origin()),
+        Command::new(paths::node(20)).arg(paths::app("usercheck/client.js")).arg(server.origin()),
     )?;
 
     let done =
@@ -117,7 +118,7 @@ fn the_demo_from_a_jar() -> Result<()> {
     assert_eq!(callers, ["syscall", "java", "java", "http", "js"]);
     assert_only_from(trace, &["com.example.usercheck."]);
     for part in [
-        "validateUserId  validate.js:10",
+        "validateUserId  client.js:9",
         "▶ GET /validate?id=",
         "ValidationServlet.doGet",
         "▶ showResult",

@@ -5,35 +5,37 @@ use testbed::{
     NODES, paths,
     program::Program,
     server::{Container, Server},
+    services::Keys,
     tracer::{Finished, Tracer, js, jvm},
 };
 
 use crate::*;
 
-struct Pair {
-    node: Program,
-    server: Server,
+pub struct Pair {
+    pub node: Program,
+    pub server: Server,
 }
 
 impl Pair {
-    fn new(major: u32, container: Container, jdk: u32) -> Result<Self> {
-        Ok(Self {
-            node: Program::node(major, &[], "client.js")?,
-            server: Server::truth(container, jdk, &[])?,
-        })
+    pub fn new(major: u32, container: Container, jdk: u32) -> Result<Self> {
+        Self::with(major, Server::truth(container, jdk, &[])?)
     }
 
-    fn trace(&self, flags: &[&str]) -> Result<Tracer> {
+    pub fn with(major: u32, server: Server) -> Result<Self> {
+        Ok(Self { node: Program::node(major, &[], "client.js")?, server })
+    }
+
+    pub fn trace(&self, flags: &[&str]) -> Result<Tracer> {
         Tracer::start(&[&[&*js(&self.node), &jvm(&self.server.program)], flags].concat())
     }
 
-    fn run(&mut self, way: &str, path: &str, jobs: usize, at_once: usize) -> Result<String> {
+    pub fn run(&mut self, way: &str, path: &str, jobs: usize, at_once: usize) -> Result<String> {
         self.node.ask(&format!("run {way} {}{path} {jobs} {at_once}", self.server.origin()))
     }
 }
 
 /// Checks that every stretch of the caller, the servlet and the callback spell one job's number.
-fn assert_no_mixing(trace: &Trace, request: &Call) -> u64 {
+pub fn assert_no_mixing(trace: &Trace, request: &Call) -> u64 {
     let caller = trace.lineage(request).find(|call| !trace.spelled(call).is_empty());
     let mut jobs = trace.spelled(caller.unwrap_or_else(|| panic!("{request:?} has no caller")));
     let served = trace.subtree(request).into_iter().flat_map(|call| trace.spelled(call));
@@ -46,7 +48,7 @@ fn servlets<'a>(trace: &'a Trace, request: &Call) -> Vec<&'a Call> {
     trace.children(request).into_iter().filter(|call| call.is("TruthServlet.service")).collect()
 }
 
-fn assert_all_linked(done: &Finished, count: usize, link: &str) {
+pub fn assert_all_linked(done: &Finished, count: usize, link: &str) {
     let (trace, requests) = (&done.trace, done.trace.requests());
     assert_eq!((requests.len(), trace.lost_events), (count, 0), "{}", done.stderr);
     for request in requests {
@@ -122,15 +124,15 @@ fn every_way_of_sending_is_tied_to_its_caller_on_every_node_while_objects_move()
 }
 
 #[test]
-fn every_container_links_plain_forwarded_async_and_failing_requests() -> Result<()> {
+fn every_container_links_plain_dispatched_async_and_failing_requests() -> Result<()> {
     for container in Container::ALL {
         let mut pair = Pair::new(22, container, container.oldest_jdk())?;
         let tracer = pair.trace(&[])?;
-        for path in ["/jitter?a=%20b", "/forward", "/async", "/throw"] {
+        for path in ["/jitter?a=%20b", "/forward", "/async", "/throw", "/include", "/missing"] {
             pair.run("keptAlive", path, 40, 8)?;
         }
         let done = tracer.stop()?;
-        assert_all_linked(&done, 160, "socket");
+        assert_all_linked(&done, 240, "socket");
         for request in done.trace.named("GET /async") {
             assert_eq!(servlets(&done.trace, request).len(), 2, "{container:?}");
             assert!(request.server_ns.unwrap() >= 20 * MILLISECOND);
@@ -141,7 +143,7 @@ fn every_container_links_plain_forwarded_async_and_failing_requests() -> Result<
                 (Some(500), "throw")
             );
         }
-        assert_counts(&done.trace, &[("TruthServlet.service", 160 + 40 + 40)], container);
+        assert_counts(&done.trace, &[("TruthServlet.service", 240 + 4 * 40)], container);
     }
     Ok(())
 }
@@ -169,20 +171,9 @@ fn an_aborted_request_keeps_its_own_servlet_call() -> Result<()> {
 
 #[test]
 fn https_is_linked_by_its_socket() -> Result<()> {
-    let keys = tempfile::tempdir()?;
-    let keys = keys.path().join("keys.p12");
-    let options =
-        "-genkeypair -keyalg EC -alias tomcat -dname CN=localhost -storepass changeit -keystore";
-    assert!(
-        Command::new(paths::jdk_tool(21, "keytool"))
-            .args(options.split(' '))
-            .arg(&keys)
-            .output()?
-            .status
-            .success()
-    );
-    let server = Server::truth(Container::Tomcat10, 21, &[&format!("-Dkeys={}", keys.display())])?;
-    let mut pair = Pair { node: Program::node(26, &[], "client.js")?, server };
+    let keys = Keys::new()?;
+    let mut pair =
+        Pair::with(26, Server::truth(Container::Tomcat10, 21, &[&keys.java_flags()[0]])?)?;
     let tracer = pair.trace(&[])?;
     pair.node.ask(&format!("run secure https://127.0.0.1:{}/jitter 100 8", pair.server.port))?;
     assert_all_linked(&tracer.stop()?, 100, "socket");

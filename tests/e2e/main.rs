@@ -7,6 +7,7 @@ mod features;
 mod firefox;
 mod firefox_attach;
 mod firefox_requests;
+mod hand_offs;
 mod heap;
 mod jvm;
 mod launch;
@@ -14,6 +15,7 @@ mod leases;
 mod linking;
 mod losses;
 mod node;
+mod onward;
 mod refusals;
 mod syscalls;
 

@@ -7,7 +7,10 @@ use testbed::{
     tracer::{Tracer, js, jvm},
 };
 
-use crate::*;
+use crate::{
+    linking::{Pair, assert_all_linked, assert_no_mixing},
+    *,
+};
 
 fn syscalls_of<'a>(trace: &'a Trace, call: &Call, name: &str) -> Vec<&'a Call> {
     trace
@@ -109,16 +112,25 @@ fn nodes_syscalls_appear_under_the_function_that_made_them() -> Result<()> {
 }
 
 #[test]
-fn virtual_threads_have_their_methods_traced_and_their_syscalls_announced_as_missing() -> Result<()>
-{
-    let server = Server::truth(Container::Tomcat11, 21, &["-Dvirtual=true"])?;
-    let tracer = Tracer::start(&[&jvm(&server.program), "--syscalls"])?;
-    for _ in 0..20 {
-        server.get("/sleep?n=2")?;
+fn virtual_threads_that_sleep_between_calls_keep_their_own_syscalls() -> Result<()> {
+    for jdk in [21, 25] {
+        let mut pair =
+            Pair::with(24, Server::truth(Container::Tomcat11, jdk, &["-Dvirtual=true"])?)?;
+        let tracer = pair.trace(&["--syscalls"])?;
+        pair.run("keptAlive", "/readOwn", 300, 32)?;
+        let done = tracer.stop()?;
+        assert_all_linked(&done, 300, "socket");
+        for request in done.trace.requests() {
+            let path = format!("/no/such/job/{}", assert_no_mixing(&done.trace, request));
+            let calls = done.trace.subtree(request);
+            let opened = calls
+                .iter()
+                .filter(|call| call.detail.as_ref().is_some_and(|it| it.starts_with("/no/")));
+            let found = opened
+                .map(|call| (call.detail.clone(), done.trace.parent(call).unwrap().is("read")));
+            assert_eq!(found.collect::<Vec<_>>(), vec![(Some(path), true); 3], "JDK {jdk}");
+        }
     }
-    let done = tracer.stop()?;
-    assert_counts(&done.trace, &[("pause", 20), ("GET /sleep?n=2", 20), ("write", 0)], "");
-    assert_has(&done.stderr, "skipped syscalls of virtual threads");
     Ok(())
 }
 

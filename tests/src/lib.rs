@@ -6,6 +6,8 @@ pub mod browser;
 pub mod paths;
 pub mod program;
 pub mod server;
+pub mod services;
+pub mod soak;
 pub mod trace;
 pub mod tracer;
 

@@ -57,7 +57,12 @@ pub fn node(major: u32) -> PathBuf {
 
 /// Bun or Deno.
 pub fn launched(name: &str) -> PathBuf {
-    tools().join(name).join("bin").join(name)
+    program_of(name, name)
+}
+
+/// A program of a package from conda-forge.
+pub fn program_of(package: &str, name: &str) -> PathBuf {
+    tools().join(package).join("bin").join(name)
 }
 
 /// Programs from npm.

@@ -52,7 +52,8 @@ pub struct Server {
 }
 
 fn class_path(classes: &str, container: Container) -> String {
-    format!("{}:{}/*", paths::built(classes).display(), paths::jars(container.name()).display())
+    let [own, databases] = [container.name(), "databases"].map(paths::jars);
+    format!("{}:{}/*:{}/*", paths::built(classes).display(), own.display(), databases.display())
 }
 
 impl Server {
@@ -88,8 +89,10 @@ impl Server {
         ]))
     }
 
-    pub fn spring_boot(java: &Path) -> Result<Self> {
-        Self::start(Command::new(java).arg("-jar").arg(paths::built("spring").join("shop.jar")))
+    pub fn spring_boot(java: &Path, flags: &[&str]) -> Result<Self> {
+        Self::start(
+            Command::new(java).args(flags).arg("-jar").arg(paths::built("spring").join("shop.jar")),
+        )
     }
 
     pub fn origin(&self) -> String {

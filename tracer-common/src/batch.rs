@@ -46,6 +46,8 @@ pub mod tag {
     pub const RESUME: u8 = 13;
     /// The operand is a length in bytes. That much JSON follows, for the runtime's own decoder.
     pub const NOTE: u8 = 14;
+    /// The token of the call that handed this work off follows, or 0. It lasts until an `UNBIND`.
+    pub const TAKE_UP: u8 = 15;
 }
 
 #[repr(C)]

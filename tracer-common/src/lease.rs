@@ -22,6 +22,8 @@ pub struct Settings {
     pub include: Vec<String>,
     pub exclude: Vec<String>,
     pub roots: Vec<String>,
+    /// The origins whose requests get a `traceparent`.
+    pub propagate: Vec<String>,
     pub mute: bool,
     pub syscalls: bool,
     pub objects: bool,
@@ -37,6 +39,11 @@ pub enum Report {
     Failed(String),
     Ready(Ready),
     Class(Class),
+    /// The function that stands for this SQL, whose literals are masked.
+    Statement {
+        id: u32,
+        text: String,
+    },
     Skipped {
         name: String,
         reason: String,

@@ -8,6 +8,7 @@
 extern crate alloc;
 
 pub mod batch;
+pub mod hotspot;
 #[cfg(feature = "lease")]
 pub mod lease;
 pub mod ring;

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::v8;
+use crate::{hotspot, v8};
 
 /// How many processes one ajaxtrace can trace.
 pub const MAX_TARGETS: u32 = 256;
@@ -20,6 +20,8 @@ pub mod kind {
     pub const V8_EVENT: u16 = 3;
     /// A [`crate::v8::Context`] and a message from the Node agent.
     pub const V8_NOTE: u16 = 4;
+    /// A [`crate::hotspot::Hit`].
+    pub const METHOD: u16 = 5;
 }
 
 /// Starts every record in the ring.
@@ -30,7 +32,9 @@ pub struct Header {
     /// The index of the [`Target`], which is also its uprobes' cookie.
     pub target: u16,
     /// Of the payload. The record may be longer, as reservations come in a few sizes.
-    pub length: u32,
+    pub length: u16,
+    /// Of a V8 record: 0 for the main thread, or a worker's number.
+    pub thread: u16,
     /// `CLOCK_MONOTONIC`, in nanoseconds.
     pub time: u64,
     /// [`Target::lost`] when this record was made, so that a gap is seen exactly where it is.
@@ -44,5 +48,17 @@ pub struct Target {
     pub lost: u64,
     /// Threads whose syscalls are not traced, because the table of threads was full.
     pub unwatched_threads: u64,
+    /// Of the main thread.
     pub v8: v8::State,
+    /// Of the entry's probe, and of the return's.
+    pub hotspot: [hotspot::Arguments; 2],
+}
+
+/// A process has begun to run a program.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Exec {
+    /// As ajaxtrace sees it.
+    pub pid: u64,
+    pub time: u64,
 }

@@ -67,7 +67,7 @@ pub struct Socket {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Thread {
-    /// The address of its [`Position`], or 0 for a V8 thread, whose probes know where it is.
+    /// The address of its [`Position`], or 0 if uprobes keep the track in `syscall`.
     pub position: u64,
     /// The first argument of the syscall under way.
     pub argument: u64,
@@ -80,6 +80,10 @@ pub struct Thread {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct KernelLayout {
+    pub task_pid: u32,
+    pub pid_level: u32,
+    pub pid_numbers: u32,
+    pub namespace_inode: u32,
     pub task_files: u32,
     pub files_table: u32,
     pub table_size: u32,

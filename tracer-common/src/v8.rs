@@ -30,7 +30,12 @@ pub mod mailbox {
     /// A bit for each script id, set if the script is traced.
     pub const SCRIPTS: u64 = 16 * 1024;
     pub const MAX_SCRIPTS: u64 = 8 * 1024 * 1024;
+    /// The marker's second argument, by which a worker makes itself known. The third is its number.
+    pub const GREETING: u64 = 0x3a7a_3a7a;
 }
+
+/// How many worker threads can be traced at once.
+pub const MAX_WORKERS: u32 = 4096;
 
 /// What the thread is working for. The agent writes doubles, which the probes only copy.
 #[repr(C)]
@@ -87,6 +92,7 @@ pub struct State {
     pub mailbox: u64,
     /// The outermost traced frame, or 0 if none is on the stack.
     pub outermost: u64,
-    /// Set once JavaScript has run on a thread other than the main one.
-    pub has_workers: u64,
+    /// Of a worker: the index of its target, and its own number.
+    pub target: u32,
+    pub thread: u32,
 }

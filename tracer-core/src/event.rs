@@ -278,6 +278,9 @@ pub enum Action {
     },
     /// The thread does nothing but wait for this request, until its next event.
     Blocks(Token),
+    /// Until the matching [`Action::Exit`], the thread does work that a call or a served request
+    /// handed off, or else nobody's. It may be in the middle of another call.
+    TakeUp(Option<Token>),
 }
 
 /// An event or a timer. Roots with the same token share a flow.

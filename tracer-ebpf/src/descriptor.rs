@@ -11,7 +11,7 @@ use crate::memory::{kernel_bytes, kernel_string, kernel_word};
 
 #[unsafe(no_mangle)]
 // SAFETY: the layout is all integers, and ajaxtrace overrides it before loading.
-static KERNEL: Global<KernelLayout> = Global::new(unsafe { core::mem::zeroed() });
+pub static KERNEL: Global<KernelLayout> = Global::new(unsafe { core::mem::zeroed() });
 
 const TYPE_MASK: u64 = 0o170000;
 const TYPE_SOCKET: u64 = 0o140000;
@@ -21,7 +21,7 @@ const AF_INET6: u16 = 10;
 const MAX_STEPS: usize = 32;
 
 #[inline(always)]
-fn member(structure: u64, offset: u32) -> u64 {
+pub fn member(structure: u64, offset: u32) -> u64 {
     kernel_word(structure + u64::from(offset))
 }
 

@@ -1,6 +1,6 @@
 //! The kernel programs. Each source of events has a file, and all write to one ring.
 //!
-//! No program compares pids. A uprobe is scoped to its process and knows its target by its
+//! No program compares pids: a uprobe is scoped to its process and knows its target by its
 //! cookie, and the syscall programs watch only the threads that such a uprobe has registered.
 #![no_std]
 #![no_main]
@@ -9,6 +9,8 @@
 
 mod batch;
 mod descriptor;
+mod exec;
+mod hotspot;
 mod memory;
 mod ring;
 mod syscall;

@@ -36,6 +36,8 @@ pub fn add(counter: &mut u64, amount: u64) {
 /// A traced process.
 pub struct Source {
     pub index: u16,
+    /// For the headers of a V8 worker's records.
+    pub thread: u16,
     pub state: &'static mut Target,
 }
 
@@ -45,7 +47,7 @@ impl Source {
         // SAFETY: an array's values live as long as the program. Threads of one target share
         // only the counters, which they change atomically.
         let state = unsafe { &mut *TARGETS.get_ptr_mut(u32::from(index))? };
-        Some(Self { index, state })
+        Some(Self { index, thread: 0, state })
     }
 
     #[inline(always)]
@@ -59,7 +61,8 @@ impl Source {
         Header {
             kind,
             target: self.index,
-            length: length as u32,
+            length: length as u16,
+            thread: self.thread,
             time: now(),
             lost: self.state.lost,
         }

@@ -64,6 +64,16 @@ pub fn watch_this_thread(source: &mut Source, position: u64) {
     }
 }
 
+/// For a watched thread that has no position. With 0, its syscalls are of no interest.
+#[inline(always)]
+pub fn set_track(track: u32) {
+    if WATCH_SYSCALLS.load() != 0
+        && let Some(thread) = this_thread()
+    {
+        thread.syscall.position.track = track;
+    }
+}
+
 #[raw_tracepoint(tracepoint = "sys_enter")]
 pub fn sys_enter(context: RawTracePointContext) -> i32 {
     if let Some(thread) = this_thread() {
@@ -89,10 +99,8 @@ fn enter(thread: &mut Thread, registers: u64, number: u32) {
     let call = &mut thread.syscall;
     if thread.position != 0 {
         user_record(thread.position, &mut call.position);
-        if call.position.track == 0 {
-            return;
-        }
-    } else if Source::at(thread.header.target).is_none_or(|source| source.state.v8.outermost == 0) {
+    }
+    if call.position.track == 0 {
         return;
     }
 
@@ -131,7 +139,7 @@ fn exit(thread: &mut Thread, result: i64) {
 
     let detail_length = usize::from(call.detail_length).min(MAX_DETAIL + MAX_COMPONENT);
     let length = offset_of!(Syscall, detail) + detail_length;
-    thread.header.length = length as u32;
+    thread.header.length = length as u16;
     // SAFETY: `syscall` follows `header` with no padding, and `length` lies within it.
     let record = unsafe {
         let start = (&raw const *thread).cast::<u8>().add(offset_of!(Thread, header));

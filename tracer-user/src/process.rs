@@ -15,7 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use procfs::{
     net::TcpState,
     process::{FDTarget, MMapPath, Status},
@@ -24,11 +24,14 @@ use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     io::Errno,
     process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal},
-    thread::{Gid, LinkNameSpaceType, Uid, UnshareFlags},
+    thread::{CapabilitySet, CapabilitySets, Gid, LinkNameSpaceType, Uid, UnshareFlags},
 };
 use tracer_core::event::Pid;
 
-use crate::messages::refusal;
+use crate::{
+    kernel::{self, requirements},
+    messages::refusal,
+};
 
 pub struct Process {
     pub pid: Pid,
@@ -88,6 +91,7 @@ impl Process {
             )
         };
         let raw = rustix::process::Pid::from_raw(pid.0 as i32).ok_or_else(missing)?;
+        requirements::own_proc()?;
         let proc = procfs::process::Process::new(pid.0 as i32).map_err(|_| missing())?;
         let status = proc.status().map_err(|_| missing())?;
         if status.tgid != status.pid {
@@ -103,6 +107,34 @@ impl Process {
         let executable = executable
             .and_then(|path| Some(without_deleted(&path).file_name()?.to_str()?.to_owned()));
         Ok(Self { pid, name: executable.unwrap_or(status.name), handle, proc })
+    }
+
+    /// Every one in our PID namespace.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let all = procfs::process::all_processes().into_iter().flatten().flatten();
+        all.filter_map(|process| Self::open(Pid(process.pid as u32)).ok())
+    }
+
+    pub fn try_clone(&self) -> Result<Self> {
+        let other = Self::open(self.pid)?;
+        // Or the pid may be another's by now.
+        ensure!(!self.has_exited(), "it has exited");
+        Ok(other)
+    }
+
+    pub fn parent(&self) -> Option<Pid> {
+        Some(Pid(self.proc.stat().ok()?.ppid as u32))
+    }
+
+    pub fn shares_our_root(&self) -> bool {
+        is_same_file(&self.path("root"), "/")
+            && is_same_file(&self.path("ns/mnt"), "/proc/self/ns/mnt")
+    }
+
+    /// Whether it runs as our own user and group.
+    pub fn is_ours(&self) -> bool {
+        let own = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+        self.status().is_ok_and(|status| (status.euid, status.egid) == own)
     }
 
     pub fn path(&self, entry: &str) -> PathBuf {
@@ -194,15 +226,9 @@ impl Process {
         fs::metadata(self.path("ns/net")).map_or(0, |namespace| namespace.ino())
     }
 
-    /// What its monotonic clock is ahead of ours, in nanoseconds.
+    /// What its monotonic clock is ahead of the kernel's, in nanoseconds.
     pub fn clock_offset(&self) -> i64 {
-        let offset = |path: PathBuf| {
-            let offsets = fs::read_to_string(path).ok()?;
-            let mut fields =
-                offsets.strip_prefix("monotonic")?.split_whitespace().map(str::parse::<i64>);
-            fields.next()?.ok()?.checked_mul(1_000_000_000)?.checked_add(fields.next()?.ok()?)
-        };
-        offset(self.path("timens_offsets")).unwrap_or(0)
+        kernel::clock_offset(&self.path(""))
     }
 
     /// The listening TCP sockets of its network namespace, each with whether it is its own.
@@ -228,21 +254,29 @@ impl Process {
     pub fn as_its_user<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         let status = self.status()?;
         on_own_thread(|| {
-            if !(is_same_file(&self.path("root"), "/")
-                && is_same_file(&self.path("ns/mnt"), "/proc/self/ns/mnt"))
-            {
+            if !self.shares_our_root() {
                 // SAFETY: only unsharing descriptors could break other threads, and this is the root.
                 unsafe { rustix::thread::unshare_unsafe(UnshareFlags::FS) }?;
                 rustix::process::chroot(self.path("root")).context("cannot enter its root")?;
                 rustix::process::chdir("/")?;
             }
-            if rustix::process::geteuid().is_root() {
+            if (rustix::process::geteuid().is_root() && !self.is_ours())
+                || requirements::can_switch_user()
+            {
                 // Only the effective ids: with our real ones, that user could signal us.
                 let groups: Vec<Gid> =
                     status.groups.iter().map(|&gid| Gid::from_raw(gid)).collect();
                 rustix::thread::set_thread_groups(&groups)?;
                 rustix::thread::set_thread_res_gid(None, Gid::from_raw(status.egid), None)?;
                 rustix::thread::set_thread_res_uid(None, Uid::from_raw(status.euid), None)?;
+            }
+            // A change of user takes capabilities only from root.
+            if status.euid != 0 {
+                let held = rustix::thread::capabilities(None)?;
+                rustix::thread::set_capabilities(
+                    None,
+                    CapabilitySets { effective: CapabilitySet::empty(), ..held },
+                )?;
             }
             work()
         })
@@ -257,7 +291,10 @@ impl Process {
                     namespace.as_fd(),
                     Some(LinkNameSpaceType::Network),
                 )
-                .context("cannot enter its network namespace")?;
+                .map_err(|error| {
+                    let help = "run ajaxtrace with sudo, or give it CAP_SYS_ADMIN";
+                    refusal(format!("cannot enter its network namespace: {error}"), help)
+                })?;
             }
             work()
         })
@@ -297,6 +334,11 @@ pub struct Memory(File);
 impl Memory {
     pub fn bytes<const N: usize>(&self, address: u64) -> io::Result<[u8; N]> {
         let mut bytes = [0; N];
+        self.0.read_exact_at(&mut bytes, address).map(|()| bytes)
+    }
+
+    pub fn run(&self, address: u64, length: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
         self.0.read_exact_at(&mut bytes, address).map(|()| bytes)
     }
 

@@ -113,7 +113,9 @@ pub fn server(container: Container) -> Result<()> {
     unless_current(&folder, &["server", "jars"], || {
         let copies = tempfile::tempdir()?;
         let launcher = paths::app(&format!("server/launch/{}.java", container.launcher()));
-        for file in java_sources("server/truth")?.into_iter().chain([launcher]) {
+        let modern =
+            java_sources("server/modern")?.into_iter().filter(|_| container.oldest_jdk() >= 11);
+        for file in java_sources("server/truth")?.into_iter().chain(modern).chain([launcher]) {
             let mut source = fs::read_to_string(&file)?;
             if container.uses_javax() {
                 source = source.replace("jakarta.servlet", "javax.servlet");
@@ -142,8 +144,11 @@ pub fn spring_boot() -> Result<()> {
 /// Everything that the tests trace.
 pub fn all() -> Result<()> {
     tools::packages(
-        &[PACKAGES, &["tomcat10-examples", "libjs-jquery", "chromium", "util-linux", "iproute2"]]
-            .concat(),
+        &[
+            PACKAGES,
+            &["tomcat10-examples", "libjs-jquery", "chromium", "util-linux", "iproute2", "openssl"],
+        ]
+        .concat(),
     )?;
     testbed::NODES.into_iter().try_for_each(|major| tools::node(major).map(drop))?;
     testbed::JDKS.into_iter().try_for_each(tools::jdk)?;
@@ -151,6 +156,8 @@ pub fn all() -> Result<()> {
     tools::npm_packages(&["express@5", "prettier@3", "terser@5", "typescript@5.9"])?;
     Container::ALL.into_iter().try_for_each(server)?;
     jars("agents")?;
+    jars("databases")?;
+    tools::servers()?;
     usercheck()?;
     workloads()?;
     spring_boot()

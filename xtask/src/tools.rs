@@ -89,6 +89,13 @@ pub fn launched() -> Result<()> {
     })
 }
 
+/// PostgreSQL and nginx. Debian's packages would start as services.
+pub fn servers() -> Result<()> {
+    ["postgresql", "nginx"]
+        .into_iter()
+        .try_for_each(|name| from_conda_forge(&paths::tools().join(name), name))
+}
+
 pub fn jdk(major: u32) -> Result<()> {
     from_conda_forge(&paths::jdk_home(major), &format!("openjdk={major}"))
 }

@@ -76,6 +76,21 @@
       </dependencies>
     </profile>
     <profile>
+      <id>databases</id>
+      <dependencies>
+        <dependency>
+          <groupId>com.h2database</groupId>
+          <artifactId>h2</artifactId>
+          <version>2.3.232</version>
+        </dependency>
+        <dependency>
+          <groupId>org.postgresql</groupId>
+          <artifactId>postgresql</artifactId>
+          <version>42.7.8</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
       <id>agents</id>
       <dependencies>
         <dependency>

@@ -6,9 +6,10 @@ const http = require('node:http');
 const { addressOf } = require('../batch/text.js');
 const { followFetch } = require('../node/fetch.js');
 const { followHttp } = require('../node/http.js');
+const { followHttp2 } = require('../node/http2.js');
 const { Requests } = require('../node/requests.js');
+const { followServers } = require('../node/server.js');
 const { intercept } = require('../rewritten/callbacks.js');
-const { followServers } = require('./server.js');
 
 /** @typedef {import('../rewritten/callbacks.js').Reply} Reply */
 
@@ -139,9 +140,13 @@ function followNetwork(runtime, session, { propagate }, recorder, replies) {
 
   const requests = new Requests(mailbox, promises, propagates, [], guarded);
   const begin = followHttp(requests);
-  followServers(recorder, requests, runtime !== 'bun');
+  followServers({
+    newToken: () => (recorder.isLive ? recorder.stack.newToken() : undefined),
+    serving: (token, work) => (recorder.stack.top === null ? recorder.serving(token, work) : work()),
+  }, requests, runtime !== 'bun');
   if (runtime === 'bun') followBunHttp(begin);
   if (runtime !== 'node') return followOpaqueFetch(requests, replies);
+  followHttp2(requests);
   followFetch(requests);
   intercept(globalThis, 'fetch', (fetch, self, args) => {
     if (!recorder.isLive) return Reflect.apply(fetch, self, args);

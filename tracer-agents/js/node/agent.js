@@ -2,6 +2,7 @@
 // Runs inside a traced Node for as long as the lease socket is open, and then undoes itself.
 // On the lease go lines of JSON, which `runtime/node/message.rs` reads.
 
+const { readlinkSync } = require('node:fs');
 const { connect } = require('node:net');
 const { performance } = require('node:perf_hooks');
 const { Mailbox } = require('./mailbox.js');
@@ -10,10 +11,12 @@ const { followPromises } = require('./promises.js');
 const { followRequests } = require('./requests.js');
 const { Selection } = require('./selection.js');
 const { followTimings } = require('./timings.js');
+const { enterWorkers } = require('./workers.js');
 
 /**
  * @typedef {object} Settings
  * @property {string} lease The socket's path.
+ * @property {string} [workersLease] That for worker threads. Only the main thread has it.
  * @property {boolean} closeInspector False if the port was open before we came.
  * @property {string[]} include
  * @property {string[]} exclude
@@ -23,8 +26,11 @@ const { followTimings } = require('./timings.js');
 /** Flags under which V8 copies its interpreter, and with it our probes' trap instructions. */
 const COPIES_INTERPRETER = /--(interpreted.frames.native.stack|perf.basic.prof|perf.prof)\b/;
 
-/** @param {Settings} settings */
-module.exports = function attach(settings) {
+/**
+ * @param {Settings} settings
+ * @param {(settings: Settings) => string} loading The expression that loads this agent again.
+ */
+module.exports = function attach(settings, loading) {
   /** @type {(() => void)[]} */
   const undo = [];
   const lease = connect(settings.lease).unref();
@@ -68,20 +74,32 @@ module.exports = function attach(settings) {
       const path = selection.pathIfSelected(url);
       if (path) trace(scriptId, path, pins.pin(scriptId));
     }));
-    send({ type: 'pinned', markerScript: Number(marker.scriptId) });
+    send({ type: 'pinned', markerScript: Number(marker.scriptId), tid: ownTid() });
 
     // The probes are in place.
-    lease.once('data', guarded(() => {
-      mailbox.note({ type: 'hello' });
+    lease.once('data', guarded((/** @type {Buffer} */ thread) => {
+      mailbox.greet(Number(thread));
       const promises = followPromises(mailbox, undo);
       followRequests(mailbox, promises, settings.propagate, undo, guarded);
       followTimings(mailbox, undo, guarded);
       trace(empty.scriptId, '', '');
       const probeCostNs = measure(empty.value);
       send({ type: 'ready', version: process.versions.node, probeCostNs, ...selection.summary() });
+      if (!settings.workersLease) return;
+      const ofWorkers = { ...settings, lease: settings.workersLease, workersLease: undefined, closeInspector: false };
+      enterWorkers(loading(ofWorkers), () => send({ type: 'worker' }), undo);
     }));
   }));
 };
+
+/** Or 0, in a root that has no `/proc`. */
+function ownTid() {
+  try {
+    return Number(readlinkSync('/proc/thread-self').split('/').at(-1));
+  } catch {
+    return 0;
+  }
+}
 
 /**
  * What tracing adds to a call, in nanoseconds.

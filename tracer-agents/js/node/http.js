@@ -2,7 +2,6 @@
 // Requests by `node:http` and `node:https`.
 
 const { Agent, ClientRequest, IncomingMessage } = require('node:http');
-const { LISTENING } = require('./mailbox.js');
 
 /** @type {Record<string, string>} */
 const DEFAULT_PORTS = { 'http:': '80', 'https:': '443' };
@@ -17,7 +16,7 @@ function originOf(request, port) {
 
 /** @param {import('./requests.js').Requests} requests */
 function followHttp(requests) {
-  const { mailbox: { context }, promises, guarded } = requests;
+  const { guarded } = requests;
   /** @type {WeakMap<object, import('./requests.js').Attempt>} */
   const attempts = new WeakMap();
 
@@ -66,37 +65,16 @@ function followHttp(requests) {
     },
   );
 
-  /**
-   * Runs listeners with the request's id in the mailbox.
-   * @param {object | undefined} request
-   * @param {Function} emit
-   * @param {object} emitter
-   * @param {unknown[]} args
-   */
-  function emitFor(request, emit, emitter, args) {
-    const id = request && attempts.get(request)?.id;
-    if (!id) return emit.apply(emitter, args);
-    const outer = context[LISTENING];
-    context[LISTENING] = id;
-    promises.replying(id);
-    try {
-      return emit.apply(emitter, args);
-    } finally {
-      context[LISTENING] = outer;
-      promises.replying(outer);
-    }
-  }
-
   requests.wrap(ClientRequest.prototype, 'emit', (original) =>
     /** @this {ClientRequest} @param {unknown[]} args */
     function emit(...args) {
       observe(this, args[0], args[1]);
-      return emitFor(this, original, this, args);
+      return requests.emitFor(attempts.get(this), original, this, args);
     });
   requests.wrap(IncomingMessage.prototype, 'emit', (original) =>
     /** @this {IncomingMessage & { req?: ClientRequest }} @param {unknown[]} args */
     function emit(...args) {
-      return emitFor(this.req, original, this, args);
+      return requests.emitFor(this.req && attempts.get(this.req), original, this, args);
     });
 
   // The parser pushes null when the reply is complete. 'end' waits until the program has read it.

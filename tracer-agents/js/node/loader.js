@@ -10,7 +10,8 @@ function load(builtin, bundle, settings) {
   builtin('node:timers').setImmediate(() => {
     try {
       const link = builtin('node:vm').compileFunction(`return (${bundle})`, ['builtin'], { filename: 'ajaxtrace:agent' });
-      link(builtin)('node/agent.js')(settings);
+      const loading = (/** @type {object} */ other) => `(${load})(require, ${JSON.stringify(bundle)}, ${JSON.stringify(other)})`;
+      link(builtin)('node/agent.js')(settings, loading);
     } catch {
       // The program must not see our errors. ajaxtrace notices that the agent never called.
     }

@@ -9,6 +9,7 @@ const CONTEXT = 16;
 const NOTE = 48;
 const SCRIPTS = 16 * 1024;
 const MAX_SCRIPTS = 8 * 1024 * 1024;
+const GREETING = 0x3a7a3a7a;
 
 /** Indices into `Mailbox.context`. Every probe copies these numbers, so they cost no trap. */
 const MADE = 0;
@@ -26,10 +27,19 @@ class Mailbox {
   #mark;
   context = new Float64Array(this.#memory, CONTEXT, 4);
 
-  /** @param {(memory: ArrayBuffer) => void} mark An empty, pinned function that the probes know. */
+  /** @param {(memory: ArrayBuffer, ...more: number[]) => void} mark An empty, pinned function that the probes know. */
   constructor(mark) {
     this.#mark = mark;
     Buffer.from(this.#memory).write('ajaxmail');
+  }
+
+  /**
+   * Shows the probes where the mailbox is.
+   * @param {number} thread 0 for the main thread, or the number that ajaxtrace gave a worker.
+   */
+  greet(thread) {
+    if (thread) this.#mark(this.#memory, GREETING, thread);
+    this.note({ type: 'hello' });
   }
 
   /**

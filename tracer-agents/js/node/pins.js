@@ -135,12 +135,15 @@ class Pins {
   }
 }
 
+/** The flag is the whole process's, so another thread's agent may switch it in between. */
 function collectGarbage() {
-  const options = { filename: 'ajaxtrace:gc' };
-  const wasExposed = vm.runInNewContext('typeof gc', {}, options) === 'function';
-  if (!wasExposed) setFlagsFromString('--expose-gc');
-  const gc = vm.runInNewContext('gc', {}, options);
-  if (!wasExposed) setFlagsFromString('--no-expose-gc');
+  const exposed = () => vm.runInNewContext('globalThis.gc', {}, { filename: 'ajaxtrace:gc' });
+  let gc = exposed();
+  for (let tries = 0; !gc && tries < 100; tries++) {
+    setFlagsFromString('--expose-gc');
+    gc = exposed();
+    setFlagsFromString('--no-expose-gc');
+  }
   gc();
 }
 

@@ -1,11 +1,14 @@
 'use strict';
 // Reports each attempt at a request: its start, its socket, its reply and its end.
-// `http.js` and `fetch.js` find those moments in Node's two clients.
+// `http.js`, `http2.js` and `fetch.js` find those moments in Node's clients.
 
 const { randomBytes } = require('node:crypto');
 const { channel } = require('node:diagnostics_channel');
 const { followFetch } = require('./fetch.js');
 const { followHttp } = require('./http.js');
+const { followHttp2 } = require('./http2.js');
+const { LISTENING } = require('./mailbox.js');
+const { followServers } = require('./server.js');
 const { wrap } = require('./wrap.js');
 
 /** One more than ajaxtrace keeps of a URL, so that it can mark the cut. */
@@ -69,7 +72,7 @@ class Attempt {
   }
 }
 
-/** What the two clients' hooks share. */
+/** What the clients' hooks share. */
 class Requests {
   #lastId = 0;
   #propagates;
@@ -92,7 +95,7 @@ class Requests {
 
   /** @param {unknown} method @param {string} origin @param {unknown} target @param {Cause} cause */
   begin(method, origin, target, cause) {
-    const attempt = new Attempt(this.mailbox, ++this.#lastId, origin);
+    const attempt = new Attempt(this.mailbox, this.newId(), origin);
     this.mailbox.note({
       type: 'sent',
       id: attempt.id,
@@ -113,6 +116,31 @@ class Requests {
     if (!this.#propagates(origin)) return undefined;
     const ids = randomBytes(24).toString('hex');
     return `00-${ids.slice(0, 32)}-${ids.slice(32)}-01`;
+  }
+
+  /**
+   * Runs listeners with their request's id in the mailbox.
+   * @param {Attempt | undefined} attempt
+   * @param {Function} emit
+   * @param {object} emitter
+   * @param {unknown[]} args
+   */
+  emitFor(attempt, emit, emitter, args) {
+    if (!attempt) return emit.apply(emitter, args);
+    const { context } = this.mailbox;
+    const outer = context[LISTENING];
+    context[LISTENING] = attempt.id;
+    this.promises.replying(attempt.id);
+    try {
+      return emit.apply(emitter, args);
+    } finally {
+      context[LISTENING] = outer;
+      this.promises.replying(outer);
+    }
+  }
+
+  newId() {
+    return ++this.#lastId;
   }
 
   /**
@@ -148,7 +176,18 @@ function followRequests(mailbox, promises, propagate, undo, guarded) {
   // Wrappers that outlive the lease then change no request.
   undo.push(() => origins.clear());
   followHttp(requests);
+  followHttp2(requests);
   followFetch(requests);
+  /** @param {number} token @param {() => unknown} work */
+  function serving(token, work) {
+    mailbox.note({ type: 'bind', token });
+    try {
+      return work();
+    } finally {
+      mailbox.note({ type: 'unbind' });
+    }
+  }
+  followServers({ newToken: () => requests.newId(), serving }, requests, true);
 }
 
 module.exports = { Attempt, Requests, followRequests };

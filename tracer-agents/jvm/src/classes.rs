@@ -9,10 +9,11 @@ use std::{
 
 use crate::{
     classfile::decode_text,
+    hooks::Hooked,
     jni::{Env, Object, Result},
     jvmti::{Event, Jvmti},
     lease::Outbox,
-    rewriter::Rewriter,
+    rewriter::{Origin, Rewriter},
     selection::{is_servlet_type, package_of},
 };
 
@@ -30,7 +31,7 @@ fn replace_rewriter(rewriter: Option<Rewriter>) -> Option<Rewriter> {
     std::mem::replace(&mut REWRITER.lock().unwrap_or_else(PoisonError::into_inner), rewriter)
 }
 
-/// The JVM's `ClassFileLoadHook`. The boot loader's classes are left alone: the probes use them.
+/// The JVM's `ClassFileLoadHook`.
 pub unsafe extern "system" fn on_class_file(
     jvmti: Jvmti,
     env: Env,
@@ -43,7 +44,7 @@ pub unsafe extern "system" fn on_class_file(
     new_length: *mut i32,
     new_bytes: *mut *mut u8,
 ) {
-    if loader.is_none() || name.is_null() {
+    if name.is_null() {
         return;
     }
     // SAFETY: the JVM passes a C string, and a class file of that length.
@@ -51,8 +52,9 @@ pub unsafe extern "system" fn on_class_file(
         unsafe { (CStr::from_ptr(name), std::slice::from_raw_parts(bytes, length as usize)) };
     let rewritten = catch_unwind(AssertUnwindSafe(|| {
         let name = decode_text(name.to_bytes());
-        let location = env.scoped(|| location(env, protection_domain)).ok().flatten();
-        with_rewriter(|rewriter| rewriter.rewrite(&name, location.as_deref(), bytes)).flatten()
+        let path = loader.map(|_| env.scoped(|| location(env, protection_domain)).ok().flatten());
+        let origin = path.as_ref().map_or(Origin::BootLoader, |path| Origin::Path(path.as_deref()));
+        with_rewriter(|rewriter| rewriter.rewrite(&name, origin, bytes)).flatten()
     }));
     if let Ok(Some(rewritten)) = rewritten
         && let Ok(copy) = jvmti.allocate_copy(&rewritten)
@@ -82,6 +84,7 @@ struct Loaded {
     class: Object,
     internal_name: String,
     name: String,
+    is_in_boot_loader: bool,
 }
 
 /// What a look at the loaded classes found.
@@ -108,7 +111,7 @@ impl Classes {
     pub fn rewrite_loaded(self, outbox: &Outbox) -> Result<Survey> {
         self.env.scoped(|| {
             let loaded = self.loaded()?;
-            for Loaded { class, name, .. } in &loaded {
+            for Loaded { class, name, .. } in loaded.iter().filter(|it| !it.is_in_boot_loader) {
                 if with_rewriter(|rewriter| rewriter.selection.could_adopt(name)) == Some(true)
                     && self.env.scoped(|| Ok(self.is_servlet(*class)))?
                 {
@@ -144,13 +147,14 @@ impl Classes {
     fn loaded(self) -> Result<Vec<Loaded>> {
         let describe = |class| {
             let internal_name = self.jvmti.class_name(class)?;
-            let can_change = self.jvmti.is_modifiable(class)
-                && !internal_name.contains("$$Lambda")
-                && self.env.scoped(|| Ok(self.jvmti.is_in_boot_loader(class))) == Ok(false);
+            let can_change = self.jvmti.is_modifiable(class) && !internal_name.contains("$$Lambda");
+            let is_in_boot_loader =
+                self.env.scoped(|| Ok(self.jvmti.is_in_boot_loader(class))).ok()?;
             can_change.then(|| Loaded {
                 class,
                 name: internal_name.replace('/', "."),
                 internal_name,
+                is_in_boot_loader,
             })
         };
         Ok(self.jvmti.loaded_classes()?.into_iter().filter_map(describe).collect())
@@ -165,8 +169,23 @@ impl Classes {
         })
     }
 
+    fn is_jdbc(self, class: Object) -> bool {
+        let interfaces = self.jvmti.interfaces(class).unwrap_or_default();
+        self.jvmti.class_name(class).is_some_and(|name| name.starts_with("java/sql/"))
+            || interfaces.into_iter().chain(self.env.superclass(class)).any(|of| self.is_jdbc(of))
+    }
+
     fn wants(self, loaded: &Loaded, survey: &mut Survey) -> Result<bool> {
-        let Loaded { class, internal_name, name } = loaded;
+        let Loaded { class, internal_name, name, is_in_boot_loader } = loaded;
+        let (hooked, is_changed) = with_rewriter(|rewriter| {
+            (rewriter.hooks.on(internal_name), rewriter.changed.contains(internal_name))
+        })
+        .ok_or("tracing has ended")?;
+        let needs_hooks = !is_changed
+            && (hooked == Hooked::Yes || (hooked == Hooked::IfItIsJdbc && self.is_jdbc(*class)));
+        if *is_in_boot_loader {
+            return Ok(needs_hooks);
+        }
         let domain = c"()Ljava/security/ProtectionDomain;";
         let location = self.env.get(*class, c"getProtectionDomain", domain);
         let location = location.and_then(|domain| self::location(self.env, domain)).ok().flatten();
@@ -183,12 +202,11 @@ impl Classes {
                 .collect();
             let wanted = !roots.is_empty()
                 || methods.is_none()
-                || rewriter.has_hooks(internal_name)
                 || selection.selects(name, location.as_deref());
             survey.matched_patterns.extend(selection.includes_matching(name).chain(roots));
-            wanted && !rewriter.changed.contains(internal_name)
+            wanted && !rewriter.traced.contains(name)
         });
-        Ok(wanted == Some(true))
+        Ok(needs_hooks || wanted == Some(true))
     }
 
     fn retransform(self, classes: &[Loaded], on_failure: impl Fn(&str, String)) {

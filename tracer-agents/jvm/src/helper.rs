@@ -1,13 +1,25 @@
 //! The Java half of the agent: defines its classes, binds their native methods, and calls them.
 
-use std::{ffi::CStr, mem::MaybeUninit};
+use std::{
+    ffi::{CStr, c_void},
+    mem::MaybeUninit,
+    panic::catch_unwind,
+};
 
-use tracer_common::batch::{Header, MAX_WORDS};
+use tracer_common::{
+    batch::{Header, MAX_WORDS},
+    lease::Settings,
+};
 
 use crate::{
+    classes::with_rewriter,
     classfile::Class,
     heap,
-    jni::{Env, Object, Result, Returned},
+    hooks::{HookSite, Hooks},
+    jni::{
+        Argument::{self, Flag},
+        Env, Object, Result, Returned,
+    },
     usdt,
 };
 
@@ -64,16 +76,39 @@ pub fn install(env: Env) -> Result<()> {
     for name in names {
         env.scoped(|| env.find_class(&name).map(drop))?;
     }
-    let records = env.find_class(&class_name("Records"))?;
-    let clock = env.find_class(&class_name("Clock"))?;
-    let probe = env.find_class(&class_name("Probe"))?;
-    // SAFETY: each function below has the parameters and result of its descriptor.
-    unsafe {
-        env.register(records, c"send", c"(IIIIJLjava/nio/ByteBuffer;[JII)V", send as _)?;
-        env.register(probe, c"tag", c"(Ljava/lang/Object;I)V", heap::tag as _)?;
-        env.register(clock, c"counterFunction", c"()J", counter_function as _)?;
-        env.register(records, c"currentTid", c"()I", current_tid as _)
-    }
+    let natives: [(_, _, _, *mut c_void); _] = [
+        ("Records", c"send", c"(IIIIJLjava/nio/ByteBuffer;[JII)V", send as _),
+        ("Records", c"currentTid", c"()I", current_tid as _),
+        ("Probe", c"tag", c"(Ljava/lang/Object;I)V", heap::tag as _),
+        ("Clock", c"counterFunction", c"()J", counter_function as _),
+        (
+            "Getter",
+            c"makeAccessible",
+            c"(Ljava/lang/reflect/AccessibleObject;)V",
+            make_accessible as _,
+        ),
+        ("Threads", c"isTraced", c"(Ljava/lang/String;)Z", is_traced as _),
+        ("Statements", c"function", c"(Ljava/lang/String;)I", statement_function as _),
+    ];
+    natives.into_iter().try_for_each(|(class, name, descriptor, function)| {
+        let class = env.find_class(&class_name(class))?;
+        // SAFETY: each function above has the parameters and result of its descriptor.
+        unsafe { env.register(class, name, descriptor, function) }
+    })
+}
+
+/// If this fails, the use of the member does, which is reported.
+extern "system" fn make_accessible(env: Env, _class: Object, member: Object) {
+    let _ = env.set_flag(member, c"override");
+}
+
+extern "system" fn is_traced(env: Env, _class: Object, name: Object) -> bool {
+    env.text(name).is_ok_and(|name| with_rewriter(|it| it.traced.contains(&name)) == Some(true))
+}
+
+extern "system" fn statement_function(env: Env, _class: Object, sql: Object) -> u32 {
+    let Ok(sql) = env.text(sql) else { return 0 };
+    catch_unwind(|| with_rewriter(|it| it.statement(&sql))?).ok().flatten().unwrap_or(0)
 }
 
 const HEADER_WORDS: usize = size_of::<Header>() / 8;
@@ -117,14 +152,6 @@ extern "system" fn counter_function(_env: Env, _class: Object) -> extern "C" fn(
     read_counter
 }
 
-/// A container's method that `Hook.java` wants to surround.
-pub struct HookSite {
-    pub container: String,
-    pub owner: String,
-    pub method: String,
-    pub descriptor_prefix: String,
-}
-
 /// The static methods of `Session.java` and `Launch.java`.
 pub struct Helper {
     env: Env,
@@ -138,13 +165,13 @@ impl Helper {
         Ok(Self { env, session, launch: env.find_class(&class_name("Launch"))? })
     }
 
-    fn call(&self, name: &CStr, descriptor: &CStr, flags: &[bool]) -> Result<Returned> {
-        self.env.call_static(self.session, name, descriptor, flags)
+    fn call(&self, name: &CStr, descriptor: &CStr, arguments: &[Argument]) -> Result<Returned> {
+        self.env.call_static(self.session, name, descriptor, arguments)
     }
 
-    fn texts(&self, name: &CStr) -> Result<Vec<String>> {
+    fn texts(&self, name: &CStr, descriptor: &CStr, arguments: &[Argument]) -> Result<Vec<String>> {
         self.env.scoped(|| {
-            let array = self.call(name, c"()[Ljava/lang/String;", &[])?.object;
+            let array = self.call(name, descriptor, arguments)?.object;
             array.map_or(Ok(Vec::new()), |array| self.env.texts(array))
         })
     }
@@ -162,33 +189,36 @@ impl Helper {
         self.launch_fact(c"javaVersion").map(Option::unwrap_or_default)
     }
 
-    pub fn prepare_hooks(&self) -> Result<Vec<HookSite>> {
-        let fields = self.texts(c"prepare")?;
-        let site = |[container, owner, method, descriptor_prefix]: [String; 4]| HookSite {
-            container,
+    pub fn prepare(&self, settings: &Settings) -> Result<Hooks> {
+        let origins = self.env.new_text(&settings.propagate.join(" "))?;
+        let arguments = [Flag(settings.mute), Flag(settings.syscalls), origins];
+        let fields =
+            self.texts(c"prepare", c"(ZZLjava/lang/String;)[Ljava/lang/String;", &arguments)?;
+        let site = |[subject, owner, method, descriptor_prefix]: [String; 4]| HookSite {
+            subject,
             owner,
             method,
             descriptor_prefix,
         };
-        Ok(fields.as_chunks().0.iter().cloned().map(site).collect())
+        Ok(Hooks::new(fields.as_chunks().0.iter().cloned().map(site).collect()))
     }
 
     pub fn calibrate(&self, may_use_counter: bool) -> Result<u64> {
-        Ok(self.call(c"calibrate", c"(Z)J", &[may_use_counter])?.number as u64)
+        Ok(self.call(c"calibrate", c"(Z)J", &[Flag(may_use_counter)])?.number as u64)
     }
 
-    pub fn start(&self, mute: bool, syscalls: bool) -> Result<()> {
-        self.call(c"start", c"(ZZ)V", &[mute, syscalls]).map(drop)
+    pub fn start(&self) -> Result<()> {
+        self.call(c"start", c"()V", &[]).map(drop)
     }
 
     /// Returns how many calls have been dropped so far.
     pub fn flush(&self, even_if_empty: bool) -> Result<u64> {
-        Ok(self.call(c"flush", c"(Z)J", &[even_if_empty])?.number as u64)
+        Ok(self.call(c"flush", c"(Z)J", &[Flag(even_if_empty)])?.number as u64)
     }
 
     /// A name and a reason for each thing that is going untraced.
     pub fn limits(&self) -> Result<Vec<[String; 2]>> {
-        Ok(self.texts(c"limits")?.as_chunks().0.to_vec())
+        Ok(self.texts(c"limits", c"()[Ljava/lang/String;", &[])?.as_chunks().0.to_vec())
     }
 
     /// Returns the functions that ran outside any flow.

@@ -157,17 +157,39 @@ impl Env {
         self.check(name, Object::from_raw(result))
     }
 
-    /// Calls a static method whose parameters are booleans.
+    /// Sets a field of type `boolean`, whoever may see it.
+    pub fn set_flag(self, object: Object, name: &CStr) -> Result<()> {
+        // SAFETY: the field is looked up on the object's own class, with that type.
+        unsafe {
+            let class = jni!(self, GetObjectClass, object.raw());
+            let field = jni!(self, GetFieldID, class, name.as_ptr(), c"Z".as_ptr());
+            self.check(name, ())?;
+            jni!(self, SetBooleanField, object.raw(), field, true);
+        }
+        Ok(())
+    }
+
+    pub fn new_text(self, text: &str) -> Result<Argument> {
+        let bytes = CString::new(cesu8::to_java_cesu8(text)).map_err(|error| error.to_string())?;
+        // SAFETY: that is a C string, in the JVM's own encoding.
+        let string = Object::from_raw(unsafe { jni!(self, NewStringUTF, bytes.as_ptr()) });
+        self.check(c"NewStringUTF", string)?.map(Argument::Text).ok_or_else(|| "no string".into())
+    }
+
     pub fn call_static(
         self,
         class: Object,
         name: &CStr,
         descriptor: &CStr,
-        flags: &[bool],
+        arguments: &[Argument],
     ) -> Result<Returned> {
-        let shape = format!("({})", "Z".repeat(flags.len()));
-        let returns = descriptor.to_bytes().strip_prefix(shape.as_bytes());
-        let arguments: Vec<jvalue> = flags.iter().map(|&z| jvalue { z }).collect();
+        let (types, arguments): (String, Vec<jvalue>) = (arguments.iter())
+            .map(|argument| match *argument {
+                Argument::Flag(z) => ("Z", jvalue { z }),
+                Argument::Text(string) => ("Ljava/lang/String;", jvalue { l: string.raw() }),
+            })
+            .unzip();
+        let returns = descriptor.to_bytes().strip_prefix(format!("({types})").as_bytes());
         let (class, arguments) = (class.raw(), arguments.as_ptr());
         // SAFETY: the descriptor was checked against the arguments, and picks the call to make.
         let result = unsafe {
@@ -232,6 +254,12 @@ impl Env {
         // SAFETY: the reference is valid. For anything but a direct buffer this gives null.
         unsafe { jni!(self, GetDirectBufferAddress, buffer.raw()) as u64 }
     }
+}
+
+#[derive(Clone, Copy)]
+pub enum Argument {
+    Flag(bool),
+    Text(Object),
 }
 
 #[derive(Default)]

@@ -7,12 +7,14 @@ mod classes;
 mod classfile;
 mod heap;
 mod helper;
+mod hooks;
 mod jni;
 mod jvmti;
 mod lease;
 mod rewriter;
 mod selection;
 mod session;
+mod sql;
 mod startup;
 #[path = "../../usdt.rs"]
 mod usdt;

@@ -11,33 +11,42 @@ use tracer_common::{
 };
 
 use crate::{
-    classfile::{Class, Probe, Sites},
+    classfile::{Class, Method, Probe, Sites},
     heap::{self, Site},
-    helper::{self, HookSite},
+    helper,
+    hooks::{Hooked, Hooks},
     lease::Outbox,
     selection::{Selection, is_servlet_type},
+    sql,
 };
+
+/// Further statements share one name.
+const MAX_STATEMENTS: usize = 10_000;
 
 /// Ids last for the JVM's life, so that code left from an earlier session cannot take another's.
 static FUNCTION_IDS: Mutex<Option<HashMap<String, u32>>> = Mutex::new(None);
 
-fn function_id(class: &str, name: &str, descriptor: &str) -> Option<u32> {
+fn function_id(key: String) -> Option<u32> {
     let mut ids = FUNCTION_IDS.lock().ok()?;
     let ids = ids.get_or_insert_default();
     let next = ids.len() as u32 + 1;
-    let id = *ids.entry(format!("{class}.{name}{descriptor}")).or_insert(next);
+    let id = *ids.entry(key).or_insert(next);
     (id < 1 << OPERAND_BITS).then_some(id)
 }
 
 pub struct Rewriter {
     pub selection: Selection,
+    pub hooks: Hooks,
     /// The internal names of the classes that have been through here and need restoring.
     pub changed: HashSet<String>,
+    /// The names of those whose calls are traced.
+    pub traced: HashSet<String>,
     /// Set when a servlet brought in a package whose loaded classes must be looked at again.
     pub selection_grew: bool,
     pub containers: BTreeSet<String>,
+    statements: HashMap<String, u32>,
+    sql_has_loose_quotes: bool,
     counts_objects: bool,
-    hooks: Vec<HookSite>,
     probe_class: String,
     outbox: Arc<Outbox>,
 }
@@ -46,27 +55,88 @@ impl Rewriter {
     pub fn new(
         selection: Selection,
         counts_objects: bool,
-        hooks: Vec<HookSite>,
+        hooks: Hooks,
         outbox: Arc<Outbox>,
     ) -> Self {
         Self {
             selection,
+            hooks,
             changed: HashSet::new(),
+            traced: HashSet::new(),
             selection_grew: false,
             containers: BTreeSet::new(),
+            statements: HashMap::new(),
+            sql_has_loose_quotes: false,
             counts_objects,
-            hooks,
             probe_class: helper::class_name("Probe"),
             outbox,
         }
     }
 
-    pub fn has_hooks(&self, internal_name: &str) -> bool {
-        self.hooks.iter().any(|hook| hook.owner == internal_name)
+    /// The function that stands for an SQL statement.
+    pub fn statement(&mut self, sql: &str) -> Option<u32> {
+        let mut text = sql::masked(sql, self.sql_has_loose_quotes);
+        if self.statements.len() >= MAX_STATEMENTS && !self.statements.contains_key(&text) {
+            text = "(other statements)".into();
+        }
+        if let Some(&id) = self.statements.get(&text) {
+            return Some(id);
+        }
+        // By number, so that many sessions do not use the ids up.
+        let id = function_id(format!("statement {}", self.statements.len()))?;
+        self.statements.insert(text.clone(), id);
+        self.outbox.send(&Report::Statement { id, text });
+        Some(id)
     }
 
-    /// Returns the class with its probes, or `None` to leave it as it is.
+    /// Returns the class with its probes, or `None` to leave it as it is. A class of the boot
+    /// loader gets only hooks, since the probes use such classes.
     pub fn rewrite(
+        &mut self,
+        internal_name: &str,
+        origin: Origin,
+        bytes: &[u8],
+    ) -> Option<Vec<u8>> {
+        let hooked = match (self.hooks.on(internal_name), origin) {
+            (Hooked::No, _) | (Hooked::IfItIsJdbc, Origin::BootLoader) => None,
+            (hooked, _) => self.add_hooks(internal_name, hooked, bytes),
+        };
+        let traced = match origin {
+            Origin::BootLoader => None,
+            Origin::Path(path) => {
+                self.add_calls(internal_name, path, hooked.as_deref().unwrap_or(bytes))
+            }
+        };
+        let rewritten = traced.or(hooked)?;
+        self.changed.insert(internal_name.to_owned());
+        Some(rewritten)
+    }
+
+    fn add_hooks(&mut self, internal_name: &str, hooked: Hooked, bytes: &[u8]) -> Option<Vec<u8>> {
+        let name = internal_name.replace('/', ".");
+        let mut class =
+            Class::parse(bytes).map_err(|error| self.outbox.skipped(&name, error)).ok()?;
+        if hooked == Hooked::IfItIsJdbc && !class.mentions("java/sql/SQLException") {
+            return None;
+        }
+        self.sql_has_loose_quotes |= sql::has_loose_quotes(internal_name);
+        for index in 0..class.methods.len() {
+            let method = Some(&class.methods[index]).filter(|method| method.is_in_source());
+            let Some((site, subject)) = method.and_then(|it| self.hooks.find(internal_name, it))
+            else {
+                continue;
+            };
+            match class.add_probe(index, Probe::Hook(site), &self.probe_class, None) {
+                Ok(_) => {
+                    self.containers.extend(subject.strip_prefix("requests to ").map(String::from))
+                }
+                Err(error) => self.outbox.skipped(format!("{subject}, at {name}"), error),
+            }
+        }
+        class.finish()
+    }
+
+    fn add_calls(
         &mut self,
         internal_name: &str,
         location: Option<&str>,
@@ -79,7 +149,7 @@ impl Rewriter {
             self.selection_grew |= self.selection.adopt(&name);
         }
         let is_selected = self.selection.selects(&name, location);
-        if !(is_selected || self.has_hooks(internal_name) || self.selection.may_have_roots(&name)) {
+        if !(is_selected || self.selection.may_have_roots(&name)) {
             return None;
         }
         let mut class = parsed.map_err(|error| self.outbox.skipped(&name, error)).ok()?;
@@ -95,20 +165,16 @@ impl Rewriter {
         };
         let mut methods = Vec::new();
         for index in 0..class.methods.len() {
-            let Some(probe) = self.probe_for(&class, index, internal_name, &name, is_selected)
+            let Some((probe, id)) = self.probe_for(&name, &class.methods[index], is_selected)
             else {
                 continue;
             };
-            let is_counted = self.counts_objects && !matches!(probe, Probe::Hook(_));
-            let sites = is_counted.then_some(&mut number_site as Sites);
+            let sites = self.counts_objects.then_some(&mut number_site as Sites);
             let added = class.add_probe(index, probe, &self.probe_class, sites);
             let method = &class.methods[index];
-            match (added, probe) {
-                (Err(error), _) => self.outbox.skipped(format!("{name}.{}", method.name), error),
-                (Ok(_), Probe::Hook(hook)) => {
-                    self.containers.insert(self.hooks[hook as usize].container.clone());
-                }
-                (Ok(line), Probe::Call(id) | Probe::Root(id)) => {
+            match added {
+                Err(error) => self.outbox.skipped(format!("{name}.{}", method.name), error),
+                Ok(line) => {
                     let (name, descriptor) = (method.name.clone(), method.descriptor.clone());
                     methods.push(lease::Method { id, name, descriptor, line });
                 }
@@ -119,39 +185,31 @@ impl Rewriter {
             self.outbox.skipped("some objects", reason);
         }
         if !methods.is_empty() {
+            self.traced.insert(name.clone());
             let file = class.source_file.clone();
             self.outbox.send(&Report::Class(lease::Class { name, file, methods }));
         }
-        let rewritten = class.finish()?;
-        self.changed.insert(internal_name.to_owned());
-        Some(rewritten)
+        class.finish()
     }
 
-    fn probe_for(
-        &self,
-        class: &Class,
-        index: usize,
-        internal_name: &str,
-        name: &str,
-        is_selected: bool,
-    ) -> Option<Probe> {
-        let method = class.methods.get(index).filter(|method| method.is_in_source())?;
-        let hook = self.hooks.iter().position(|hook| {
-            hook.owner == internal_name
-                && hook.method == method.name
-                && method.descriptor.starts_with(&hook.descriptor_prefix)
-        });
-        if let Some(hook) = hook {
-            return Some(Probe::Hook(hook as u32));
-        }
-        let is_root = self.selection.roots_matching(name, &method.name).next().is_some();
-        if !is_root && !is_selected {
+    /// With its function's id.
+    fn probe_for(&self, class: &str, method: &Method, is_selected: bool) -> Option<(Probe, u32)> {
+        let is_root = self.selection.roots_matching(class, &method.name).next().is_some();
+        if !(method.is_in_source() && (is_root || is_selected)) {
             return None;
         }
-        let Some(id) = function_id(name, &method.name, &method.descriptor) else {
-            self.outbox.skipped(name, "a JVM can have a million traced methods; select fewer");
+        let Some(id) = function_id(format!("{class}.{}{}", method.name, method.descriptor)) else {
+            self.outbox.skipped(class, "a JVM can have a million traced methods; select fewer");
             return None;
         };
-        Some(if is_root { Probe::Root(id) } else { Probe::Call(id) })
+        Some((if is_root { Probe::Root(id) } else { Probe::Call(id) }, id))
     }
+}
+
+/// Where a class comes from.
+#[derive(Clone, Copy)]
+pub enum Origin<'a> {
+    BootLoader,
+    /// That of its code source, if it has one.
+    Path(Option<&'a str>),
 }

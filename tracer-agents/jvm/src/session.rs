@@ -130,12 +130,12 @@ impl Session<'_> {
         let rewriter = Rewriter::new(
             selection,
             settings.objects,
-            self.helper.prepare_hooks()?,
+            self.helper.prepare(settings)?,
             outbox.clone(),
         );
         let survey = self.classes.begin(rewriter, outbox)?;
         // Only now, so that no flow is missing the classes that were rewritten last.
-        self.helper.start(settings.mute, settings.syscalls)?;
+        self.helper.start()?;
 
         let patterns = settings.include.iter().chain(&settings.roots);
         let containers = with_rewriter(|rewriter| rewriter.containers.clone()).unwrap_or_default();

@@ -1,10 +1,9 @@
 //! The calls that have not been delivered yet, and the trees that they form.
 
-use std::collections::VecDeque;
-
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
+use super::recent::Recent;
 use crate::{
     event::{End, ProcessId},
     flow::{Call, Role},
@@ -14,8 +13,6 @@ use crate::{
 
 /// How many calls may be held before large flows are delivered in parts.
 const MAX_HELD_CALLS: usize = 300_000;
-/// How many delivered calls are remembered, for callbacks that come late.
-const MAX_REMEMBERED: usize = 20_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NodeId(pub(super) u32);
@@ -68,8 +65,9 @@ pub struct Forest {
     named: FxHashMap<Key, NodeId>,
     /// The tree of each trigger.
     triggered: FxHashMap<Key, u32>,
-    remembered: FxHashMap<Key, Delivered>,
-    remembered_order: VecDeque<Key>,
+    remembered: Recent<Delivered>,
+    /// For a served request that was linked, the client's name for it.
+    aliases: Recent<Key>,
     /// Calls that could not be delivered the last time it was crowded, such as a deep stack.
     immovable: usize,
 }
@@ -197,8 +195,14 @@ impl Forest {
         self.named.get(&key).copied()
     }
 
+    pub fn knows(&self, key: Key) -> bool {
+        let key = self.aliases.get(&key).unwrap_or(&key);
+        self.named.contains_key(key) || self.remembered.get(key).is_some()
+    }
+
     /// Finds a call to put a child under. One that was delivered starts a new part of its flow.
     pub fn find_or_revive(&mut self, key: Key, now: Time) -> Option<NodeId> {
+        let key = self.aliases.get(&key).copied().unwrap_or(key);
         self.find(key).or_else(|| {
             let Delivered { call, caller, flow } = self.remembered.remove(&key)?;
             let id = self.open(Call { role: Role::Delivered, ..call }, None);
@@ -217,26 +221,19 @@ impl Forest {
         if let Some(key) = key {
             self.named.remove(&key);
             if let Some(flow) = flow {
-                self.remember(key, Delivered { call: call.clone(), caller, flow });
+                self.remembered.insert(key, Delivered { call: call.clone(), caller, flow });
             }
         }
         call
-    }
-
-    fn remember(&mut self, key: Key, delivered: Delivered) {
-        if self.remembered_order.len() == MAX_REMEMBERED
-            && let Some(oldest) = self.remembered_order.pop_front()
-        {
-            self.remembered.remove(&oldest);
-        }
-        self.remembered.insert(key, delivered);
-        self.remembered_order.push_back(key);
     }
 
     /// Puts `onto` in the place of the root of another tree, with that root's children and holds.
     pub fn graft(&mut self, root: NodeId, onto: NodeId) {
         let (tree, holds) = (self[onto].tree, self[root].holds);
         let grafted = self.remove_tree(self[root].tree as usize);
+        if let Some((name, clients)) = self[root].key.zip(self[onto].key) {
+            self.aliases.insert(name, clients);
+        }
         self.remove(root, None);
         self[onto].holds += holds;
         for &id in grafted.members.iter().filter(|&&id| id != root) {

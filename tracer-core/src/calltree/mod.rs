@@ -6,6 +6,8 @@
 mod forest;
 mod muted;
 mod parts;
+mod postponed;
+mod recent;
 mod requests;
 mod stacks;
 
@@ -21,6 +23,7 @@ use crate::{
     time::{Nanos, Time},
 };
 use forest::Forest;
+use postponed::Postponed;
 use requests::{Sending, Serving};
 use stacks::Stack;
 
@@ -39,6 +42,7 @@ pub struct Assembler {
     horizon: Time,
     forest: Forest,
     stacks: FxHashMap<(ProcessId, ThreadId), Stack>,
+    postponed: Postponed,
     sending: FxHashMap<Key, Sending>,
     serving: FxHashMap<Key, Serving>,
     /// Served requests that are finished, but may have events still to come on other threads.
@@ -62,10 +66,11 @@ impl Assembler {
                 self.functions.insert((process, id), self.catalog.intern(function));
             }
             Record::Run(run) => {
-                self.replay(run);
+                self.take_run(run);
                 self.relieve_pressure();
             }
             Record::Progress { process, time } => {
+                self.catch_up(process, time);
                 self.progress.entry(process).and_modify(|until| *until = time.max(*until));
                 self.linker.progress(process, time);
                 self.catalog.ended = self.catalog.ended.max(time);
@@ -124,6 +129,7 @@ impl Assembler {
 
     /// Ends a process's calls and requests at `time`, or else where each was last heard of.
     fn close_all(&mut self, process: ProcessId, time: Option<Time>, end: End) {
+        self.catch_up(process, Time(u64::MAX));
         let mut threads: Vec<_> =
             self.stacks.keys().copied().filter(|key| key.0 == process).collect();
         threads.sort_unstable();

@@ -48,7 +48,11 @@ impl Assembler {
         let function = self.catalog.intern_request(&method, &target);
         let http = Http { method, target, origin: Some(origin), ..Http::default() };
         let detail = Some(Box::new(Detail::Http(http)));
-        let call = Call { detail, is_async: caller.is_some(), ..self.new_call(stack, function) };
+        let mut call =
+            Call { detail, is_async: caller.is_some(), ..self.new_call(stack, function) };
+        if let Some(caller) = caller.filter(|_| call.tid == 0) {
+            call.tid = self.forest[caller].call.tid;
+        }
         let node = self.open(stack, call, caller);
         self.forest.hold(node);
         self.forest.name(node, key);

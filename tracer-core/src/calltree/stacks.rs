@@ -19,6 +19,8 @@ enum Owner {
     Call(NodeId),
     /// Not a node, because linking gives the request the client's.
     Request(Key),
+    /// The call that handed the work off. It may be delivered meanwhile, so it is found anew.
+    Task(Option<Key>),
 }
 
 /// One stretch of a call on the stack.
@@ -52,23 +54,33 @@ impl Stack {
         self.now = self.now.max(time);
     }
 
+    /// Whether a call that begins now was handed off by its parent.
+    fn is_in_bare_task(&self) -> bool {
+        matches!(self.frames.last(), Some(Frame { owner: Owner::Task(_), .. }))
+    }
+
     fn push(&mut self, owner: Owner) {
         self.frames.push(Frame { owner, since: self.now, own: Nanos::ZERO, muted: None });
     }
 }
 
 impl Assembler {
-    pub(super) fn replay(&mut self, run: Run) {
+    /// Returns the rest of the run, if that must wait.
+    pub(super) fn replay(&mut self, mut run: Run, complete: Option<Time>) -> Option<Run> {
         let thread = (run.process, run.thread);
         let mut stack = self.stacks.remove(&thread).unwrap_or_default();
         (stack.process, stack.tid) = (run.process, run.tid);
-        for event in run.events {
+        let mut events = std::mem::take(&mut run.events).into_iter();
+        while events.as_slice().first().is_some_and(|next| !self.must_wait(&run, next, complete))
+            && let Some(event) = events.next()
+        {
             self.act(&mut stack, event);
         }
         self.catalog.ended = self.catalog.ended.max(stack.now);
         if !stack.frames.is_empty() || stack.trigger.is_some() {
             self.stacks.insert(thread, stack);
         }
+        (events.len() > 0).then(|| Run { events: events.collect(), ..run })
     }
 
     fn act(&mut self, stack: &mut Stack, Event { time, action }: Event) {
@@ -117,6 +129,7 @@ impl Assembler {
                 self.bind(stack, token);
                 stack.push(Owner::Request((process, token)));
             }
+            Action::TakeUp(cause) => stack.push(Owner::Task(cause.map(|cause| (process, cause)))),
             Action::Finished { token, status } => self.request_finished(stack, token, status),
             Action::Syscall(syscall) => self.syscall(stack, *syscall),
             Action::Gap => {
@@ -145,17 +158,25 @@ impl Assembler {
         Call::new(self.forest.next_call_id(), function, stack.process, stack.tid, stack.now)
     }
 
-    fn innermost(&self, stack: &Stack) -> Option<NodeId> {
+    fn innermost(&mut self, stack: &Stack) -> Option<NodeId> {
         match stack.frames.last()?.owner {
             Owner::Call(node) => Some(node),
             Owner::Request(key) => self.serving.get(&key).map(|serving| serving.node),
+            Owner::Task(cause) => {
+                let node = self.forest.find_or_revive(cause?, stack.now);
+                if node.is_none() {
+                    let reason = "they were lost, or ended so long before that they were forgotten";
+                    self.catalog.skip("the callers of some handed-off work", reason);
+                }
+                node
+            }
         }
     }
 
     fn innermost_function(&self, stack: &Stack) -> Option<NodeId> {
         let mut calls = stack.frames.iter().rev().map_while(|frame| match frame.owner {
             Owner::Call(node) => Some(node),
-            Owner::Request(_) => None,
+            Owner::Request(_) | Owner::Task(_) => None,
         });
         calls.find(|&node| self.catalog[self.forest[node].call.function].kind != Kind::Native)
     }
@@ -175,8 +196,10 @@ impl Assembler {
         let muted = stack.frames.last_mut().and_then(|frame| frame.muted.as_mut());
         let Some((node, beneath)) = muted.and_then(|muted| muted.unmute(function, &self.forest))
         else {
-            let call = self.new_call(stack, function);
-            let node = self.open(stack, call, self.innermost(stack));
+            let caller = self.innermost(stack);
+            let is_async = caller.is_some() && stack.is_in_bare_task();
+            let call = Call { is_async, ..self.new_call(stack, function) };
+            let node = self.open(stack, call, caller);
             return stack.push(Owner::Call(node));
         };
         let call = &mut self.forest[node].call;
@@ -210,6 +233,10 @@ impl Assembler {
             Owner::Request(key) => {
                 self.unbind(key, stack.now, stack.now - frame.since - frame.own, end)
             }
+            // It is no call, so the one that it interrupted was the innermost.
+            Owner::Task(_) => {
+                stack.frames.last_mut().into_iter().for_each(|it| it.own += frame.own)
+            }
         }
     }
 
@@ -231,7 +258,9 @@ impl Assembler {
     }
 
     fn suspend(&mut self, stack: &mut Stack, token: Token) {
-        if let Some(Owner::Request(_)) = stack.frames.last().map(|frame| frame.owner) {
+        if let Some(Owner::Request(_) | Owner::Task(_)) =
+            stack.frames.last().map(|frame| frame.owner)
+        {
             return;
         }
         let Some(Frame { owner: Owner::Call(id), .. }) = self.pop(stack) else { return };
@@ -254,7 +283,8 @@ impl Assembler {
         } else {
             let function = self.function(stack.process, function);
             let call = Call { partial: true, ..self.new_call(stack, function) };
-            self.forest.open(call, self.innermost(stack))
+            let caller = self.innermost(stack);
+            self.forest.open(call, caller)
         };
         stack.push(Owner::Call(id));
     }
@@ -280,7 +310,8 @@ impl Assembler {
             return Some(entry);
         }
         let caller = parent.and_then(|parent| muted.node(parent)).or_else(|| self.innermost(stack));
-        let call = Call { muted: true, count: 0, ..self.new_call(stack, function) };
+        let is_async = parent.is_none() && caller.is_some() && stack.is_in_bare_task();
+        let call = Call { muted: true, count: 0, is_async, ..self.new_call(stack, function) };
         let node = self.forest.open(call, caller);
         Some(stack.frames.last_mut()?.muted.as_mut()?.add(parent, function, node))
     }
@@ -336,6 +367,10 @@ impl Assembler {
     }
 
     fn syscall(&mut self, stack: &mut Stack, syscall: Syscall) {
+        // Those of the pool, before and after a task's traced calls.
+        if stack.is_in_bare_task() && syscall.beneath.is_empty() {
+            return;
+        }
         let Some(mut caller) = self.innermost(stack) else {
             self.catalog.lost_events += 1;
             return;

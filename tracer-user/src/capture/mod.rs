@@ -4,11 +4,11 @@
 //! which are counted, but can never delay the restoring of a target.
 
 mod pipeline;
+mod scout;
 mod signals;
 mod target;
 
 use std::{
-    fs::File,
     sync::Arc,
     time::{Duration, Instant, SystemTime},
 };
@@ -27,14 +27,15 @@ use crate::{
     cli::Capture,
     kernel::{self, Kernel, Slot, requirements},
     launch::{Arrival, Launcher, browser::Browser},
-    messages::{say, warn},
+    messages::say,
     output,
     process::Process,
-    runtime::{Runtime, Setup, rewritten::Listeners},
+    runtime::{Runtime, Setup, Wishes, rewritten::Listeners},
 };
 use pipeline::{Delivery, Pipeline};
+use scout::{Finding, Scout};
 use signals::StopSignals;
-use target::{Phase, Target};
+use target::{Phase, Provenance, Target};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// How much of the ring is decoded at a time, and how many such rounds may wait for analysis.
@@ -91,6 +92,9 @@ struct Loop<'a> {
     records: Vec<Record>,
     listeners: Arc<Listeners>,
     launcher: &'a mut Option<Launcher>,
+    scout: Option<Scout>,
+    /// Whether the scout is still looking at the processes that were there first.
+    is_surveying: bool,
     /// With its slot. Last, so that it outlives its session.
     browser: Option<(Browser, usize)>,
 }
@@ -110,10 +114,13 @@ impl<'a> Loop<'a> {
         requirements::privileges()?;
         requirements::kernel_version()?;
         requirements::uprobes()?;
+        requirements::own_proc()?;
         let mut arrivals = Vec::new();
         for (process, (_, runtime)) in processes.into_iter().zip(wanted) {
             let failure = || format!("cannot attach to {process}");
-            let (runtime, candidate) = runtime.examine(&process).with_context(failure)?;
+            requirements::access(&process).with_context(failure)?;
+            let (runtime, candidate) =
+                runtime.examine(&process, options.jvm_probes).with_context(failure)?;
             let claim = process.claim().with_context(failure)?;
             arrivals.push((Arrival { process, runtime, candidate }, claim));
         }
@@ -132,7 +139,7 @@ impl<'a> Loop<'a> {
             arrivals.push((arrival, claim));
         }
 
-        let kernel = Kernel::load(options.buffer_size, options.syscalls)?;
+        let kernel = Kernel::load(options.buffer_size, options.syscalls, options.all)?;
         let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
         let clock = Clock {
             monotonic_ns: kernel::now(),
@@ -149,11 +156,19 @@ impl<'a> Loop<'a> {
             records,
             listeners,
             launcher,
+            scout: None,
+            is_surveying: options.all,
             browser,
         };
-        arrivals
-            .into_iter()
-            .try_for_each(|(arrival, claim)| capture.add(arrival, Some(claim)).map(drop))?;
+        for (mut arrival, claim) in arrivals {
+            let failure = format!("cannot attach to {}", arrival.process);
+            let prepared = arrival.candidate.prepare(&arrival.process, &options.into());
+            prepared
+                .and_then(|()| capture.add(arrival, Provenance::Named(claim)))
+                .context(failure)?;
+        }
+        let named = capture.targets.iter().map(|target| target.process.pid);
+        capture.scout = options.all.then(|| Scout::start(Wishes::from(options), named));
         Ok(capture)
     }
 
@@ -161,17 +176,16 @@ impl<'a> Loop<'a> {
     fn add(
         &mut self,
         Arrival { process, runtime, candidate }: Arrival,
-        claim: Option<File>,
+        provenance: Provenance,
     ) -> Result<&mut Target> {
-        let failure = || format!("cannot attach to {process}");
         let unused = Some(self.targets.len()).filter(|&count| count < MAX_TARGETS as usize);
         let free = || self.targets.iter().rposition(|target| target.phase == Phase::Ended);
-        let index = unused.or_else(free).with_context(too_many).with_context(failure)?;
+        let index = unused.or_else(free).with_context(too_many)?;
         let slot = Slot(index as u16);
         self.kernel.set_target(slot, bytemuck::Zeroable::zeroed())?;
-        match claim {
-            Some(_) => self.listeners.add_running(&process),
-            None => self.listeners.add_launched(&process),
+        match provenance {
+            Provenance::Launched => self.listeners.add_launched(&process),
+            _ => self.listeners.add_running(&process),
         }
         let setup = Setup {
             options: self.options,
@@ -179,7 +193,7 @@ impl<'a> Loop<'a> {
             slot,
             listeners: &self.listeners,
         };
-        let session = candidate.attach(&process, setup).with_context(failure)?;
+        let session = candidate.attach(&process, setup)?;
         log::debug!(
             "attached to {process} after {} ms",
             (kernel::now() - self.clock.monotonic_ns) / 1_000_000
@@ -189,7 +203,7 @@ impl<'a> Loop<'a> {
             process,
             runtime,
             session,
-            claim,
+            provenance,
             (slot, ProcessId(self.last_process)),
             &self.clock,
         );
@@ -197,14 +211,35 @@ impl<'a> Loop<'a> {
         Ok(&mut self.targets[index])
     }
 
-    /// Attaches to what the launched command has started.
+    /// Attaches to what the launched command has started, and to what the scout has found.
     fn welcome(&mut self) {
         while let Some(arrival) = self.launcher.as_mut().and_then(Launcher::next_arrival) {
-            match self.add(arrival, None) {
-                Ok(target) => target.start(),
-                Err(error) => warn(printable(&format!("{error:#}"))),
+            self.add_or_skip(arrival, Provenance::Launched);
+        }
+        while let Some((exec, scout)) = self.kernel.next_exec().zip(self.scout.as_ref()) {
+            scout.hear_of(exec);
+        }
+        while let Some(finding) = self.scout.as_ref().and_then(Scout::next_finding) {
+            match finding {
+                Finding::Traceable(arrival, claim) => {
+                    self.add_or_skip(arrival, Provenance::Found(claim))
+                }
+                Finding::Untraceable { name, reason } => self.skip(name, reason),
+                Finding::Surveyed => self.is_surveying = false,
             }
         }
+    }
+
+    fn add_or_skip(&mut self, arrival: Arrival, provenance: Provenance) {
+        let name = arrival.process.to_string();
+        match self.add(arrival, provenance) {
+            Ok(target) => target.start(),
+            Err(error) => self.skip(name, format!("{error:#}")),
+        }
+    }
+
+    fn skip(&mut self, name: String, reason: String) {
+        self.records.push(Record::Skipped { process: ProcessId::default(), name, reason });
     }
 
     /// With `--open` and a command, the command may be the page's server, and goes first.
@@ -235,13 +270,13 @@ impl<'a> Loop<'a> {
         let mut deadline: Option<Instant> = None;
         let (mut is_live, mut is_stopping, mut is_behind) = (false, false, false);
         while self.targets.iter().any(|target| target.phase != Phase::Ended)
-            || (self.launcher.is_some() && !is_stopping)
+            || ((self.launcher.is_some() || self.scout.is_some()) && !is_stopping)
         {
             if let Some(next) = self.targets.iter().position(|target| target.phase < Phase::Live) {
                 if !self.awaits_server(next)? {
                     self.targets[next].start();
                 }
-            } else if !is_stopping && !std::mem::replace(&mut is_live, true) {
+            } else if !is_stopping && !self.is_surveying && !std::mem::replace(&mut is_live, true) {
                 deadline = self.options.duration.and_then(|it| Instant::now().checked_add(it));
                 let _ = analysis.send(Delivery::Live).await;
                 self.announce();
@@ -289,10 +324,8 @@ impl<'a> Loop<'a> {
     }
 
     fn announce(&self) {
-        for target in &self.targets {
-            say(printable(&format!("{}: {}", target.process, target.selected)));
-        }
-        let names = self.targets.iter().map(|target| target.process.to_string());
+        let all = self.options.all.then(|| "every JavaScript runtime and JVM".to_owned());
+        let names = self.targets.iter().filter_map(Target::introduce_if_named).chain(all);
         let names: Vec<String> = names.chain(self.launcher.as_ref().map(Launcher::name)).collect();
         let until = self.options.duration.map_or(". Ctrl-C stops.".into(), |time| {
             format!(" for {}.", humantime::format_duration(time))
@@ -321,6 +354,7 @@ impl<'a> Loop<'a> {
     /// Clients first, for the same reason that they started last.
     fn stop(&mut self) -> Result<()> {
         self.kernel.detach_tracepoints();
+        self.scout = None;
         self.targets.iter_mut().rev().try_for_each(|target| target.stop(&mut self.kernel))
     }
 }

@@ -13,9 +13,10 @@ use tracer_core::{
     view::text::printable,
 };
 
+use super::scout::why_skipped;
 use crate::{
     kernel::{self, Kernel, Slot},
-    messages::{say, warn},
+    messages::say,
     process::Process,
     runtime::{Decoded, Emitter, Greeting, News, Runtime, Session},
 };
@@ -39,17 +40,27 @@ pub enum Phase {
     Ended,
 }
 
+/// How a process came to be traced. A file keeps a second ajaxtrace away from it.
+pub enum Provenance {
+    /// By its pid, or by `--open`. If it cannot be traced, nothing is.
+    Named(#[expect(dead_code, reason = "it is held, not read")] File),
+    /// By `--all`.
+    Found(#[expect(dead_code, reason = "it is held, not read")] File),
+    /// It is a process of a launched command, and comes and goes as that pleases.
+    Launched,
+}
+
 pub struct Target {
     pub process: Process,
     pub phase: Phase,
     /// What is traced in it, in words.
-    pub selected: String,
+    selected: String,
     /// Why it ended before its time.
     pub failure: Option<anyhow::Error>,
     runtime: Runtime,
     session: Option<Box<dyn Session>>,
-    /// `None` for a process of a launched command, which comes and goes as that pleases.
-    claim: Option<File>,
+    /// `None` once it has ended.
+    provenance: Option<Provenance>,
     slot: Slot,
     boot: String,
     out: Emitter,
@@ -68,7 +79,7 @@ impl Target {
         process: Process,
         runtime: Runtime,
         session: Box<dyn Session>,
-        claim: Option<File>,
+        provenance: Provenance,
         (slot, id): (Slot, ProcessId),
         clock: &Clock,
     ) -> Self {
@@ -79,7 +90,7 @@ impl Target {
             failure: None,
             runtime,
             session: Some(session),
-            claim,
+            provenance: Some(provenance),
             slot,
             boot: clock.boot.clone(),
             out: Emitter::new(id, clock.monotonic_ns),
@@ -95,10 +106,23 @@ impl Target {
 
     fn enter(&mut self, phase: Phase) {
         (self.phase, self.phase_began) = (phase, Instant::now());
+        self.provenance.take_if(|_| phase == Phase::Ended);
     }
 
     fn announce(&self, what: &str) {
         say(printable(&format!("{} {what}.", self.process)));
+    }
+
+    fn introduce(&self) {
+        say(printable(&format!("{}: {}", self.process, self.selected)));
+    }
+
+    /// Says what is traced in a process that was asked for, and returns its name.
+    pub fn introduce_if_named(&self) -> Option<String> {
+        matches!(self.provenance, Some(Provenance::Named(_))).then(|| {
+            self.introduce();
+            self.process.to_string()
+        })
     }
 
     pub fn start(&mut self) {
@@ -142,21 +166,25 @@ impl Target {
                     }
                     _ => return Ok(()),
                 };
-                let error = cause.context(format!("cannot attach to {}", self.process));
-                if self.claim.is_some() {
-                    return Err(error);
+                if let Some(Provenance::Named(_)) = self.provenance {
+                    return Err(cause.context(format!("cannot attach to {}", self.process)));
                 }
-                warn(printable(&format!("{error:#}")));
+                let (name, reason) = why_skipped(&self.process, &cause);
+                self.out.skipped(name, reason);
                 self.stop(kernel)?;
             }
             (_, Err(error)) => {
-                self.failure =
-                    Some(error.context(format!("tracing of {} ended early", self.process)));
+                if let Some(Provenance::Found(_)) = self.provenance {
+                    self.out.skipped(format!("the rest of {}", self.process), format!("{error:#}"));
+                } else {
+                    self.failure =
+                        Some(error.context(format!("tracing of {} ended early", self.process)));
+                }
                 self.stop(kernel)?;
                 self.enter(Phase::Draining);
             }
             (Phase::Live, Ok(news)) if has_exited || matches!(news, News::Done) => {
-                if self.claim.is_some() {
+                if !matches!(self.provenance, Some(Provenance::Launched)) {
                     self.announce("has exited");
                 }
                 self.stop(kernel)?;
@@ -199,6 +227,9 @@ impl Target {
         self.out.records.insert(0, Record::Process(process));
         self.out.records.push(Record::Selected { process: id, what: self.selected.clone() });
         self.enter(Phase::Live);
+        if let Some(Provenance::Found(_)) = self.provenance {
+            self.introduce();
+        }
     }
 
     pub fn take(&mut self, header: &Header, payload: &[u8]) {
@@ -235,6 +266,12 @@ impl Target {
         kernel: &mut Kernel,
         records: &mut Vec<Record>,
     ) -> Result<()> {
+        if self.phase == Phase::Ended {
+            // One that never went live has only the reason to tell.
+            records.extend(
+                self.out.records.drain(..).filter(|it| matches!(it, Record::Skipped { .. })),
+            );
+        }
         if self.phase < Phase::Live || self.phase == Phase::Ended {
             return Ok(());
         }

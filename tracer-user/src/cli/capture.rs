@@ -10,7 +10,7 @@ use super::{
 };
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("target").required(true).multiple(true).args(["js_pid", "jvm_pid", "open", "words"]))]
+#[command(group = ArgGroup::new("target").required(true).multiple(true).args(["js_pid", "jvm_pid", "all", "open", "words"]))]
 #[command(next_help_heading = "Capturing")]
 pub struct Capture {
     /// A running Node, Firefox, tab of Firefox or Chromium to trace (repeatable)
@@ -19,6 +19,9 @@ pub struct Capture {
     /// A running JVM to trace (repeatable)
     #[arg(long, value_name = "PID", value_parser = pid())]
     pub jvm_pid: Vec<u32>,
+    /// Trace every JavaScript runtime and JVM in this PID namespace, later ones too
+    #[arg(long)]
+    pub all: bool,
     /// Start a browser in a throwaway profile, and trace it from this page on
     #[arg(long, value_name = "URL", value_parser = page_url)]
     pub open: Option<String>,
@@ -52,6 +55,9 @@ pub struct Capture {
     /// Methods that open a flow, as in 'com.acme.Job.run', besides requests (repeatable)
     #[arg(long, value_name = "GLOB")]
     pub java_root: Vec<String>,
+    /// Our agent, or for a JVM that may load none, HotSpot's own USDT method probes
+    #[arg(long, value_name = "PROBES", default_value = "agent")]
+    pub jvm_probes: JvmProbes,
     /// Whether hot, tiny calls are counted without timing each
     #[arg(long, default_value = "auto")]
     pub mute: Mute,
@@ -77,6 +83,12 @@ pub struct Capture {
 pub enum Mute {
     Auto,
     Off,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum JvmProbes {
+    Agent,
+    Hotspot,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]

@@ -48,7 +48,11 @@ pub fn origin(text: &str) -> Result<String, String> {
             && uri.path_and_query().is_none_or(|rest| rest == "/")
     };
     let expected = "an origin is a scheme, a host and perhaps a port, as in http://localhost:8080";
-    uri.filter(is_origin).map(|_| text.to_owned()).ok_or_else(|| expected.into())
+    let origin = uri.filter(is_origin).ok_or(expected)?.to_string().to_ascii_lowercase();
+    // As runtimes write an origin.
+    let origin = origin.trim_end_matches('/');
+    let default_port = if origin.starts_with("https") { ":443" } else { ":80" };
+    Ok(origin.strip_suffix(default_port).unwrap_or(origin).to_owned())
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ use tracer_core::{
 };
 
 use crate::{
+    cli::JvmProbes,
     kernel::{Kernel, requirements},
     messages::help_for,
     output,
@@ -36,7 +37,8 @@ impl Check {
 }
 
 fn programs() -> Result<String> {
-    let kernel = Kernel::load(64 << 10, requirements::type_information().is_ok())?;
+    let has_types = requirements::type_information().is_ok();
+    let kernel = Kernel::load(64 << 10, has_types, has_types)?;
     let links = if kernel.has_multi_links() {
         "multi links"
     } else {
@@ -49,7 +51,8 @@ fn target(pid: Pid) -> Result<String> {
     let process = Process::open(pid)?;
     let examine = || {
         let runtime = Runtime::detect(&process)?.unwrap_or(Runtime::Node);
-        runtime.examine(&process)?;
+        requirements::access(&process)?;
+        runtime.examine(&process, JvmProbes::Agent)?;
         process.claim()?;
         Ok(format!("{process} can be traced: ajaxtrace {} {pid}", runtime.flag()))
     };
@@ -61,6 +64,7 @@ pub fn run(pid: Option<Pid>, as_json: bool) -> Result<()> {
         Check::new("kernel", requirements::kernel_version()),
         Check::new("uprobes", requirements::uprobes()),
         Check::new("BTF", requirements::type_information()),
+        Check::new("/proc", requirements::own_proc()),
         Check::new("privileges", requirements::privileges()),
     ];
     if requirements::privileges().is_ok() {

@@ -8,10 +8,12 @@ use tracer_core::{
 };
 
 use crate::{
+    cli::JvmProbes,
+    kernel::requirements,
     messages::{help_for, say},
     output,
     process::Process,
-    runtime::{Runtime, chromium, firefox},
+    runtime::Runtime,
 };
 
 const COMMAND_WIDTH: usize = 60;
@@ -29,10 +31,10 @@ struct Row {
 
 fn describe(process: &Process) -> Option<Row> {
     let runtime = Runtime::detect(process).ok()??;
-    if firefox::is_child(process) || (runtime == Runtime::Chromium && chromium::is_child(process)) {
+    if runtime.is_part_of_browser(process) {
         return None;
     }
-    let problem = runtime.examine(process).err();
+    let problem = runtime.examine(process, JvmProbes::Agent).err();
     Some(Row {
         pid: process.pid,
         runtime: runtime.name(),
@@ -52,8 +54,8 @@ fn shortened(command: &str) -> String {
 }
 
 pub fn run(as_json: bool) -> Result<()> {
-    let pids = procfs::process::all_processes()?.flatten().map(|process| Pid(process.pid as u32));
-    let rows: Vec<Row> = pids.filter_map(|pid| describe(&Process::open(pid).ok()?)).collect();
+    requirements::own_proc()?;
+    let rows: Vec<Row> = Process::all().filter_map(|process| describe(&process)).collect();
     let mut out = output::stdout();
     if as_json {
         text::write_json(&mut out, &serde_json::json!({ "processes": rows }))?;

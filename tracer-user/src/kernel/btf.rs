@@ -112,6 +112,10 @@ pub fn kernel_layout() -> Result<KernelLayout> {
     let btf =
         Btf::parse(&words).with_context(|| format!("cannot read {}", requirements::BTF_PATH))?;
     Ok(KernelLayout {
+        task_pid: btf.offset("task_struct.thread_pid")?,
+        pid_level: btf.offset("pid.level")?,
+        pid_numbers: btf.offset("pid.numbers")?,
+        namespace_inode: btf.offset("pid_namespace.ns.inum")?,
         task_files: btf.offset("task_struct.files")?,
         files_table: btf.offset("files_struct.fdt")?,
         table_size: btf.offset("fdtable.max_fds")?,

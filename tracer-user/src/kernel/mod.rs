@@ -6,17 +6,22 @@ pub mod requirements;
 pub mod syscalls;
 mod uprobe;
 pub mod usdt;
+mod usdt_notes;
+
+use std::{os::unix::fs::MetadataExt, path::Path, sync::LazyLock};
 
 use anyhow::{Context, Result};
 use aya::{
     Ebpf, EbpfLoader,
-    maps::{Array, HashMap, MapData, RingBuf},
+    maps::{Array, HashMap, LpmTrie, MapData, RingBuf, lpm_trie::Key},
     programs::{RawTracePoint, raw_trace_point::RawTracePointLink},
 };
 use aya_log::EbpfLogger;
 use tracer_common::{
-    ring::{Header, Target},
+    hotspot::{MAX_RULES, Name},
+    ring::{Exec, Header, Target},
     syscall::{MAX_THREADS, Thread},
+    v8,
 };
 pub use uprobe::{Probes, Site};
 
@@ -38,14 +43,27 @@ pub struct Kernel {
     ebpf: Ebpf,
     multi: Option<uprobe::Multi>,
     ring: RingBuf<MapData>,
+    execs: RingBuf<MapData>,
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
     tracepoints: Vec<RawTracePointLink>,
 }
 
-/// `CLOCK_MONOTONIC`, which stamps the ring's records.
+/// The kernel's own `CLOCK_MONOTONIC`, which stamps the ring's records.
 pub fn now() -> u64 {
+    static OWN_OFFSET: LazyLock<i64> = LazyLock::new(|| clock_offset("/proc/self".as_ref()));
     let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    (time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64).saturating_sub_signed(*OWN_OFFSET)
+}
+
+/// How many nanoseconds a process's time namespace is ahead of that, by its folder in `/proc`.
+pub fn clock_offset(process: &Path) -> i64 {
+    let offset = || {
+        let offsets = std::fs::read_to_string(process.join("timens_offsets")).ok()?;
+        let mut fields =
+            offsets.strip_prefix("monotonic")?.split_whitespace().map(str::parse::<i64>);
+        fields.next()?.ok()?.checked_mul(1_000_000_000)?.checked_add(fields.next()?.ok()?)
+    };
+    offset().unwrap_or(0)
 }
 
 /// The kernel keeps time by the counter only if it is steady, and the same on every CPU.
@@ -55,8 +73,9 @@ pub fn trusts_cycle_counter() -> bool {
 }
 
 impl Kernel {
-    pub fn load(ring_size: u32, watch_syscalls: bool) -> Result<Self> {
-        let layout = Plain(if watch_syscalls {
+    pub fn load(ring_size: u32, watch_syscalls: bool, watch_execs: bool) -> Result<Self> {
+        let namespace = std::fs::metadata("/proc/self/ns/pid").map_or(0, |it| it.ino() as u32);
+        let layout = Plain(if watch_syscalls || watch_execs {
             btf::kernel_layout()?
         } else {
             bytemuck::Zeroable::zeroed()
@@ -66,6 +85,7 @@ impl Kernel {
         let mut ebpf = EbpfLoader::new()
             .btf(None)
             .override_global("KERNEL", &layout, true)
+            .override_global("PID_NAMESPACE", &namespace, true)
             .override_global("WATCH_SYSCALLS", &watch, true)
             .override_global(aya_log::LEVEL, &log_level, true)
             .map_max_entries("EVENTS", ring_size)
@@ -77,10 +97,15 @@ impl Kernel {
         if multi.is_none() {
             uprobe::load_single(&mut ebpf)?;
         }
-        let tracepoints = if watch_syscalls { attach_tracepoints(&mut ebpf)? } else { Vec::new() };
+        let mut tracepoints =
+            if watch_syscalls { attach_to_syscalls(&mut ebpf)? } else { Vec::new() };
+        if watch_execs {
+            tracepoints.push(attach_tracepoint(&mut ebpf, "sched_process_exec")?);
+        }
         let logger = is_verbose.then(|| EbpfLogger::init(&mut ebpf)).transpose()?;
         let ring = ebpf.take_map("EVENTS").context("no ring")?.try_into()?;
-        Ok(Self { ebpf, multi, ring, logger, tracepoints })
+        let execs = ebpf.take_map("EXECS").context("no ring")?.try_into()?;
+        Ok(Self { ebpf, multi, ring, execs, logger, tracepoints })
     }
 
     pub fn has_multi_links(&self) -> bool {
@@ -116,42 +141,80 @@ impl Kernel {
         false
     }
 
+    pub fn next_exec(&mut self) -> Option<Exec> {
+        bytemuck::try_pod_read_unaligned(&self.execs.next()?).ok()
+    }
+
+    /// Replaces a JVM's rules for HotSpot's probes. Each is for the names that start with some bytes.
+    pub fn set_rules(&mut self, slot: Slot, rules: &[(Vec<u8>, u8)]) -> Result<()> {
+        let mut trie = LpmTrie::<_, Plain<Name>, u8>::try_from(
+            self.ebpf.map_mut("RULES").context("no rules")?,
+        )?;
+        let target = slot.0.to_le_bytes();
+        let old: Vec<_> =
+            trie.keys().flatten().filter(|key| key.data().0.target == target).collect();
+        old.iter().try_for_each(|key| trie.remove(key))?;
+        for (prefix, rule) in rules {
+            let mut name = [&target[..], prefix].concat();
+            let bits = 8 * name.len() as u32;
+            name.resize(size_of::<Name>(), 0);
+            trie.insert(&Key::new(bits, Plain(bytemuck::pod_read_unaligned(&name))), rule, 0)
+                .with_context(|| format!("the kernel holds at most {MAX_RULES} patterns"))?;
+        }
+        Ok(())
+    }
+
+    /// Forgets one of a Node's worker threads, or all, since their ids may be reused.
+    pub fn forget_workers(&mut self, slot: Slot, number: Option<u16>) -> Result<()> {
+        let is_meant = |state: &v8::State| {
+            state.target == u32::from(slot.0)
+                && number.is_none_or(|number| state.thread == u32::from(number))
+        };
+        self.remove_threads("WORKERS", is_meant).map(drop)
+    }
+
     pub fn detach_tracepoints(&mut self) {
         self.tracepoints.clear();
     }
 
     /// Stops watching a target's threads, whose ids may be reused. Returns those in a syscall.
     pub fn forget_threads(&mut self, slot: Slot) -> Result<Vec<Thread>> {
-        let threads = self.ebpf.map_mut("THREADS").context("no threads")?;
-        let mut threads = HashMap::<_, u64, Plain<Thread>>::try_from(threads)?;
-        let own: Vec<_> = threads
-            .iter()
-            .flatten()
-            .filter(|(_, thread)| thread.0.header.target == slot.0)
-            .collect();
-        for (id, _) in &own {
+        let mut own =
+            self.remove_threads("THREADS", |thread: &Thread| thread.header.target == slot.0)?;
+        own.retain(|thread| thread.syscall.start != 0);
+        Ok(own)
+    }
+
+    fn remove_threads<T: bytemuck::Pod>(
+        &mut self,
+        map: &str,
+        is_meant: impl Fn(&T) -> bool,
+    ) -> Result<Vec<T>> {
+        let mut threads =
+            HashMap::<_, u64, Plain<T>>::try_from(self.ebpf.map_mut(map).context("no such map")?)?;
+        let meant: Vec<_> =
+            threads.iter().flatten().filter(|(_, thread)| is_meant(&thread.0)).collect();
+        for (id, _) in &meant {
             // It may have exited since.
             let _ = threads.remove(id);
         }
-        Ok(own
-            .into_iter()
-            .map(|(_, thread)| thread.0)
-            .filter(|thread| thread.syscall.start != 0)
-            .collect())
+        Ok(meant.into_iter().map(|(_, thread)| thread.0).collect())
     }
 }
 
-fn attach_tracepoints(ebpf: &mut Ebpf) -> Result<Vec<RawTracePointLink>> {
+fn attach_to_syscalls(ebpf: &mut Ebpf) -> Result<Vec<RawTracePointLink>> {
     let mut subjects = Array::try_from(ebpf.map_mut("SUBJECTS").context("no subjects")?)?;
     for (number, subject) in syscalls::subjects() {
         subjects.set(number, subject, 0)?;
     }
-    let attach = |name: &str| {
-        let program: &mut RawTracePoint =
-            ebpf.program_mut(name).context("no such program")?.try_into()?;
-        program.load().with_context(|| format!("the kernel refused the {name} program"))?;
-        let link = program.attach(name).with_context(|| format!("cannot attach to {name}"))?;
-        Ok(program.take_link(link)?)
-    };
-    ["sys_exit", "sys_enter"].into_iter().map(attach).collect()
+    ["sys_exit", "sys_enter"].into_iter().map(|name| attach_tracepoint(ebpf, name)).collect()
+}
+
+/// The program is named for its tracepoint.
+fn attach_tracepoint(ebpf: &mut Ebpf, name: &str) -> Result<RawTracePointLink> {
+    let program: &mut RawTracePoint =
+        ebpf.program_mut(name).context("no such program")?.try_into()?;
+    program.load().with_context(|| format!("the kernel refused the {name} program"))?;
+    let link = program.attach(name).with_context(|| format!("cannot attach to {name}"))?;
+    Ok(program.take_link(link)?)
 }

@@ -80,6 +80,7 @@ impl Kernel {
 }
 
 pub fn load_single(ebpf: &mut Ebpf) -> Result<()> {
+    super::requirements::single_links()?;
     for (name, program) in ebpf.programs_mut() {
         if let Program::UProbe(program) = program {
             program.load().with_context(|| format!("the kernel refused the {name} program"))?;
@@ -197,8 +198,13 @@ fn relocated(ebpf: &Ebpf, bytes: &[u8]) -> Result<Object> {
     let definitions = std::mem::take(&mut object.maps);
     let mut maps = Vec::new();
     for (name, definition) in &definitions {
-        let Some(Map::Array(map) | Map::HashMap(map) | Map::PerCpuArray(map) | Map::RingBuf(map)) =
-            ebpf.map(name)
+        let Some(
+            Map::Array(map)
+            | Map::HashMap(map)
+            | Map::LpmTrie(map)
+            | Map::PerCpuArray(map)
+            | Map::RingBuf(map),
+        ) = ebpf.map(name)
         else {
             bail!("the map {name} is missing, or of an unexpected type");
         };

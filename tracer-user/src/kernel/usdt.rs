@@ -1,47 +1,53 @@
-//! Finds the agents' USDT probe by its note, which aya cannot do.
+//! Finds USDT probes by their notes, which aya cannot do.
 
-use anyhow::{Context, Result, ensure};
-use tracer_common::batch::{ARGUMENTS, PROBE, PROVIDER};
+use anyhow::{Context, Result, bail, ensure};
+use tracer_common::{
+    batch::{ARGUMENTS, PROBE, PROVIDER},
+    hotspot::Argument,
+};
 
-use super::{Site, elf::Elf};
+use super::{
+    Site,
+    elf::Elf,
+    usdt_notes::{arguments, notes},
+};
 
 const NOP: u8 = 0x90;
 
-#[derive(Debug, PartialEq)]
-struct Note<'a> {
-    address: u64,
-    /// The provider, the name and the arguments.
-    texts: Vec<&'a [u8]>,
-}
-
-/// A note has the lengths of its owner's name and its body, and its type. The body has the
-/// probe's address, a base for prelinking and a semaphore, and then the texts.
-fn notes(mut section: &[u8]) -> impl Iterator<Item = Note<'_>> {
-    std::iter::from_fn(move || {
-        let (header, rest) = section.split_first_chunk::<12>()?;
-        let [owner, body, _type]: [u32; 3] = bytemuck::cast(*header);
-        let rest = rest.get((owner as usize).next_multiple_of(4)..)?;
-        let body = rest.get(..body as usize)?;
-        section = rest.get(body.len().next_multiple_of(4)..).unwrap_or_default();
-        let address = u64::from_le_bytes(*body.first_chunk()?);
-        Some(Note { address, texts: body.get(24..)?.split(|&byte| byte == 0).take(3).collect() })
-    })
+/// Each place where a probe fires: its offset in the file, and its arguments.
+fn sites<'a>(elf: &'a Elf, provider: &str, name: &str) -> Result<Vec<(u64, &'a [u8])>> {
+    let mut sites = Vec::new();
+    for note in notes(elf.section(".note.stapsdt")?.unwrap_or_default()) {
+        if let [its_provider, its_name, arguments] = note.texts[..]
+            && [its_provider, its_name] == [provider, name].map(str::as_bytes)
+        {
+            ensure!(
+                elf.read(note.address, 1)? == [NOP],
+                "the probe {name} is not where its note says"
+            );
+            sites.push((elf.file_offset(note.address)?, arguments));
+        }
+    }
+    Ok(sites)
 }
 
 pub fn batch_sites(elf: &Elf) -> Result<Vec<Site>> {
-    let section = elf.section(".note.stapsdt")?.context("the agent has no USDT probes")?;
-    let mut sites = Vec::new();
-    for note in
-        notes(section).filter(|note| note.texts == [PROVIDER, PROBE, ARGUMENTS].map(str::as_bytes))
-    {
-        ensure!(
-            elf.read(note.address, 1)? == [NOP],
-            "the agent's probe is not where its note says"
-        );
-        sites.push(Site { program: "batch", offset: elf.file_offset(note.address)? });
-    }
+    let mut sites = sites(elf, PROVIDER, PROBE)?;
+    sites.retain(|&(_, arguments)| arguments == ARGUMENTS.as_bytes());
     ensure!(!sites.is_empty(), "the agent lacks the probe {PROVIDER}:{PROBE}");
-    Ok(sites)
+    Ok(sites.into_iter().map(|(offset, _)| Site { program: "batch", offset }).collect())
+}
+
+/// The offset and arguments of a probe that fires in one place, if the file has it.
+pub fn only_site(elf: &Elf, provider: &str, name: &str) -> Result<Option<(u64, Vec<Argument>)>> {
+    match sites(elf, provider, name)?[..] {
+        [] => Ok(None),
+        [(offset, text)] => {
+            let unknown = || format!("the probe {name} has arguments of an unknown form");
+            Ok(Some((offset, arguments(text).with_context(unknown)?)))
+        }
+        _ => bail!("the probe {name} fires in several places"),
+    }
 }
 
 #[cfg(test)]

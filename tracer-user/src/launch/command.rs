@@ -9,7 +9,11 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use crate::{messages::refusal, runtime::jvm};
+use crate::{
+    cli::{Capture, JvmProbes},
+    messages::refusal,
+    runtime::jvm,
+};
 
 fn find(program: &Path) -> Result<PathBuf> {
     let is_bare = program.components().count() == 1;
@@ -35,13 +39,17 @@ fn deno_arguments(mut arguments: Vec<OsString>, agents: &Path) -> Result<Vec<OsS
 }
 
 /// `lease` is the name of the socket for JavaScript, and `jvm_lease` of that for a JVM.
-pub fn traced(words: &[OsString], agents: &Path, lease: &str, jvm_lease: &str) -> Result<Command> {
-    let (program, arguments) = words.split_first().context("there is no command")?;
+pub fn traced(options: &Capture, agents: &Path, lease: &str, jvm_lease: &str) -> Result<Command> {
+    let (program, arguments) = options.command.split_first().context("there is no command")?;
     let mut arguments = arguments.to_vec();
     let mut variables: &[_] = &[("NODE_OPTIONS", "--require"), ("BUN_OPTIONS", "--preload")];
     match find(program.as_ref())?.file_name().and_then(|name| name.to_str()) {
         // It would load what Node is told to, after our hooks have made that fail.
         Some("deno") => (arguments, variables) = (deno_arguments(arguments, agents)?, &[]),
+        Some("java") if options.jvm_probes == JvmProbes::Hotspot => {
+            let help = "start it yourself with -XX:+DTraceMethodProbes, and give its pid";
+            return Err(refusal("a JVM that ajaxtrace launches gets the agent", help));
+        }
         // JAVA_TOOL_OPTIONS would reach its children too, but a JVM prints that on its stderr.
         Some("java") => {
             let library = agents.join(jvm::AGENT_NAME);

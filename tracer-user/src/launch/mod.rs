@@ -92,7 +92,7 @@ impl Launcher {
                 Err(error) => drop(installed.send(Err::<_, anyhow::Error>(error))),
             }
         });
-        let mut command = command::traced(&options.command, &folder.recv()??, &lease, &jvm_lease)?;
+        let mut command = command::traced(options, &folder.recv()??, &lease, &jvm_lease)?;
         user.into_iter().for_each(|user| user.will_run(&mut command));
         Ok(Self {
             command,

@@ -1,7 +1,11 @@
-//! What becomes of an attempt at a request, as `node/requests.js` tells it.
+//! What becomes of an attempt at a request, as `node/requests.js` tells it, and of a request that
+//! `node/server.js` has taken.
 
 use serde::Deserialize;
-use tracer_core::event::{Action, Connected, End, Socket, Token, TraceParent};
+use tracer_core::{
+    event::{Action, Connected, End, Served, Socket, Token, TraceParent},
+    url,
+};
 
 /// The client's address and port, then the server's.
 pub type Ends = (String, u16, String, u16);
@@ -34,6 +38,40 @@ impl Step {
                 token: token_of(id),
                 end: if failed { End::Throw } else { End::Return },
             },
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum Serving {
+    Served {
+        token: u64,
+        method: String,
+        target: String,
+        socket: Option<Ends>,
+        traceparent: Option<String>,
+    },
+    Finished {
+        token: u64,
+        status: u16,
+    },
+}
+
+impl Serving {
+    pub fn action(self, token_of: impl Fn(u64) -> Token) -> Action {
+        match self {
+            Self::Served { token, method, target, socket: ends, traceparent } => {
+                Action::Served(Box::new(Served {
+                    token: token_of(token),
+                    method,
+                    target: url::for_storage(&target),
+                    socket: ends.as_ref().and_then(socket),
+                    traceparent: traceparent.as_deref().and_then(TraceParent::parse),
+                    multiplexed: false,
+                }))
+            }
+            Self::Finished { token, status } => Action::Finished { token: token_of(token), status },
         }
     }
 }

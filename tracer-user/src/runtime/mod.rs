@@ -5,6 +5,7 @@ mod batches;
 pub mod chromium;
 mod emitter;
 pub mod firefox;
+mod hotspot;
 pub mod jvm;
 pub mod launched;
 pub mod node;
@@ -19,7 +20,7 @@ use tracer_common::{ring::Header, syscall::Thread};
 use tracer_core::time::Nanos;
 
 use crate::{
-    cli::Capture,
+    cli::{Capture, JvmProbes},
     kernel::{Kernel, Slot},
     messages::{command_line, refusal},
     process::{Process, wait_for},
@@ -27,6 +28,9 @@ use crate::{
 
 /// How long a process that has just started is given to become what it will be.
 const START_UP: Duration = Duration::from_secs(3);
+
+/// A probe reads the clock a moment before its record is in the ring.
+const IN_FLIGHT_NS: u64 = 1_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Runtime {
@@ -47,9 +51,33 @@ pub struct Setup<'a> {
     pub listeners: &'a Arc<rewritten::Listeners>,
 }
 
+/// The options that matter before there is a [`Setup`].
+pub struct Wishes {
+    pub jvm_probes: JvmProbes,
+    js_include: Vec<String>,
+    js_exclude: Vec<String>,
+    propagate: Vec<String>,
+}
+
+impl From<&Capture> for Wishes {
+    fn from(options: &Capture) -> Self {
+        Self {
+            jvm_probes: options.jvm_probes,
+            js_include: options.js_include.clone(),
+            js_exclude: options.js_exclude.clone(),
+            propagate: options.propagate.clone(),
+        }
+    }
+}
+
 /// A target that has passed every check, and has not been touched.
-pub trait Candidate {
-    /// Puts the agent in and the probes on. No events flow until [`Session::start`].
+pub trait Candidate: Send {
+    /// The first half of an attach: what needs no probes, and may have to wait for the target.
+    fn prepare(&mut self, _: &Process, _: &Wishes) -> Result<()> {
+        Ok(())
+    }
+
+    /// Puts the probes on. No events flow until [`Session::start`].
     fn attach(self: Box<Self>, process: &Process, setup: Setup) -> Result<Box<dyn Session>>;
 }
 
@@ -136,8 +164,17 @@ impl Runtime {
         if self == Self::Jvm { "--jvm-pid" } else { "--js-pid" }
     }
 
+    /// Whether it is traced through the process that started it.
+    pub fn is_part_of_browser(self, process: &Process) -> bool {
+        firefox::is_child(process) || (self == Self::Chromium && chromium::is_child(process))
+    }
+
     /// Finds out whether the process can be traced with this runtime's flag, without disturbing it.
-    pub fn examine(self, process: &Process) -> Result<(Self, Box<dyn Candidate>)> {
+    pub fn examine(
+        self,
+        process: &Process,
+        probes: JvmProbes,
+    ) -> Result<(Self, Box<dyn Candidate>)> {
         let pid = process.pid;
         match process.status()?.state.chars().next() {
             Some('Z') => anyhow::bail!("it has exited"),
@@ -170,6 +207,7 @@ impl Runtime {
             Self::Firefox if self == Self::Jvm => return wrong_flag("it is Firefox, not a JVM"),
             Self::Chromium if self == Self::Jvm => return wrong_flag("it is Chromium, not a JVM"),
             Self::Chromium => Box::new(chromium::examine(process)?),
+            Self::Jvm if probes == JvmProbes::Hotspot => Box::new(hotspot::examine(process)?),
             Self::Jvm => Box::new(jvm::examine(process)?),
             Self::Node => Box::new(node::examine(process)?),
             Self::Firefox => Box::new(firefox::examine(process)?),

@@ -21,7 +21,7 @@ type Case<'a> = (&'a str, &'a dyn Fn() -> Result<Server>, &'a str);
 /// Each round has new programs, since the first attach to a JVM is the slowest.
 pub fn first_flow() -> Result<Vec<Row>> {
     let tomcat = || Server::truth(Container::Tomcat10, 21, &[]);
-    let spring = || Server::spring_boot(&paths::jdk_tool(21, "java"));
+    let spring = || Server::spring_boot(&paths::jdk_tool(21, "java"), &[]);
     let servers: [Case; 2] =
         [("Tomcat", &tomcat, "/jitter"), ("Spring Boot", &spring, "/items?count=5")];
     let measure = |(name, start, path): Case| {

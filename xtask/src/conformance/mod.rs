@@ -67,9 +67,8 @@ pub fn run(test262: &Path, filter: &str) -> Result<()> {
             .args(["record", "--objects", "--js-include=test/language/*", "-o"])
             .arg(folder.path().join("t.ajt"));
         let rewritten = passed(traced.arg("--").arg(&program))?;
-        let failing_for = |reason| {
-            plain.difference(&rewritten).filter(move |run| excuse(test262, run) == reason)
-        };
+        let failing_for =
+            |reason| plain.difference(&rewritten).filter(move |run| excuse(test262, run) == reason);
         let failed: Vec<_> = failing_for(None).collect();
         failed.iter().for_each(|test| println!("{name} fails rewritten: {test}"));
         println!(

@@ -1,6 +1,7 @@
 package launch;
 
 import java.net.InetSocketAddress;
+import org.eclipse.jetty.ee10.servlet.ErrorPageErrorHandler;
 import org.eclipse.jetty.ee10.servlet.ServletContextHandler;
 import org.eclipse.jetty.ee10.servlet.ServletHolder;
 import org.eclipse.jetty.server.Server;
@@ -14,6 +15,9 @@ public final class OnJetty {
         ServletHolder servlet = new ServletHolder(new TruthServlet());
         servlet.setAsyncSupported(true);
         context.addServlet(servlet, "/*");
+        ErrorPageErrorHandler errors = new ErrorPageErrorHandler();
+        errors.addErrorPage(404, "/jitter");
+        context.setErrorHandler(errors);
         server.setHandler(context);
         server.start();
         System.out.println("ready " + ((ServerConnector) server.getConnectors()[0]).getLocalPort());

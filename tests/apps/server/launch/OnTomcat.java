@@ -4,6 +4,8 @@ import org.apache.catalina.Context;
 import org.apache.catalina.Wrapper;
 import org.apache.catalina.connector.Connector;
 import org.apache.catalina.startup.Tomcat;
+import org.apache.coyote.http2.Http2Protocol;
+import org.apache.tomcat.util.descriptor.web.ErrorPage;
 import org.apache.tomcat.util.net.SSLHostConfig;
 import org.apache.tomcat.util.net.SSLHostConfigCertificate;
 import truth.PageServlet;
@@ -26,7 +28,14 @@ public final class OnTomcat {
             connector.setProperty("SSLEnabled", "true");
             connector.addSslHostConfig(host);
         }
+        if (Boolean.getBoolean("http2")) {
+            connector.addUpgradeProtocol(new Http2Protocol());
+        }
         Context context = tomcat.addContext("", null);
+        ErrorPage missing = new ErrorPage();
+        missing.setErrorCode(404);
+        missing.setLocation("/jitter");
+        context.addErrorPage(missing);
         Wrapper servlet = Tomcat.addServlet(context, "truth", new TruthServlet());
         servlet.setAsyncSupported(true);
         servlet.addMapping("/*");

@@ -20,7 +20,8 @@ public final class TruthServlet extends HttpServlet {
     @Override
     protected void service(HttpServletRequest request, HttpServletResponse response)
             throws IOException, ServletException {
-        spell(Math.max(0, request.getIntHeader("x-job")));
+        int job = Math.max(0, request.getIntHeader("x-job"));
+        spell(job);
         boolean isFirst = request.getDispatcherType() == DispatcherType.REQUEST;
         String amount = request.getParameter("n");
         switch (request.getPathInfo()) {
@@ -32,6 +33,12 @@ public final class TruthServlet extends HttpServlet {
                 break;
             case "/read":
                 read(request.getParameter("path"));
+                break;
+            case "/readOwn":
+                for (int time = 0; time < 3; time++) {
+                    pause(1);
+                    read("/no/such/job/" + job);
+                }
                 break;
             case "/many":
                 response.getWriter().print(many(Integer.parseInt(amount)));
@@ -49,6 +56,19 @@ public final class TruthServlet extends HttpServlet {
                     return;
                 }
                 break;
+            case "/include":
+                if (isFirst) {
+                    request.getRequestDispatcher("/jitter").include(request, response);
+                }
+                break;
+            case "/missing":
+                response.sendError(404);
+                return;
+            case "/hand":
+            case "/onward":
+            case "/query":
+                passOn(request, response, job);
+                return;
             case "/cached":
                 response.setHeader("Cache-Control", "max-age=600");
                 break;
@@ -63,7 +83,20 @@ public final class TruthServlet extends HttpServlet {
         response.getWriter().print("ok");
     }
 
-    private static void spell(int number) {
+    private static void passOn(HttpServletRequest request, HttpServletResponse response, int job)
+            throws ServletException {
+        try {
+            if (request.getPathInfo().equals("/hand")) {
+                HandOffs.run(request, job);
+            } else {
+                response.getWriter().print(request.getPathInfo().equals("/query") ? Onward.query() : Onward.request(request, job));
+            }
+        } catch (Exception e) {
+            throw new ServletException(e);
+        }
+    }
+
+    static void spell(int number) {
         for (int rest = number; rest > 0; rest >>= 1) {
             if (rest % 2 == 0) {
                 zero();

@@ -23,6 +23,7 @@ const TAKES_TOKEN: &str = "(Ljava/lang/Object;)V";
 const ENTER: &str = "(I)Ljava/lang/Object;";
 const ENTER_HOOK: &str =
     "(ILjava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;)Ljava/lang/Object;";
+const EXIT_HOOK: &str = "(Ljava/lang/Object;Ljava/lang/Object;)V";
 /// From Java 6 a class may have stack map frames.
 const FIRST_VERSION_WITH_FRAMES: u16 = 50;
 
@@ -32,7 +33,7 @@ pub enum Probe {
     Call(u32),
     /// The same, and it opens a flow.
     Root(u32),
-    /// A container's method, by its index among the hooks.
+    /// A hooked method, by its index among the hooks' sites.
     Hook(u32),
 }
 
@@ -142,7 +143,7 @@ struct Snippets {
 
 impl Snippets {
     fn new(
-        probe: Probe,
+        (probe, method): (Probe, &Method),
         token: u16,
         locals: &[Type],
         helper: &str,
@@ -163,12 +164,20 @@ impl Snippets {
         });
         enter.extend(on_local(op::ASTORE, token));
 
-        let mut pass_token = |name| {
-            invoke(name, TAKES_TOKEN).map(|call| [on_local(op::ALOAD, token), call].concat())
+        let mut pass_token = |name, descriptor| {
+            invoke(name, descriptor).map(|call| [on_local(op::ALOAD, token), call].concat())
         };
         let (exit, mut thrown, caught) = match probe {
-            Probe::Hook(_) => (pass_token("exitHook")?, pass_token("exitHook")?, Vec::new()),
-            _ => (pass_token("exit")?, pass_token("thrown")?, pass_token("caught")?),
+            Probe::Hook(_) => (
+                [hook_result(method), pass_token("exitHook", EXIT_HOOK)?].concat(),
+                pass_token("thrownHook", TAKES_TOKEN)?,
+                Vec::new(),
+            ),
+            _ => (
+                pass_token("exit", TAKES_TOKEN)?,
+                pass_token("thrown", TAKES_TOKEN)?,
+                pass_token("caught", TAKES_TOKEN)?,
+            ),
         };
         thrown.push(op::ATHROW);
         Ok(Self { enter, exit, thrown, caught, creations: Creations::default() })
@@ -195,6 +204,15 @@ fn hook_arguments(locals: &[Type]) -> Vec<u8> {
         slot += locals.get(index).map_or(0, |local| local.slots() as u16);
     }
     code
+}
+
+/// Pushes what a method is about to return, or a constructor's object, or null.
+fn hook_result(method: &Method) -> Vec<u8> {
+    if method.name == "<init>" {
+        on_local(op::ALOAD, 0)
+    } else {
+        vec![if method.descriptor.ends_with(';') { op::DUP } else { op::ACONST_NULL }]
+    }
 }
 
 /// Where each old instruction goes.
@@ -264,7 +282,7 @@ pub fn rewrite<'a>(
     let code = Code::parse(body, pool)?;
     let token = code.max_locals;
     let locals = frames::initial_locals(method, owner.this_class, pool)?;
-    let mut snippets = Snippets::new(probe, token, &locals, owner.helper, pool)?;
+    let mut snippets = Snippets::new((probe, method), token, &locals, owner.helper, pool)?;
     if let Some(sites) = sites {
         let (line_at, call) = (|offset| code.line_at(offset), (owner.helper, token));
         snippets.creations = Creations::find(&code.instructions, line_at, call, sites, pool)?;
@@ -368,8 +386,8 @@ fn assemble(
     handlers: &[Handler],
     attributes: &[(u16, Vec<u8>)],
 ) -> Result<Vec<u8>> {
-    // A hook's prologue pushes four values, and the snippets of a call one.
-    let stack = if creations.around.is_empty() { 1 } else { creations::STACK };
+    // A hook's prologue pushes four values, and the other snippets two at most.
+    let stack = if creations.around.is_empty() { 2 } else { creations::STACK };
     let mut out = Vec::new();
     out.put_u16(fit(usize::from(old.max_stack) + stack)?.max(4));
     out.put_u16(fit(usize::from(old.max_locals) + 1 + creations.locals)?);

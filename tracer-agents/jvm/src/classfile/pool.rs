@@ -72,6 +72,12 @@ impl<'a> Pool<'a> {
         self.utf8(index).map(decode_text)
     }
 
+    pub fn has_text(&self, wanted: &str) -> bool {
+        self.entries
+            .iter()
+            .any(|entry| matches!(entry, [UTF8, _, _, text @ ..] if text == wanted.as_bytes()))
+    }
+
     pub fn class_name(&self, index: u16) -> Result<String> {
         match *self.entry(index) {
             [CLASS, high, low] => self.text(u16::from_be_bytes([high, low])),

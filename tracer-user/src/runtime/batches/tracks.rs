@@ -108,6 +108,7 @@ impl Track {
             match event.action {
                 Action::Enter(_)
                 | Action::Bind(_)
+                | Action::TakeUp(_)
                 | Action::Callback { .. }
                 | Action::Resume { .. } => self.depth += 1,
                 Action::Exit(_) | Action::Suspend(_) => self.depth = self.depth.saturating_sub(1),

@@ -57,6 +57,9 @@ pub fn parse(
                 Action::Finished { token: Token(word(&mut bytes)?), status: operand as u16 }
             }
             tag::HAND_OFF => Action::HandOff(Token(word(&mut bytes)?)),
+            tag::TAKE_UP => {
+                Action::TakeUp(Some(Token(word(&mut bytes)?)).filter(|cause| cause.0 != 0))
+            }
             tag::CALLBACK => Action::Callback {
                 function: FunctionId(operand),
                 cause: Token(word(&mut bytes)?),

@@ -21,7 +21,7 @@ use crate::{
     lease::{self, Lease, Rendezvous},
     messages::refusal,
     process::{Mapped, Process, wait_for},
-    runtime::{Candidate, Session, Setup, comes_to_catch},
+    runtime::{Candidate, Session, Setup, Wishes, comes_to_catch},
 };
 
 pub static AGENT: &[u8] = include_bytes!(env!("AJAXTRACE_JVM_AGENT"));
@@ -32,29 +32,36 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub struct HotSpot {
     /// Its pid as it knows it, which names its attach socket.
     own_pid: i32,
+    lease: Option<Lease>,
+}
+
+fn mapped(process: &Process, prefix: &str) -> Result<Option<Mapped>> {
+    Ok(process.mapped_files()?.into_iter().find(|file| {
+        file.name.file_name().is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes()))
+    }))
+}
+
+/// With the JVM's library.
+pub fn tables(process: &Process) -> Result<(Mapped, Tables)> {
+    let library = mapped(process, LIBRARY)?.context("it has exited")?;
+    let tables = Tables::find(&library, process.memory()?)?.ok_or_else(|| {
+        refusal("it is not a HotSpot JVM", "run it on OpenJDK or another HotSpot build")
+    })?;
+    Ok((library, tables))
 }
 
 pub fn examine(process: &Process) -> Result<HotSpot> {
-    let files = process.mapped_files()?;
-    let find = |prefix: &str| {
-        files.iter().find(|file| {
-            file.name.file_name().is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes()))
-        })
-    };
-    if find("ld-musl").is_some() {
+    if mapped(process, "ld-musl")?.is_some() {
         return Err(refusal(
             "it runs on musl, and the agent needs glibc",
             "run it on a JDK that is built for glibc",
         ));
     }
-    let library = find(LIBRARY).context("it has exited")?;
-    let tables = Tables::find(library, process.memory()?)?.ok_or_else(|| {
-        refusal("it is not a HotSpot JVM", "run it on OpenJDK or another HotSpot build")
-    })?;
-
+    let (_, tables) = tables(process)?;
     let status = process.status()?;
     let hotspot = HotSpot {
         own_pid: status.nspid.and_then(|pids| pids.last().copied()).unwrap_or(status.pid),
+        lease: None,
     };
     // A JVM sets its handler after it has read its flags.
     let can_be_asked =
@@ -155,15 +162,11 @@ fn check_reply(reply: &str) -> Result<()> {
     }
 }
 
-fn loaded_agent(process: &Process) -> Result<Option<Mapped>> {
-    Ok(process.mapped_files()?.into_iter().find(|file| file.name.ends_with(AGENT_NAME)))
-}
-
 impl Candidate for HotSpot {
-    fn attach(self: Box<Self>, process: &Process, setup: Setup) -> Result<Box<dyn Session>> {
+    fn prepare(&mut self, process: &Process, _: &Wishes) -> Result<()> {
         // A JVM never unloads an agent. Given the old name, the dynamic linker reuses the library
         // though its file is long gone, so attaching again adds nothing to the process.
-        let loaded = loaded_agent(process)?;
+        let loaded = mapped(process, AGENT_NAME)?;
         let mut rendezvous = Rendezvous::new(process, loaded.is_none())?;
         let library: PathBuf = match loaded {
             Some(library) => library.name,
@@ -175,10 +178,12 @@ impl Candidate for HotSpot {
             })?,
         };
         self.load(process, &library, &mut rendezvous)?;
-        let lease = rendezvous.accept(PATIENCE)?.context("its agent did not call back")?;
-        drop(rendezvous);
+        self.lease = rendezvous.accept(PATIENCE)?;
+        Ok(())
+    }
 
-        session(lease, false, process, setup)
+    fn attach(self: Box<Self>, process: &Process, setup: Setup) -> Result<Box<dyn Session>> {
+        session(self.lease.context("its agent did not call back")?, false, process, setup)
     }
 }
 
@@ -205,13 +210,14 @@ fn session(
     setup: Setup,
 ) -> Result<Box<dyn Session>> {
     let Setup { options, kernel, slot, .. } = setup;
-    let library = loaded_agent(process)?.context("it did not map the agent")?.path;
+    let library = mapped(process, AGENT_NAME)?.context("it did not map the agent")?.path;
     let probes =
         kernel.attach(&library, &usdt::batch_sites(&Elf::open(&library)?)?, process.pid, slot)?;
     let settings = Settings {
         include: options.java_include.clone(),
         exclude: options.java_exclude.clone(),
         roots: options.java_root.clone(),
+        propagate: options.propagate.clone(),
         mute: options.mute == Mute::Auto,
         syscalls: options.syscalls,
         objects: options.objects,

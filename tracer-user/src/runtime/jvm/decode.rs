@@ -10,6 +10,7 @@ use tracer_core::{
     time::Nanos,
 };
 
+use super::notes;
 use crate::{
     kernel,
     runtime::{
@@ -46,10 +47,18 @@ impl Decoder {
                 line: method.line,
                 ..Function::named(Kind::Java, format!("{}.{}", class.name, method.name))
             };
-            let slot = self.slot(method.id);
-            if slot.as_ref().is_none_or(|known| known.function != function) {
-                *slot = Some(Box::new(Method { function, id: None }));
-            }
+            self.name(method.id, function);
+        }
+    }
+
+    pub fn learn_statement(&mut self, id: u32, text: String) {
+        self.name(id, Function::named(Kind::Sql, text));
+    }
+
+    fn name(&mut self, id: u32, function: Function) {
+        let slot = self.slot(id);
+        if slot.as_ref().is_none_or(|known| known.function != function) {
+            *slot = Some(Box::new(Method { function, id: None }));
         }
     }
 
@@ -103,20 +112,20 @@ impl Decoder {
     }
 
     pub fn batch(&mut self, payload: &[u8], sent: u64, insist: bool, out: &mut Emitter) -> Decoded {
-        let Some(Batch { header, complete, mut events, .. }) =
-            Batch::parse(payload, sent, self.clock_offset, out)
-        else {
+        let Some(mut batch) = Batch::parse(payload, sent, self.clock_offset, out) else {
             return Decoded::Yes;
         };
+        let Batch { header, complete, .. } = batch;
         if header.track == HEARTBEAT_TRACK {
             self.tracks.advance(complete, out);
             out.progress(complete);
             return Decoded::Yes;
         }
-        for function in events.iter_mut().filter_map(|event| event.action.function_mut()) {
+        for function in batch.events.iter_mut().filter_map(|event| event.action.function_mut()) {
             let Some(id) = self.function(function.0, insist, out) else { return Decoded::NotYet };
             *function = id;
         }
+        let events = notes::among_events(batch, sent, out);
         self.tracks.begin(&header, out);
         self.tracks.emit(header.track, events, complete, out);
         Decoded::Yes

@@ -50,8 +50,8 @@ impl Tables {
         Ok(self.memory.word(entry.wrapping_add(self.variable(offset_variable)?))?)
     }
 
-    /// The entries of the `Struct` or `Type` table that are about the flags' type.
-    fn entries(&self, table: &str) -> Result<Vec<u64>> {
+    /// The entries of the `Struct` or `Type` table that are about some types.
+    fn entries(&self, table: &str, is_wanted: fn(&str) -> bool) -> Result<Vec<u64>> {
         let first = self.variable(&format!("{table}s"))?;
         let stride = self.variable(&format!("{table}EntryArrayStride"))?;
         let name_offset = self.variable(&format!("{table}EntryTypeNameOffset"))?;
@@ -59,16 +59,30 @@ impl Tables {
         for entry in (0..MAX_ENTRIES).map(|index| first.wrapping_add(index.wrapping_mul(stride))) {
             match self.memory.word(entry.wrapping_add(name_offset))? {
                 0 => break,
-                name => entries.extend(is_flag_type(&self.memory.text(name)?).then_some(entry)),
+                name => entries.extend(is_wanted(&self.memory.text(name)?).then_some(entry)),
             }
         }
         Ok(entries)
     }
 
+    /// Such as `17.0.13+11`.
+    pub fn version(&self) -> Result<String> {
+        for entry in self.entries("Struct", |name| name == "Abstract_VM_Version")? {
+            if self.memory.text(self.field(entry, "StructEntryFieldNameOffset")?)?
+                == "_s_vm_release"
+            {
+                return Ok(self
+                    .memory
+                    .text(self.memory.word(self.field(entry, "StructEntryAddressOffset")?)?)?);
+            }
+        }
+        anyhow::bail!("it does not tell its version")
+    }
+
     /// The values of those of the `wanted` boolean flags that this JVM has.
     pub fn flags(&self, wanted: &[&str]) -> Result<HashMap<String, bool>> {
         let mut fields = HashMap::new();
-        for entry in self.entries("Struct")? {
+        for entry in self.entries("Struct", is_flag_type)? {
             fields
                 .insert(self.memory.text(self.field(entry, "StructEntryFieldNameOffset")?)?, entry);
         }
@@ -80,8 +94,10 @@ impl Tables {
                 self.memory.word(self.field(entry(name)?, "StructEntryAddressOffset")?)?,
             )
         };
-        let size = self
-            .field(*self.entries("Type")?.first().context("no JVMFlag")?, "TypeEntrySizeOffset")?;
+        let size = self.field(
+            *self.entries("Type", is_flag_type)?.first().context("no JVMFlag")?,
+            "TypeEntrySizeOffset",
+        )?;
         let (first, name_offset, value_offset) =
             (value("flags")?, offset("_name")?, offset("_addr")?);
 

@@ -3,11 +3,12 @@
 mod attach;
 mod decode;
 mod flags;
+mod notes;
 
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-pub use attach::{AGENT, AGENT_NAME, Starting, examine};
+pub use attach::{AGENT, AGENT_NAME, Starting, examine, tables};
 use tracer_common::{
     lease::{Command, Ready, Report, Settings},
     ring::{Header, kind},
@@ -126,6 +127,7 @@ impl Session for Jvm {
                     self.classes.insert(class.name.clone());
                     self.decoder.learn(class);
                 }
+                Report::Statement { id, text } => self.decoder.learn_statement(id, text),
                 Report::Skipped { name, reason } => out.skipped(name, reason),
                 Report::Dropped(count) => out.loss(count, kernel::now()),
                 Report::Pause { start, end } => self.decoder.pause(start, end, out),

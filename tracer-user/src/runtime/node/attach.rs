@@ -14,15 +14,15 @@ use super::{
     keeper::Keeper,
     message::{Message, Script},
     sites::{self, V8},
+    workers::Workers,
 };
 use crate::{
-    cli::Capture,
     js::agents,
     kernel::elf::Elf,
     lease::{Lease, Rendezvous},
     messages::refusal,
     process::{Listener, Mapped, Memory, Process, wait_for},
-    runtime::{Candidate, Session, Setup, comes_to_catch},
+    runtime::{Candidate, Session, Setup, Wishes, comes_to_catch},
 };
 
 const DEFAULT_PORT: u16 = 9229;
@@ -42,6 +42,15 @@ pub struct Attachable {
     binary: PathBuf,
     v8: V8,
     door: Door,
+    agent: Option<Agent>,
+}
+
+/// One that has pinned the scripts, and waits for the probes.
+struct Agent {
+    lease: Lease,
+    workers: Workers,
+    marker_script: u32,
+    scripts: Vec<Script>,
 }
 
 /// The file that holds V8, if these are a Node's files.
@@ -76,7 +85,12 @@ pub fn examine(process: &Process) -> Result<Attachable> {
         |listener: &Listener| listener.address.port() == port || (port == 0 && is_inspected);
     for &(listener, is_own) in listeners.iter().filter(|(listener, _)| may_be_inspector(listener)) {
         if is_own && inspector::session_id(process, listener).is_ok() {
-            return Ok(Attachable { binary: binary.path, v8, door: Door::Open(listener) });
+            return Ok(Attachable {
+                binary: binary.path,
+                v8,
+                door: Door::Open(listener),
+                agent: None,
+            });
         } else if port != 0 {
             let owner = if is_own { "a server of its own" } else { "another process" };
             let help = "free that port, or restart it with --inspect-port=0";
@@ -110,7 +124,7 @@ pub fn examine(process: &Process) -> Result<Attachable> {
             use_inspect,
         ));
     }
-    Ok(Attachable { binary: binary.path, v8, door: Door::Closed(port) })
+    Ok(Attachable { binary: binary.path, v8, door: Door::Closed(port), agent: None })
 }
 
 /// The inspector's port, and whether it was opened from the start.
@@ -154,7 +168,7 @@ fn has_handler(memory: &Memory, map: u64, signal: i32) -> Result<bool> {
 }
 
 impl Attachable {
-    fn inject(&self, process: &Process, options: &Capture) -> Result<Lease> {
+    fn inject(&self, process: &Process, wishes: &Wishes, workers: &Workers) -> Result<Lease> {
         let blocked = || {
             let cause = format!("its event loop has been blocked for {} s", PATIENCE.as_secs());
             refusal(cause, "try again when it is not in a long synchronous call")
@@ -169,10 +183,11 @@ impl Attachable {
         };
         let settings = json!({
             "lease": rendezvous.socket(),
+            "workersLease": format!("\0{}", workers.socket_name),
             "closeInspector": keeper.is_some(),
-            "include": options.js_include,
-            "exclude": options.js_exclude,
-            "propagate": options.propagate,
+            "include": wishes.js_include,
+            "exclude": wishes.js_exclude,
+            "propagate": wishes.propagate,
         });
         let (loader, bundle) = (agents::expression("node/loader.js"), agents::bundle(&["node/"]));
         let expression = format!("{loader}(require, {}, {settings})", json!(bundle));
@@ -192,7 +207,7 @@ fn wait_for_pins(lease: &mut Lease) -> Result<(u32, Vec<Script>)> {
         while let Some(message) = lease.receive()? {
             match message {
                 Message::Script(script) => scripts.push(script),
-                Message::Pinned { marker_script } => return Ok(Some(marker_script)),
+                Message::Pinned { marker_script, .. } => return Ok(Some(marker_script)),
                 Message::Failed { cause } => bail!(cause),
                 Message::Skipped { reason, .. } => bail!(reason),
                 Message::Unfit { flag } => {
@@ -200,7 +215,7 @@ fn wait_for_pins(lease: &mut Lease) -> Result<(u32, Vec<Script>)> {
                         format!("it was started with {flag}, which copies V8's interpreter");
                     return Err(refusal(cause, "restart it without that flag"));
                 }
-                Message::Ready(_) => {}
+                Message::Ready(_) | Message::Worker => {}
             }
         }
         ensure!(!lease.is_closed(), "it has exited");
@@ -210,10 +225,19 @@ fn wait_for_pins(lease: &mut Lease) -> Result<(u32, Vec<Script>)> {
 }
 
 impl Candidate for Attachable {
+    fn prepare(&mut self, process: &Process, wishes: &Wishes) -> Result<()> {
+        let workers = Workers::new(process)?;
+        let mut lease = self.inject(process, wishes, &workers)?;
+        let (marker_script, scripts) = wait_for_pins(&mut lease)?;
+        self.agent = Some(Agent { lease, workers, marker_script, scripts });
+        Ok(())
+    }
+
     fn attach(self: Box<Self>, process: &Process, setup: Setup) -> Result<Box<dyn Session>> {
         let Setup { options, kernel, slot, .. } = setup;
-        let mut lease = self.inject(process, options)?;
-        let (marker_script, unread) = wait_for_pins(&mut lease)?;
+        let Agent { lease, workers, marker_script, scripts: unread } =
+            self.agent.context("it has no agent")?;
+        kernel.forget_workers(slot, None)?;
         let mut target: Target = bytemuck::Zeroable::zeroed();
         (target.v8.layout, target.v8.marker_script) = (self.v8.layout, marker_script);
         kernel.set_target(slot, target)?;
@@ -222,13 +246,15 @@ impl Candidate for Attachable {
             probes: Some(probes),
             lease,
             slot,
-            decoder: Decoder::new(process.pid.0),
-            process: Process::open(process.pid)?,
+            decoder: Decoder::new(0, process.pid.0),
+            workers,
+            last_record: 0,
+            process: process.try_clone()?,
             unread,
             paths: BTreeSet::new(),
             has_includes: !options.js_include.is_empty(),
             wants_objects: options.objects,
-            has_mentioned_workers: false,
+            is_one_of_all: options.all,
             stopped: None,
         }))
     }

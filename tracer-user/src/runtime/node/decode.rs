@@ -51,10 +51,14 @@ struct Running {
 
 #[derive(Default)]
 pub struct Decoder {
-    tid: u32,
+    /// 0 for the main thread, or a worker's number.
+    thread: u16,
+    pub tid: u32,
     scripts: FxHashMap<u32, Source>,
     functions: FxHashMap<(u32, [u8; 8]), Option<FunctionId>>,
     stack: Vec<Frame>,
+    /// For each `Bind` that has not ended, its request, unless a call or a request was running.
+    bindings: Vec<Option<Token>>,
     makers: Makers,
     suspended: Suspended,
     callers: BTreeMap<u64, Option<Token>>,
@@ -68,8 +72,8 @@ pub struct Decoder {
 }
 
 /// Calls get the even tokens, and requests the odd.
-fn request_token(id: u64) -> Token {
-    Token(id << 1 | 1)
+fn token(thread: u16, id: u64, is_request: bool) -> Token {
+    Token(u64::from(thread) << 48 ^ (id << 1 | u64::from(is_request)))
 }
 
 /// A source position table starts with two zigzag varints: a code offset of one byte, and where
@@ -84,8 +88,17 @@ fn start_position(table: [u8; 8]) -> u32 {
 }
 
 impl Decoder {
-    pub fn new(tid: u32) -> Self {
-        Self { tid, ..Self::default() }
+    pub fn new(thread: u16, tid: u32) -> Self {
+        Self { thread, tid, ..Self::default() }
+    }
+
+    fn request_tokens(&self) -> impl Fn(u64) -> Token + use<> {
+        let thread = self.thread;
+        move |id| token(thread, id, true)
+    }
+
+    fn bound_request(&self) -> Option<Token> {
+        self.bindings.iter().find_map(|binding| *binding)
     }
 
     pub fn learn(&mut self, script: Script, process: &Process, out: &mut Emitter) {
@@ -107,10 +120,8 @@ impl Decoder {
         self.events.push(Event { time: self.now, action });
     }
 
-    /// Returns the time of the last event.
-    pub fn flush(&mut self, out: &mut Emitter) -> Time {
-        out.run(ThreadId(0), self.tid, std::mem::take(&mut self.events));
-        self.now
+    pub fn flush(&mut self, out: &mut Emitter) {
+        out.run(ThreadId(self.thread.into()), self.tid, std::mem::take(&mut self.events));
     }
 
     fn function(&mut self, event: &v8::Event, out: &mut Emitter) -> Option<FunctionId> {
@@ -144,7 +155,7 @@ impl Decoder {
     /// Gives the promises made since the last event to the call that is on top.
     fn catch_up(&mut self, context: &Context, time: Time) {
         self.now = self.now.max(time);
-        let top = self.top().map(|call| call.token);
+        let top = self.top().map(|call| call.token).or(self.bound_request());
         if self.makers.advance(context.made as u64, top) {
             self.name_top();
         }
@@ -220,7 +231,7 @@ impl Decoder {
         };
         let token = resumed.unwrap_or_else(|| {
             self.last_call += 1;
-            Token(self.last_call << 1)
+            token(self.thread, self.last_call, false)
         });
         if !is_first_run
             && resumed.is_none()
@@ -230,11 +241,13 @@ impl Decoder {
             self.mention_generators(out);
         }
 
+        let request_token = self.request_tokens();
+        let may_be_callback = is_outermost && self.bound_request().is_none();
         let request = |id: f64| (id != 0.0).then(|| request_token(id as u64));
         let action = if !is_first_run {
             Action::Resume { function, token }
         } else if let Some(cause) =
-            is_outermost.then(|| request(listening).or(self.makers.of(running as u64))).flatten()
+            may_be_callback.then(|| request(listening).or(self.makers.of(running as u64))).flatten()
         {
             Action::Callback { function, cause, reply: request(reply).filter(|_| listening == 0.0) }
         } else {
@@ -263,7 +276,7 @@ impl Decoder {
     fn leave(&mut self, event: &v8::Event) {
         let Some(frame) = self.stack.pop_if(|frame| frame.address == event.frame) else {
             // Its entry was lost. With nothing on the stack, this is counted as lost too.
-            if self.top().is_none() {
+            if self.top().is_none() && self.bound_request().is_none() {
                 self.emit(Action::Exit(End::Lost));
             }
             return;
@@ -301,11 +314,21 @@ impl Decoder {
         let context: Context = bytemuck::pod_read_unaligned(context);
         let Ok(note) = serde_json::from_slice(text) else { return out.loss(1, time) };
         self.catch_up(&context, out.time(time));
+        let request_token = self.request_tokens();
         let action = match note {
             Note::Hello => return,
+            Note::Serving(serving) => serving.action(request_token),
+            Note::Bind { token } => {
+                let is_idle = self.top().is_none() && self.bound_request().is_none();
+                self.bindings.push(is_idle.then(|| request_token(token)));
+                let Some(&Some(token)) = self.bindings.last() else { return };
+                Action::Bind(token)
+            }
+            Note::Unbind if self.bindings.pop().flatten().is_some() => Action::Exit(End::Return),
+            Note::Unbind => return,
             Note::Span(timing) => out.span(timing),
             Note::Sent { id, method, origin, target, lineage, after } => {
-                let on_stack = self.name_top();
+                let on_stack = self.name_top().or(self.bound_request());
                 let cause =
                     if on_stack.is_none() { self.cause(&context, lineage, after) } else { None };
                 self.callers.insert(id, on_stack.or(cause));
@@ -343,11 +366,24 @@ impl Decoder {
 
     /// Anything that was open may have ended in the gap.
     pub fn gap(&mut self) {
-        self.stack.clear();
         self.emit(Action::Gap);
-        let requests = std::mem::take(&mut self.in_flight).into_iter().map(request_token);
+        self.abandon_all(End::Lost);
+    }
+
+    /// The thread is gone, whatever it was in the middle of.
+    pub fn end(&mut self) {
+        let calls = self.stack.iter().filter(|frame| frame.call.is_some()).count();
+        (0..calls + self.bindings.iter().flatten().count())
+            .for_each(|_| self.emit(Action::Exit(End::Open)));
+        self.abandon_all(End::Open);
+    }
+
+    fn abandon_all(&mut self, end: End) {
+        self.stack.clear();
+        self.bindings.clear();
+        let requests = std::mem::take(&mut self.in_flight).into_iter().map(self.request_tokens());
         for token in self.suspended.take_all().chain(requests) {
-            self.emit(Action::Abandon { token, end: End::Lost });
+            self.emit(Action::Abandon { token, end });
         }
     }
 }

@@ -2,7 +2,10 @@
 
 use serde::Deserialize;
 
-use crate::runtime::{attempts::Step, emitter::Timing};
+use crate::runtime::{
+    attempts::{Serving, Step},
+    emitter::Timing,
+};
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -22,7 +25,10 @@ pub enum Message {
     /// The scripts that exist are pinned, and it waits for the probes.
     Pinned {
         marker_script: u32,
+        tid: u32,
     },
+    /// The main thread has seen a worker, and is sending the agent in.
+    Worker,
     Ready(Ready),
 }
 
@@ -59,6 +65,13 @@ pub enum Note {
         /// The attempt that this one repeats.
         after: Option<u64>,
     },
+    /// Until `Unbind`, the listeners of a request that it has taken run.
+    Bind {
+        token: u64,
+    },
+    Unbind,
+    #[serde(untagged)]
+    Serving(Serving),
     #[serde(untagged)]
     Step(Step),
 }

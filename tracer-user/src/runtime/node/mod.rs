@@ -7,6 +7,7 @@ pub mod keeper;
 mod message;
 mod sites;
 mod ties;
+mod workers;
 
 use std::collections::BTreeSet;
 
@@ -14,11 +15,11 @@ use anyhow::{Result, bail};
 pub use attach::{binary, examine};
 use tracer_common::{
     ring::{Header, kind},
-    syscall::Thread,
+    syscall::{Syscall, Thread},
 };
 use tracer_core::{time::Nanos, view::text::counted};
 
-use super::{Decoded, Emitter, Greeting, News, Session};
+use super::{Decoded, Emitter, Greeting, IN_FLIGHT_NS, News, Session};
 use crate::{
     kernel::{self, Kernel, Probes, Slot, syscalls},
     lease::Lease,
@@ -27,28 +28,57 @@ use crate::{
 };
 use message::{Message, Ready, Script};
 
-/// A probe reads the clock a moment before its record is in the ring.
-const IN_FLIGHT_NS: u64 = 1_000_000;
-
 struct Node {
     // Dropped first: unpinned scripts under live probes would give a wrong picture.
     probes: Option<Probes>,
     lease: Lease,
     process: Process,
     slot: Slot,
+    /// Of the main thread.
     decoder: decode::Decoder,
+    workers: workers::Workers,
+    last_record: u64,
     /// The scripts that arrived during the attach.
     unread: Vec<Script>,
     /// The paths of those, until it is ready.
     paths: BTreeSet<String>,
     has_includes: bool,
     wants_objects: bool,
-    has_mentioned_workers: bool,
+    /// Whether `--all` finds its children.
+    is_one_of_all: bool,
     /// When the probes came off, and the syscall that it was then in.
     stopped: Option<(u64, Vec<Thread>)>,
 }
 
 impl Node {
+    fn decoder(&mut self, thread: u16) -> Option<&mut decode::Decoder> {
+        if thread == 0 { Some(&mut self.decoder) } else { self.workers.decoder(thread) }
+    }
+
+    fn syscall(&mut self, call: &Syscall, end: u64, has_returned: bool, out: &mut Emitter) {
+        // A track of 0 would mean none.
+        if let Some(decoder) = self.decoder(call.position.track.wrapping_sub(1) as u16) {
+            decoder.syscall(out.syscall(call, end, has_returned, Vec::new()));
+        }
+    }
+
+    /// A cluster's primary does next to nothing itself.
+    fn mention_children(&self, out: &mut Emitter) {
+        let is_child = |other: &Process| {
+            other.parent() == Some(self.process.pid)
+                && other.mapped_files().ok().and_then(binary).is_some()
+        };
+        let others = Process::all().take_while(|_| !self.is_one_of_all);
+        let pids: Vec<String> = others.filter(is_child).map(|it| it.pid.to_string()).collect();
+        if !pids.is_empty() {
+            let reason = format!(
+                "give each of {} with --js-pid, if you have not, or use --all",
+                some_of(pids)
+            );
+            out.skipped(format!("the children of {}", self.process), reason);
+        }
+    }
+
     fn greeting(&mut self, ready: Ready, out: &mut Emitter) -> Greeting {
         let paths = std::mem::take(&mut self.paths);
         let existing: Vec<String> = paths.iter().chain(&ready.left_out).cloned().collect();
@@ -65,6 +95,7 @@ impl Node {
         if self.wants_objects {
             out.skipped("objects in Node", "an attached Node does not tell where it creates them; launch it: ajaxtrace --objects -- node …");
         }
+        self.mention_children(out);
         let mut selected = counted(paths.len() as u64, "script", "scripts");
         if !paths.is_empty() {
             selected +=
@@ -82,13 +113,12 @@ impl Node {
 
 impl Session for Node {
     fn start(&mut self) {
-        self.lease.send(&"start");
+        self.lease.send(&0);
     }
 
     fn listen(&mut self, kernel: &mut Kernel, out: &mut Emitter) -> Result<News> {
-        if !self.has_mentioned_workers && kernel.target(self.slot)?.v8.has_workers != 0 {
-            self.has_mentioned_workers = true;
-            out.skipped("worker threads", "only Node's main thread is traced");
+        if self.stopped.is_none() {
+            self.workers.listen(&self.process, kernel, self.slot, out)?;
         }
         for script in std::mem::take(&mut self.unread) {
             self.paths.insert(script.path.clone());
@@ -99,6 +129,7 @@ impl Session for Node {
                 Message::Failed { cause } => bail!("its agent failed: {cause}"),
                 Message::Script(script) => self.decoder.learn(script, &self.process, out),
                 Message::Skipped { name, reason } => out.skipped(name, reason),
+                Message::Worker => self.workers.unreached += 1,
                 Message::Pinned { .. } | Message::Unfit { .. } => {}
                 Message::Ready(_) if kernel.target(self.slot)?.v8.mailbox == 0 => {
                     let cause = "the probes on V8's interpreter do not fire, or this V8 is laid out in a new way";
@@ -121,47 +152,50 @@ impl Session for Node {
         if self.stopped.as_ref().is_some_and(|(when, _)| header.time > *when) {
             return Decoded::Yes;
         }
-        match header.kind {
-            kind::V8_EVENT => {
+        self.last_record = header.time;
+        match (header.kind, self.decoder(header.thread)) {
+            (kind::V8_EVENT, Some(decoder)) => {
                 if let Ok(event) = bytemuck::try_pod_read_unaligned(payload) {
-                    return self.decoder.event(&event, out.time(header.time), insist, out);
+                    return decoder.event(&event, out.time(header.time), insist, out);
                 }
             }
-            kind::V8_NOTE => self.decoder.note(payload, header.time, out),
-            _ => self.decoder.syscall(out.syscall(
-                &syscalls::parse(payload),
-                header.time,
-                true,
-                Vec::new(),
-            )),
+            (kind::V8_NOTE, Some(decoder)) => decoder.note(payload, header.time, out),
+            (kind::SYSCALL, _) => self.syscall(&syscalls::parse(payload), header.time, true, out),
+            _ => {}
         }
         Decoded::Yes
     }
 
     fn gap(&mut self, _: &mut Emitter) {
-        self.decoder.gap();
+        self.workers.decoders().chain([&mut self.decoder]).for_each(decode::Decoder::gap);
     }
 
     fn flush(&mut self, complete: Option<u64>, out: &mut Emitter) {
-        let last_event = self.decoder.flush(out);
-        let complete = complete.filter(|_| self.stopped.is_none());
-        out.progress(
-            complete.map_or(last_event, |time| out.time(time - IN_FLIGHT_NS).max(last_event)),
-        );
+        self.decoder.flush(out);
+        self.workers.flush(complete, out);
+        let complete = complete.filter(|_| self.stopped.is_none()).unwrap_or(self.last_record);
+        out.progress(out.time(complete.saturating_sub(IN_FLIGHT_NS)));
     }
 
     fn stop(&mut self, blocked: Vec<Thread>, _: &mut Emitter) {
         self.stopped = Some((kernel::now(), blocked));
         self.probes = None;
         self.lease.end();
+        self.workers.stop();
     }
 
     fn finish(&mut self, out: &mut Emitter) {
-        if let Some((when, blocked)) = self.stopped.take() {
-            for thread in blocked {
-                self.decoder.syscall(out.syscall(&thread.syscall, when, false, Vec::new()));
-            }
-        }
+        let (when, blocked) = self.stopped.take().unwrap_or_default();
+        blocked.iter().for_each(|thread| self.syscall(&thread.syscall, when, false, out));
         self.decoder.flush(out);
+        self.workers.flush(None, out);
+        if self.workers.unreached > 0 {
+            let reason = "they ended, or stayed busy, before the agent could start in them; \
+                          launch it to trace them from their start: ajaxtrace -- node …";
+            out.skipped(
+                counted(self.workers.unreached as u64, "worker thread", "worker threads"),
+                reason,
+            );
+        }
     }
 }

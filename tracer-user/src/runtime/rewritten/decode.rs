@@ -7,8 +7,8 @@ use serde::Deserialize;
 use tracer_common::syscall::Syscall;
 use tracer_core::{
     event::{
-        Action, End, Event, Function, FunctionId, Kind, ObjectChange, ObjectSite, Sent, Served,
-        ThreadId, Token, TraceParent, Trigger,
+        Action, End, Event, Function, FunctionId, Kind, ObjectChange, ObjectSite, Sent, ThreadId,
+        Token, Trigger,
     },
     time::Time,
     url,
@@ -18,7 +18,7 @@ use crate::{
     js::Rewriter,
     runtime::{
         Emitter,
-        attempts::{self, Ends, Step},
+        attempts::{Serving, Step},
         batches::{Batch, Item, Tracks, token},
         emitter::Timing,
     },
@@ -40,17 +40,8 @@ enum Note {
         origin: String,
         target: String,
     },
-    Served {
-        token: u32,
-        method: String,
-        target: String,
-        socket: Option<Ends>,
-        traceparent: Option<String>,
-    },
-    Finished {
-        token: u32,
-        status: u16,
-    },
+    #[serde(untagged)]
+    Serving(Serving),
     #[serde(untagged)]
     Step(Step),
 }
@@ -125,19 +116,7 @@ impl Decoder {
                 self.in_flight.insert(token);
                 Action::Sent(Box::new(Sent { token, cause, method, target, origin }))
             }
-            Note::Served { token: own, method, target, socket, traceparent } => {
-                Action::Served(Box::new(Served {
-                    token: token(track, own),
-                    method,
-                    target: url::for_storage(&target),
-                    socket: socket.as_ref().and_then(attempts::socket),
-                    traceparent: traceparent.as_deref().and_then(TraceParent::parse),
-                    multiplexed: false,
-                }))
-            }
-            Note::Finished { token: own, status } => {
-                Action::Finished { token: token(track, own), status }
-            }
+            Note::Serving(serving) => serving.action(|own| token(track, own as u32)),
             Note::Step(step) => {
                 let action = step.action(|id| attempt_token(track, id));
                 self.follow(&action);

@@ -6,9 +6,9 @@ import java.nio.charset.StandardCharsets;
 /** What is recorded of a request. No body, cookie or other header is ever read. */
 final class Incoming {
     /** One more than ajaxtrace keeps of a URL, so that it can mark the cut. */
-    private static final int MAX_TARGET = 2049;
+    static final int MAX_TARGET = 2049;
 
-    private static final int MAX_FIELD = 256;
+    static final int MAX_FIELD = 256;
 
     Object method;
     Object target;

@@ -4,7 +4,7 @@ import java.util.List;
 
 /** Jetty 9 to 12. A request is known by its channel, and read at once, as channels are reused. */
 final class Jetty {
-    private static final String NAME = "Jetty";
+    private static final String NAME = "requests to Jetty";
     private static final String CHANNEL = "org/eclipse/jetty/server/HttpChannel";
     private static final String CHANNEL_12 = "org/eclipse/jetty/server/internal/HttpChannelState";
 
@@ -14,7 +14,7 @@ final class Jetty {
     private final Getter pathQuery = new Getter("getPathQuery");
     private final Getter version = new Getter("getHttpVersion");
     private final Getter fields = new Getter("getHttpFields", "getFields");
-    private final Getter header = new Getter("get");
+    private final Getter header = new Getter("get").taking(String.class);
     private final Getter connection = new Getter("getConnection");
     private final Getter metaData = new Getter("getConnectionMetaData");
     private final Getter endPoint = new Getter("getEndPoint");
@@ -30,10 +30,23 @@ final class Jetty {
         this.exchanges = exchanges;
     }
 
-    static void addHooks(List<Hook> hooks, Exchanges exchanges) {
+    static void addHooks(List<Hook> hooks, Exchanges exchanges, Tasks tasks) {
         Jetty jetty = new Jetty(exchanges);
         jetty.addUpTo11(hooks);
         jetty.add12(hooks);
+        addAsyncTasks(hooks, tasks);
+    }
+
+    /** What {@code AsyncContext.start} is given runs through the context's handler. */
+    private static void addAsyncTasks(List<Hook> hooks, final Tasks tasks) {
+        String handler = "org/eclipse/jetty/server/handler/ContextHandler";
+        hooks.add(tasks.submitting("org/eclipse/jetty/*/AsyncContextState", "start"));
+        hooks.add(new Hook.Passive(Tasks.SUBJECT, handler + "$ScopedContext", "run", "(Ljava/lang/Runnable;") {
+            @Override
+            Scope enter(Track track, Object self, Object first, Object second) {
+                return tasks.takeUpIfWaiting(track, first instanceof Runnable ? first : second);
+            }
+        }.also(handler, "handle", "(Lorg/eclipse/jetty/server/Request;Ljava/lang/Runnable;"));
     }
 
     private void addUpTo11(List<Hook> hooks) {
@@ -68,7 +81,7 @@ final class Jetty {
         hooks.add(finish(CHANNEL_12, "completeStream"));
     }
 
-    private Hook begin(String channelClass) {
+    private Hook begin(final String channelClass) {
         return new Hook(NAME, channelClass, "onRequest", "(Lorg/eclipse/jetty/http/MetaData") {
             @Override
             Scope enter(Track track, final Object channel, final Object head, Object second)
@@ -76,7 +89,7 @@ final class Jetty {
                 exchanges.begin(track, channel, Clock.now(), new Exchanges.Reader() {
                     @Override
                     public void read(Incoming into) throws Exception {
-                        boolean is12 = owner.equals(CHANNEL_12);
+                        boolean is12 = channelClass.equals(CHANNEL_12);
                         Object holder = is12 ? connection.get(metaData.get(channel)) : channel;
                         Jetty.this.read(head, endPoint.get(holder), into);
                     }
@@ -90,7 +103,7 @@ final class Jetty {
         into.method = method.get(head);
         into.target = pathQuery.get(uri.get(head));
         into.protocol = version.get(head);
-        into.traceparent = header.lookUp(fields.get(head), "traceparent");
+        into.traceparent = header.get(fields.get(head), Outgoing.TRACEPARENT);
         into.setSocket(remote.get(socket), local.get(socket));
     }
 

@@ -5,9 +5,12 @@ package java.ajaxtrace;
  *
  * <p>A recursive call has a path of its own, so a path never runs twice at once.
  */
-final class Path {
-    /** Stands in place of a function at the root of a request. */
+final class Path implements Hook.Scope {
+    /** These stand for a function at a root: of a request, of handed-off work, and of nobody's. */
     static final int REQUEST = -1;
+
+    static final int TASK = -2;
+    static final int AWAY = -3;
 
     /** This many calls decide whether to mute, and one in this many muted calls is timed. */
     private static final int WINDOW = 100;
@@ -19,6 +22,14 @@ final class Path {
     final Path parent;
     final int function;
     final int depth;
+
+    /** Of a root: what the thread was doing, and how many paths that had. */
+    final Path outer;
+
+    final int outerPaths;
+
+    /** What work that the running call hands off has for its cause, or 0 if there is none yet. */
+    long token;
 
     /** An open-addressed table by function, never more than half full. */
     Path[] children = NO_CHILDREN;
@@ -48,11 +59,38 @@ final class Path {
     private int windowCalls;
     private long windowNanos;
 
-    Path(Track track, Path parent, int function) {
+    Path(Track track, int function, long token, Path outer, int outerPaths) {
         this.track = track;
+        this.parent = null;
+        this.function = function;
+        this.depth = outer == null ? 0 : outer.depth + 1;
+        this.outer = outer;
+        this.outerPaths = outerPaths;
+        this.token = token;
+    }
+
+    private Path(Path parent, int function) {
+        this.track = parent.track;
         this.parent = parent;
         this.function = function;
-        this.depth = parent == null ? 0 : parent.depth + 1;
+        this.depth = parent.depth + 1;
+        this.outer = null;
+        this.outerPaths = 0;
+    }
+
+    /** The running call is a timed one from now on. */
+    void begin(long time) {
+        level = 0;
+        start = time;
+        token = 0;
+    }
+
+    @Override
+    public void exit(Object result, boolean threw) {
+        if (track.statement == this) {
+            track.statement = null;
+        }
+        track.exit(this, threw ? Records.THROW : Records.RETURN);
     }
 
     Path child(int callee) {
@@ -69,7 +107,7 @@ final class Path {
         if (child != null) {
             return child;
         }
-        child = new Path(track, this, callee);
+        child = new Path(this, callee);
         // A path that is not kept is never muted, so its calls are all recorded.
         if (track.mayKeepPath()) {
             if (2 * (childCount + 1) > children.length) {

@@ -80,32 +80,47 @@ public final class Probe {
         }
     }
 
-    /** Enters a container's method. Returns what to do when it ends, or null. */
-    public static Object enterHook(int index, Object self, Object first, Object second) {
-        Hook[] hooks = Session.hooks;
+    /** Enters a hooked method. Returns what to do when it ends, or null. */
+    public static Object enterHook(int site, Object self, Object first, Object second) {
+        Session session = Session.current;
+        if (session == null || site >= session.hooks.size()) {
+            return null;
+        }
+        Hook hook = session.hooks.get(site);
         try {
-            Track track = Session.track();
-            return track == null ? null : hooks[index].enter(track, self, first, second);
+            return hook.enter(hook.track(), self, first, second);
         } catch (Exception | LinkageError | VirtualMachineError e) {
-            hookFailed(e);
+            hookFailed(hook.subject, e);
             return null;
         }
     }
 
-    public static void exitHook(Object scope) {
+    public static void exitHook(Object result, Object scope) {
+        leaveHook(result, scope, false);
+    }
+
+    public static void thrownHook(Object scope) {
+        leaveHook(null, scope, true);
+    }
+
+    private static void leaveHook(Object result, Object scope, boolean threw) {
         try {
-            if (scope != null) {
-                ((Hook.Scope) scope).exit();
+            if (scope != null && Session.current != null) {
+                ((Hook.Scope) scope).exit(result, threw);
             }
         } catch (Exception | LinkageError | VirtualMachineError e) {
-            hookFailed(e);
+            hookFailed("requests or tasks", e);
         }
     }
 
-    private static void hookFailed(Throwable cause) {
-        if (Session.active) {
+    private static void hookFailed(String subject, Throwable cause) {
+        if (Session.current != null) {
             Session.dropped++;
-            Session.hookFailure = cause;
+        }
+        try {
+            Session.skip("some " + subject, "the agent could not read them: " + cause.getClass().getName());
+        } catch (VirtualMachineError e) {
+            // The count of dropped events tells of it.
         }
     }
 }

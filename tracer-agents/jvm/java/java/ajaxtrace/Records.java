@@ -19,6 +19,9 @@ final class Records {
     private static final int SERVED = 6;
     private static final int BIND = 7;
     private static final int FINISHED = 9;
+    private static final int HAND_OFF = 10;
+    private static final int NOTE = 14;
+    private static final int TAKE_UP = 15;
 
     private static final int TIME_BITS = 40;
     private static final int OPERAND_BITS = 20;
@@ -31,7 +34,7 @@ final class Records {
     static final int CALIBRATION = -1;
 
     final int track;
-    private final int tid = currentTid();
+    final int tid;
 
     /** Starts small, as a virtual thread may live for one short request. */
     private long[] words = new long[128];
@@ -45,8 +48,9 @@ final class Records {
     /** What {@link #published} was at the last batch. */
     private long sent;
 
-    Records(int track) {
+    Records(int track, int tid) {
         this.track = track;
+        this.tid = tid;
     }
 
     /** Fires the USDT probe. A position asks the kernel to watch the calling thread's syscalls. */
@@ -61,7 +65,7 @@ final class Records {
             int from,
             int to);
 
-    private static native int currentTid();
+    static native int currentTid();
 
     void enter(int function, long time) {
         int at = reserve(1);
@@ -88,27 +92,48 @@ final class Records {
         int at = reserve(length);
         words[at] = head(SERVED, fields.length, time);
         words[at + 1] = request;
-        for (int word = at + 2; word < at + length; word++) {
-            words[word] = 0;
-        }
-        for (int i = 0; i < fields.length; i++) {
-            words[at + 2 + i / 8] |= (fields[i] & 0xffL) << (8 * (i % 8));
-        }
+        pack(fields, at + 2);
         publish(length);
     }
 
+    void note(byte[] json, long time) {
+        int length = 1 + (json.length + 7) / 8;
+        int at = reserve(length);
+        words[at] = head(NOTE, json.length, time);
+        pack(json, at + 1);
+        publish(length);
+    }
+
+    private void pack(byte[] text, int at) {
+        for (int start = 0; start < text.length; start += 8) {
+            long word = 0;
+            for (int i = Math.min(start + 8, text.length) - 1; i >= start; i--) {
+                word = word << 8 | text[i] & 0xffL;
+            }
+            words[at + start / 8] = word;
+        }
+    }
+
+    void handOff(long token, long time) {
+        withToken(head(HAND_OFF, 0, time), token);
+    }
+
+    void takeUp(long cause, long time) {
+        withToken(head(TAKE_UP, 0, time), cause);
+    }
+
     void bind(long request, long time) {
-        aboutRequest(head(BIND, 0, time), request);
+        withToken(head(BIND, 0, time), request);
     }
 
     void finished(long request, int status, long time) {
-        aboutRequest(head(FINISHED, status & 0xffff, time), request);
+        withToken(head(FINISHED, status & 0xffff, time), request);
     }
 
-    private void aboutRequest(long head, long request) {
+    private void withToken(long head, long token) {
         int at = reserve(2);
         words[at] = head;
-        words[at + 1] = request;
+        words[at + 1] = token;
         publish(2);
     }
 

@@ -13,7 +13,7 @@ final class Servlets {
     private final Getter uri = new Getter("getRequestURI");
     private final Getter query = new Getter("getQueryString");
     private final Getter protocol = new Getter("getProtocol");
-    private final Getter header = new Getter("getHeader");
+    private final Getter header = new Getter("getHeader").taking(String.class);
     private final Getter status = new Getter("getStatus");
 
     /** Reads all but the socket from an {@code HttpServletRequest}. */
@@ -22,7 +22,7 @@ final class Servlets {
         into.method = method.get(request);
         into.target = parameters == null ? uri.get(request) : uri.get(request) + "?" + parameters;
         into.protocol = protocol.get(request);
-        into.traceparent = header.lookUp(request, "traceparent");
+        into.traceparent = header.get(request, Outgoing.TRACEPARENT);
     }
 
     static void addHooks(List<Hook> hooks, Exchanges exchanges) {
@@ -33,11 +33,11 @@ final class Servlets {
 
     private Hook service(String root, final Exchanges exchanges) {
         String owner = root + "/servlet/http/HttpServlet";
-        return new Hook("servlets", owner, "service", "(L" + root + "/servlet/ServletRequest;") {
+        return new Hook("requests to servlets", owner, "service", "(L" + root + "/servlet/ServletRequest;") {
             @Override
             Scope enter(final Track track, Object self, final Object request, final Object response)
                     throws Exception {
-                if (track.top != null) {
+                if (!track.isIdle()) {
                     return null;
                 }
                 final Object key = new Object();
@@ -50,8 +50,8 @@ final class Servlets {
                 final Scope bound = exchanges.bind(track, key);
                 return new Scope() {
                     @Override
-                    public void exit() throws Exception {
-                        bound.exit();
+                    public void exit(Object result, boolean threw) throws Exception {
+                        bound.exit(result, threw);
                         exchanges.finish(track, key, status.get(response));
                     }
                 };

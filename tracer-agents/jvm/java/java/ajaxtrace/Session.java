@@ -3,55 +3,113 @@ package java.ajaxtrace;
 import java.util.ArrayList;
 import java.util.Iterator;
 import java.util.List;
+import java.util.Map;
 import java.util.Queue;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicLong;
 
-/** One spell of tracing. The agent's native thread calls the methods that are not private here. */
+/** One spell of tracing. The agent's native thread calls it from {@code prepare} to {@code stop}. */
 final class Session {
-    static final ThreadLocal<Track> TRACKS = new ThreadLocal<>();
+    /** A thread's first look also tells whether it was started by a traced call. */
+    static final ThreadLocal<Track> TRACKS = new ThreadLocal<Track>() {
+        @Override
+        protected Track initialValue() {
+            Session session = current;
+            return session == null ? null : session.firstTrack();
+        }
+    };
 
-    private static final Queue<Track> ALL_TRACKS = new ConcurrentLinkedQueue<>();
     private static final AtomicInteger LAST_TRACK = new AtomicInteger();
+    private static final AtomicLong LAST_TOKEN = new AtomicLong();
     private static final long[] NO_WORDS = {};
 
-    static volatile boolean active;
-    static volatile Hook[] hooks = {};
-    static volatile Throwable hookFailure;
+    /** Null unless tracing is on. */
+    static volatile Session current;
+
+    private static Session prepared;
 
     /** Not atomic, as it is raised where the stack has no room for a call. */
     static long dropped;
 
     /** A bit for each function that ran outside any flow. Racing writers may lose one. */
-    private static long[] outsideFlows = {};
+    private static long[] outsideFlows = NO_WORDS;
 
-    private static volatile boolean sawVirtualThread;
-    private static boolean mute;
-    private static boolean watchSyscalls;
+    /** By site, in the order that {@code prepare} gives. */
+    final List<Hook> hooks = new ArrayList<>();
 
-    private Session() {}
+    private final boolean mute;
+    private final boolean watchSyscalls;
+    private final Queue<Track> tracks = new ConcurrentLinkedQueue<>();
+
+    /** Some pools erase their threads' locals between tasks. */
+    private final Identities<Track> byThread = new Identities<>(null);
+
+    private final Map<Integer, Position> positionsByTid = new ConcurrentHashMap<>();
+    private final Tasks starting = new Tasks();
+    private final Outgoing outgoing;
+    private final Map<String, String> skipped = new ConcurrentHashMap<>();
+
+    private Session(boolean mute, boolean watchSyscalls, String origins) {
+        this.mute = mute;
+        this.watchSyscalls = watchSyscalls;
+        outgoing = new Outgoing(new Records(nextTrack(), 0), origins);
+    }
+
+    /** The calling thread's track, or null if it has none. */
+    static Track existingTrack() {
+        Track track = TRACKS.get();
+        return track != null && track.live ? track : null;
+    }
 
     /** The calling thread's track, or null if tracing is off. */
     static Track track() {
-        Track track = TRACKS.get();
-        if (track != null && track.live) {
-            return track;
+        Track track = existingTrack();
+        Session session = current;
+        if (track == null && session != null) {
+            track = session.newTrack();
+            TRACKS.set(track);
         }
-        if (!active) {
-            return null;
+        return track;
+    }
+
+    static Track trackOf(Object thread) {
+        Session session = current;
+        return session == null ? null : session.byThread.get(thread);
+    }
+
+    private Track firstTrack() {
+        Track track = byThread.get(Thread.currentThread());
+        long cause = starting.take(Thread.currentThread());
+        if (track == null && cause != 0) {
+            track = newTrack();
+            track.inherited = track.takeUp(cause);
         }
-        // The kernel sees only the carrier, which runs other requests in between.
-        boolean virtual = Thread.currentThread().getClass().getName().endsWith(".VirtualThread");
-        sawVirtualThread |= virtual && watchSyscalls;
-        track = new Track(new Records(nextTrack()), mute, watchSyscalls && !virtual);
-        ALL_TRACKS.add(track);
-        TRACKS.set(track);
-        track.live = active;
+        return track;
+    }
+
+    private Track newTrack() {
+        Track track = new Track(new Records(nextTrack(), Records.currentTid()), mute);
+        tracks.add(track);
+        byThread.put(track.thread, track);
+        if (watchSyscalls && Threads.isVirtual(track.thread)) {
+            track.position = positionsByTid.get(Records.currentTid());
+        } else if (watchSyscalls) {
+            track.position = new Position(track.records);
+            positionsByTid.put(track.records.tid, track.position);
+        }
+        track.live = current == this;
         return track;
     }
 
     private static int nextTrack() {
         return (LAST_TRACK.getAndIncrement() & Integer.MAX_VALUE) % Integer.MAX_VALUE + 1;
+    }
+
+    /** Names a request, or a call that hands work off. */
+    static long nextToken() {
+        return LAST_TOKEN.incrementAndGet();
     }
 
     static void noteOutsideFlow(int function) {
@@ -62,29 +120,52 @@ final class Session {
         }
     }
 
-    /** Returns the container, class, method and descriptor prefix of each hook in turn. */
-    static String[] prepare() {
-        Exchanges exchanges = new Exchanges();
-        List<Hook> all = new ArrayList<>();
-        Tomcat.addHooks(all, exchanges);
-        Jetty.addHooks(all, exchanges);
-        Servlets.addHooks(all, exchanges);
-        hooks = all.toArray(new Hook[0]);
-        List<String> sites = new ArrayList<>();
-        for (Hook hook : all) {
-            sites.add(hook.container);
-            sites.add(hook.owner);
-            sites.add(hook.method);
-            sites.add(hook.descriptorPrefix);
+    /** Tells the user, once, of something that goes untraced. */
+    static void skip(String name, String reason) {
+        Session session = current;
+        if (session != null && !session.skipped.containsKey(name)) {
+            session.skipped.put(name, reason);
         }
-        return sites.toArray(new String[0]);
+    }
+
+    /** Returns the subject, class, method and descriptor prefix of each hook's sites in turn. */
+    static String[] prepare(boolean mute, boolean watchSyscalls, String origins) {
+        prepared = new Session(mute, watchSyscalls, origins);
+        List<String> fields = new ArrayList<>();
+        for (Hook hook : prepared.makeHooks()) {
+            for (int site = 0; site < hook.sites.size(); site += 3) {
+                prepared.hooks.add(hook);
+                fields.add(hook.subject);
+                fields.addAll(hook.sites.subList(site, site + 3));
+            }
+        }
+        return fields.toArray(new String[0]);
+    }
+
+    /** Code from an earlier session may still run, so a site's index must never change. */
+    private List<Hook> makeHooks() {
+        Exchanges exchanges = new Exchanges();
+        Tasks tasks = new Tasks();
+        List<Hook> all = new ArrayList<>();
+        Tomcat.addHooks(all, exchanges, tasks);
+        Jetty.addHooks(all, exchanges, tasks);
+        Servlets.addHooks(all, exchanges);
+        Pools.addHooks(all, tasks);
+        Threads.addHooks(all, starting);
+        UrlConnections.addHooks(all, outgoing);
+        HttpClients.addHooks(all, outgoing);
+        Statements.addHooks(all);
+        if (watchSyscalls) {
+            Threads.addMountHooks(all);
+        }
+        return all;
     }
 
     /** Measures what timing one call costs, in nanoseconds. It also gets the probes compiled. */
     static long calibrate(boolean mayUseCounter) throws InterruptedException {
         Clock.start(mayUseCounter);
         final int calls = 2000;
-        Track track = new Track(new Records(Records.CALIBRATION), false, false);
+        Track track = new Track(new Records(Records.CALIBRATION, 0), false);
         TRACKS.set(track);
         track.openRoot(0);
         long best = Long.MAX_VALUE;
@@ -101,65 +182,64 @@ final class Session {
         return best / calls;
     }
 
-    static void start(boolean muteHotCalls, boolean syscalls) {
-        mute = muteHotCalls;
-        watchSyscalls = syscalls;
+    static void start() {
         dropped = 0;
-        hookFailure = null;
-        sawVirtualThread = false;
         outsideFlows = new long[1 << 14];
-        active = true;
+        current = prepared;
     }
 
     /** Sends every track's records, then a heartbeat. Returns how many calls were dropped. */
     static long flush(boolean evenIfEmpty) {
         Clock.adjust();
         long now = Clock.now();
-        for (Iterator<Track> tracks = ALL_TRACKS.iterator(); tracks.hasNext(); ) {
-            Track track = tracks.next();
+        for (Iterator<Track> all = prepared.tracks.iterator(); all.hasNext(); ) {
+            Track track = all.next();
             if (!track.thread.isAlive()) {
-                tracks.remove();
+                all.remove();
+                prepared.forget(track);
             }
             track.records.flush(now, evenIfEmpty);
         }
+        prepared.outgoing.records.flush(now, evenIfEmpty);
         Records.send(0, 0, 0, 0, now, null, NO_WORDS, 0, 0);
         return dropped;
     }
 
+    private void forget(Track track) {
+        byThread.replace(track.thread, track, null);
+        if (track.position != null && !Threads.isVirtual(track.thread)) {
+            positionsByTid.remove(track.records.tid, track.position);
+        }
+        track.close();
+    }
+
     /** Returns a name and a reason for each thing that is going untraced. */
     static String[] limits() {
-        Throwable failure = hookFailure;
-        if (failure == null && !sawVirtualThread) {
-            return null;
-        }
         List<String> limits = new ArrayList<>();
-        if (failure != null) {
-            limits.add("some requests");
-            limits.add("they could not be read from the container: " + failure.getClass().getName());
-        }
-        if (sawVirtualThread) {
-            limits.add("syscalls of virtual threads");
-            limits.add("the kernel sees only their carriers; their methods are traced");
+        for (Map.Entry<String, String> limit : prepared.skipped.entrySet()) {
+            limits.add(limit.getKey());
+            limits.add(limit.getValue());
         }
         return limits.toArray(new String[0]);
     }
 
     /** Ends tracing and sends what is left. Returns the bits of the functions outside flows. */
     static long[] stop() throws InterruptedException {
-        active = false;
-        for (Track track : ALL_TRACKS) {
-            track.live = false;
-        }
-        // Lets threads that are inside a probe finish the record that they are writing.
-        Thread.sleep(10);
-        for (Track track : ALL_TRACKS) {
-            track.close();
-        }
-        flush(true);
-        ALL_TRACKS.clear();
-        hooks = new Hook[0];
+        current = null;
         long[] bits = outsideFlows;
         outsideFlows = NO_WORDS;
+        if (prepared != null) {
+            for (Track track : prepared.tracks) {
+                track.live = false;
+            }
+            // Lets threads that are inside a probe finish the record that they are writing.
+            Thread.sleep(10);
+            for (Track track : prepared.tracks) {
+                track.close();
+            }
+            flush(true);
+            prepared = null;
+        }
         return bits;
     }
 }

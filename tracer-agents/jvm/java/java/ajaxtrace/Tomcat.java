@@ -4,10 +4,10 @@ import java.util.List;
 
 /** Tomcat 9 to 11. A request is known by its Coyote object, and read before any valve changes it. */
 final class Tomcat {
-    private static final String NAME = "Tomcat";
+    private static final String NAME = "requests to Tomcat";
     private static final String ADAPTER = "org/apache/catalina/connector/CoyoteAdapter";
     private static final String REQUEST = "org/apache/catalina/connector/Request";
-    private static final String TASK = "org/apache/catalina/core/AsyncContextImpl$RunnableWrapper";
+    private static final String ASYNC = "org/apache/catalina/core/AsyncContextImpl";
 
     private final Servlets api = new Servlets();
     private final Getter remoteAddress = new Getter("getRemoteAddr");
@@ -15,30 +15,26 @@ final class Tomcat {
     private final Getter localAddress = new Getter("getLocalAddr");
     private final Getter localPort = new Getter("getLocalPort");
     private final Getter coyoteRequest = new Getter("getCoyoteRequest", "coyoteRequest");
+    private final Getter wrapped = new Getter("wrapped");
     private final Getter response = new Getter("getResponse");
     private final Getter status = new Getter("getStatus");
 
     private Tomcat() {}
 
-    static void addHooks(List<Hook> hooks, Exchanges exchanges) {
-        new Tomcat().add(hooks, exchanges);
+    static void addHooks(List<Hook> hooks, Exchanges exchanges, Tasks tasks) {
+        new Tomcat().add(hooks, exchanges, tasks);
     }
 
-    private void add(List<Hook> hooks, final Exchanges exchanges) {
+    private void add(List<Hook> hooks, final Exchanges exchanges, final Tasks tasks) {
         // The thread is bound once the request is parsed, and until this method ends.
         hooks.add(new Hook(NAME, ADAPTER, "service", "(") {
             @Override
             Scope enter(final Track track, Object self, Object first, Object second) {
-                return track.top != null ? null : new Scope() {
+                final Path outer = track.innermost();
+                return new Scope() {
                     @Override
-                    public void exit() {
-                        Path root = track.top;
-                        while (root != null && root.parent != null) {
-                            root = root.parent;
-                        }
-                        if (root != null) {
-                            track.exit(root, Records.RETURN);
-                        }
+                    public void exit(Object result, boolean threw) {
+                        track.endAbove(outer == null ? -1 : outer.depth, Records.THROW);
                     }
                 };
             }
@@ -49,7 +45,7 @@ final class Tomcat {
                 final long start = Clock.now();
                 return new Scope() {
                     @Override
-                    public void exit() throws Exception {
+                    public void exit(Object result, boolean threw) throws Exception {
                         exchanges.begin(track, key, start, reader(request));
                         exchanges.bind(track, key);
                     }
@@ -62,10 +58,12 @@ final class Tomcat {
                 return first;
             }
         });
-        hooks.add(exchanges.new Binding(NAME, TASK, "run", "()") {
+        hooks.add(tasks.submitting(ASYNC, "start"));
+        hooks.add(new Hook(NAME, ASYNC + "$RunnableWrapper", "run", "()") {
             @Override
-            Object key(Object self, Object first) throws Exception {
-                return coyoteRequest.get(self);
+            Scope enter(Track track, Object self, Object first, Object second) throws Exception {
+                Path task = tasks.takeUpIfWaiting(track, wrapped.get(self));
+                return task != null ? task : exchanges.bind(track, coyoteRequest.get(self));
             }
         });
         // Only here is the status final, for a request that throws or is async.

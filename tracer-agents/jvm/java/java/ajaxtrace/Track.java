@@ -1,21 +1,14 @@
 package java.ajaxtrace;
 
-import java.nio.ByteBuffer;
-import java.nio.ByteOrder;
-
 /**
  * One thread's stack of traced calls.
+ *
+ * <p>A thread may run one flow's task in the middle of another's call, so roots nest.
  *
  * <p>Any call in here may overflow the stack. So a record is written before the fields that say it
  * was, and an exit first ends whatever was left above it.
  */
 final class Track {
-    /** {@code MAX_MUTED_LEVELS} and {@code Position}, in tracer-common's {@code batch.rs}. */
-    private static final int MAX_MUTED_LEVELS = 30;
-
-    private static final int POSITION_LEVELS = 4;
-    private static final int POSITION_BYTES = 8 + 4 * MAX_MUTED_LEVELS;
-
     /** Bounds what one flow takes of the target's heap, at about 100 bytes a path. */
     private static final int MAX_PATHS = 20_000;
 
@@ -28,25 +21,39 @@ final class Track {
      */
     boolean live = true;
 
-    /** The innermost running call, or null outside a flow. */
+    /** The innermost running call or root, or null outside a flow. */
     Path top;
 
+    /** The root that stands while the thread has stepped out of its flow. */
+    private Path away;
+
+    /** The root that a pool's worker keeps until it asks for its next task. */
+    Path pooled;
+
+    /** The root that the thread got from the call that started it. */
+    Path inherited;
+
+    /** The SQL statement that is running. */
+    Path statement;
+
+    /** Null if syscalls are not watched. A virtual thread has its carrier's. */
+    Position position;
+
     private final boolean mute;
-
-    /** What the kernel copies onto this thread's syscalls, or null if they are not watched. */
-    private final ByteBuffer position;
-
     private int paths;
 
-    Track(Records records, boolean mute, boolean watchSyscalls) {
+    Track(Records records, boolean mute) {
         this.records = records;
         this.mute = mute;
-        if (watchSyscalls) {
-            position = ByteBuffer.allocateDirect(POSITION_BYTES).order(ByteOrder.nativeOrder());
-            records.announce(position);
-        } else {
-            position = null;
-        }
+    }
+
+    Path innermost() {
+        return top != null ? top : away;
+    }
+
+    /** Whether no traced call or request is running, so that a container may bind the thread. */
+    boolean isIdle() {
+        return top == null || top.function == Path.TASK;
     }
 
     boolean mayKeepPath() {
@@ -54,25 +61,72 @@ final class Track {
     }
 
     Path openRoot(int function) {
-        Path root = new Path(this, null, function);
+        Path root = newRoot(function, 0);
         records.enter(function, Clock.now());
         return open(root);
     }
 
     /** Begins work for a request. */
     Path bind(long request) {
-        Path root = new Path(this, null, Path.REQUEST);
+        Path root = newRoot(Path.REQUEST, request);
         records.bind(request, Clock.now());
         return open(root);
     }
 
-    private Path open(Path root) {
-        top = root;
-        paths = 0;
-        if (position != null) {
-            position.putInt(0, records.track);
+    /** Begins work that a call handed off, or with 0 work that is nobody's. Null if it is no change. */
+    Path takeUp(long cause) {
+        if (top == null ? cause == 0 : cause != 0 && top.level == 0 && top.token == cause) {
+            return null;
         }
+        Path root = newRoot(cause == 0 ? Path.AWAY : Path.TASK, cause);
+        records.takeUp(cause, Clock.now());
+        return open(root);
+    }
+
+    /** Names the innermost call, for work that it hands off. Returns 0 outside a flow. */
+    long handOff() {
+        Path call = top;
+        if (call == null) {
+            return 0;
+        }
+        unmuteAll();
+        if (call.token == 0) {
+            long token = Session.nextToken();
+            records.handOff(token, Clock.now());
+            call.token = token;
+        }
+        return call.token;
+    }
+
+    private Path newRoot(int function, long token) {
+        unmuteAll();
+        return new Path(this, function, token, innermost(), paths);
+    }
+
+    private Path open(Path root) {
+        goTo(root);
+        paths = 0;
         return root;
+    }
+
+    private void goTo(Path path) {
+        boolean isAway = path != null && path.function == Path.AWAY;
+        top = isAway ? null : path;
+        away = isAway ? path : null;
+        statement = path == null ? null : statement;
+        if (position != null) {
+            position.setTrack(top == null ? 0 : records.track);
+        }
+    }
+
+    /** Moves a virtual thread that is about to run to its carrier's position. */
+    void mount(Position carriers) {
+        position = carriers;
+        carriers.setTrack(top == null ? 0 : records.track);
+        carriers.setLevels(top == null ? 0 : top.level);
+        for (Path path = top; path != null && path.level > 0; path = path.parent) {
+            carriers.setMuted(path.level, path.function);
+        }
     }
 
     Path enter(Path caller, int function) {
@@ -80,11 +134,11 @@ final class Track {
         // A check waits for a timed caller, or it would have to time the muted calls above it too.
         if (path.muted
                 && (--path.untilCheck > 0 || caller.level > 0)
-                && caller.level < MAX_MUTED_LEVELS) {
+                && caller.level < Position.MAX_MUTED_LEVELS) {
             path.level = caller.level + 1;
             if (position != null) {
-                position.putInt(POSITION_LEVELS + 4 * path.level, function);
-                position.putInt(POSITION_LEVELS, path.level);
+                position.setMuted(path.level, function);
+                position.setLevels(path.level);
             }
             top = path;
         } else {
@@ -94,20 +148,23 @@ final class Track {
     }
 
     private void enterTimed(Path path) {
-        if (path.parent.level > 0) {
-            unmute(path.parent, Clock.now());
-        }
+        unmuteAll();
         if (path.counted > 0) {
             recordCounted(path, 0);
         }
         long now = Clock.now();
         records.enter(path.function, now);
-        path.level = 0;
-        path.start = now;
+        path.begin(now);
         top = path;
     }
 
     /** Makes timed calls of the running muted ones, since something beneath them needs a parent. */
+    private void unmuteAll() {
+        if (top != null && top.level > 0) {
+            unmute(top, Clock.now());
+        }
+    }
+
     private void unmute(Path path, long now) {
         if (path.parent.level > 0) {
             unmute(path.parent, now);
@@ -116,10 +173,9 @@ final class Track {
             recordCounted(path, 0);
         }
         records.enter(path.function, now);
-        path.level = 0;
-        path.start = 0;
+        path.begin(0);
         if (position != null) {
-            position.putInt(POSITION_LEVELS, 0);
+            position.setLevels(0);
         }
     }
 
@@ -131,10 +187,16 @@ final class Track {
 
     /** Ends the calls above a path as thrown. Returns whether that path is still running. */
     boolean unwindTo(Path path) {
-        while (live && top != null && top.depth > path.depth) {
-            leave(top, Records.THROW);
+        endAbove(path.depth, Records.THROW);
+        return innermost() == path;
+    }
+
+    /** Ends what lies deeper than this. With -1 that is everything. */
+    void endAbove(int depth, int how) {
+        for (Path path = innermost(); live && path != null && path.depth > depth; ) {
+            leave(path, how);
+            path = innermost();
         }
-        return top == path;
     }
 
     private void leave(Path path, int how) {
@@ -143,7 +205,7 @@ final class Track {
             return;
         }
         if (position != null) {
-            position.putInt(POSITION_LEVELS, path.level - 1);
+            position.setLevels(path.level - 1);
         }
         path.counted++;
         path.parent.hasCountedChildren = true;
@@ -153,14 +215,19 @@ final class Track {
     private void leaveTimed(Path path, int how) {
         // Before the time is read, or a syscall could fall after the end of its flow.
         if (path.parent == null && position != null) {
-            position.putInt(0, 0);
+            position.setTrack(0);
         }
         long now = Clock.now();
         if (path.hasCountedChildren) {
             recordCountedChildren(path, 0);
         }
-        records.exit(path.function == Path.REQUEST ? Records.UNBIND : how, now);
-        top = path.parent;
+        records.exit(path.function < 0 ? Records.UNBIND : how, now);
+        if (path.parent == null) {
+            goTo(path.outer);
+            paths = path.outerPaths;
+        } else {
+            top = path.parent;
+        }
         if (mute && path.start != 0) {
             path.measured(now - path.start);
         }
@@ -188,12 +255,10 @@ final class Track {
 
     /** Records the calls that are still open, with their counts, once the thread has let go. */
     void close() {
-        long now = Clock.now();
-        Path innermost = top;
-        if (innermost != null && innermost.level > 0) {
-            unmute(innermost, now);
-        }
-        for (Path path = innermost; path != null; path = path.parent) {
+        // It may be a carrier's, which runs another thread by now.
+        position = null;
+        unmuteAll();
+        for (Path path = innermost(); path != null; path = path.parent != null ? path.parent : path.outer) {
             leaveTimed(path, Records.LEFT_OPEN);
         }
     }

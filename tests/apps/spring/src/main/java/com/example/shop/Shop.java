@@ -1,14 +1,18 @@
 package com.example.shop;
 
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
 import java.util.stream.IntStream;
 import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.SpringBootApplication;
+import org.springframework.scheduling.annotation.Async;
+import org.springframework.scheduling.annotation.EnableAsync;
 import org.springframework.stereotype.Service;
 import org.springframework.web.bind.annotation.GetMapping;
 import org.springframework.web.bind.annotation.RequestParam;
 import org.springframework.web.bind.annotation.RestController;
 
+@EnableAsync
 @SpringBootApplication
 public class Shop {
     public record Item(int id, int cents) {}
@@ -18,6 +22,11 @@ public class Shop {
         Item price(int id) {
             return new Item(id, 100 + id % 7);
         }
+
+        @Async
+        CompletableFuture<List<Item>> priceAll(int count) {
+            return CompletableFuture.completedFuture(IntStream.range(0, count).mapToObj(this::price).toList());
+        }
     }
 
     @RestController
@@ -26,6 +35,11 @@ public class Shop {
 
         Items(Prices prices) {
             this.prices = prices;
+        }
+
+        @GetMapping("/later")
+        CompletableFuture<List<Item>> later(@RequestParam int count) {
+            return prices.priceAll(count);
         }
 
         @GetMapping("/items")

@@ -6,23 +6,30 @@ const net = require('node:net');
 const { bounded } = require('../batch/text.js');
 
 /**
- * @param {import('../rewritten/recorder.js').Recorder} recorder
- * @param {import('../node/requests.js').Requests} requests
+ * @typedef {object} Host
+ * @property {() => number | undefined} newToken Gives none once tracing is over.
+ * @property {(token: number, work: () => unknown) => unknown} serving Runs work for a request.
+ */
+
+/**
+ * @param {Host} host
+ * @param {import('./requests.js').Requests} requests
  * @param {boolean} knowsSockets
  */
-function followServers(recorder, requests, knowsSockets) {
+function followServers(host, requests, knowsSockets) {
   /** @type {WeakMap<object, number>} The token of each request that has not been answered. */
   const tokens = new WeakMap();
 
   const take = requests.guarded(
     /** @param {IncomingMessage} request @param {import('node:http').ServerResponse} response */
     (request, response) => {
-      const token = recorder.stack.newToken();
+      const token = host.newToken();
+      if (token === undefined) return;
       const { remoteAddress, remotePort, localAddress, localPort } = request.socket;
       const socket = [remoteAddress, remotePort, localAddress, localPort];
       const { traceparent } = request.headers;
       tokens.set(request, token);
-      recorder.note({
+      requests.mailbox.note({
         type: 'served',
         token,
         method: bounded(request.method ?? '', 32),
@@ -30,7 +37,7 @@ function followServers(recorder, requests, knowsSockets) {
         socket: knowsSockets && socket.every(Boolean) ? socket : undefined,
         traceparent: traceparent && bounded(String(traceparent)),
       });
-      const finish = () => tokens.delete(request) && recorder.note({ type: 'finished', token, status: response.statusCode });
+      const finish = () => tokens.delete(request) && requests.mailbox.note({ type: 'finished', token, status: response.statusCode });
       response.once('finish', finish).once('close', finish);
     },
   );
@@ -38,7 +45,7 @@ function followServers(recorder, requests, knowsSockets) {
   /** @param {unknown} request @param {() => unknown} work */
   function serving(request, work) {
     const token = tokens.get(/** @type {object} */ (request));
-    return token === undefined || recorder.stack.top !== null ? work() : recorder.serving(token, work);
+    return token === undefined ? work() : host.serving(token, work);
   }
 
   // An HTTPS server is no `http.Server`.
@@ -47,7 +54,7 @@ function followServers(recorder, requests, knowsSockets) {
     /** @this {unknown} @param {any[]} args */
     function emit(...args) {
       if (args[0] !== 'request' || !(args[1] instanceof IncomingMessage)) return original.apply(this, args);
-      if (recorder.isLive) take(args[1], args[2]);
+      take(args[1], args[2]);
       return serving(args[1], () => original.apply(this, args));
     });
   // A handler that needs the body is called when that has been read.

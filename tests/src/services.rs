@@ -1,0 +1,127 @@
+//! A database and a proxy, each in a folder of its own.
+
+use std::{
+    fs,
+    net::{TcpListener, TcpStream},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Result, ensure};
+use tempfile::TempDir;
+
+use crate::{
+    paths,
+    program::{Program, Signal, eventually},
+};
+
+fn free_port() -> Result<u16> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let output = command.output()?;
+    ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
+}
+
+/// Neither will run as root, which they do not see themselves as here.
+fn as_if_unprivileged(program: PathBuf) -> Command {
+    let mut command = Command::new("unshare");
+    command.args(["--user", "--map-user=65534", "--map-group=65534"]).arg(program);
+    command
+}
+
+pub struct PostgreSql {
+    program: Program,
+    port: u16,
+    _folder: TempDir,
+}
+
+impl PostgreSql {
+    pub fn start() -> Result<Self> {
+        let (folder, port) = (tempfile::tempdir()?, free_port()?);
+        let tool = |name| {
+            let mut command = as_if_unprivileged(paths::program_of("postgresql", name));
+            command.arg("-D").arg(folder.path());
+            command
+        };
+        run(tool("initdb").args(["--username=test", "--auth=trust", "--no-sync"]))?;
+        let options = format!("-F -h 127.0.0.1 -p {port} -c unix_socket_directories=");
+        let program = Program::start(tool("postgres").args(options.split(' ')))?;
+        eventually("PostgreSQL", || {
+            program.stderr.text().contains("ready to accept").then_some(())
+        })?;
+        Ok(Self { program, port, _folder: folder })
+    }
+
+    pub fn url(&self) -> String {
+        format!("jdbc:postgresql://127.0.0.1:{}/postgres?user=test", self.port)
+    }
+}
+
+impl Drop for PostgreSql {
+    fn drop(&mut self) {
+        let _ = self.program.signal(Signal::INT).and_then(|()| self.program.wait());
+    }
+}
+
+/// A key and a certificate for 127.0.0.1, which no one has signed.
+pub struct Keys(TempDir);
+
+impl Keys {
+    pub fn new() -> Result<Self> {
+        let keys = Self(tempfile::tempdir()?);
+        let openssl =
+            |words: &str| run(Command::new("openssl").current_dir(&keys.0).args(words.split(' ')));
+        openssl(
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -keyout key.pem -out cert.pem \
+             -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1",
+        )?;
+        openssl(
+            "pkcs12 -export -inkey key.pem -in cert.pem -name tomcat -passout pass:changeit -out keys.p12",
+        )?;
+        Ok(keys)
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// For a JVM to serve with them, and to trust them.
+    pub fn java_flags(&self) -> [String; 3] {
+        let store = self.folder().join("keys.p12");
+        [
+            format!("-Dkeys={}", store.display()),
+            format!("-Djavax.net.ssl.trustStore={}", store.display()),
+            "-Djavax.net.ssl.trustStorePassword=changeit".into(),
+        ]
+    }
+}
+
+/// Takes TLS, with HTTP/1.1 or HTTP/2, and passes requests on over connections that it keeps.
+pub struct Nginx {
+    _program: Program,
+    port: u16,
+}
+
+impl Nginx {
+    pub fn start(keys: &Keys, upstream_port: u16) -> Result<Self> {
+        let port = free_port()?;
+        let template = fs::read_to_string(paths::app("nginx.conf"))?;
+        let configuration = template
+            .replace("UPSTREAM", &upstream_port.to_string())
+            .replace("PORT", &port.to_string());
+        fs::write(keys.folder().join("nginx.conf"), configuration)?;
+        let mut command = as_if_unprivileged(paths::program_of("nginx", "nginx"));
+        let program = Program::start(
+            command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(keys.folder()),
+        )?;
+        eventually("nginx", || TcpStream::connect(("127.0.0.1", port)).ok())?;
+        Ok(Self { _program: program, port })
+    }
+
+    pub fn origin(&self) -> String {
+        format!("https://127.0.0.1:{}", self.port)
+    }
+}

@@ -1,0 +1,99 @@
+package java.ajaxtrace;
+
+import java.lang.ref.WeakReference;
+import java.util.Arrays;
+import java.util.concurrent.atomic.AtomicReferenceArray;
+
+/**
+ * Values by the identity of the application's objects, which it neither keeps alive nor calls.
+ *
+ * <p>It takes no lock, since the scheduler of virtual threads runs through it. A bucket is copied
+ * for each insertion, which also sweeps it.
+ */
+final class Identities<V> {
+    private static final int BUCKETS = 1 << 14;
+    private static final Entry[] EMPTY = {};
+
+    private static final class Entry extends WeakReference<Object> {
+        final int hash;
+        final Object value;
+
+        Entry(Object key, int hash, Object value) {
+            super(key);
+            this.hash = hash;
+            this.value = value;
+        }
+    }
+
+    private final AtomicReferenceArray<Entry[]> buckets = new AtomicReferenceArray<>(BUCKETS);
+
+    /** What to tell the user if an entry must make way. With null, none ever does. */
+    private final String subject;
+
+    Identities(String subject) {
+        this.subject = subject;
+    }
+
+    V get(Object key) {
+        return value(find(key));
+    }
+
+    /** Two threads that race may both get the value. */
+    V remove(Object key) {
+        Entry entry = find(key);
+        if (entry != null) {
+            entry.clear();
+        }
+        return value(entry);
+    }
+
+    void put(Object key, V value) {
+        while (!replace(key, get(key), value)) {
+            continue;
+        }
+    }
+
+    /** Sets a value if the key still has the expected one, or none. With null it removes that. */
+    boolean replace(Object key, V expected, V value) {
+        final int maxPerBucket = 32;
+        int hash = System.identityHashCode(key);
+        Entry[] old = buckets.get(hash & (BUCKETS - 1));
+        Entry[] entries = old == null ? EMPTY : old;
+        Entry[] kept = new Entry[entries.length + 1];
+        int count = 0;
+        if (value != null) {
+            kept[count++] = new Entry(key, hash, value);
+        }
+        Object found = null;
+        for (Entry entry : entries) {
+            Object other = entry.get();
+            if (other == key) {
+                found = entry.value;
+            } else if (other != null) {
+                kept[count++] = entry;
+            }
+        }
+        if (count > maxPerBucket && subject != null) {
+            count = maxPerBucket;
+            Session.skip(subject, "over 300,000 were waiting at once, and the oldest were forgotten");
+        }
+        Entry[] next = count == kept.length ? kept : Arrays.copyOf(kept, count);
+        return found == expected && buckets.compareAndSet(hash & (BUCKETS - 1), old, next);
+    }
+
+    private Entry find(Object key) {
+        int hash = System.identityHashCode(key);
+        Entry[] entries = buckets.get(hash & (BUCKETS - 1));
+        for (Entry entry : entries == null || key == null ? EMPTY : entries) {
+            if (entry.hash == hash && entry.get() == key) {
+                return entry;
+            }
+        }
+        return null;
+    }
+
+    @SuppressWarnings("unchecked")
+    private V value(Entry entry) {
+        return entry == null ? null : (V) entry.value;
+    }
+}

@@ -1,0 +1,108 @@
+package java.ajaxtrace;
+
+import java.net.InetSocketAddress;
+import java.net.Socket;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Locale;
+import java.util.concurrent.ThreadLocalRandom;
+
+/**
+ * Reports each attempt at a request that the JVM makes.
+ *
+ * <p>An attempt's steps happen on any thread, so they share one buffer, which keeps them in order.
+ */
+final class Outgoing {
+    static final String TRACEPARENT = "traceparent";
+
+    final Records records;
+    private final List<String> propagated;
+
+    /** The origins are those of {@code --propagate}, with spaces between. */
+    Outgoing(Records records, String origins) {
+        this.records = records;
+        propagated = Arrays.asList(origins.split(" "));
+    }
+
+    static String origin(String scheme, String host, int port) {
+        String name = (scheme + "://" + host).toLowerCase(Locale.ROOT);
+        return port < 0 || port == (name.startsWith("https:") ? 443 : 80) ? name : name + ":" + port;
+    }
+
+    /** The thread does nothing but wait for a reply, until the root that this returns ends. */
+    static Path block(Track track) {
+        Path root = Tasks.takeUp(track, 0);
+        if (root != null) {
+            track.records.note(new Note("blocks", 0).encode(), Clock.now());
+        }
+        return root;
+    }
+
+    private void report(Note note) {
+        byte[] json = note.encode();
+        synchronized (records) {
+            records.note(json, Clock.now());
+        }
+    }
+
+    final class Attempt {
+        private final long id = Session.nextToken();
+
+        /** The request's own header, or a new one that the client must be given. */
+        final String traceparent;
+
+        final boolean isTraceparentNew;
+        private volatile boolean isAnswered;
+
+        Attempt(long cause, boolean blocks, String method, String origin, String target, String header) {
+            isTraceparentNew = header == null && propagated.contains(origin);
+            traceparent = isTraceparentNew ? "00-" + randomId() + randomId() + "-" + randomId() + "-01" : header;
+            report(new Note("sent", id)
+                    .with("cause", cause)
+                    .withText("method", method, Incoming.MAX_FIELD)
+                    .withText("origin", origin, Incoming.MAX_FIELD)
+                    .withText("target", target.startsWith("/") ? target : "/" + target, Incoming.MAX_TARGET));
+            if (blocks) {
+                report(new Note("blocks", id));
+            }
+        }
+
+        /** Before any of the request is written. */
+        void connected(Socket socket) {
+            Note note = new Note("connected", id).with("unsent", true);
+            Object client = socket == null ? null : socket.getLocalSocketAddress();
+            Object server = socket == null ? null : socket.getRemoteSocketAddress();
+            if (isResolved(client) && isResolved(server)) {
+                note.with("socket", "[" + end(client) + "," + end(server) + "]");
+            }
+            report(note.withText(TRACEPARENT, traceparent, Incoming.MAX_FIELD));
+        }
+
+        /** Returns whether that was the reply, and not an interim one. */
+        boolean answered(int status) {
+            if ((status >= 200 || status == 101) && status < 1000) {
+                isAnswered = true;
+                report(new Note("answered", id).with("status", status));
+            }
+            return isAnswered;
+        }
+
+        void completed(boolean failed) {
+            report(new Note("completed", id).with("failed", failed || !isAnswered));
+        }
+    }
+
+    private static boolean isResolved(Object address) {
+        return address instanceof InetSocketAddress && !((InetSocketAddress) address).isUnresolved();
+    }
+
+    private static String end(Object address) {
+        InetSocketAddress end = (InetSocketAddress) address;
+        return Note.quoted(end.getAddress().getHostAddress(), Incoming.MAX_FIELD) + "," + end.getPort();
+    }
+
+    /** Sixteen digits, as the highest bit is set. */
+    private static String randomId() {
+        return Long.toHexString(ThreadLocalRandom.current().nextLong() | Long.MIN_VALUE);
+    }
+}

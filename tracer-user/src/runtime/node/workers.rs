@@ -1,0 +1,117 @@
+//! A Node's worker threads. Each has an agent, a lease and a decoder of its own.
+
+use std::{
+    collections::BTreeMap,
+    os::{
+        linux::net::SocketAddrExt,
+        unix::net::{SocketAddr, UnixListener},
+    },
+};
+
+use anyhow::Result;
+
+use super::{decode::Decoder, message::Message};
+use crate::{
+    kernel::{self, Kernel, Slot},
+    lease::{self, Lease},
+    process::Process,
+    runtime::Emitter,
+};
+
+/// Some Nodes pad an abstract socket's name with NULs, so it is as long as one can be.
+const NAME_LENGTH: usize = 107;
+
+struct Worker {
+    lease: Lease,
+    decoder: Decoder,
+    /// When its lease was found closed. The ring may still hold its last records.
+    left: Option<u64>,
+}
+
+pub struct Workers {
+    /// It has no file, as it must outlast the attach. Anyone can connect, so peers are checked.
+    listener: UnixListener,
+    pub socket_name: String,
+    /// By a number that is not 0.
+    threads: BTreeMap<u16, Worker>,
+    last_number: u16,
+    /// Those that the main thread has seen, less those whose agents became ready.
+    pub unreached: i64,
+}
+
+impl Workers {
+    pub fn new(process: &Process) -> Result<Self> {
+        let socket_name = format!("{:-<NAME_LENGTH$}", lease::random_name()?);
+        let address = SocketAddr::from_abstract_name(&socket_name)?;
+        let listener = process.in_its_network(|| Ok(UnixListener::bind_addr(&address)?))?;
+        listener.set_nonblocking(true)?;
+        Ok(Self { listener, socket_name, threads: BTreeMap::new(), last_number: 0, unreached: 0 })
+    }
+
+    pub fn decoder(&mut self, number: u16) -> Option<&mut Decoder> {
+        self.threads.get_mut(&number).map(|worker| &mut worker.decoder)
+    }
+
+    pub fn decoders(&mut self) -> impl Iterator<Item = &mut Decoder> {
+        self.threads.values_mut().map(|worker| &mut worker.decoder)
+    }
+
+    pub fn listen(
+        &mut self,
+        process: &Process,
+        kernel: &mut Kernel,
+        slot: Slot,
+        out: &mut Emitter,
+    ) -> Result<()> {
+        while let Ok((socket, _)) = self.listener.accept() {
+            let mut numbers =
+                (self.last_number..u16::MAX).chain(0..self.last_number).map(|it| it + 1);
+            let free = numbers.find(|number| !self.threads.contains_key(number));
+            if let Some(number) = free.filter(|_| lease::is_connected_to(&socket, process)) {
+                self.last_number = number;
+                let decoder = Decoder::new(number, 0);
+                self.threads
+                    .insert(number, Worker { lease: Lease::new(socket)?, decoder, left: None });
+            }
+        }
+        for (&number, worker) in self.threads.iter_mut().filter(|(_, worker)| worker.left.is_none())
+        {
+            while let Some(message) = worker.lease.receive()? {
+                match message {
+                    Message::Script(script) => worker.decoder.learn(script, process, out),
+                    Message::Pinned { tid, .. } => {
+                        worker.decoder.tid = tid;
+                        worker.lease.send(&number);
+                    }
+                    Message::Ready(_) => self.unreached -= 1,
+                    Message::Skipped { name, reason } => out.skipped(name, reason),
+                    Message::Failed { cause } => {
+                        out.skipped("a worker thread", format!("its agent failed: {cause}"))
+                    }
+                    Message::Unfit { .. } | Message::Worker => {}
+                }
+            }
+            if worker.lease.is_closed() {
+                worker.left = Some(kernel::now());
+                kernel.forget_workers(slot, Some(number))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets go of those that left before the ring was `complete`.
+    pub fn flush(&mut self, complete: Option<u64>, out: &mut Emitter) {
+        self.threads.retain(|_, worker| {
+            let is_gone = worker.left.zip(complete).is_some_and(|(left, complete)| left < complete);
+            if is_gone {
+                worker.decoder.end();
+            }
+            worker.decoder.flush(out);
+            !is_gone
+        });
+    }
+
+    pub fn stop(&mut self) {
+        self.threads.values_mut().for_each(|worker| worker.lease.end());
+    }
+}

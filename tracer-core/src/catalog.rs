@@ -1,6 +1,10 @@
 //! What a trace knows besides its calls: processes, functions, and what is missing from it.
 
-use std::{collections::BTreeMap, ops::Index};
+use std::{
+    collections::BTreeMap,
+    ops::Index,
+    time::{Duration, UNIX_EPOCH},
+};
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -9,7 +13,7 @@ use crate::{
     event::{Function, Kind, Process, ProcessId},
     link::Unlinked,
     objects::Objects,
-    time::Time,
+    time::{Nanos, Time},
     url,
 };
 
@@ -33,6 +37,21 @@ pub struct Skipped {
     pub reason: String,
 }
 
+/// How one recording's clock was set by another's, from the requests that both saw.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClockShift {
+    pub host: String,
+    /// The host whose clock the trace keeps.
+    pub reference: String,
+    /// What was added to its times, at the first of those requests.
+    pub shift_ns: i64,
+    /// By how much that had changed at the last.
+    pub drift_ns: i64,
+    /// How far off it may be.
+    pub uncertainty_ns: Nanos,
+    pub requests: u64,
+}
+
 #[derive(Default)]
 pub struct Catalog {
     pub started_unix_ns: u64,
@@ -41,6 +60,7 @@ pub struct Catalog {
     pub selected: BTreeMap<ProcessId, String>,
     pub skipped: Vec<Skipped>,
     pub lost_events: u64,
+    pub clocks: Vec<ClockShift>,
     /// How many requests were not linked, by the reason.
     pub unlinked: BTreeMap<Unlinked, u64>,
     /// `None` if objects were not counted.
@@ -51,6 +71,17 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    /// In RFC 3339.
+    pub fn started(&self) -> String {
+        let started = UNIX_EPOCH + Duration::from_nanos(self.started_unix_ns);
+        humantime::format_rfc3339_nanos(started).to_string()
+    }
+
+    /// In the order of their keys.
+    pub fn functions(&self) -> impl Iterator<Item = &Function> {
+        self.functions.iter()
+    }
+
     pub fn intern(&mut self, function: Function) -> FunctionKey {
         if let Some(&key) = self.keys.get(&function) {
             return key;

@@ -71,9 +71,13 @@ pub struct Http {
     pub origin: Option<String>,
     pub status: Option<u16>,
     pub trace_id: Option<u128>,
+    /// The span that its `traceparent` names.
+    pub span_id: Option<u64>,
     pub link: Option<Link>,
     /// The part of the call in which a traced server held the request.
     pub server: Option<Nanos>,
+    /// When that part began, if the request is linked.
+    pub server_start: Option<Time>,
     pub cached: bool,
 }
 
@@ -81,6 +85,11 @@ impl Http {
     /// Whether the call is the server's view of a request from an untraced client.
     pub fn is_incoming(&self) -> bool {
         self.origin.is_none()
+    }
+
+    /// Whether ajaxtrace added its `traceparent`. The span's id is then the first half of the trace's.
+    pub fn has_minted_ids(&self) -> bool {
+        self.trace_id.zip(self.span_id).is_some_and(|(trace, span)| trace >> 64 == span.into())
     }
 }
 
@@ -161,6 +170,36 @@ impl Flow {
     /// Whether it is a runtime's own upkeep, with none of the program's calls.
     pub fn is_upkeep(&self, catalog: &Catalog) -> bool {
         self.calls.iter().all(|call| matches!(catalog[call.function].kind, Kind::Gc | Kind::Layout))
+    }
+
+    fn parent_of(&self, call: &Call) -> Option<&Call> {
+        call.parent_index().map(|parent| &self.calls[parent])
+    }
+
+    /// Whether its parent is a request, whose reply set it off.
+    pub fn is_callback(&self, call: &Call) -> bool {
+        self.parent_of(call).is_some_and(|request| {
+            let is_sent = request.http().is_some_and(|http| !http.is_incoming());
+            is_sent && call.is_async && call.process == request.process
+        })
+    }
+
+    /// Whether its parent is a request, for which a server ran it.
+    pub fn is_served(&self, call: &Call) -> bool {
+        self.parent_of(call).is_some_and(|parent| parent.http().is_some()) && !self.is_callback(call)
+    }
+
+    /// Whether a server ran it for the nearest request above it.
+    pub fn is_within_served_request(&self, call: &Call) -> bool {
+        let callers = std::iter::successors(Some(call), |call| self.parent_of(call));
+        callers.take_while(|call| !self.is_callback(call)).any(|call| self.is_served(call))
+    }
+
+    /// The nearest function of the application above a call.
+    pub fn caller_of(&self, call: &Call, catalog: &Catalog) -> Option<FunctionKey> {
+        let callers = std::iter::successors(self.parent_of(call), |call| self.parent_of(call));
+        let mut functions = callers.map(|caller| caller.function);
+        functions.find(|&key| !matches!(catalog[key].kind, Kind::Http | Kind::Native))
     }
 
     /// Visits the calls depth first, siblings in the order of the list, without recursing.

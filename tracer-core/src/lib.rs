@@ -4,6 +4,8 @@
 //! into [`flow`]s, with the help of [`link`]. A [`filter`] thins those for a [`view`] or
 //! an [`export`].
 
+pub mod call_graph;
+pub mod call_paths;
 pub mod calltree;
 pub mod catalog;
 pub mod event;
@@ -15,6 +17,7 @@ pub mod link;
 pub mod merge;
 pub mod objects;
 pub mod recording;
+pub mod split;
 pub mod time;
 pub mod totals;
 pub mod url;

@@ -94,6 +94,13 @@ impl Objects {
         }
     }
 
+    /// How many were created in each step of [`Self::resolution`], by the step's number.
+    pub fn created_by_step(&self) -> BTreeMap<u64, u64> {
+        let mut sums = History::new();
+        self.sites.values().flatten().for_each(|(&step, &change)| add_to(&mut sums, step, change));
+        sums.into_iter().map(|(step, change)| (step, change.created)).collect()
+    }
+
     /// The sites with most alive come first.
     pub fn rows(&self, interval: Nanos) -> Vec<Row> {
         let (resolution, interval) = (self.resolution(), interval.max(self.resolution()));

@@ -21,8 +21,7 @@ pub struct Total {
     pub muted_calls: u64,
     /// Of every call, recursive or not.
     summed: Nanos,
-    samples: Vec<u64>,
-    histogram: Option<Box<Histogram<u32>>>,
+    timed: Times,
 }
 
 impl Total {
@@ -30,7 +29,20 @@ impl Total {
         self.summed.share(1, self.calls)
     }
 
-    /// Of the timed calls, within 1%.
+    /// Of the timed calls.
+    pub fn p99(&self) -> Option<Nanos> {
+        self.timed.p99()
+    }
+}
+
+/// Any number of times, of which a percentile can be told within 1%.
+#[derive(Default)]
+pub struct Times {
+    samples: Vec<u64>,
+    histogram: Option<Box<Histogram<u32>>>,
+}
+
+impl Times {
     pub fn p99(&self) -> Option<Nanos> {
         if let Some(histogram) = &self.histogram {
             return Some(Nanos(histogram.value_at_quantile(0.99)));
@@ -40,10 +52,10 @@ impl Total {
         sorted.get((sorted.len() * 99).div_ceil(100).checked_sub(1)?).copied().map(Nanos)
     }
 
-    fn sample(&mut self, time: Nanos) {
+    pub fn add(&mut self, time: Nanos) {
         if self.samples.len() == EXACT_SAMPLES {
             self.histogram = Histogram::new(2).ok().map(Box::new);
-            std::mem::take(&mut self.samples).into_iter().for_each(|old| self.sample(Nanos(old)));
+            std::mem::take(&mut self.samples).into_iter().for_each(|old| self.add(Nanos(old)));
         }
         match &mut self.histogram {
             // It grows to fit, and fails only for a time of centuries.
@@ -78,8 +90,7 @@ impl Totals {
                 exclusive: Nanos::ZERO,
                 muted_calls: 0,
                 summed: Nanos::ZERO,
-                samples: Vec::new(),
-                histogram: None,
+                timed: Times::default(),
             });
             total.calls = total.calls.saturating_add(call.count);
             total.exclusive += call.exclusive;
@@ -90,7 +101,7 @@ impl Totals {
             if call.muted {
                 total.muted_calls = total.muted_calls.saturating_add(call.count);
             } else {
-                total.sample(call.inclusive);
+                total.timed.add(call.inclusive);
             }
             self.probe_cost += call.probe_cost(catalog);
         }

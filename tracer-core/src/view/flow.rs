@@ -10,6 +10,7 @@ use crate::{
     catalog::Catalog,
     event::{Kind, Process},
     flow::{Call, Flow, Role},
+    split::{self, Share},
     time::Nanos,
 };
 
@@ -92,7 +93,7 @@ fn own_calls(flow: &Flow) -> impl Iterator<Item = &Call> + Clone {
     flow.calls.iter().filter(move |call| !(has_own && is_context(call)))
 }
 
-fn span(flow: &Flow, catalog: &Catalog) -> Nanos {
+pub(crate) fn span(flow: &Flow, catalog: &Catalog) -> Nanos {
     // A measure may reach back over many flows.
     let calls = own_calls(flow).filter(|call| catalog[call.function].kind != Kind::Measure);
     let start = calls.clone().map(|call| call.start).min().unwrap_or_default();
@@ -121,42 +122,19 @@ pub(super) fn title(flow: &Flow, catalog: &Catalog) -> String {
 }
 
 fn time_split(flow: &Flow, catalog: &Catalog, span: Nanos) -> String {
-    let mut is_served = vec![false; flow.calls.len()];
     let first = flow.calls.first().and_then(|call| catalog.processes.get(&call.process));
     let client = if first.is_some_and(Process::is_browser) { "browser" } else { "JavaScript" };
-    let mut shares =
-        [client, "network and queues", "unlinked requests", "server", "syscalls", "collection"]
-            .map(|name| (name, Nanos::ZERO));
-    let mut in_server = Nanos::ZERO;
-    for (index, call) in flow.calls.iter().enumerate() {
-        is_served[index] = call.parent_index().is_some_and(|parent| {
-            is_served[parent]
-                || (!call.is_async
-                    && flow.calls[parent].http().is_some_and(|http| http.server.is_some()))
-        });
-        if is_context(call) {
-            continue;
-        }
-        let kind = catalog[call.function].kind;
-        let share = match (call.http(), kind) {
-            (Some(http), _) if http.is_incoming() => None,
-            (Some(http), _) if http.cached => Some(0),
-            (Some(http), _) => Some(if http.link.is_some() { 1 } else { 2 }),
-            (_, Kind::Syscall) => Some(4),
-            (_, Kind::Gc) => Some(5),
-            _ if is_served[index] => None,
-            (_, Kind::Java) => Some(3),
-            _ => Some(0),
-        };
-        share.into_iter().for_each(|share| shares[share].1 += call.exclusive);
-        shares[3].1 += call.http().and_then(|http| http.server).unwrap_or_default();
-        if kind == Kind::Syscall && is_served[index] {
-            in_server += call.exclusive;
-        }
-    }
-    shares[3].1 -= in_server;
-
-    let summed: Nanos = shares.iter().map(|share| share.1).sum();
+    let split = split::of_flow(flow, catalog);
+    let shares = [
+        (client, split[Share::Client]),
+        ("network and queues", split[Share::Network]),
+        ("unlinked requests", split[Share::Unlinked]),
+        ("server", split[Share::Server]),
+        ("database", split[Share::Database]),
+        ("syscalls", split[Share::Disk] + split[Share::Syscalls]),
+        ("collection", split[Share::Collection]),
+    ];
+    let summed = split.total();
     let waiting = Some(("waiting", span - summed)).filter(|waiting| waiting.1 > span.share(1, 100));
     let named = shares.into_iter().chain(waiting).filter(|share| share.1 > Nanos::ZERO);
     let parts: Vec<String> = named.map(|(name, time)| format!("{name} {time}")).collect();
@@ -278,9 +256,8 @@ impl Printer<'_> {
         match *row {
             Row::Line(index) => {
                 let line = &self.lines[index];
-                let mark = if line.is_estimate { "~" } else { "" };
                 let [inclusive, exclusive] =
-                    [line.inclusive, line.exclusive].map(|time| format!("{mark}{time}"));
+                    [line.inclusive, line.exclusive].map(|time| text::marked(time, line.is_estimate));
                 let kind = self.palette.kind(self.catalog[self.call(index).function].kind);
                 writeln!(
                     out,

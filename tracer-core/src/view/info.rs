@@ -1,15 +1,12 @@
 //! What a trace is of, and what it lacks.
 
-use std::{
-    io::{self, Write},
-    time::{Duration, UNIX_EPOCH},
-};
+use std::io::{self, Write};
 
 use serde::Serialize;
 
 use super::text::{self, printable};
 use crate::{
-    catalog::Catalog,
+    catalog::{Catalog, ClockShift},
     export::json,
     flow::Flow,
     time::{Nanos, Time},
@@ -26,9 +23,15 @@ pub struct Info {
     last_flow: u64,
 }
 
-fn started(catalog: &Catalog) -> String {
-    humantime::format_rfc3339_nanos(UNIX_EPOCH + Duration::from_nanos(catalog.started_unix_ns))
-        .to_string()
+pub(crate) fn describe(clock: &ClockShift) -> String {
+    let ClockShift { host, reference, uncertainty_ns, .. } = clock;
+    let [shift, drift] = [clock.shift_ns, clock.drift_ns].map(|nanos| text::signed(nanos.into()));
+    let drift = if clock.drift_ns == 0 { String::new() } else { format!(", drifting by {drift}") };
+    let requests = text::counted(clock.requests, "request", "requests");
+    format!(
+        "{host} is shifted by {shift} to match {reference}{drift}, within {uncertainty_ns}, \
+         from {requests}"
+    )
 }
 
 impl Info {
@@ -44,7 +47,7 @@ impl Info {
 
     pub fn write(&self, out: &mut impl Write, catalog: &Catalog) -> io::Result<()> {
         let duration: Nanos = catalog.ended - Time(0);
-        writeln!(out, "Started      {}\nDuration     {duration}", started(catalog))?;
+        writeln!(out, "Started      {}\nDuration     {duration}", catalog.started())?;
         writeln!(
             out,
             "Flows        {}\nCalls        {}",
@@ -65,6 +68,12 @@ impl Info {
         }
         writeln!(out, "{}", table.trim_fmt())?;
 
+        if !catalog.clocks.is_empty() {
+            writeln!(out, "\nClocks")?;
+        }
+        for clock in &catalog.clocks {
+            writeln!(out, "  {}", printable(&describe(clock)))?;
+        }
         if !catalog.skipped.is_empty() {
             writeln!(out, "\nSkipped")?;
         }
@@ -76,10 +85,11 @@ impl Info {
 
     pub fn write_json(&self, out: &mut impl Write, catalog: &Catalog) -> io::Result<()> {
         let info = serde_json::json!({
-            "started": started(catalog),
+            "started": catalog.started(),
             "duration_ns": catalog.ended,
             "counts": self,
             "processes": json::processes(catalog),
+            "clocks": catalog.clocks,
             "lost_events": catalog.lost_events,
             "unlinked": catalog.unlinked,
             "skipped": catalog.skipped,

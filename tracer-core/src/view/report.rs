@@ -10,12 +10,13 @@ use rustc_hash::FxHashMap;
 use super::text::{self, printable};
 use crate::{
     catalog::Catalog,
+    event::Function,
     export::json::FunctionRow,
     time::Nanos,
     totals::{Total, Totals},
 };
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Order {
     #[default]
     Exclusive,
@@ -26,17 +27,42 @@ pub enum Order {
     Name,
 }
 
-fn sorted<'a>(totals: &'a Totals, catalog: &'a Catalog, order: Order) -> Vec<&'a Total> {
+impl Order {
+    /// The figure that it sorts by, largest first.
+    pub(super) fn size_of(self, total: &Total) -> u64 {
+        match self {
+            Self::Exclusive => total.exclusive.0,
+            Self::Inclusive => total.inclusive.0,
+            Self::Calls => total.calls,
+            Self::Mean => total.mean().0,
+            Self::P99 => total.p99().unwrap_or_default().0,
+            Self::Name => 0,
+        }
+    }
+}
+
+/// Names functions so that they stay apart: overloads by signature, scripts by location.
+pub(super) struct Labels<'a>(FxHashMap<&'a str, usize>);
+
+impl<'a> Labels<'a> {
+    pub fn new(functions: impl Iterator<Item = &'a Function>) -> Self {
+        let mut namesakes = FxHashMap::default();
+        functions.for_each(|function| *namesakes.entry(&*function.name).or_default() += 1);
+        Self(namesakes)
+    }
+
+    pub fn of(&self, function: &Function) -> String {
+        let mut name = function.name.clone();
+        name.extend(function.signature.clone().filter(|_| self.0.get(&*function.name) > Some(&1)));
+        name.extend(text::location(function).map(|location| format!("  {location}")));
+        printable(&name).into_owned()
+    }
+}
+
+pub(super) fn sorted<'a>(totals: &'a Totals, catalog: &'a Catalog, order: Order) -> Vec<&'a Total> {
     let mut rows: Vec<&Total> = totals.iter().collect();
     rows.sort_by_cached_key(|total| {
-        let size = match order {
-            Order::Exclusive => total.exclusive.0,
-            Order::Inclusive => total.inclusive.0,
-            Order::Calls => total.calls,
-            Order::Mean => total.mean().0,
-            Order::P99 => total.p99().unwrap_or_default().0,
-            Order::Name => 0,
-        };
+        let size = order.size_of(total);
         let function = &catalog[total.function];
         (Reverse(size), &function.name, &function.file, function.line, &function.signature)
     });
@@ -51,17 +77,13 @@ pub fn write(
     compensated: bool,
 ) -> io::Result<()> {
     let rows = sorted(totals, catalog, order);
-    let mut namesakes: FxHashMap<&str, usize> = FxHashMap::default();
-    rows.iter().for_each(|total| *namesakes.entry(&catalog[total.function].name).or_default() += 1);
+    let labels = Labels::new(rows.iter().map(|total| &catalog[total.function]));
 
     let mut table =
         text::table(&["CALLS", "EXCLUSIVE", "INCLUSIVE", "MEAN", "P99", "KIND", "FUNCTION"], 5);
     for total in &rows {
         let function = &catalog[total.function];
-        let mut name = function.name.clone();
-        name.extend(function.signature.clone().filter(|_| namesakes[&*function.name] > 1));
-        name.extend(text::location(function).map(|location| format!("  {location}")));
-        let time = |time: Nanos| format!("{}{time}", if total.muted_calls > 0 { "~" } else { "" });
+        let time = |time| text::marked(time, total.muted_calls > 0);
         table.add_row([
             // Without separators, for awk.
             total.calls.to_string(),
@@ -70,7 +92,7 @@ pub fn write(
             time(total.mean()),
             total.p99().map_or("-".into(), |p99| p99.to_string()),
             function.kind.name().into(),
-            printable(&name).into_owned(),
+            labels.of(function),
         ]);
     }
     writeln!(out, "{}\n", table.trim_fmt())?;
@@ -107,7 +129,5 @@ pub fn write_json(
     let rows = sorted(totals, catalog, order).into_iter();
     let functions: Vec<_> =
         rows.map(|total| FunctionRow::new(total.function, Some(total), catalog)).collect();
-    let report = serde_json::json!({ "functions": functions, "lost_events": catalog.lost_events });
-    text::write_json(out, &report)?;
-    writeln!(out)
+    text::write_rows(out, "functions", &functions, catalog)
 }

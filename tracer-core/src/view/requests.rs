@@ -1,15 +1,19 @@
-//! A row for each request, written as it comes.
+//! A row for each request, written as it comes, and then where the time went for each URL.
 
 use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::text::{self, printable};
+use super::{
+    text::{self, printable},
+    urls::Urls,
+};
 use crate::{
     catalog::Catalog,
-    event::{End, Kind},
-    flow::{Call, Flow, Http},
+    event::End,
+    flow::Flow,
     link::Link,
+    split::{self, Request, Split},
     time::{Nanos, Time},
 };
 
@@ -29,11 +33,13 @@ struct Row<'a> {
     link: Option<Link>,
     cached: bool,
     end: End,
+    split: Split,
 }
 
 pub struct Table {
     as_json: bool,
     pub rows: u64,
+    urls: Urls,
 }
 
 impl Table {
@@ -46,13 +52,13 @@ impl Table {
                 ["ID", "TOTAL", "SERVER", "NETWORK", "STATUS", "CALLER", "METHOD", "URL"],
             )?;
         }
-        Ok(Self { as_json, rows: 0 })
+        Ok(Self { as_json, rows: 0, urls: Urls::default() })
     }
 
     pub fn add(&mut self, out: &mut impl Write, flow: &Flow, catalog: &Catalog) -> io::Result<()> {
-        let counted = flow.calls.iter().filter(|call| call.is_counted());
-        for (call, http) in counted.filter_map(|call| Some((call, call.http()?))) {
-            let row = row(call, http, flow, catalog);
+        for request in split::of_requests(flow, catalog) {
+            self.urls.add(&request);
+            let row = row(&request, flow, catalog);
             if self.as_json {
                 out.write_all(if self.rows == 0 { b"\n" } else { b",\n" })?;
                 text::write_json(out, &row)?;
@@ -80,10 +86,12 @@ impl Table {
     }
 
     pub fn finish(&self, out: &mut impl Write, catalog: &Catalog) -> io::Result<()> {
-        match self.as_json {
-            true => writeln!(out, "\n], \"lost_events\": {}}}", catalog.lost_events),
-            false => Ok(()),
+        if !self.as_json {
+            return self.urls.write(out, catalog);
         }
+        out.write_all(b"\n], \"urls\": ")?;
+        text::write_json(out, &self.urls.rows(catalog))?;
+        writeln!(out, ", \"lost_events\": {}}}", catalog.lost_events)
     }
 }
 
@@ -95,10 +103,8 @@ fn write_cells(out: &mut impl Write, cells: [&str; 8]) -> io::Result<()> {
     )
 }
 
-fn row<'a>(call: &Call, http: &'a Http, flow: &Flow, catalog: &'a Catalog) -> Row<'a> {
-    let parent = |call: &Call| call.parent_index().map(|parent| &flow.calls[parent]);
-    let caller = std::iter::successors(parent(call), |call| parent(call))
-        .find(|call| !matches!(catalog[call.function].kind, Kind::Http | Kind::Native));
+fn row<'a>(request: &Request<'a>, flow: &Flow, catalog: &'a Catalog) -> Row<'a> {
+    let &Request { call, http, split, .. } = request;
     Row {
         id: call.id,
         flow: flow.id,
@@ -106,7 +112,7 @@ fn row<'a>(call: &Call, http: &'a Http, flow: &Flow, catalog: &'a Catalog) -> Ro
         url: &http.target,
         origin: http.origin.as_deref(),
         status: http.status,
-        caller: caller.map(|caller| text::short_name(&catalog[caller.function])),
+        caller: flow.caller_of(call, catalog).map(|caller| text::short_name(&catalog[caller])),
         start_ns: call.start,
         total_ns: call.inclusive,
         server_ns: http.server,
@@ -114,5 +120,6 @@ fn row<'a>(call: &Call, http: &'a Http, flow: &Flow, catalog: &'a Catalog) -> Ro
         link: http.link,
         cached: http.cached,
         end: call.end,
+        split,
     }
 }

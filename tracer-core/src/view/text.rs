@@ -12,6 +12,7 @@ use crate::{
     catalog::Catalog,
     event::{End, Function, Kind},
     flow::{Call, Detail, Role},
+    time::Nanos,
     url,
 };
 
@@ -49,6 +50,18 @@ pub fn write_json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()
     Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, Escaping))?)
 }
 
+/// A table's `--json`: its rows under their name, and the count of lost events.
+pub fn write_rows(
+    out: &mut impl Write,
+    name: &str,
+    rows: &impl Serialize,
+    catalog: &Catalog,
+) -> io::Result<()> {
+    write!(out, "{{\"{name}\":")?;
+    write_json(out, rows)?;
+    writeln!(out, ",\"lost_events\":{}}}", catalog.lost_events)
+}
+
 /// With thousands separated, as in `300,000`.
 pub fn count(number: u64) -> String {
     let digits = number.to_string();
@@ -59,6 +72,21 @@ pub fn count(number: u64) -> String {
 /// `1 call`, `2 calls`.
 pub fn counted(number: u64, one: &str, many: &str) -> String {
     format!("{} {}", count(number), if number == 1 { one } else { many })
+}
+
+/// A duration that may be negative, with its sign.
+pub fn signed(nanos: i128) -> String {
+    let size = Nanos(nanos.unsigned_abs().try_into().unwrap_or(u64::MAX));
+    match nanos {
+        0 => "0".into(),
+        1.. => format!("+{size}"),
+        _ => format!("-{size}"),
+    }
+}
+
+/// A time that is marked if it is an estimate.
+pub fn marked(time: Nanos, is_estimate: bool) -> String {
+    format!("{}{time}", if is_estimate { "~" } else { "" })
 }
 
 pub fn errno_name(result: i64) -> Option<&'static str> {
@@ -76,6 +104,14 @@ pub fn short_name(function: &Function) -> &str {
 pub fn location(function: &Function) -> Option<String> {
     let file = function.file.as_deref().filter(|_| function.kind != Kind::Java)?;
     Some(place(file, function.line))
+}
+
+/// A function's whole name, and its location if it has one.
+pub fn placed_name(function: &Function) -> String {
+    match location(function) {
+        Some(location) => format!("{} {location}", function.name),
+        None => function.name.clone(),
+    }
 }
 
 /// The last part of a path or URL, with a line.

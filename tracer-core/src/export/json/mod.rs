@@ -17,6 +17,7 @@ use crate::{
     totals::Total,
 };
 pub use read::Document;
+pub(super) use write::call_row;
 pub use write::{Writer, processes};
 
 pub const SCHEMA: u32 = 1;
@@ -46,7 +47,7 @@ pub struct ProcessRow {
 }
 
 #[derive(Serialize, Deserialize)]
-struct CallRow<'a> {
+pub(super) struct CallRow<'a> {
     id: u64,
     parent: Option<u64>,
     flow: u64,
@@ -92,7 +93,11 @@ struct CallRow<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     trace_id: Option<Option<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    span_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     server_ns: Option<Option<Nanos>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    server_start_ns: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
     detail: Option<Option<Text<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -125,7 +130,7 @@ pub struct FunctionRow<'a> {
     muted_calls: u64,
 }
 
-fn function_id(key: FunctionKey) -> u64 {
+pub fn function_id(key: FunctionKey) -> u64 {
     key.index() as u64 + 1
 }
 

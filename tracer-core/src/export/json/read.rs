@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use super::{CallRow, FunctionRow, ProcessRow, SCHEMA};
 use crate::{
-    catalog::{Catalog, Skipped},
+    catalog::{Catalog, ClockShift, Skipped},
     event::{Function, Kind, Process, ProcessId},
     flow::{Call, Detail, Flow, Http},
     input::Problem,
@@ -31,6 +31,8 @@ pub struct Document {
     duration_ns: Time,
     #[serde(default)]
     processes: Vec<ProcessRow>,
+    #[serde(default)]
+    clocks: Vec<ClockShift>,
     calls: Vec<CallRow<'static>>,
     #[serde(default)]
     functions: Vec<FunctionRow<'static>>,
@@ -94,6 +96,7 @@ impl Document {
             };
             catalog.processes.insert(id, process);
         }
+        catalog.clocks.extend(self.clocks);
         catalog.ended = catalog.ended.max(self.duration_ns + shift);
         catalog.lost_events = catalog.lost_events.saturating_add(self.lost_events);
         for (why, count) in self.unlinked {
@@ -119,10 +122,10 @@ impl Document {
             let parent = parent.map(|place| place.1);
             places.insert(row.id, (id, flow.calls.len() as u32));
             let column = row.function.and_then(|function| columns.get(&function).copied());
-            let call = call_of(row, column, catalog);
-            let (process, start) = (renumber(call.process), call.start + shift);
+            let call = call_of(row, column, shift, catalog);
+            let process = renumber(call.process);
             let call =
-                Call { id: call.id.saturating_add(last_call), parent, process, start, ..call };
+                Call { id: call.id.saturating_add(last_call), parent, process, ..call };
             *last_ids = (last_ids.0.max(call.id), last_ids.1.max(id));
             flow.calls.push(call);
         }
@@ -156,7 +159,7 @@ fn parents_first(mut calls: Vec<CallRow>) -> Result<Vec<CallRow>, Problem> {
     }
 }
 
-fn call_of(row: CallRow, column: Option<u32>, catalog: &mut Catalog) -> Call {
+fn call_of(row: CallRow, column: Option<u32>, shift: Nanos, catalog: &mut Catalog) -> Call {
     let (function, detail) = if row.kind == Kind::Http {
         let (method, target) = row.name.split_once(' ').unwrap_or((&row.name, ""));
         let http = Http {
@@ -165,8 +168,10 @@ fn call_of(row: CallRow, column: Option<u32>, catalog: &mut Catalog) -> Call {
             origin: row.origin.flatten().map(String::from),
             status: row.status.flatten(),
             trace_id: row.trace_id.flatten().and_then(|id| u128::from_str_radix(&id, 16).ok()),
+            span_id: row.span_id.and_then(|id| u64::from_str_radix(&id, 16).ok()),
             link: row.link.flatten(),
             server: row.server_ns.flatten(),
+            server_start: row.server_start_ns.map(|start| start + shift),
             cached: row.cached,
         };
         (catalog.intern_request(method, target), Some(Detail::Http(http)))
@@ -196,6 +201,6 @@ fn call_of(row: CallRow, column: Option<u32>, catalog: &mut Catalog) -> Call {
         muted: row.muted,
         trigger: row.trigger.map(|name| Arc::new(name.into())),
         detail: detail.map(Box::new),
-        ..Call::new(row.id, function, row.process, row.tid, row.start_ns)
+        ..Call::new(row.id, function, row.process, row.tid, row.start_ns + shift)
     }
 }

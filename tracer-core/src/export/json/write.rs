@@ -1,7 +1,6 @@
 use std::{
     collections::BTreeMap,
     io::{self, Write},
-    time::{Duration, UNIX_EPOCH},
 };
 
 use serde::Serialize;
@@ -9,6 +8,7 @@ use serde::Serialize;
 use super::{CallRow, FunctionRow, ProcessRow, SCHEMA, function_id, text};
 use crate::{
     catalog::{Catalog, FunctionKey},
+    export::Exporter,
     flow::{Call, Detail, Flow, Role},
     totals::Totals,
     view::text::{errno_name, write_json},
@@ -50,18 +50,24 @@ impl<W: Write> Writer<W> {
         }
     }
 
-    pub fn add(&mut self, flow: &Flow, catalog: &Catalog) -> io::Result<()> {
+    fn field(&mut self, name: &str, value: &impl Serialize) -> io::Result<()> {
+        write!(self.out, ",\n\"{name}\": ")?;
+        write_json(&mut self.out, value)
+    }
+}
+
+impl<W: Write> Exporter for Writer<W> {
+    fn add(&mut self, flow: &Flow, catalog: &Catalog) -> io::Result<()> {
         self.totals.add(flow, catalog);
         for call in flow.calls.iter().filter(|call| call.role == Role::Final) {
             self.begin_or(",\n")?;
             self.used.insert(call.function.index(), call.function);
-            write_json(&mut self.out, &row(call, flow, catalog))?;
+            write_json(&mut self.out, &call_row(call, flow, catalog))?;
         }
         Ok(())
     }
 
-    pub fn finish(&mut self, catalog: &Catalog) -> io::Result<()> {
-        let started = UNIX_EPOCH + Duration::from_nanos(catalog.started_unix_ns);
+    fn finish(&mut self, catalog: &mut Catalog) -> io::Result<()> {
         let functions: Vec<FunctionRow> = self
             .used
             .values()
@@ -69,9 +75,12 @@ impl<W: Write> Writer<W> {
             .collect();
         self.begin_or("\n")?;
         self.out.write_all(b"]")?;
-        self.field("started", &humantime::format_rfc3339_nanos(started).to_string())?;
+        self.field("started", &catalog.started())?;
         self.field("duration_ns", &catalog.ended)?;
         self.field("processes", &processes(catalog))?;
+        if !catalog.clocks.is_empty() {
+            self.field("clocks", &catalog.clocks)?;
+        }
         self.field("functions", &functions)?;
         if let Some(objects) = &catalog.objects {
             self.field("objects", &objects.rows(objects.resolution()))?;
@@ -82,14 +91,9 @@ impl<W: Write> Writer<W> {
         self.out.write_all(b"\n}\n")?;
         self.out.flush()
     }
-
-    fn field(&mut self, name: &str, value: &impl Serialize) -> io::Result<()> {
-        write!(self.out, ",\n\"{name}\": ")?;
-        write_json(&mut self.out, value)
-    }
 }
 
-fn row<'a>(call: &'a Call, flow: &Flow, catalog: &'a Catalog) -> CallRow<'a> {
+pub(in crate::export) fn call_row<'a>(call: &'a Call, flow: &Flow, catalog: &'a Catalog) -> CallRow<'a> {
     let function = &catalog[call.function];
     let http = call.http();
     let syscall = match call.detail.as_deref() {
@@ -124,7 +128,9 @@ fn row<'a>(call: &'a Call, flow: &Flow, catalog: &'a Catalog) -> CallRow<'a> {
         status: http.map(|http| http.status),
         origin: http.map(|http| text(&http.origin)),
         trace_id: http.map(|http| http.trace_id.map(|id| format!("{id:032x}"))),
+        span_id: http.and_then(|http| http.span_id).map(|id| format!("{id:016x}")),
         server_ns: http.map(|http| http.server),
+        server_start_ns: http.and_then(|http| http.server_start),
         detail: syscall.map(|(detail, _)| text(detail)),
         result: syscall.map(|(_, result)| result),
         errno: syscall.and_then(|(_, result)| errno_name(result?)).map(Into::into),

@@ -1,0 +1,144 @@
+//! Names, kinds, attributes and statuses, by OpenTelemetry's semantic conventions.
+
+use super::proto::{AnyValue, KeyValue, Resource, Span, Status, Value};
+use crate::{
+    catalog::Catalog,
+    event::{End, Kind, Process},
+    flow::{Call, Detail, Http},
+    view::text::errno_name,
+};
+
+const KNOWN_METHODS: [&str; 9] =
+    ["CONNECT", "DELETE", "GET", "HEAD", "OPTIONS", "PATCH", "POST", "PUT", "TRACE"];
+
+/// What is `None` is left out.
+#[derive(Default)]
+struct Attributes(Vec<KeyValue>);
+
+impl Attributes {
+    fn add(&mut self, key: &str, value: Option<Value>) -> &mut Self {
+        if value.is_some() {
+            self.0.push(KeyValue { key: key.into(), value: AnyValue { value } });
+        }
+        self
+    }
+
+    fn text<'a>(&mut self, key: &str, text: impl Into<Option<&'a str>>) -> &mut Self {
+        self.add(key, text.into().map(|text| Value::Text(text.into())))
+    }
+
+    fn number(&mut self, key: &str, number: Option<impl TryInto<i64>>) -> &mut Self {
+        self.add(key, number.and_then(|number| number.try_into().ok()).map(Value::Number))
+    }
+
+    fn flag(&mut self, key: &str, is_set: bool) -> &mut Self {
+        self.add(key, is_set.then_some(Value::Flag(true)))
+    }
+
+    fn into_span(mut self, name: &str, kind: i32, error: Option<&str>) -> Span {
+        self.text("error.type", error);
+        let status = error.map(|_| Status::ERROR);
+        Span { name: name.into(), kind, attributes: self.0, status, ..Span::default() }
+    }
+}
+
+pub fn resource(process: Option<&Process>) -> Resource {
+    let mut attributes = Attributes::default();
+    attributes.text("service.name", process.map_or("unknown_service", |process| &process.name));
+    if let Some(Process { host, pid, name, runtime, version, .. }) = process {
+        attributes
+            .text("host.name", &**host)
+            .number("process.pid", Some(pid.0))
+            .text("process.executable.name", &**name)
+            .text("process.runtime.name", &**runtime)
+            .text("process.runtime.version", &**version);
+    }
+    Resource { attributes: attributes.0 }
+}
+
+/// A span without its ids and times. For a request it is the side that the call was seen from.
+pub fn call_span(call: &Call, catalog: &Catalog) -> Span {
+    let function = &catalog[call.function];
+    let unfinished = match call.end {
+        End::Open => Some("open"),
+        End::Lost => Some("lost"),
+        End::Return | End::Throw => None,
+    };
+    let mut attributes = Attributes::default();
+    attributes
+        .number("thread.id", Some(call.tid))
+        .number("ajaxtrace.call.id", Some(call.id))
+        .text("ajaxtrace.kind", function.kind.name())
+        .number("ajaxtrace.exclusive_ns", Some(call.exclusive.0))
+        .number("ajaxtrace.muted_calls", call.muted.then_some(call.count))
+        .text("ajaxtrace.trigger", call.trigger.as_deref().map(String::as_str))
+        .text("ajaxtrace.end", unfinished)
+        .flag("ajaxtrace.async", call.is_async)
+        .flag("ajaxtrace.partial", call.partial);
+    let thrown = (call.end == End::Throw).then_some("_OTHER");
+    match call.detail.as_deref() {
+        Some(Detail::Http(http)) if http.is_incoming() => served(attributes, http, thrown),
+        Some(Detail::Http(http)) => sent(attributes, http, thrown),
+        Some(Detail::Syscall { detail, result }) => {
+            // A failed syscall is everyday work, and no error of the trace.
+            attributes
+                .text("ajaxtrace.syscall.subject", detail.as_deref())
+                .number("ajaxtrace.syscall.result", *result)
+                .text("ajaxtrace.syscall.errno", result.and_then(errno_name));
+            attributes.into_span(&function.name, Span::INTERNAL, None)
+        }
+        None if function.kind == Kind::Sql => {
+            attributes.text("db.system.name", "other_sql").text("db.query.text", &*function.name);
+            let verb = function.name.split_whitespace().next().unwrap_or("other_sql");
+            attributes.into_span(&verb.to_uppercase(), Span::CLIENT, thrown)
+        }
+        None => {
+            attributes
+                .text("code.function.name", &*function.name)
+                .text("code.file.path", function.file.as_deref())
+                .number("code.line.number", function.line);
+            attributes.into_span(&function.name, Span::INTERNAL, thrown)
+        }
+    }
+}
+
+/// The server's side of a linked request.
+pub fn server_span(http: &Http) -> Span {
+    served(Attributes::default(), http, None)
+}
+
+fn served(mut attributes: Attributes, http: &Http, thrown: Option<&str>) -> Span {
+    let (path, query) = http.target.split_once('?').unzip();
+    let scheme = http.origin.as_deref().and_then(|origin| origin.split_once("://"));
+    attributes
+        .text("url.path", path.unwrap_or(&http.target))
+        .text("url.query", query)
+        .text("url.scheme", scheme.map(|(scheme, _)| scheme));
+    request(attributes, http, Span::SERVER, thrown)
+}
+
+fn sent(mut attributes: Attributes, http: &Http, thrown: Option<&str>) -> Span {
+    let origin = http.origin.as_deref().unwrap_or_default();
+    let (scheme, authority) = origin.split_once("://").unwrap_or(("http", origin));
+    let with_port = authority.rsplit_once(':').and_then(|(host, it)| Some((host, it.parse().ok()?)));
+    let (host, port): (_, u16) =
+        with_port.unwrap_or((authority, if scheme == "https" { 443 } else { 80 }));
+    attributes
+        .text("url.full", &*format!("{origin}{}", http.target))
+        .text("server.address", host.trim_matches(['[', ']']))
+        .number("server.port", Some(port))
+        .flag("ajaxtrace.cached", http.cached);
+    request(attributes, http, Span::CLIENT, thrown)
+}
+
+/// The name is the method alone, since the conventions forbid a path where no route is known.
+fn request(mut attributes: Attributes, http: &Http, kind: i32, thrown: Option<&str>) -> Span {
+    let known = Some(&*http.method).filter(|method| KNOWN_METHODS.contains(method));
+    attributes
+        .text("http.request.method", known.unwrap_or("_OTHER"))
+        .text("http.request.method_original", known.is_none().then_some(&*http.method))
+        .number("http.response.status_code", http.status);
+    let first_error = if kind == Span::SERVER { 500 } else { 400 };
+    let status = http.status.filter(|&status| status >= first_error).map(|it| it.to_string());
+    attributes.into_span(known.unwrap_or("HTTP"), kind, status.as_deref().or(thrown))
+}

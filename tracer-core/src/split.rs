@@ -1,0 +1,205 @@
+//! Where the time of a flow or a request went.
+
+use std::ops::{AddAssign, Index, IndexMut};
+
+use serde::{Serialize, Serializer};
+
+use crate::{
+    catalog::Catalog,
+    event::Kind,
+    flow::{Call, Detail, Flow, Http},
+    time::Nanos,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Share {
+    /// JavaScript, with its built-ins, layout and cache.
+    Client,
+    Network,
+    /// Requests whose server was not seen, so that network and server cannot be told apart.
+    Unlinked,
+    Server,
+    Database,
+    /// Syscalls on files.
+    Disk,
+    /// The other syscalls, which mostly wait.
+    Syscalls,
+    Collection,
+}
+
+impl Share {
+    pub const ALL: [Self; 8] = {
+        use Share::*;
+        [Client, Network, Unlinked, Server, Database, Disk, Syscalls, Collection]
+    };
+
+    pub fn name(self) -> &'static str {
+        ["client", "network", "unlinked", "server", "database", "disk", "syscalls", "collection"]
+            [self as usize]
+    }
+
+    /// Where a call's exclusive time belongs.
+    pub fn of(call: &Call, catalog: &Catalog) -> Self {
+        match (call.detail.as_deref(), catalog[call.function].kind) {
+            (Some(Detail::Http(http)), _) if http.is_incoming() => Self::Server,
+            (Some(Detail::Http(http)), _) if http.cached => Self::Client,
+            (Some(Detail::Http(http)), _) if http.link.is_some() => Self::Network,
+            (Some(Detail::Http(_)), _) => Self::Unlinked,
+            (Some(Detail::Syscall { detail: Some(subject), .. }), _) if is_file(subject) => {
+                Self::Disk
+            }
+            (_, Kind::Syscall) => Self::Syscalls,
+            (_, Kind::Gc) => Self::Collection,
+            (_, Kind::Sql) => Self::Database,
+            (_, Kind::Java) => Self::Server,
+            _ => Self::Client,
+        }
+    }
+}
+
+/// Whether a syscall's subject is other than a socket, a pipe, a device or the kernel's own.
+fn is_file(subject: &str) -> bool {
+    let local_address = subject.split("->").next().unwrap_or_default();
+    !(["", "pipe", "socket", "unix socket"].contains(&subject)
+        || ["[", "/dev/", "/proc/", "/sys/"].iter().any(|start| subject.starts_with(start))
+        || local_address.parse::<std::net::SocketAddr>().is_ok())
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Split([Nanos; Share::ALL.len()]);
+
+impl Split {
+    pub fn total(&self) -> Nanos {
+        self.0.into_iter().sum()
+    }
+
+    /// Makes the calls that a server ran add up to the time for which it held their request.
+    fn fit_into(mut self, held: Nanos) -> Self {
+        // A JavaScript server's calls are no client's.
+        let scripts = std::mem::take(&mut self[Share::Client]);
+        self[Share::Server] += scripts;
+        // Where threads overlap, one mostly waits in a syscall for the other.
+        let excess = self.total() - held;
+        self[Share::Syscalls] -= excess;
+        let total = self.total().max(held);
+        self.0 = self.0.map(|time| time.share(held.0, total.0));
+        let untraced = held - self.total();
+        self[Share::Server] += untraced;
+        self
+    }
+}
+
+impl Index<Share> for Split {
+    type Output = Nanos;
+
+    fn index(&self, share: Share) -> &Nanos {
+        &self.0[share as usize]
+    }
+}
+
+impl IndexMut<Share> for Split {
+    fn index_mut(&mut self, share: Share) -> &mut Nanos {
+        &mut self.0[share as usize]
+    }
+}
+
+impl AddAssign for Split {
+    fn add_assign(&mut self, other: Self) {
+        Share::ALL.into_iter().for_each(|share| self[share] += other[share]);
+    }
+}
+
+impl Serialize for Split {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(Share::ALL.map(|it| (format!("{}_ns", it.name()), self[it])))
+    }
+}
+
+pub struct Request<'a> {
+    /// Into [`Flow::calls`].
+    pub index: usize,
+    pub call: &'a Call,
+    pub http: &'a Http,
+    /// Of its inclusive time, and of the JavaScript that made it or took its reply.
+    pub split: Split,
+}
+
+/// Of the calls that this part of the flow counts.
+pub fn of_flow(flow: &Flow, catalog: &Catalog) -> Split {
+    sum_upwards(flow, catalog, |_| {})
+}
+
+/// The requests that this part of the flow counts, in its order.
+pub fn of_requests<'a>(flow: &'a Flow, catalog: &Catalog) -> Vec<Request<'a>> {
+    let mut requests = Vec::new();
+    if flow.calls.iter().any(|call| call.http().is_some()) {
+        sum_upwards(flow, catalog, |request| requests.push(request));
+        requests.reverse();
+        let scripts = script_times(flow, catalog);
+        requests.iter_mut().for_each(|it| it.split[Share::Client] += scripts[it.index]);
+    }
+    requests
+}
+
+fn sum_upwards<'a>(flow: &'a Flow, catalog: &Catalog, mut take: impl FnMut(Request<'a>)) -> Split {
+    // The extra entry is the whole flow's. A request's holds only what its server ran.
+    let mut beneath = vec![Split::default(); flow.calls.len() + 1];
+    let mut callbacks = rustc_hash::FxHashMap::<usize, Split>::default();
+    for (index, call) in flow.calls.iter().enumerate().rev() {
+        let mut split = beneath[index];
+        match call.http().filter(|_| call.is_counted()) {
+            Some(http) if http.is_incoming() => {
+                split = split.fit_into(call.inclusive);
+                take(Request { index, call, http, split });
+            }
+            Some(http) => {
+                split = split.fit_into(http.server.unwrap_or_default());
+                split[Share::of(call, catalog)] += call.exclusive;
+                take(Request { index, call, http, split });
+            }
+            None if call.is_counted() => split[Share::of(call, catalog)] += call.exclusive,
+            None => {}
+        }
+        split += callbacks.remove(&index).unwrap_or_default();
+        match call.parent_index() {
+            Some(request) if flow.is_callback(call) => {
+                *callbacks.entry(request).or_default() += split
+            }
+            parent => beneath[parent.unwrap_or(flow.calls.len())] += split,
+        }
+    }
+    beneath[flow.calls.len()]
+}
+
+/// For each request, its part of the client's time, so that none of that counts twice.
+///
+/// A root or a callback, with the calls beneath it, is shared evenly among the requests that it
+/// makes. A callback that makes none belongs to the request that it answers.
+fn script_times(flow: &Flow, catalog: &Catalog) -> Vec<Nanos> {
+    let calls = &flow.calls;
+    let mut stretches = vec![(Nanos::ZERO, 0); calls.len()];
+    let mut heads: Vec<usize> = Vec::with_capacity(calls.len());
+    for (index, call) in calls.iter().enumerate() {
+        let caller = call.parent_index().filter(|&parent| calls[parent].http().is_none());
+        heads.push(caller.map_or(index, |caller| heads[caller]));
+        let (time, requests) = &mut stretches[heads[index]];
+        // The time of a main loop belongs to the requests of all its parts.
+        let spans_parts = flow.is_part && call.wait > Nanos::ZERO;
+        if call.http().is_some() {
+            *requests += 1;
+        } else if call.is_counted() && !spans_parts && Share::of(call, catalog) == Share::Client {
+            *time += call.exclusive;
+        }
+    }
+    let mut times = vec![Nanos::ZERO; calls.len()];
+    for (index, call) in calls.iter().enumerate() {
+        let (head, (time, requests)) = (&calls[heads[index]], stretches[heads[index]]);
+        match head.parent_index() {
+            _ if flow.is_served(head) => {}
+            _ if call.http().is_some() => times[index] += time.share(1, requests),
+            Some(answered) if heads[index] == index && requests == 0 => times[answered] += time,
+            _ => {}
+        }
+    }
+    times
+}

@@ -1,0 +1,148 @@
+//! The totals of one trace against those of an older one.
+
+use std::{
+    cmp::Reverse,
+    hash::Hash,
+    io::{self, Write},
+};
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::{
+    report::{Labels, Order},
+    text,
+};
+use crate::{
+    catalog::Catalog,
+    event::Function,
+    export::json::FunctionRow,
+    totals::{Total, Totals},
+};
+
+/// One of the two traces.
+#[derive(Clone, Copy)]
+pub struct Side<'a> {
+    pub totals: &'a Totals,
+    pub catalog: &'a Catalog,
+}
+
+struct Pair<'a> {
+    function: &'a Function,
+    old: Option<&'a Total>,
+    new: Option<&'a Total>,
+}
+
+impl Pair<'_> {
+    fn change(&self, figure: Order) -> i128 {
+        let size = |total: Option<&Total>| total.map_or(0, |total| figure.size_of(total).into());
+        size(self.new) - size(self.old)
+    }
+}
+
+/// Joins each function that only the old trace has to one that only the new has, where they
+/// share a key that no other such function has.
+fn join<'a, Key: Hash + Eq>(pairs: &mut Vec<Pair<'a>>, key: impl Fn(&'a Function) -> Key) {
+    let mut groups: FxHashMap<Key, Vec<usize>> = FxHashMap::default();
+    for (index, pair) in pairs.iter().enumerate() {
+        if pair.old.is_none() || pair.new.is_none() {
+            groups.entry(key(pair.function)).or_default().push(index);
+        }
+    }
+    for group in groups.values() {
+        if let [new, old] = group[..]
+            && pairs[new].new.is_some()
+            && pairs[old].old.is_some()
+        {
+            pairs[new].old = pairs[old].old.take();
+        }
+    }
+    pairs.retain(|pair| pair.old.is_some() || pair.new.is_some());
+}
+
+/// The largest change comes first.
+fn pairs<'a>(old: Side<'a>, new: Side<'a>, order: Order) -> Vec<Pair<'a>> {
+    let of_new = |it: &'a Total| Pair { function: &new.catalog[it.function], old: None, new: Some(it) };
+    let of_old = |it: &'a Total| Pair { function: &old.catalog[it.function], old: Some(it), new: None };
+    let mut pairs = new.totals.iter().map(of_new).chain(old.totals.iter().map(of_old)).collect();
+    // An edit moves a function to another line, and a deployment moves its file.
+    let unmoved = |it: &'a Function| {
+        (it.kind, &it.name, &it.signature, it.file.as_deref().map(|file| text::place(file, None)))
+    };
+    join(&mut pairs, |function| function);
+    join(&mut pairs, |function| (unmoved(function), function.line, function.column));
+    join(&mut pairs, unmoved);
+    pairs.sort_by_cached_key(|pair| {
+        (Reverse(pair.change(order).abs()), &pair.function.name, pair.function.line)
+    });
+    pairs
+}
+
+pub fn write(out: &mut impl Write, old: Side, new: Side, order: Order) -> io::Result<()> {
+    let pairs = pairs(old, new, order);
+    let labels = Labels::new(pairs.iter().map(|pair| pair.function));
+    // Beside the exclusive time stands the figure that is sorted by.
+    let (figure, name) = match order {
+        Order::Inclusive => (order, "INCLUSIVE"),
+        Order::P99 => (order, "P99"),
+        _ => (Order::Mean, "MEAN"),
+    };
+    let header = ["CALLS", "CHANGE", "EXCLUSIVE", "CHANGE", name, "CHANGE", "KIND", "FUNCTION"];
+    let mut table = text::table(&header, 6);
+    for pair in &pairs {
+        let time = |figure: Order| {
+            pair.new.map_or("-".into(), |total| {
+                text::marked(crate::time::Nanos(figure.size_of(total)), total.muted_calls > 0)
+            })
+        };
+        let relative = match (pair.old.map(|total| figure.size_of(total)), pair.new) {
+            (None, _) => "new".into(),
+            (_, None) => "gone".into(),
+            (Some(0), _) => "-".into(),
+            (Some(was), _) => format!("{:+.0}%", 100.0 * pair.change(figure) as f64 / was as f64),
+        };
+        table.add_row([
+            pair.new.map_or(0, |total| total.calls).to_string(),
+            format!("{:+}", pair.change(Order::Calls)).replace("+0", "0"),
+            time(Order::Exclusive),
+            text::signed(pair.change(Order::Exclusive)),
+            time(figure),
+            relative,
+            pair.function.kind.name().into(),
+            labels.of(pair.function),
+        ]);
+    }
+    let [calls, old_calls] = [new, old].map(|side| text::count(side.totals.calls()));
+    let change = text::signed(pairs.iter().map(|pair| pair.change(Order::Exclusive)).sum());
+    writeln!(out, "{}\n", table.trim_fmt())?;
+    writeln!(out, "{calls} calls against {old_calls}; exclusive time changed by {change} in all.")
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    name: &'a str,
+    old: Option<FunctionRow<'a>>,
+    new: Option<FunctionRow<'a>>,
+    calls_change: i128,
+    inclusive_change_ns: i128,
+    exclusive_change_ns: i128,
+}
+
+pub fn write_json<'a>(
+    out: &mut impl Write,
+    old: Side<'a>,
+    new: Side<'a>,
+    order: Order,
+) -> io::Result<()> {
+    let of = |side: Side<'a>, total: &Total| FunctionRow::new(total.function, Some(total), side.catalog);
+    let row = |pair: Pair<'a>| Row {
+        name: &pair.function.name,
+        old: pair.old.map(|total| of(old, total)),
+        new: pair.new.map(|total| of(new, total)),
+        calls_change: pair.change(Order::Calls),
+        inclusive_change_ns: pair.change(Order::Inclusive),
+        exclusive_change_ns: pair.change(Order::Exclusive),
+    };
+    let rows: Vec<Row> = pairs(old, new, order).into_iter().map(row).collect();
+    text::write_rows(out, "functions", &rows, new.catalog)
+}

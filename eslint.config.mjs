@@ -2,6 +2,7 @@ import js from '@eslint/js';
 import globals from 'globals';
 
 const PAGES = ['tests/apps/pages/**', 'tests/apps/usercheck/web/**'];
+const REPORT = ['tracer-core/src/export/html/page/*.js'];
 const FIREFOX = ['tracer-agents/js/firefox/**'];
 const privileged = ['Cc', 'Ci', 'Cr', 'Cu', 'ChromeUtils', 'Debugger', 'DebuggerNotificationObserver', 'Services'];
 const inSandbox = ['URL', 'crypto', 'fetch'];
@@ -12,7 +13,8 @@ export default [
   { ignores: ['target'] },
   js.configs.recommended,
   { files: ['**/*.js'], languageOptions: { sourceType: 'commonjs' } },
-  { ignores: [...PAGES, ...FIREFOX], languageOptions: { globals: globals.node } },
+  { ignores: [...PAGES, ...REPORT, ...FIREFOX], languageOptions: { globals: globals.node } },
   { files: PAGES, languageOptions: { globals: globals.browser } },
+  { files: REPORT, languageOptions: { sourceType: 'module', globals: globals.browser } },
   { files: FIREFOX, languageOptions: { globals: gecko } },
 ];

@@ -82,6 +82,10 @@ impl Catalog {
         self.functions.iter()
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = FunctionKey> {
+        (0..self.functions.len() as u32).map(FunctionKey)
+    }
+
     pub fn intern(&mut self, function: Function) -> FunctionKey {
         if let Some(&key) = self.keys.get(&function) {
             return key;

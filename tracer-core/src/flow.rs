@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     catalog::{Catalog, FunctionKey},
-    event::{End, Kind, ProcessId},
+    event::{End, Kind, ProcessId, TraceParent},
     link::Link,
     time::{Nanos, Time},
 };
@@ -85,6 +85,10 @@ impl Http {
     /// Whether the call is the server's view of a request from an untraced client.
     pub fn is_incoming(&self) -> bool {
         self.origin.is_none()
+    }
+
+    pub fn set_ids(&mut self, header: Option<TraceParent>) {
+        (self.trace_id, self.span_id) = header.map(|ids| (ids.trace, ids.span)).unzip();
     }
 
     /// Whether ajaxtrace added its `traceparent`. The span's id is then the first half of the trace's.
@@ -186,7 +190,8 @@ impl Flow {
 
     /// Whether its parent is a request, for which a server ran it.
     pub fn is_served(&self, call: &Call) -> bool {
-        self.parent_of(call).is_some_and(|parent| parent.http().is_some()) && !self.is_callback(call)
+        self.parent_of(call).is_some_and(|parent| parent.http().is_some())
+            && !self.is_callback(call)
     }
 
     /// Whether a server ran it for the nearest request above it.

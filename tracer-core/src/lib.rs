@@ -8,6 +8,7 @@ pub mod call_graph;
 pub mod call_paths;
 pub mod calltree;
 pub mod catalog;
+mod clocks;
 pub mod event;
 pub mod export;
 pub mod filter;

@@ -9,17 +9,17 @@ mod kernel;
 mod launch;
 mod lease;
 mod messages;
+mod otlp;
 mod output;
 mod process;
 mod runtime;
+mod terminal;
 mod user;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
-    let cli = cli::Cli::parse();
+    let cli = cli::Cli::read();
     if cli.verbose {
         env_logger::Builder::new()
             .filter_module("ajaxtrace", log::LevelFilter::Debug)

@@ -22,6 +22,7 @@ pub fn help_for(error: &anyhow::Error) -> Option<&str> {
 
 /// A closed stderr is no reason to stop, least of all while targets wait to be restored.
 pub fn say(line: impl Display) {
+    crate::terminal::progress::end();
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 

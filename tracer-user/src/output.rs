@@ -40,12 +40,14 @@ pub fn is_stdout(path: &Path) -> bool {
 pub struct Destination {
     path: PathBuf,
     temporary: Option<TempPath>,
+    /// `None` for stdout, a pipe or a device.
+    file: Option<File>,
 }
 
 impl Destination {
     /// The file has mode 0600, and under sudo belongs to the calling user.
     pub fn create(path: &Path) -> Result<(Self, Sink)> {
-        let mut destination = Self { path: path.to_owned(), temporary: None };
+        let mut destination = Self { path: path.to_owned(), temporary: None, file: None };
         if is_stdout(path) {
             return Ok((destination, stdout()));
         }
@@ -68,8 +70,21 @@ impl Destination {
             // Some file systems have no owners.
             let _ = fchown(&file, Some(user.uid.as_raw()), Some(user.gid.as_raw()));
         }
-        self.temporary = Some(temporary);
+        (self.temporary, self.file) = (Some(temporary), Some(file.try_clone()?));
         Ok(file)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// To read back what was written, whatever has become of its name.
+    pub fn file(&self) -> Option<&File> {
+        self.file.as_ref()
+    }
+
+    pub fn is_published(&self) -> bool {
+        self.temporary.is_none()
     }
 
     /// Gives the file its name. Renaming follows no link that someone planted there.

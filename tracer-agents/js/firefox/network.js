@@ -60,7 +60,9 @@ function followNetwork({ session, propagate, onlyPid }, records, undo) {
   function traceparentFor(channel, origin) {
     const own = propertyOf(channel, IS_MINTED) ? undefined : ifKnown(() => channel.getRequestHeader('traceparent'));
     if (own !== undefined) return own.slice(0, 100);
-    const minted = origins.includes(origin) ? `00-${randomHex(16)}-${randomHex(8)}-01` : '';
+    // The span's id repeats the start of the trace's, which marks the header as ours.
+    const span = randomHex(8);
+    const minted = origins.includes(origin) ? `00-${span}${randomHex(8)}-${span}-01` : '';
     if (minted || propertyOf(channel, IS_MINTED)) channel.setRequestHeader('traceparent', minted, false);
     if (minted) channel.setPropertyAsDouble(IS_MINTED, 1);
     return minted;

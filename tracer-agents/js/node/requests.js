@@ -114,8 +114,9 @@ class Requests {
    */
   traceparentFor({ origin }) {
     if (!this.#propagates(origin)) return undefined;
-    const ids = randomBytes(24).toString('hex');
-    return `00-${ids.slice(0, 32)}-${ids.slice(32)}-01`;
+    const trace = randomBytes(16).toString('hex');
+    // The span's id repeats the start of the trace's, which marks the header as ours.
+    return `00-${trace}-${trace.slice(0, 16)}-01`;
   }
 
   /**

@@ -101,6 +101,11 @@ impl Assembler {
         }
     }
 
+    /// Lets requests be linked between these machines.
+    pub fn bridge(&mut self, bridges: Vec<crate::link::Bridge>) {
+        self.linker.bridges = bridges;
+    }
+
     /// The flows that have been finished since the last call.
     pub fn take_flows(&mut self) -> Vec<Flow> {
         std::mem::take(&mut self.finished)

@@ -73,7 +73,7 @@ impl Assembler {
     pub(super) fn connected(&mut self, process: ProcessId, time: Time, connected: &Connected) {
         let key = (process, connected.token);
         self.linker.connected(process, time, connected);
-        self.heard_of(key, time, |http| http.trace_id = connected.traceparent.map(|ids| ids.trace));
+        self.heard_of(key, time, |http| http.set_ids(connected.traceparent));
     }
 
     pub(super) fn answered(&mut self, key: Key, time: Time, status: u16) {
@@ -110,7 +110,8 @@ impl Assembler {
         let call = &mut self.forest[node].call;
         let server = held.map(|(from, to)| to.min(call.finish_time()) - from.max(call.start));
         call.exclusive = call.inclusive - server.unwrap_or_default();
-        self.http(node, |http| http.server = server);
+        let start = held.map(|(from, _)| from.max(call.start));
+        self.http(node, |http| (http.server, http.server_start) = (server, start));
         if self.forest[node].holds == 0 {
             self.sending.remove(&key);
         }
@@ -155,7 +156,7 @@ impl Assembler {
         let call = &mut self.forest[node].call;
         (call.function, call.start, call.tid, call.partial) = (function, start, stack.tid, false);
         self.http(node, |http| {
-            http.trace_id = served.traceparent.map(|ids| ids.trace);
+            http.set_ids(served.traceparent);
             (http.method, http.target) = (served.method, served.target);
         });
     }

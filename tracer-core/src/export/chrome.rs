@@ -86,7 +86,8 @@ impl<W: Write> Writer<W> {
 
     fn name_new_lanes(&mut self, catalog: &Catalog) -> io::Result<()> {
         while let Some(lane) = self.lanes.lanes.get(self.tracks.len()) {
-            let track = Track { pid: distinct_pid(lane.process, catalog), tid: self.tracks.len() + 1 };
+            let track =
+                Track { pid: distinct_pid(lane.process, catalog), tid: self.tracks.len() + 1 };
             self.tracks.push(track);
             let process = ("process_name", process_name(lane.process, catalog));
             for (field, name) in [process, ("thread_name", lane.name.clone())] {

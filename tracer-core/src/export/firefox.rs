@@ -103,8 +103,9 @@ impl<W: Write> Exporter for Writer<W> {
     }
 
     fn finish(&mut self, catalog: &mut Catalog) -> io::Result<()> {
-        let categories = CATEGORIES
-            .map(|(name, color)| json!({ "name": name, "color": color, "subcategories": ["Other"] }));
+        let categories = CATEGORIES.map(
+            |(name, color)| json!({ "name": name, "color": color, "subcategories": ["Other"] }),
+        );
         let meta = json!({
             "version": GECKO_VERSION,
             "preprocessedProfileVersion": VERSION,
@@ -167,7 +168,8 @@ impl Thread {
         let mut frames: FxHashMap<FunctionKey, usize> = FxHashMap::default();
         let (mut prefixes, mut stack_frames, mut functions) = (Vec::new(), Vec::new(), Vec::new());
         for path in self.samples.iter().filter_map(|sample| sample.path) {
-            let new: Vec<u32> = paths.lineage(path).take_while(|it| !stacks.contains_key(it)).collect();
+            let new: Vec<u32> =
+                paths.lineage(path).take_while(|it| !stacks.contains_key(it)).collect();
             for index in new.into_iter().rev() {
                 let path = &paths.paths[index as usize];
                 prefixes.push(path.parent.map(|parent| stacks[&parent]));
@@ -181,7 +183,8 @@ impl Thread {
 
         let mut strings = Strings::default();
         let names: Vec<_> = functions.iter().map(|it| strings.add(&it.name)).collect();
-        let files: Vec<_> = functions.iter().map(|it| Some(strings.add(it.file.as_ref()?))).collect();
+        let files: Vec<_> =
+            functions.iter().map(|it| Some(strings.add(it.file.as_ref()?))).collect();
         let column = |of: fn(&crate::event::Function) -> Value| {
             Value::from_iter(functions.iter().map(|function| of(function)))
         };

@@ -45,7 +45,8 @@ impl Lane {
     fn take(&mut self, start: Time, end: Time) {
         self.taken.insert(start, end);
         if self.taken.len() > REMEMBERED_GAPS
-            && let Some(((from, _), (_, until))) = self.taken.pop_first().zip(self.taken.pop_first())
+            && let Some(((from, _), (_, until))) =
+                self.taken.pop_first().zip(self.taken.pop_first())
         {
             self.taken.insert(from, until);
         }

@@ -133,7 +133,8 @@ impl<W: Write> Exporter for Writer<W> {
         gzip.write_all(&Profile::tables(catalog).encode_to_vec())?;
         // Messages that follow each other read as one, so the samples need not all be held.
         for (index, path) in self.paths.counted() {
-            let location_id = self.paths.functions(index).map(|key| key.index() as u64 + 1).collect();
+            let location_id =
+                self.paths.functions(index).map(|key| key.index() as u64 + 1).collect();
             let sample = vec![Sample { location_id, value: vec![path.calls, path.exclusive.0] }];
             gzip.write_all(&Profile { sample, ..Profile::default() }.encode_to_vec())?;
         }

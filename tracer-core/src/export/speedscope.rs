@@ -32,7 +32,10 @@ impl<W: Write> Writer<W> {
         if std::mem::replace(&mut self.has_begun, true) {
             return self.out.write_all(separator.as_bytes());
         }
-        writeln!(self.out, r#"{{"$schema": "https://www.speedscope.app/file-format-schema.json","#)?;
+        writeln!(
+            self.out,
+            r#"{{"$schema": "https://www.speedscope.app/file-format-schema.json","#
+        )?;
         writeln!(self.out, r#""exporter": "{CREATOR}", "profiles": [{{"name": "{NAME}","#)?;
         writeln!(self.out, r#""type": "evented", "unit": "nanoseconds", "events": ["#)
     }

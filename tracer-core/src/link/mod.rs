@@ -58,11 +58,25 @@ pub enum Decision {
     },
 }
 
-/// Something that both ends of a request know, within the machine or namespace where it is unique.
+/// Two machines, by their boot ids, one of whose clocks was set by the other's.
+pub struct Bridge {
+    pub client: String,
+    pub server: String,
+    /// The answered attempts and the records that were found to be the same in doing so.
+    pub pairs: FxHashSet<(Token, Token)>,
+}
+
+/// Something that both ends of a request know.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Clue {
-    Socket { machine: usize, network: u64, socket: Socket },
-    Trace { machine: usize, ids: TraceParent },
+    /// A loopback socket is unique only within its machine and network namespace.
+    Socket {
+        within: Option<(usize, u64)>,
+        socket: Socket,
+    },
+    Trace {
+        ids: TraceParent,
+    },
 }
 
 /// What attempts and records have in common.
@@ -111,8 +125,9 @@ pub struct Linker {
     attempts: BTreeMap<Key, Attempt>,
     records: BTreeMap<Key, Record>,
     processes: FxHashMap<ProcessId, Coverage>,
-    /// Boot ids. Times from two machines do not compare, so nothing links across them.
+    /// Boot ids. Times from two machines compare only where there is a bridge.
     machines: Vec<String>,
+    pub bridges: Vec<Bridge>,
     losses: VecDeque<(Time, Time)>,
     /// Clues for which a record of some earlier attempt may yet turn up, and since when.
     doubts: FxHashMap<Clue, Time>,
@@ -160,10 +175,22 @@ impl Linker {
             return (None, None);
         };
         let socket = socket.map(|socket| {
-            let network = if socket.server.ip().is_loopback() { network } else { 0 };
-            Clue::Socket { machine, network, socket }
+            let within = socket.server.ip().is_loopback().then_some((machine, network));
+            Clue::Socket { within, socket }
         });
-        (socket, ids.map(|ids| Clue::Trace { machine, ids }))
+        (socket, ids.map(|ids| Clue::Trace { ids }))
+    }
+
+    /// A corrected clock is a little off, which could move a record into the attempt before its
+    /// own. So across machines, an answered attempt takes only the record that set the clock.
+    fn clocks_allow(&self, attempt: Key, is_answered: bool, record: Key) -> bool {
+        let [client, server] = [attempt, record]
+            .map(|key| self.processes.get(&key.0).map(|it| &self.machines[it.machine]));
+        let joins = |bridge: &Bridge| {
+            (client, server) == (Some(&bridge.client), Some(&bridge.server))
+                && (!is_answered || bridge.pairs.contains(&(attempt.1, record.1)))
+        };
+        client == server || self.bridges.iter().any(joins)
     }
 
     pub fn sent(&mut self, key: Key, time: Time, method: &str, target: &str) {

@@ -110,7 +110,9 @@ impl<'a> Round<'a> {
         let is_covered = self.linker.processes.get(&record.0).is_some_and(|server| {
             server.since <= attempt.request.start && self.window_end(attempt) <= server.until
         });
-        if is_covered && !self.touches_loss(attempt) && self.claimed.insert(record) {
+        if !self.linker.clocks_allow(attempt_key, attempt.request.status.is_some(), record) {
+            self.ambiguous.insert(attempt_key);
+        } else if is_covered && !self.touches_loss(attempt) && self.claimed.insert(record) {
             self.linked.insert(attempt_key);
             self.decisions.push(Decision::Linked { attempt: attempt_key, record, link });
         }

@@ -8,7 +8,8 @@
 //!
 //! A payload is a Zstandard frame of [`crate::event::Record`]s in postcard's encoding. Each chunk
 //! repeats the clock, the processes and the functions that it uses, so it can be read without
-//! those before it.
+//! those before it. A recording whose oldest part was dropped starts with a
+//! [`crate::event::Record::Progress`] before its clock, which says where it takes up.
 
 pub(crate) mod deltas;
 mod reader;

@@ -62,8 +62,10 @@ fn join<'a, Key: Hash + Eq>(pairs: &mut Vec<Pair<'a>>, key: impl Fn(&'a Function
 
 /// The largest change comes first.
 fn pairs<'a>(old: Side<'a>, new: Side<'a>, order: Order) -> Vec<Pair<'a>> {
-    let of_new = |it: &'a Total| Pair { function: &new.catalog[it.function], old: None, new: Some(it) };
-    let of_old = |it: &'a Total| Pair { function: &old.catalog[it.function], old: Some(it), new: None };
+    let of_new =
+        |it: &'a Total| Pair { function: &new.catalog[it.function], old: None, new: Some(it) };
+    let of_old =
+        |it: &'a Total| Pair { function: &old.catalog[it.function], old: Some(it), new: None };
     let mut pairs = new.totals.iter().map(of_new).chain(old.totals.iter().map(of_old)).collect();
     // An edit moves a function to another line, and a deployment moves its file.
     let unmoved = |it: &'a Function| {
@@ -134,7 +136,8 @@ pub fn write_json<'a>(
     new: Side<'a>,
     order: Order,
 ) -> io::Result<()> {
-    let of = |side: Side<'a>, total: &Total| FunctionRow::new(total.function, Some(total), side.catalog);
+    let of =
+        |side: Side<'a>, total: &Total| FunctionRow::new(total.function, Some(total), side.catalog);
     let row = |pair: Pair<'a>| Row {
         name: &pair.function.name,
         old: pair.old.map(|total| of(old, total)),

@@ -256,8 +256,8 @@ impl Printer<'_> {
         match *row {
             Row::Line(index) => {
                 let line = &self.lines[index];
-                let [inclusive, exclusive] =
-                    [line.inclusive, line.exclusive].map(|time| text::marked(time, line.is_estimate));
+                let [inclusive, exclusive] = [line.inclusive, line.exclusive]
+                    .map(|time| text::marked(time, line.is_estimate));
                 let kind = self.palette.kind(self.catalog[self.call(index).function].kind);
                 writeln!(
                     out,

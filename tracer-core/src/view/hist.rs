@@ -91,7 +91,8 @@ impl Histograms {
             let buckets = self.buckets(total.function);
             let highest = buckets.iter().map(|bucket| bucket.count).max().unwrap_or(1);
             for Bucket { from_ns, to_ns, count } in buckets {
-                let line = format!("{from_ns:>10} to {to_ns:>9}  {count:>8}  {}", bar(count, highest));
+                let line =
+                    format!("{from_ns:>10} to {to_ns:>9}  {count:>8}  {}", bar(count, highest));
                 writeln!(out, "{}", line.trim_end())?;
             }
             writeln!(out)?;
@@ -99,7 +100,12 @@ impl Histograms {
         Ok(())
     }
 
-    pub fn write_json(&self, out: &mut impl Write, catalog: &Catalog, order: Order) -> io::Result<()> {
+    pub fn write_json(
+        &self,
+        out: &mut impl Write,
+        catalog: &Catalog,
+        order: Order,
+    ) -> io::Result<()> {
         let row = |total: &Total| Row {
             function: FunctionRow::new(total.function, Some(total), catalog),
             buckets: self.buckets(total.function),

@@ -45,7 +45,13 @@ impl Info {
         }
     }
 
-    pub fn write(&self, out: &mut impl Write, catalog: &Catalog) -> io::Result<()> {
+    /// The table of processes wraps to the width, if there is one.
+    pub fn write(
+        &self,
+        out: &mut impl Write,
+        catalog: &Catalog,
+        width: Option<usize>,
+    ) -> io::Result<()> {
         let duration: Nanos = catalog.ended - Time(0);
         writeln!(out, "Started      {}\nDuration     {duration}", catalog.started())?;
         writeln!(
@@ -60,6 +66,11 @@ impl Info {
 
         let header = ["PID", "HOST", "RUNTIME", "VERSION", "PROBES", "COST A CALL", "SELECTED"];
         let mut table = text::table(&header, 1);
+        if let Some(width) = width.and_then(|width| width.try_into().ok()) {
+            table
+                .set_content_arrangement(comfy_table::ContentArrangement::Dynamic)
+                .set_width(width);
+        }
         for row in json::processes(catalog) {
             let (pid, cost) = (row.pid.to_string(), row.probe_cost_ns.to_string());
             let selected = row.selected.unwrap_or_default();

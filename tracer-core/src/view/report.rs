@@ -69,12 +69,11 @@ pub(super) fn sorted<'a>(totals: &'a Totals, catalog: &'a Catalog, order: Order)
     rows
 }
 
-pub fn write(
+pub fn write_table(
     out: &mut impl Write,
     totals: &Totals,
     catalog: &Catalog,
     order: Order,
-    compensated: bool,
 ) -> io::Result<()> {
     let rows = sorted(totals, catalog, order);
     let labels = Labels::new(rows.iter().map(|total| &catalog[total.function]));
@@ -95,16 +94,27 @@ pub fn write(
             labels.of(function),
         ]);
     }
-    writeln!(out, "{}\n", table.trim_fmt())?;
+    writeln!(out, "{}", table.trim_fmt())
+}
 
+/// The table, and a footer.
+pub fn write(
+    out: &mut impl Write,
+    totals: &Totals,
+    catalog: &Catalog,
+    order: Order,
+    compensated: bool,
+) -> io::Result<()> {
+    write_table(out, totals, catalog, order)?;
+    writeln!(out)?;
     let calls = text::counted(totals.calls(), "call", "calls");
-    let functions = text::counted(rows.len() as u64, "function", "functions");
+    let functions = text::counted(totals.iter().count() as u64, "function", "functions");
     writeln!(
         out,
         "{calls} of {functions}; {} lost.",
         text::counted(catalog.lost_events, "event", "events")
     )?;
-    if rows.iter().any(|total| total.muted_calls > 0) {
+    if totals.iter().any(|total| total.muted_calls > 0) {
         writeln!(
             out,
             "~ marks estimates: hot, tiny calls were counted exactly, but not each timed."

@@ -36,30 +36,45 @@ struct Row<'a> {
     split: Split,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    Wide,
+    /// The caller comes last, to leave room for the URL.
+    Narrow,
+    Json,
+}
+
+impl Layout {
+    pub fn for_width(columns: Option<usize>) -> Self {
+        if columns.is_some_and(|columns| columns < 120) { Self::Narrow } else { Self::Wide }
+    }
+}
+
 pub struct Table {
-    as_json: bool,
+    layout: Layout,
     pub rows: u64,
     urls: Urls,
 }
 
 impl Table {
-    pub fn begin(out: &mut impl Write, as_json: bool) -> io::Result<Self> {
-        if as_json {
+    pub fn begin(out: &mut impl Write, layout: Layout) -> io::Result<Self> {
+        if layout == Layout::Json {
             write!(out, "{{\"requests\": [")?;
         } else {
             write_cells(
                 out,
+                layout,
                 ["ID", "TOTAL", "SERVER", "NETWORK", "STATUS", "CALLER", "METHOD", "URL"],
             )?;
         }
-        Ok(Self { as_json, rows: 0, urls: Urls::default() })
+        Ok(Self { layout, rows: 0, urls: Urls::default() })
     }
 
     pub fn add(&mut self, out: &mut impl Write, flow: &Flow, catalog: &Catalog) -> io::Result<()> {
         for request in split::of_requests(flow, catalog) {
             self.urls.add(&request);
             let row = row(&request, flow, catalog);
-            if self.as_json {
+            if self.layout == Layout::Json {
                 out.write_all(if self.rows == 0 { b"\n" } else { b",\n" })?;
                 text::write_json(out, &row)?;
             } else {
@@ -68,6 +83,7 @@ impl Table {
                 let unanswered = if row.end == End::Throw { "failed" } else { "-" };
                 write_cells(
                     out,
+                    self.layout,
                     [
                         &row.id.to_string(),
                         &time(Some(row.total_ns)),
@@ -86,7 +102,7 @@ impl Table {
     }
 
     pub fn finish(&self, out: &mut impl Write, catalog: &Catalog) -> io::Result<()> {
-        if !self.as_json {
+        if self.layout != Layout::Json {
             return self.urls.write(out, catalog);
         }
         out.write_all(b"\n], \"urls\": ")?;
@@ -95,8 +111,15 @@ impl Table {
     }
 }
 
-fn write_cells(out: &mut impl Write, cells: [&str; 8]) -> io::Result<()> {
+fn write_cells(out: &mut impl Write, layout: Layout, cells: [&str; 8]) -> io::Result<()> {
     let [id, total, server, network, status, caller, method, url] = cells.map(printable);
+    if layout == Layout::Narrow {
+        let request = format!("{method} {url}");
+        return writeln!(
+            out,
+            "{id:>7} {total:>9} {server:>9} {network:>9} {status:<6} {request:<20}  {caller}"
+        );
+    }
     writeln!(
         out,
         "{id:>8}  {total:>9}  {server:>9}  {network:>9}  {status:<6}  {caller:<20}  {method:<6}  {url}"

@@ -22,6 +22,13 @@ pub fn all(catalog: &Catalog, already_shown: usize) -> Vec<String> {
         warnings
             .push(format!("skipped {more} more, which `ajaxtrace info` lists for a saved trace"));
     }
+    warnings.extend(of_losses(catalog));
+    warnings
+}
+
+/// For lost events, and requests that were not linked.
+pub fn of_losses(catalog: &Catalog) -> Vec<String> {
+    let mut warnings = Vec::new();
     if catalog.lost_events > 0 {
         warnings.push(format!(
             "lost {}, so counts are too low, and the calls that this touched end as lost\n  \

@@ -6,7 +6,7 @@ use std::{
 
 use tracer_core::{
     event::Record,
-    export::json,
+    export::{Exporter, json},
     input::{Error, Input},
     recording::Writer,
 };
@@ -59,11 +59,11 @@ fn three_chunks() -> Vec<u8> {
 }
 
 fn export() -> String {
-    let Outcome { flows, catalog } = user_check().finish();
+    let Outcome { flows, mut catalog } = user_check().finish();
     let mut bytes = Vec::new();
     let mut writer = json::Writer::new(&mut bytes);
     flows.iter().for_each(|flow| writer.add(flow, &catalog).unwrap());
-    writer.finish(&catalog).unwrap();
+    writer.finish(&mut catalog).unwrap();
     String::from_utf8(bytes).unwrap()
 }
 

@@ -44,7 +44,11 @@ fn a_flow_in_arrows() {
 fn the_tables() {
     let outcome = user_check().finish();
     assert_snapshot!(written(|out| {
-        view::requests::Table::begin(out, false)?.add(out, &outcome.flows[0], &outcome.catalog)?;
+        view::requests::Table::begin(out, view::requests::Layout::Wide)?.add(
+            out,
+            &outcome.flows[0],
+            &outcome.catalog,
+        )?;
         view::report::write(out, &outcome.totals(), &outcome.catalog, Order::Exclusive, false)
     }));
 }

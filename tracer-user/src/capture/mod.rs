@@ -4,6 +4,8 @@
 //! which are counted, but can never delay the restoring of a target.
 
 mod pipeline;
+mod rates;
+mod recorder;
 mod scout;
 mod signals;
 mod target;

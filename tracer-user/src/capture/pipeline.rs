@@ -1,4 +1,5 @@
-//! What becomes of captured records: the recording, the flows on stdout, the JSON and the totals.
+//! What becomes of captured records: the recording, the flows on stdout, the JSON, the spans
+//! and the totals.
 
 use std::{
     io::{self, IsTerminal, Write},
@@ -9,23 +10,27 @@ use anyhow::{Context, Result, bail};
 use tokio::sync::mpsc::Receiver;
 use tracer_core::{
     calltree::Assembler,
+    catalog::Catalog,
     event::Record,
-    export::json,
+    export::{Exporter, json},
     filter::Filter,
     flow::Flow,
-    recording,
+    time::Nanos,
     totals::Totals,
     view::{objects, report, text::counted, warnings},
 };
 
+use super::{rates::Rates, recorder::Recorder};
 use crate::{
     cli::{Capture, Look, Outputs},
     command::{self, flow::print},
     messages::{say, warn},
+    otlp::{self, Sender},
     output::{self, Destination, Sink},
+    terminal::{self, Manner},
 };
 
-/// How often the recording reaches the disk.
+/// How often the recording reaches the disk, and spans the collector.
 const CHUNK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub enum Delivery {
@@ -38,16 +43,23 @@ pub enum Delivery {
 #[derive(Clone, Copy)]
 pub enum Show {
     Flows(Look),
+    Rates { interval: Nanos, as_json: bool },
     Nothing,
+}
+
+enum View {
+    Flows(Look),
+    Rates(Box<Rates>),
 }
 
 pub struct Pipeline {
     assembler: Assembler,
     filter: Filter,
     totals: Totals,
-    recording: Option<(Destination, recording::Writer<Sink>)>,
+    recording: Option<Recorder>,
     json: Option<(Destination, json::Writer<Sink>)>,
-    text: Option<(Look, Sink)>,
+    spans: Option<Sender>,
+    text: Option<(View, Sink)>,
     shows_progress: bool,
     is_live: bool,
     skipped_shown: usize,
@@ -68,24 +80,30 @@ fn write_to<W>(
 impl Pipeline {
     /// Fails early if a file cannot be written, but replaces none yet.
     pub fn new(options: &Capture, show: Show) -> Result<Self> {
-        let Outputs { recording, json } = &options.outputs;
+        let Outputs { recording, max_size, otlp, json } = &options.outputs;
         if recording.is_some() && recording == json {
             bail!("-o and --json name the same file");
         }
         let paths = [recording, json];
         let takes_stdout = paths.into_iter().flatten().any(|path| output::is_stdout(path));
-        let [recording, json] =
-            paths.map(|path| path.as_deref().map(Destination::create).transpose());
+        let recording = recording.as_deref().map(|path| Recorder::create(path, *max_size));
+        let json = json.as_deref().map(Destination::create).transpose()?;
+        let view = match show {
+            Show::Flows(look) => Some((View::Flows(look), !look.full)),
+            Show::Rates { interval, as_json } => {
+                Some((View::Rates(Rates::new(interval, as_json).into()), !as_json))
+            }
+            Show::Nothing => None,
+        };
+        let open = |(view, fits)| (view, terminal::open(Manner { fits, pages: false }));
         Ok(Self {
             assembler: Assembler::default(),
             filter: Filter::new(options.filters.criteria()),
             totals: Totals::default(),
-            recording: recording?.map(|(file, sink)| (file, recording::Writer::new(sink))),
-            json: json?.map(|(file, sink)| (file, json::Writer::new(sink))),
-            text: match show {
-                Show::Flows(look) if !takes_stdout => Some((look, output::stdout())),
-                _ => None,
-            },
+            recording: recording.transpose()?,
+            json: json.map(|(file, sink)| (file, json::Writer::new(sink))),
+            spans: otlp.as_ref().map(|url| Sender::start(url, otlp::Source::Live)).transpose()?,
+            text: view.filter(|_| !takes_stdout).map(open),
             shows_progress: matches!(show, Show::Nothing) && io::stderr().is_terminal(),
             is_live: false,
             skipped_shown: 0,
@@ -113,16 +131,12 @@ impl Pipeline {
     fn take(&mut self, delivery: Delivery) -> Result<()> {
         let Delivery::Records(records) = delivery else {
             self.is_live = true;
-            let mut files = self
-                .recording
-                .iter_mut()
-                .map(|it| &mut it.0)
-                .chain(self.json.iter_mut().map(|it| &mut it.0));
-            return files.try_for_each(Destination::publish);
+            self.record(Recorder::publish)?;
+            return self.json.iter_mut().try_for_each(|(file, _)| file.publish());
         };
         let mut result = Ok(());
         for record in records {
-            result = result.and(write_to(&mut self.recording, |writer| writer.write(&record)));
+            result = result.and(self.record(|recorder| recorder.write(&record)));
             self.assembler.push(record);
             result = result.and(self.deliver_flows());
         }
@@ -133,20 +147,35 @@ impl Pipeline {
         }
         if self.last_chunk.elapsed() >= CHUNK_INTERVAL {
             self.last_chunk = Instant::now();
-            result = result.and(write_to(&mut self.recording, recording::Writer::flush));
+            result = result.and(self.record(Recorder::flush));
+            result = result.and(self.send(Sender::flush));
             if self.shows_progress {
                 let _ = write!(io::stderr(), "{}\x1b[K\r", self.summary());
             }
         }
-        result.and(self.print(|_, out, _| out.flush()))
+        result.and(self.print(|view, out, catalog| {
+            if let View::Rates(rates) = view {
+                rates.show_if_due(out, catalog)?;
+            }
+            out.flush()
+        }))
+    }
+
+    fn record(&mut self, write: impl FnOnce(&mut Recorder) -> Result<()>) -> Result<()> {
+        // Nothing more may follow a write that failed halfway.
+        self.recording.as_mut().map_or(Ok(()), write).inspect_err(|_| self.recording = None)
+    }
+
+    fn send(&mut self, send: impl FnOnce(&mut Sender, &Catalog) -> io::Result<()>) -> Result<()> {
+        Ok(self.spans.as_mut().map_or(Ok(()), |sender| send(sender, &self.assembler.catalog))?)
     }
 
     fn print(
         &mut self,
-        write: impl FnOnce(Look, &mut Sink, &Assembler) -> io::Result<()>,
+        write: impl FnOnce(&mut View, &mut Sink, &Catalog) -> io::Result<()>,
     ) -> Result<()> {
-        let Some((look, out)) = &mut self.text else { return Ok(()) };
-        write(*look, out, &self.assembler)
+        let Some((view, out)) = &mut self.text else { return Ok(()) };
+        write(view, out, &self.assembler.catalog)
             .context("cannot write to stdout")
             .inspect_err(|_| self.text = None)
     }
@@ -164,7 +193,14 @@ impl Pipeline {
         let Some(flow) = self.filter.apply(flow, catalog) else { return Ok(()) };
         self.totals.add(&flow, catalog);
         let exported = write_to(&mut self.json, |writer| writer.add(&flow, catalog));
-        exported.and(self.print(|look, out, assembler| print(out, &flow, &assembler.catalog, look)))
+        let sent = self.send(|sender, catalog| sender.add(&flow, catalog));
+        exported.and(sent).and(self.print(|view, out, catalog| match view {
+            View::Flows(look) => print(out, &flow, catalog, *look),
+            View::Rates(rates) => {
+                rates.add(&flow, catalog);
+                Ok(())
+            }
+        }))
     }
 
     fn summary(&self) -> String {
@@ -175,23 +211,37 @@ impl Pipeline {
     fn finish(mut self, is_quiet: bool) -> Result<()> {
         self.assembler.finish();
         let mut result = self.deliver_flows();
-        result = result.and(write_to(&mut self.recording, recording::Writer::finish));
-        let catalog = &self.assembler.catalog;
+        result = result.and(self.record(Recorder::finish));
+        let catalog = &mut self.assembler.catalog;
         result = result.and(write_to(&mut self.json, |writer| writer.finish(catalog)));
 
         if self.text.is_none() && !is_quiet {
             say(format_args!("Traced {}.", self.summary()));
         }
         let (totals, compensated) = (std::mem::take(&mut self.totals), self.filter.compensates());
-        result = result.and(self.print(|_, out, assembler| {
-            report::write(out, &totals, &assembler.catalog, report::Order::Exclusive, compensated)?;
-            if let Some(objects) = &assembler.catalog.objects {
+        result = result.and(self.print(|view, out, catalog| {
+            if let View::Rates(rates) = view {
+                rates.show(out, catalog)?;
+                if rates.as_json {
+                    return out.flush();
+                }
+                writeln!(out)?;
+            }
+            report::write(out, &totals, catalog, report::Order::Exclusive, compensated)?;
+            if let Some(objects) = &catalog.objects {
                 writeln!(out)?;
                 let rows = objects.rows(objects.resolution());
                 objects::write_totals(out, &rows, objects::SITES_SHOWN)?;
             }
             out.flush()
         }));
+        if let Some(sender) = self.spans.take() {
+            let tally = sender.finish(&self.assembler.catalog)?;
+            if tally.dropped() > 0 {
+                let help = if tally.sent == 0 { otlp::HELP } else { otlp::HELP_FOR_DROPS };
+                warn(format_args!("dropped {}\n  help: {help}", tally.describe_drops()));
+            }
+        }
         if !is_quiet {
             command::warn_of_gaps(&self.assembler.catalog, &self.filter, self.skipped_shown);
         }

@@ -37,12 +37,14 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Trace into a recording, and print progress only
-    #[command(mut_arg("recording", |output| output.required(true)))]
+    #[command(mut_arg("recording", |output| output.required_unless_present("otlp")))]
     Record(Box<Capture>),
     /// Print the call trees
     Flow {
         #[command(flatten)]
         look: Look,
+        #[command(flatten)]
+        paging: Paging,
         #[command(flatten)]
         reading: Reading,
     },
@@ -51,10 +53,31 @@ pub enum Command {
         /// The column to sort by
         #[arg(long, value_name = "KEY", default_value = "exclusive")]
         sort: SortKey,
+        /// Compare with this older trace, the largest change first (repeatable, to merge several)
+        #[arg(long, value_name = "OLD")]
+        diff: Vec<PathBuf>,
         #[command(flatten)]
         table: Table,
     },
-    /// Print a row for each request
+    /// Print each function between its callers and its callees
+    Graph {
+        /// The figure to sort the functions by
+        #[arg(long, value_name = "KEY", default_value = "inclusive")]
+        sort: SortKey,
+        #[command(flatten)]
+        table: Table,
+    },
+    /// Print a histogram of each function's times
+    Hist {
+        /// The figure to sort the functions by
+        #[arg(long, value_name = "KEY", default_value = "inclusive")]
+        sort: SortKey,
+        #[command(flatten)]
+        table: Table,
+    },
+    /// Print rates for each interval, of a saved trace or, like top, of running programs
+    Stat(Box<Stat>),
+    /// Print a row for each request, and where the time went for each URL
     Requests(Table),
     /// Print how many objects each line created, and how many are still alive
     Objects {
@@ -66,16 +89,8 @@ pub enum Command {
     },
     /// Print what was traced, skipped and lost
     Info(Table),
-    /// Write a trace in a format for other programs
-    Export {
-        #[arg(long)]
-        format: Format,
-        /// Where to write it, replacing any such file
-        #[arg(short, long, value_name = "FILE", default_value = "-")]
-        output: PathBuf,
-        #[command(flatten)]
-        reading: Reading,
-    },
+    /// Write a report in one HTML file, or the trace in a format for other programs
+    Export(Export),
     /// List the processes that could be traced, and how
     List {
         /// Print JSON
@@ -90,6 +105,8 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Print a script that completes commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
     /// Opens a Node's inspector for ajaxtrace, and sees that it is closed again
     #[command(hide = true)]
     InspectorKeeper { pid: u32, port: u16 },
@@ -103,6 +120,21 @@ pub enum Command {
         #[arg(long)]
         headless: bool,
     },
+}
+
+impl Cli {
+    /// Exits with the usage if the command line is wrong.
+    pub fn read() -> Self {
+        let cli = Self::parse();
+        if let Some(Command::Export(export)) = &cli.command
+            && export.endpoint.is_some()
+            && export.format != Format::Otlp
+        {
+            let mistake = "--endpoint sends OTLP, and needs --format otlp\n";
+            clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, mistake).exit();
+        }
+        cli
+    }
 }
 
 #[cfg(test)]

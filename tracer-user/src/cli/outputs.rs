@@ -4,11 +4,20 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::values::recording_size;
+use crate::otlp::Endpoint;
+
 #[derive(Args)]
 pub struct Outputs {
     /// Save a recording, replacing any such file
     #[arg(short = 'o', long = "output", value_name = "FILE")]
     pub recording: Option<PathBuf>,
+    /// Keep only the newest part of the recording, within this size, as in 500M
+    #[arg(long, value_name = "SIZE", value_parser = recording_size, requires = "recording")]
+    pub max_size: Option<u64>,
+    /// Send flows, as they complete, to this OpenTelemetry collector, as in http://localhost:4318
+    #[arg(long, value_name = "URL", value_parser = Endpoint::parse)]
+    pub otlp: Option<Endpoint>,
     /// Save the JSON export, replacing any such file; with -, print it instead of the text
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,

@@ -6,7 +6,11 @@ use clap::{Args, ValueEnum, value_parser};
 use tracer_core::{filter::Criteria, time::Nanos, view::report::Order};
 use wildmatch::WildMatch;
 
-use super::values::duration;
+use super::{
+    Capture,
+    values::{duration, interval},
+};
+use crate::otlp::Endpoint;
 
 #[derive(Args, Clone, Copy)]
 #[command(next_help_heading = "Flows")]
@@ -19,11 +23,61 @@ pub struct Look {
     pub arrows: bool,
 }
 
+#[derive(Args, Clone, Copy)]
+pub struct Paging {
+    /// Print straight to the terminal, not through $PAGER or less
+    #[arg(long, help_heading = "Options")]
+    pub no_pager: bool,
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// What to write
+    #[arg(long)]
+    pub format: Format,
+    /// Where to write it, replacing any such file
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    pub output: PathBuf,
+    /// Send OTLP to this OpenTelemetry collector instead, as in http://localhost:4318
+    #[arg(long, value_name = "URL", value_parser = Endpoint::parse, conflicts_with = "output")]
+    pub endpoint: Option<Endpoint>,
+    #[command(flatten)]
+    pub reading: Reading,
+}
+
+/// It takes files or the flags of a capture, whose `--json` is here a table's.
+#[derive(Args)]
+#[command(
+    override_usage = "ajaxtrace stat [OPTIONS] <FILE>...\n       ajaxtrace stat [--js-pid PID] [--jvm-pid PID] [OPTIONS] [-- COMMAND]"
+)]
+#[command(mut_group("target", |group| group.arg("files")))]
+#[command(mut_arg("json", |json| json.num_args(0).default_missing_value("-").value_name(None).help("Print JSON").help_heading("Options")))]
+pub struct Stat {
+    /// The length of an interval
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = interval)]
+    pub interval: Duration,
+    /// Recordings or JSON exports; several are merged
+    #[arg(value_name = "FILE", conflicts_with_all = flags_of_capturing())]
+    pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub paging: Paging,
+    #[command(flatten)]
+    pub capture: Capture,
+}
+
+fn flags_of_capturing() -> Vec<clap::Id> {
+    let command = Capture::augment_args(clap::Command::new("capture"));
+    let own = command.get_arguments().filter(|flag| flag.get_help_heading() == Some("Capturing"));
+    own.map(|flag| flag.get_id().clone()).filter(|id| id != "json").collect()
+}
+
 #[derive(Args)]
 pub struct Table {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub paging: Paging,
     #[command(flatten)]
     pub reading: Reading,
 }
@@ -37,7 +91,7 @@ pub struct Reading {
     pub filters: Filters,
 }
 
-#[derive(Args)]
+#[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "Filters")]
 pub struct Filters {
     /// Only this function and what is beneath it (repeatable)
@@ -70,6 +124,10 @@ pub struct Filters {
 }
 
 impl Filters {
+    pub fn are_given(&self) -> bool {
+        *self != Self::default()
+    }
+
     pub fn criteria(&self) -> Criteria {
         let globs =
             |patterns: &[String]| patterns.iter().map(|glob| WildMatch::new(glob)).collect();
@@ -87,9 +145,24 @@ impl Filters {
     }
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
+    /// Every call, for scripts
     Json,
+    /// A report in one file, which needs no network
+    Html,
+    /// For Perfetto and Chrome's DevTools
+    Chrome,
+    /// For the Firefox Profiler
+    Firefox,
+    /// For speedscope
+    Speedscope,
+    /// Folded stacks, for flame graph tools
+    Folded,
+    /// For `go tool pprof`
+    Pprof,
+    /// OpenTelemetry spans
+    Otlp,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

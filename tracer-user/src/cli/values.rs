@@ -13,8 +13,11 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         .map_err(|error| format!("{error}; write it as in 500us, 200ms or 10s"))
 }
 
-pub fn ring_size(text: &str) -> Result<u32, String> {
-    const SMALLEST: u64 = 64 << 10;
+pub fn interval(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?).filter(|it| !it.is_zero()).ok_or_else(|| "it must be above zero".into())
+}
+
+fn bytes(text: &str) -> Result<u64, String> {
     let digits = text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len());
     let shift = match text[digits..].to_uppercase().trim_end_matches('B').trim_end_matches('I') {
         "" => Some(0),
@@ -25,10 +28,19 @@ pub fn ring_size(text: &str) -> Result<u32, String> {
     };
     let (number, shift) =
         text[..digits].parse::<u32>().ok().zip(shift).ok_or("write it as in 512K or 16M")?;
-    match u64::from(number) << shift {
+    Ok(u64::from(number) << shift)
+}
+
+pub fn ring_size(text: &str) -> Result<u32, String> {
+    const SMALLEST: u64 = 64 << 10;
+    match bytes(text)? {
         bytes @ 4096..=0x4000_0000 => Ok(bytes.max(SMALLEST).next_power_of_two() as u32),
         _ => Err("it must be from 4K to 1G".into()),
     }
+}
+
+pub fn recording_size(text: &str) -> Result<u64, String> {
+    Some(bytes(text)?).filter(|&it| it >= 64 << 10).ok_or_else(|| "it must be at least 64K".into())
 }
 
 pub fn page_url(text: &str) -> Result<String, String> {

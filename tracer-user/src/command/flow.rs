@@ -9,14 +9,14 @@ use tracer_core::{
 
 use super::Saved;
 use crate::{
-    cli::{Look, Reading},
+    cli::{Look, Paging, Reading},
     output,
 };
 
-pub fn run(reading: &Reading, look: Look) -> Result<()> {
-    let (mut saved, mut out) = (Saved::open(reading)?, output::stdout());
-    saved.for_each(|flow, catalog| print(&mut out, flow, catalog, look))?;
-    out.flush()?;
+pub fn run(reading: &Reading, look: Look, paging: Paging) -> Result<()> {
+    let mut saved = Saved::open(reading)?;
+    paging
+        .show(!look.full, |out| saved.for_each(|flow, catalog| print(out, flow, catalog, look)))?;
     saved.warn_of_gaps();
     Ok(())
 }

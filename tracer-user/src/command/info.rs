@@ -1,23 +1,16 @@
-use std::io::Write;
-
 use anyhow::Result;
 use tracer_core::view::info::Info;
 
 use super::Saved;
-use crate::{cli::Table, output};
+use crate::{cli::Table, terminal};
 
 pub fn run(table: &Table) -> Result<()> {
-    let (mut saved, mut out) = (Saved::open(&table.reading)?, output::stdout());
-    let mut info = Info::default();
-    saved.for_each(|flow, _| {
-        info.add(flow);
-        Ok(())
+    let (mut saved, mut info) = (Saved::open(&table.reading)?, Info::default());
+    saved.gather(|flow, _| info.add(flow))?;
+    table.show(|out| match table.json {
+        true => Ok(info.write_json(out, saved.catalog())?),
+        false => Ok(info.write(out, saved.catalog(), terminal::width())?),
     })?;
-    match table.json {
-        true => info.write_json(&mut out, saved.catalog())?,
-        false => info.write(&mut out, saved.catalog())?,
-    }
-    out.flush()?;
     // It has listed everything that was skipped.
     super::warn_of_gaps(saved.catalog(), &saved.filter, usize::MAX);
     Ok(())

@@ -1,27 +1,35 @@
 //! A file for each verb, and the reading that the views share.
 
+mod completions;
 mod doctor;
 mod export;
 pub mod flow;
+mod graph;
+mod hist;
 mod info;
 mod list;
 mod objects;
 mod report;
 mod requests;
+mod stat;
 
-use anyhow::Result;
+use std::{io::Write, path::PathBuf};
+
+use anyhow::{Context, Result};
 use tracer_core::{
     catalog::Catalog, event::Pid, filter::Filter, flow::Flow, input::Input, view::warnings,
 };
 
 use crate::{
     capture::{self, Show},
-    cli::{Cli, Command, Reading},
+    cli::{Cli, Command, Filters, Paging, Reading, Table},
     helper,
     launch::browser,
     messages::warn,
+    output::Sink,
     process::Process,
     runtime::node::keeper,
+    terminal::{self, Manner},
 };
 
 /// Returns the exit status.
@@ -29,13 +37,20 @@ pub fn run(cli: Cli) -> Result<u8> {
     let done = match cli.command {
         None => return capture::run(&cli.capture, Show::Flows(cli.look)),
         Some(Command::Record(options)) => return capture::run(&options, Show::Nothing),
-        Some(Command::Flow { look, reading }) => flow::run(&reading, look),
-        Some(Command::Report { sort, table }) => report::run(&table, sort.into()),
+        Some(Command::Flow { look, paging, reading }) => flow::run(&reading, look, paging),
+        Some(Command::Report { sort, diff, table }) => match diff.is_empty() {
+            true => report::run(&table, sort.into()),
+            false => report::compare(&table, &diff, sort.into()),
+        },
+        Some(Command::Graph { sort, table }) => graph::run(&table, sort.into()),
+        Some(Command::Hist { sort, table }) => hist::run(&table, sort.into()),
+        Some(Command::Stat(options)) => return stat::run(*options),
+        Some(Command::Completions { shell }) => completions::run(shell),
         Some(Command::Requests(table)) => requests::run(&table),
         Some(Command::Objects { interval, table }) => objects::run(&table, interval),
         Some(Command::BrowserKeeper { name, headless }) => browser::keep(name, headless),
         Some(Command::Info(table)) => info::run(&table),
-        Some(Command::Export { format, output, reading }) => export::run(&reading, format, &output),
+        Some(Command::Export(options)) => export::run(&options),
         Some(Command::List { json }) => list::run(json),
         Some(Command::Doctor { pid, json }) => doctor::run(pid.map(Pid), json),
         Some(Command::Sweeper { pid }) => Process::open(Pid(pid)).map(|it| helper::sweep(&it)),
@@ -46,6 +61,25 @@ pub fn run(cli: Cli) -> Result<u8> {
     done.map(|()| 0)
 }
 
+impl Paging {
+    /// Returns once the output has been read, so that warnings follow it and are seen.
+    fn show<T>(self, fits: bool, write: impl FnOnce(&mut Sink) -> Result<T>) -> Result<T> {
+        let mut out = terminal::open(Manner { fits, pages: !self.no_pager });
+        match write(&mut out).and_then(|result| Ok(out.flush().map(|()| result)?)) {
+            Err(error) if error.is::<std::io::Error>() => {
+                Err(error).context("cannot write to stdout")
+            }
+            other => other,
+        }
+    }
+}
+
+impl Table {
+    fn show<T>(&self, write: impl FnOnce(&mut Sink) -> Result<T>) -> Result<T> {
+        self.paging.show(!self.json, write)
+    }
+}
+
 /// Saved traces, with the filters that were given for them.
 struct Saved {
     input: Input,
@@ -54,9 +88,13 @@ struct Saved {
 
 impl Saved {
     fn open(reading: &Reading) -> Result<Self> {
+        Self::open_files(&reading.files, &reading.filters)
+    }
+
+    fn open_files(files: &[PathBuf], filters: &Filters) -> Result<Self> {
         Ok(Self {
-            input: Input::open(&reading.files)?,
-            filter: Filter::new(reading.filters.criteria()),
+            input: Input::open_with_progress(files, &terminal::progress::begin())?,
+            filter: Filter::new(filters.criteria()),
         })
     }
 
@@ -69,7 +107,19 @@ impl Saved {
                 take(&flow, self.input.catalog())?;
             }
         }
+        terminal::progress::end();
         Ok(())
+    }
+
+    fn gather(&mut self, mut take: impl FnMut(&Flow, &Catalog)) -> Result<()> {
+        self.for_each(|flow, catalog| {
+            take(flow, catalog);
+            Ok(())
+        })
+    }
+
+    fn has_gaps(&self) -> bool {
+        self.filter.flows_out == 0 || !warnings::all(self.catalog(), 0).is_empty()
     }
 
     fn catalog(&self) -> &Catalog {

@@ -1,4 +1,4 @@
-use std::{io::Write, time::Duration};
+use std::time::Duration;
 
 use anyhow::Result;
 use tracer_core::{
@@ -10,12 +10,11 @@ use super::Saved;
 use crate::{
     cli::Table,
     messages::{refusal, warn},
-    output,
 };
 
 pub fn run(table: &Table, interval: Option<Duration>) -> Result<()> {
-    let (mut saved, mut out) = (Saved::open(&table.reading)?, output::stdout());
-    saved.for_each(|_, _| Ok(()))?;
+    let mut saved = Saved::open(&table.reading)?;
+    saved.gather(|_, _| {})?;
     let catalog = saved.catalog();
     let Some(counted) = &catalog.objects else {
         return Err(refusal("the trace has no objects", "trace Firefox or a JVM with --objects"));
@@ -26,14 +25,10 @@ pub fn run(table: &Table, interval: Option<Duration>) -> Result<()> {
     }
     let tenth = Nanos::seconds((catalog.ended.0 / Nanos::seconds(10).0).max(1));
     let rows = counted.rows(asked.unwrap_or(tenth));
-    if table.json {
-        let json = serde_json::json!({ "objects": rows, "lost_events": catalog.lost_events });
-        text::write_json(&mut out, &json)?;
-        writeln!(out)?;
-    } else {
-        objects::write(&mut out, &rows)?;
-    }
-    out.flush()?;
+    table.show(|out| match table.json {
+        true => Ok(text::write_rows(out, "objects", &rows, catalog)?),
+        false => Ok(objects::write(out, &rows)?),
+    })?;
     warnings::all(catalog, 0).iter().for_each(warn);
     if rows.is_empty() {
         warn("the traced code created no objects");

@@ -1,19 +1,20 @@
-use std::io::Write;
-
 use anyhow::Result;
-use tracer_core::view::requests;
+use tracer_core::view::requests::{self, Layout};
 
 use super::Saved;
-use crate::{cli::Table, messages::warn, output};
+use crate::{cli::Table, messages::warn, terminal};
 
 pub fn run(table: &Table) -> Result<()> {
-    let (mut saved, mut out) = (Saved::open(&table.reading)?, output::stdout());
-    let mut requests = requests::Table::begin(&mut out, table.json)?;
-    saved.for_each(|flow, catalog| requests.add(&mut out, flow, catalog))?;
-    requests.finish(&mut out, saved.catalog())?;
-    out.flush()?;
+    let mut saved = Saved::open(&table.reading)?;
+    let layout = if table.json { Layout::Json } else { Layout::for_width(terminal::width()) };
+    let rows = table.show(|out| {
+        let mut requests = requests::Table::begin(out, layout)?;
+        saved.for_each(|flow, catalog| requests.add(out, flow, catalog))?;
+        requests.finish(out, saved.catalog())?;
+        Ok(requests.rows)
+    })?;
     saved.warn_of_gaps();
-    if requests.rows == 0 && saved.filter.flows_out > 0 {
+    if rows == 0 && saved.filter.flows_out > 0 {
         warn("there are calls but no requests; `ajaxtrace flow` shows the calls");
     }
     Ok(())

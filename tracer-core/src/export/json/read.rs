@@ -124,8 +124,7 @@ impl Document {
             let column = row.function.and_then(|function| columns.get(&function).copied());
             let call = call_of(row, column, shift, catalog);
             let process = renumber(call.process);
-            let call =
-                Call { id: call.id.saturating_add(last_call), parent, process, ..call };
+            let call = Call { id: call.id.saturating_add(last_call), parent, process, ..call };
             *last_ids = (last_ids.0.max(call.id), last_ids.1.max(id));
             flow.calls.push(call);
         }

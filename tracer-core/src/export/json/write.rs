@@ -93,7 +93,11 @@ impl<W: Write> Exporter for Writer<W> {
     }
 }
 
-pub(in crate::export) fn call_row<'a>(call: &'a Call, flow: &Flow, catalog: &'a Catalog) -> CallRow<'a> {
+pub(in crate::export) fn call_row<'a>(
+    call: &'a Call,
+    flow: &Flow,
+    catalog: &'a Catalog,
+) -> CallRow<'a> {
     let function = &catalog[call.function];
     let http = call.http();
     let syscall = match call.detail.as_deref() {

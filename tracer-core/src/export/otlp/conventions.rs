@@ -120,7 +120,8 @@ fn served(mut attributes: Attributes, http: &Http, thrown: Option<&str>) -> Span
 fn sent(mut attributes: Attributes, http: &Http, thrown: Option<&str>) -> Span {
     let origin = http.origin.as_deref().unwrap_or_default();
     let (scheme, authority) = origin.split_once("://").unwrap_or(("http", origin));
-    let with_port = authority.rsplit_once(':').and_then(|(host, it)| Some((host, it.parse().ok()?)));
+    let with_port =
+        authority.rsplit_once(':').and_then(|(host, it)| Some((host, it.parse().ok()?)));
     let (host, port): (_, u16) =
         with_port.unwrap_or((authority, if scheme == "https" { 443 } else { 80 }));
     attributes

@@ -10,7 +10,10 @@ fn hex<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
 }
 
 /// JSON's numbers cannot hold 64 bits.
-fn decimal<S: Serializer>(number: impl std::fmt::Display, serializer: S) -> Result<S::Ok, S::Error> {
+fn decimal<S: Serializer>(
+    number: impl std::fmt::Display,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&number)
 }
 

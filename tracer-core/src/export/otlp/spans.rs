@@ -110,7 +110,8 @@ impl Spans {
 
             if let Some((http, server)) = call.http().zip(own.server) {
                 let ids = (own.trace, id(Purpose::Server, call.id, catalog), Some(own.span));
-                let held = (http.server_start.unwrap_or(call.start), http.server.unwrap_or_default());
+                let held =
+                    (http.server_start.unwrap_or(call.start), http.server.unwrap_or_default());
                 self.push(server, conventions::server_span(http), ids, held, catalog);
             }
             if self.count >= BATCH_SPANS {
@@ -183,11 +184,13 @@ impl Spans {
     pub fn take(&mut self, catalog: &Catalog) -> Option<Batch> {
         let spans = std::mem::take(&mut self.count) as u64;
         let of_process = |(process, spans)| {
-            let scope = Scope { name: "ajaxtrace".into(), version: env!("CARGO_PKG_VERSION").into() };
+            let scope =
+                Scope { name: "ajaxtrace".into(), version: env!("CARGO_PKG_VERSION").into() };
             let resource = conventions::resource(catalog.processes.get(&process));
             ResourceSpans { resource, scope_spans: vec![ScopeSpans { scope, spans }] }
         };
-        let resource_spans = std::mem::take(&mut self.waiting).into_iter().map(of_process).collect();
+        let resource_spans =
+            std::mem::take(&mut self.waiting).into_iter().map(of_process).collect();
         (spans > 0).then_some(Batch { request: ExportRequest { resource_spans }, spans })
     }
 }

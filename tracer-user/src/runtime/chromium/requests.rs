@@ -61,11 +61,12 @@ fn same_origin(one: &str, other: &str) -> bool {
     parts(one) == parts(other)
 }
 
+/// The span's id repeats the start of the trace's, which marks the header as ours.
 fn mint() -> Result<String> {
-    let mut ids = [0; 24];
+    let mut ids = [0; 16];
     rustix::rand::getrandom(&mut ids, rustix::rand::GetRandomFlags::empty())?;
     let hex = data_encoding::HEXLOWER.encode(&ids);
-    Ok(format!("00-{}-{}-01", &hex[..32], &hex[32..]))
+    Ok(format!("00-{hex}-{}-01", &hex[..16]))
 }
 
 /// As the page's `requests.js` writes it.

@@ -1,0 +1,272 @@
+//! Finds which of a server's requests are which of a client's, with no trust in their clocks.
+//!
+//! A kept-alive socket may carry one URL again and again, so a request can have many look-alikes.
+//! Each look-alike of a few chosen requests is a guess at the clocks' difference. A guess is
+//! followed through the whole trace, and falls if it leaves requests without their records. One is
+//! believed only if no other comes near it.
+
+use rustc_hash::FxHashMap;
+
+use super::{
+    Wall,
+    correction::drift_over,
+    sightings::{Clue, Sighting, Sightings},
+};
+
+/// How many requests, spread over the trace, are guessed from.
+const SEEDS: usize = 8;
+/// A guess that pairs fewer than this must pair all that it could.
+const CONVINCING: usize = 16;
+/// How many requests may be looked at in all, since each guess at a steady rhythm is long-lived.
+const EFFORT: usize = 100_000_000;
+
+pub enum Doubt {
+    NothingShared,
+    Ambiguous,
+}
+
+#[derive(Clone, Copy)]
+pub struct Pair<'a> {
+    pub attempt: &'a Sighting,
+    pub record: &'a Sighting,
+}
+
+impl Pair<'_> {
+    /// The least and the most that can be added to the server's time to give the client's.
+    pub fn bounds(&self) -> (i64, i64) {
+        let bound = |time: Wall| time.saturating_sub(self.record.start);
+        (bound(self.attempt.start), bound(end_of(self.attempt)))
+    }
+}
+
+fn end_of(attempt: &Sighting) -> Wall {
+    attempt.answered.unwrap_or(attempt.start)
+}
+
+/// An attempt that the server should have seen, if it was watching then.
+struct Question<'a, 'index> {
+    attempt: &'a Sighting,
+    clue: Clue,
+    /// The records that look like it, in order.
+    alike: &'index [&'a Sighting],
+    server_process: u32,
+    /// Whether it is the first of the attempts with its clue, and whether the last.
+    is_outermost: [bool; 2],
+    /// It was in flight together with a look-alike, so their order says nothing.
+    is_crowded: bool,
+}
+
+#[derive(Default)]
+struct Guess {
+    /// Each as the index of a question, and of a record among its look-alikes.
+    pairs: Vec<(usize, usize)>,
+    misses: usize,
+}
+
+/// How far a walk has come through the records with one clue, counted in its own direction.
+#[derive(Clone, Copy)]
+struct Cursor {
+    next: usize,
+    /// Every attempt so far had its record, so the next record is the next attempt's.
+    is_in_step: bool,
+}
+
+struct Search<'a, 'index> {
+    questions: Vec<Question<'a, 'index>>,
+    server: &'a Sightings,
+    effort_left: usize,
+}
+
+pub fn pair<'a>(client: &'a Sightings, server: &'a Sightings) -> Result<Vec<Pair<'a>>, Doubt> {
+    let mut alike: FxHashMap<Clue, Vec<&Sighting>> = FxHashMap::default();
+    for record in &server.records {
+        for clue in [record.socket, record.trace].into_iter().filter(|&clue| clue != 0) {
+            alike.entry(clue).or_default().push(record);
+        }
+    }
+    let questions = questions(client, server, &alike);
+    let mut search = Search { questions, server, effort_left: EFFORT };
+    let Guess { pairs, .. } = search.best_guess()?;
+    let resolve = |(question, record): (usize, usize)| {
+        let Question { attempt, alike, .. } = search.questions[question];
+        Pair { attempt, record: alike[record] }
+    };
+    Ok(pairs.into_iter().map(resolve).collect())
+}
+
+fn questions<'a, 'index>(
+    client: &'a Sightings,
+    server: &Sightings,
+    alike: &'index FxHashMap<Clue, Vec<&'a Sighting>>,
+) -> Vec<Question<'a, 'index>> {
+    let routes: FxHashMap<Clue, u32> =
+        server.records.iter().map(|record| (record.route, record.process)).collect();
+    let mut questions: Vec<Question> = Vec::new();
+    // For each clue, the question that ended last.
+    let mut latest: FxHashMap<Clue, usize> = FxHashMap::default();
+    for attempt in &client.attempts {
+        let known =
+            [attempt.trace, attempt.socket].map(|clue| Some((clue, &alike.get(&clue)?[..])));
+        let rarest = known.into_iter().flatten().min_by_key(|(_, alike)| alike.len());
+        let (clue, alike) = rarest.unwrap_or((attempt.socket, &[]));
+        let on_route = || routes.get(&attempt.route).copied().filter(|_| attempt.route != 0);
+        let Some(server_process) = alike.first().map(|it| it.process).or_else(on_route) else {
+            continue;
+        };
+        let mut question = Question {
+            attempt,
+            clue,
+            alike,
+            server_process,
+            is_outermost: [true; 2],
+            is_crowded: false,
+        };
+        let before = latest.get(&clue).map(|&index| &mut questions[index]);
+        let mut ends_last = true;
+        if let Some(before) = before {
+            question.is_crowded = attempt.start < end_of(before.attempt);
+            before.is_crowded |= question.is_crowded;
+            (before.is_outermost[1], question.is_outermost[0]) = (false, false);
+            ends_last = end_of(before.attempt) <= end_of(attempt);
+        }
+        if ends_last {
+            latest.insert(clue, questions.len());
+        }
+        questions.push(question);
+    }
+    questions
+}
+
+impl<'a> Search<'a, '_> {
+    fn pair(&self, (question, record): (usize, usize)) -> Pair<'a> {
+        let question = &self.questions[question];
+        Pair { attempt: question.attempt, record: question.alike[record] }
+    }
+
+    fn best_guess(&mut self) -> Result<Guess, Doubt> {
+        let shared = |&index: &usize| !self.questions[index].alike.is_empty();
+        let mut usable: Vec<usize> = (0..self.questions.len()).filter(shared).collect();
+        if usable.is_empty() {
+            return Err(Doubt::NothingShared);
+        }
+        usable.retain(|&index| !self.questions[index].is_crowded);
+        let tellingness = |&index: &usize| {
+            let Question { attempt, alike, .. } = self.questions[index];
+            (alike.len(), end_of(attempt).saturating_sub(attempt.start))
+        };
+        let stretches = usable.chunks(usable.len().div_ceil(SEEDS).max(1));
+        let seeds: Vec<usize> =
+            stretches.filter_map(|it| it.iter().copied().min_by_key(tellingness)).collect();
+
+        let mut guesses: Vec<Guess> = Vec::new();
+        for question in seeds {
+            for record in 0..self.questions[question].alike.len() {
+                let seed = (question, record);
+                self.effort_left = self.effort_left.saturating_sub(guesses.len());
+                if !guesses.iter().any(|guess| self.includes(guess, seed)) {
+                    guesses.extend(self.follow(seed));
+                }
+                if self.effort_left == 0 {
+                    return Err(Doubt::Ambiguous);
+                }
+            }
+        }
+        guesses.sort_by_key(|guess| (guess.pairs.len(), std::cmp::Reverse(guess.misses)));
+        let best = guesses.pop().ok_or(Doubt::Ambiguous)?;
+        let is_rival =
+            |other: &Guess| other.misses <= best.misses && 2 * other.pairs.len() > best.pairs.len();
+        let is_convincing = best.pairs.len() >= CONVINCING
+            || (best.misses == 0 && self.is_complete(&best, &usable));
+        if is_convincing && !guesses.iter().any(is_rival) {
+            Ok(best)
+        } else {
+            Err(Doubt::Ambiguous)
+        }
+    }
+
+    /// Whether each clue has as many pairs as the side that saw less of it allows.
+    fn is_complete(&self, guess: &Guess, usable: &[usize]) -> bool {
+        let mut possible: FxHashMap<Clue, usize> = FxHashMap::default();
+        for question in usable.iter().map(|&index| &self.questions[index]) {
+            let count = possible.entry(question.clue).or_default();
+            *count = question.alike.len().min(*count + 1);
+        }
+        guess.pairs.len() >= possible.values().sum()
+    }
+
+    /// Whether the seed would only give this guess again.
+    fn includes(&self, guess: &Guess, seed: (usize, usize)) -> bool {
+        let at = guess.pairs.partition_point(|pair| pair.0 < seed.0).min(guess.pairs.len() - 1);
+        if guess.pairs[at].0 == seed.0 {
+            return guess.pairs[at] == seed;
+        }
+        let (near, seed) = (self.pair(guess.pairs[at]), self.pair(seed));
+        let (low, high) = widen(near.bounds(), near.attempt.start, seed.attempt.start);
+        low <= seed.bounds().1 && seed.bounds().0 <= high
+    }
+
+    /// `None` if the guess falls.
+    fn follow(&mut self, seed: (usize, usize)) -> Option<Guess> {
+        let mut guess = Guess { pairs: vec![seed], misses: 0 };
+        self.walk(&mut guess, seed, (0..seed.0).rev(), true)?;
+        guess.pairs.reverse();
+        self.walk(&mut guess, seed, seed.0 + 1..self.questions.len(), false)?;
+        Some(guess)
+    }
+
+    fn walk(
+        &mut self,
+        guess: &mut Guess,
+        seed: (usize, usize),
+        order: impl Iterator<Item = usize>,
+        is_backwards: bool,
+    ) -> Option<()> {
+        let turned = |at: usize, count: usize| if is_backwards { count - 1 - at } else { at };
+        let Question { attempt, clue, alike, .. } = self.questions[seed.0];
+        let cursor = Cursor { next: turned(seed.1, alike.len()) + 1, is_in_step: true };
+        let mut cursors = FxHashMap::from_iter([(clue, cursor)]);
+        let (mut known, mut known_at) = (self.pair(seed).bounds(), attempt.start);
+
+        for index in order {
+            self.effort_left = self.effort_left.checked_sub(1)?;
+            let question = &self.questions[index];
+            let Question { attempt, alike, .. } = *question;
+            let (low, high) = widen(known, known_at, attempt.start);
+            let (from, to) =
+                (attempt.start.saturating_sub(high), end_of(attempt).saturating_sub(low));
+            let (first, end) = (
+                alike.partition_point(|record| record.start < from),
+                alike.partition_point(|record| record.start <= to),
+            );
+            let (first, end) =
+                if is_backwards { (alike.len() - end, alike.len() - first) } else { (first, end) };
+            let is_in_step = question.is_outermost[usize::from(is_backwards)];
+            let cursor = cursors.entry(question.clue).or_insert(Cursor { next: 0, is_in_step });
+            let first = first.max(cursor.next);
+            let is_next = std::mem::take(&mut cursor.is_in_step) && first == cursor.next;
+
+            if question.is_crowded {
+                continue;
+            } else if end <= first {
+                guess.misses +=
+                    usize::from(self.server.was_watching(question.server_process, from, to));
+                if guess.misses > 2 + guess.pairs.len() / 10 {
+                    return None;
+                }
+            } else if end == first + 1 || is_next {
+                *cursor = Cursor { next: first + 1, is_in_step: true };
+                let found = (index, turned(first, alike.len()));
+                let bounds = self.pair(found).bounds();
+                (known, known_at) = ((low.max(bounds.0), high.min(bounds.1)), attempt.start);
+                guess.pairs.push(found);
+            }
+        }
+        Some(())
+    }
+}
+
+/// What bounds that held at one time say of another.
+fn widen((low, high): (i64, i64), held_at: Wall, now: Wall) -> (i64, i64) {
+    let drift = drift_over(held_at, now);
+    (low.saturating_sub(drift), high.saturating_add(drift))
+}

@@ -1,0 +1,172 @@
+//! A block of the report: the calls of some flows, and the rows that lead to them.
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    catalog::{Catalog, FunctionKey},
+    event::End,
+    flow::{Call, Detail, Flow, Role},
+    split::{self, Share, Split},
+    time::{Nanos, Time},
+    view::{self, text},
+};
+
+/// A column for each field, with times as differences that are mostly small or zero.
+#[derive(Default, Serialize)]
+pub struct Calls {
+    function: Vec<usize>,
+    /// How many calls earlier its parent is, or 0.
+    parent: Vec<usize>,
+    /// From the end of the sibling before it, or else from its parent's start.
+    gap: Vec<i64>,
+    inclusive: Vec<Nanos>,
+    /// Its exclusive time, less what its children leave of its inclusive time.
+    rest: Vec<i64>,
+    count: Vec<u64>,
+    /// Into `traits`.
+    like: Vec<usize>,
+    traits: Vec<Value>,
+}
+
+/// What many calls have in common.
+#[derive(PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Traits {
+    process: u32,
+    tid: u32,
+    share: &'static str,
+    is_async: bool,
+    is_muted: bool,
+    /// It is here only as a caller, and its times are another part's.
+    is_context: bool,
+    waits: bool,
+    remark: Option<&'static str>,
+    trigger: Option<String>,
+    subject: Option<String>,
+    outcome: Option<String>,
+    http: Option<Value>,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    id: u64,
+    flow: u64,
+    name: String,
+    origin: Option<String>,
+    status: Option<u16>,
+    failed: bool,
+    caller: Option<usize>,
+    start: Time,
+    total: Nanos,
+    split: [Nanos; Share::ALL.len()],
+    /// The block, the flow's first call in it, the number of its calls, and this one among them.
+    place: [usize; 4],
+}
+
+#[derive(Default)]
+pub struct Block {
+    pub number: usize,
+    pub calls: Calls,
+    pub requests: Vec<Row>,
+    /// Those without a request.
+    pub flows: Vec<Row>,
+    known: FxHashMap<Traits, usize>,
+}
+
+fn traits(call: &Call, catalog: &Catalog) -> Traits {
+    let subject = match call.detail.as_deref() {
+        Some(Detail::Syscall { detail, .. }) => Some(detail.clone().unwrap_or_default()),
+        _ => None,
+    };
+    let http = call.http().map(|http| {
+        json!({
+            "id": call.id,
+            "name": call.name(catalog),
+            "origin": http.origin,
+            "link": http.link,
+            "trace": http.trace_id.map(|id| format!("{id:032x}")),
+            "server": http.server,
+            "untilServer": http.server_start.map(|start| start - call.start),
+        })
+    });
+    Traits {
+        process: call.process.0,
+        tid: call.tid,
+        share: Share::of(call, catalog).name(),
+        is_async: call.is_async,
+        is_muted: call.muted,
+        is_context: call.role != Role::Final || call.partial,
+        waits: call.wait > Nanos::ZERO,
+        remark: text::call_remark(call).filter(|_| call.role != Role::Delivered),
+        trigger: call.trigger.as_deref().cloned(),
+        subject,
+        outcome: call.detail.as_ref().map(|_| text::call_outcome(call, catalog).trim().into()),
+        http,
+    }
+}
+
+impl Block {
+    pub fn len(&self) -> usize {
+        self.calls.function.len()
+    }
+
+    pub fn add(&mut self, flow: &Flow, catalog: &Catalog) {
+        self.add_rows(flow, catalog);
+        let mut in_children = vec![Nanos::ZERO; flow.calls.len()];
+        for call in flow.calls.iter().filter(|call| !call.is_async) {
+            call.parent_index()
+                .into_iter()
+                .for_each(|parent| in_children[parent] += call.inclusive);
+        }
+        let mut cursors: Vec<Time> = flow.calls.iter().map(|call| call.start).collect();
+        let difference = |one: u64, other: u64| one.wrapping_sub(other).cast_signed();
+        for (index, call) in flow.calls.iter().enumerate() {
+            let (parent, end) = (call.parent_index(), call.finish_time());
+            let from =
+                parent.map_or(Time(0), |parent| std::mem::replace(&mut cursors[parent], end));
+            let columns = &mut self.calls;
+            columns.function.push(call.function.index());
+            columns.parent.push(parent.map_or(0, |parent| index - parent));
+            columns.gap.push(difference(call.start.0, from.0));
+            columns.inclusive.push(call.inclusive);
+            columns
+                .rest
+                .push(difference(call.exclusive.0, (call.inclusive - in_children[index]).0));
+            columns.count.push(call.count);
+            let like = self.known.entry(traits(call, catalog)).or_insert_with_key(|traits| {
+                columns.traits.push(json!(traits));
+                columns.traits.len() - 1
+            });
+            columns.like.push(*like);
+        }
+    }
+
+    fn add_rows(&mut self, flow: &Flow, catalog: &Catalog) {
+        let (block, first) = (self.number, self.len());
+        let row = |index: usize, split: Split| {
+            let (call, http) = (&flow.calls[index], flow.calls[index].http());
+            Row {
+                id: call.id,
+                flow: flow.id,
+                name: text::call_name(call, catalog),
+                origin: http.and_then(|http| http.origin.clone()),
+                status: http.and_then(|http| http.status),
+                failed: call.end == End::Throw,
+                caller: flow.caller_of(call, catalog).map(FunctionKey::index),
+                start: call.start,
+                total: call.inclusive,
+                split: Share::ALL.map(|share| split[share]),
+                place: [block, first, flow.calls.len(), index],
+            }
+        };
+        let requests = split::of_requests(flow, catalog);
+        self.requests.extend(requests.iter().map(|request| row(request.index, request.split)));
+        let own = flow.calls.iter().position(|call| call.role == Role::Final);
+        if let Some(index) = own.filter(|_| requests.is_empty()) {
+            let total = view::flow::span(flow, catalog);
+            self.flows.push(Row { total, ..row(index, split::of_flow(flow, catalog)) });
+        }
+    }
+}

@@ -1,0 +1,164 @@
+// Unpacks the blocks of data in the page, each when it is first needed. Times are in nanoseconds.
+
+import { printable } from './words.js';
+
+/**
+ * @typedef {object} Fn A row of the JSON export's `functions`, whose index is its `id` less one.
+ * @property {number} id
+ * @property {string} kind
+ * @property {string} name
+ * @property {string} short
+ * @property {string} [signature]
+ * @property {?string} file
+ * @property {?number} line
+ * @property {?string} location
+ * @property {number} calls
+ * @property {number} muted_calls
+ * @property {number} inclusive_ns
+ * @property {number} exclusive_ns
+ * @property {number} mean_ns
+ * @property {?number} p99_ns
+ *
+ * @typedef {{caller: ?number, callee: number, calls: number, inclusive: number, isAsync: boolean, isEstimate: boolean}} Edge
+ * @typedef {{id: number, host: string, pid: number, name: string, runtime: string, version: string, probe_cost_ns: number, selected: ?string}} Process
+ *
+ * @typedef {object} Summary
+ * @property {string} title
+ * @property {boolean} isFiltered
+ * @property {string} creator
+ * @property {string} started
+ * @property {number} duration
+ * @property {{flows: number, calls: number, requests: number, linked_requests: number}} counts
+ * @property {number} probeCost
+ * @property {string[]} shares
+ * @property {Process[]} processes
+ * @property {string[]} clocks
+ * @property {string[]} warnings
+ * @property {{name: string, reason: string}[]} skipped
+ * @property {Fn[]} functions
+ * @property {Edge[]} edges
+ *
+ * @typedef {object} Row A request, or a flow that has none.
+ * @property {number} id
+ * @property {number} flow
+ * @property {string} name
+ * @property {?string} origin
+ * @property {?number} status
+ * @property {boolean} failed
+ * @property {?number} caller
+ * @property {number} start
+ * @property {number} total
+ * @property {number[]} split In the order of the summary's shares.
+ * @property {[block: number, first: number, calls: number, own: number]} place
+ *
+ * @typedef {{id: number, name: string, origin: ?string, link: ?string, trace: ?string, server: ?number, untilServer: ?number}} Http
+ *
+ * @typedef {object} Traits
+ * @property {number} process
+ * @property {number} tid
+ * @property {string} share
+ * @property {boolean} isAsync
+ * @property {boolean} isMuted
+ * @property {boolean} isContext
+ * @property {boolean} waits
+ * @property {?string} remark
+ * @property {?string} trigger
+ * @property {?string} subject
+ * @property {?string} outcome
+ * @property {?Http} http
+ *
+ * @typedef {Record<'function' | 'parent' | 'gap' | 'inclusive' | 'rest' | 'count' | 'like', number[]> & {traits: Traits[]}} Block
+ *
+ * @typedef {object} Call
+ * @property {Fn} fn
+ * @property {Traits} traits
+ * @property {Call | undefined} parent
+ * @property {number} start
+ * @property {number} end
+ * @property {number} exclusive
+ * @property {number} count
+ *
+ * @typedef {[parent: ?number, fn: number, calls: number, exclusive: number]} Path
+ */
+
+/** @param {string} kind */
+function blocksOf(kind) {
+  return [...document.querySelectorAll(`script[data-kind="${kind}"]`)];
+}
+
+/** @param {Element} block */
+async function unpack(block) {
+  const text = atob(block.textContent ?? '');
+  const bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream('gzip'))).json();
+}
+
+/** @template {object} T @param {T} record */
+function withPrintableText(record) {
+  const fields = /** @type {Record<string, unknown>} */ (record);
+  for (const name in fields) {
+    const value = fields[name];
+    if (typeof value === 'string') fields[name] = printable(value);
+  }
+  return record;
+}
+
+export async function loadSummary() {
+  /** @type {Summary} */
+  const summary = withPrintableText(await unpack(blocksOf('summary')[0]));
+  for (const list of [summary.functions, summary.processes, summary.skipped]) list.forEach(withPrintableText);
+  summary.clocks = summary.clocks.map(printable);
+  return summary;
+}
+
+/** @param {'requests' | 'flows'} kind @returns {Promise<Row[]>} */
+export async function loadRows(kind) {
+  return (await Promise.all(blocksOf(kind).map(unpack))).flat().map(withPrintableText);
+}
+
+/** @returns {Promise<Path[]>} */
+export function loadPaths() {
+  return unpack(blocksOf('paths')[0]);
+}
+
+/** @type {{number: number, block: Promise<Block>} | undefined} */
+let lastBlock;
+
+/**
+ * The calls of a row's flow, each after its parent.
+ * @param {Row} row @param {Summary} summary
+ */
+export async function loadCalls({ place: [number, first, length] }, summary) {
+  if (lastBlock?.number !== number) {
+    const block = unpack(blocksOf('calls')[number]).then((/** @type {Block} */ unpacked) => {
+      for (const traits of unpacked.traits) withPrintableText(withPrintableText(traits).http ?? {});
+      return unpacked;
+    });
+    lastBlock = { number, block };
+  }
+  const block = await lastBlock.block;
+  /** @type {Call[]} */
+  const calls = [];
+  const [cursors, inChildren] = [new Float64Array(length), new Float64Array(length)];
+  for (let index = 0, at = first; index < length; index++, at++) {
+    const parent = block.parent[at] ? index - block.parent[at] : -1;
+    const traits = block.traits[block.like[at]];
+    const start = (cursors[parent] ?? 0) + block.gap[at];
+    const end = start + block.inclusive[at];
+    cursors[index] = start;
+    if (parent >= 0) {
+      cursors[parent] = end;
+      if (!traits.isAsync) inChildren[parent] += end - start;
+    }
+    const fn = summary.functions[block.function[at]];
+    calls.push({ fn, traits, parent: calls[parent], start, end, exclusive: block.rest[at], count: block.count[at] });
+  }
+  calls.forEach((call, index) => (call.exclusive += Math.max(0, call.end - call.start - inChildren[index])));
+  return calls;
+}
+
+/** @param {Call} call */
+export function callName({ fn, traits: { http, subject } }) {
+  return http?.name ?? (subject === null ? fn.short : `${fn.short}(${subject})`);
+}

@@ -1,0 +1,121 @@
+// Exclusive time by call path, across requests and threads, with the roots at the top.
+
+import { cssPercent, el, fill, onKeys, searchBox, withTip } from './dom.js';
+import { counted, percent, shareOfKind, time } from './words.js';
+
+/** @import { Fn, Path, Summary } from './data.js' */
+/** @import { View } from './main.js' */
+/** @typedef {{fn?: Fn, parent?: Frame, children: Frame[], calls: number, own: number, total: number}} Frame */
+
+/** Of the width. A narrower frame is drawn only once it has been zoomed towards. */
+const NARROWEST_FRAME = 0.001;
+
+/** The first is the root, and each follows its parent. @param {Path[]} paths @param {Summary} summary */
+function buildFrames(paths, summary) {
+  /** @type {Frame[]} */
+  const frames = [{ children: [], calls: 0, own: 0, total: 0 }];
+  for (const [above, fn, calls, own] of paths) {
+    frames.push({ fn: summary.functions[fn], parent: frames[(above ?? -1) + 1], children: [], calls, own, total: own });
+  }
+  for (const frame of frames.toReversed()) {
+    frame.children.sort((a, b) => b.total - a.total);
+    if (frame.parent && frame.total > 0) {
+      frame.parent.total += frame.total;
+      frame.parent.children.push(frame);
+    }
+  }
+  return frames;
+}
+
+/** @param {Path[]} paths @param {Summary} summary @returns {View} */
+export function flameView(paths, summary) {
+  const frames = buildFrames(paths, summary);
+  const [root] = frames;
+  let [zoomed, chosen] = [root, root];
+  /** @type {Set<Fn | undefined> | undefined} */
+  let found;
+  const track = el('div', { class: 'track' });
+  const status = el('div', { class: 'strip ruled', role: 'status' });
+  const matched = el('span', { class: 'faint' });
+  const reset = el('button', { type: 'button', click: () => zoom(root) }, 'Zoom out');
+
+  const figures = (/** @type {Frame} */ { fn, total, own, calls }) =>
+    `${time(total)} (${percent(total, root.total)})${fn ? `, ${time(own)} exclusive, ${counted(calls, 'call')}` : ''}`;
+
+  /** @param {Frame} frame @param {number} depth @param {number} left @param {number} width */
+  function box(frame, depth, left, width) {
+    const { fn } = frame;
+    const classes = ['box', fn ? shareOfKind(fn) : 'unlinked', frame === chosen && 'chosen', found && !found.has(fn) && 'dim'];
+    const style = `left: ${cssPercent(left)}; width: ${cssPercent(width)}; top: calc(${depth} * var(--step))`;
+    const words = () => `${fn?.name ?? 'All flows'} ${fn?.location ?? ''}\n${figures(frame)}`;
+    const attributes = { class: classes.filter(Boolean).join(' '), style, click: () => zoom(frame), ...withTip(words) };
+    return el('div', attributes, width > 0.02 && (fn?.short ?? 'All flows'));
+  }
+
+  function draw() {
+    const above = [];
+    for (let frame = zoomed.parent; frame; frame = frame.parent) above.unshift(frame);
+    const boxes = above.map((frame, depth) => box(frame, depth, 0, 1));
+    const waiting = [{ frame: zoomed, depth: above.length, left: 0 }];
+    for (const { frame, depth, left } of waiting) {
+      boxes.push(box(frame, depth, left, frame === zoomed ? 1 : frame.total / zoomed.total));
+      let next = left;
+      for (const child of frame.children.filter(({ total }) => total >= NARROWEST_FRAME * zoomed.total)) {
+        waiting.push({ frame: child, depth: depth + 1, left: next });
+        next += child.total / zoomed.total;
+      }
+    }
+    track.style.height = `calc(${waiting[waiting.length - 1].depth + 1} * var(--step))`;
+    fill(track, boxes);
+    track.querySelector('.chosen')?.scrollIntoView({ block: 'nearest' });
+    reset.hidden = zoomed === root;
+    const name = chosen.fn ? el('a', { class: 'clip', href: `#function=${chosen.fn.id}` }, chosen.fn.name) : 'All flows';
+    const help = 'A frame is as wide as its exclusive time and all beneath it. Click to zoom.';
+    fill(status, [name, el('span', { class: 'grow' }, figures(chosen)), el('span', { class: 'faint clip' }, help)]);
+  }
+
+  /** @param {Frame} frame */
+  function zoom(frame) {
+    [zoomed, chosen] = [frame, frame];
+    draw();
+  }
+
+  /** @param {Frame | undefined} frame */
+  function move(frame) {
+    if (!frame) return;
+    const leavesZoom = chosen === zoomed && frame.parent !== chosen;
+    if (leavesZoom || frame.total < NARROWEST_FRAME * zoomed.total) zoomed = frame;
+    chosen = frame;
+    draw();
+  }
+
+  const sibling = (/** @type {number} */ step) => chosen.parent?.children[chosen.parent.children.indexOf(chosen) + step];
+  const keydown = onKeys({
+    ArrowDown: () => move(chosen.children[0]),
+    ArrowUp: () => move(chosen.parent),
+    ArrowLeft: () => move(sibling(-1)),
+    ArrowRight: () => move(sibling(1)),
+    Enter: () => zoom(chosen),
+    Escape: () => zoom(root),
+  });
+  const graph = el('div', { class: 'flame', role: 'group', 'aria-label': 'Flame graph', tabindex: 0, keydown }, track);
+  const search = searchBox('Highlight functions', (matches) => {
+    found = search.value.trim() ? new Set(summary.functions.filter((fn) => matches(`${fn.name} ${fn.location ?? ''}`))) : undefined;
+    const within = new Set();
+    let nanos = 0;
+    for (const frame of frames) {
+      if (!found?.has(frame.fn) && !within.has(frame.parent)) continue;
+      within.add(frame);
+      nanos += frame.own;
+    }
+    matched.textContent = found ? `${time(nanos)} (${percent(nanos, root.total)}) in or beneath these` : '';
+    draw();
+  });
+  return {
+    element: el('section', { class: 'pane' }, el('div', { class: 'strip' }, search, matched, reset), graph, status),
+    open() {
+      draw();
+      graph.focus();
+    },
+  };
+}

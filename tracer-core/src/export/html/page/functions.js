@@ -1,0 +1,104 @@
+// The totals of each function, beside the callers and callees of the chosen one.
+
+import { el, facts, fill, note, onKeys, searchBox, showInAddress, swatch } from './dom.js';
+import { Table } from './table.js';
+import { count, shareOfKind, time } from './words.js';
+
+/** @import { Edge, Fn, Summary } from './data.js' */
+/** @import { Column } from './table.js' */
+/** @import { View } from './main.js' */
+
+/** @param {string} label @param {Edge[]} edges @param {(edge: Edge) => Fn | undefined} other */
+function neighbours(label, edges, other) {
+  /** @param {Edge} edge */
+  function name(edge) {
+    const fn = other(edge);
+    if (!fn) return [el('span', { class: 'faint' }, 'The root of a flow')];
+    const link = el('a', { href: `#function=${fn.id}`, tabindex: -1, title: fn.name }, fn.short);
+    return [swatch(shareOfKind(fn)), link, note(fn.location), note(edge.isAsync && 'async')];
+  }
+  /** @type {Table<Edge>} */
+  const table = new Table({
+    label,
+    empty: 'None was traced.',
+    sortBy: 'Inclusive',
+    columns: [
+      { name: label, width: 'minmax(0, 1fr)', key: (edge) => other(edge)?.short ?? '', cell: name },
+      { name: 'Calls', width: '80px', isNumber: true, key: (edge) => edge.calls, cell: (edge) => [count(edge.calls)] },
+      { name: 'Inclusive', width: '84px', isNumber: true, key: (edge) => edge.inclusive, cell: (edge) => [time(edge.inclusive, edge.isEstimate)] },
+    ],
+    keys: { Enter: (edge) => other(edge) && (location.hash = `#function=${other(edge)?.id}`) },
+  });
+  table.show(edges);
+  return table.element;
+}
+
+/** @param {Fn} fn @param {Summary} summary */
+function describeFunction(fn, { functions, edges }) {
+  const index = fn.id - 1;
+  return [
+    el('div', { class: 'strip' }, el('h1', {}, fn.name)),
+    facts([
+      ['Kind', fn.kind],
+      ['Calls', count(fn.calls)],
+      ['Muted', fn.muted_calls > 0 && count(fn.muted_calls)],
+      ['Inclusive', time(fn.inclusive_ns, fn.muted_calls > 0)],
+      ['Exclusive', time(fn.exclusive_ns, fn.muted_calls > 0)],
+      ['Signature', fn.signature],
+      ['Source', fn.file && `${fn.file}${fn.line ? `:${fn.line}` : ''}`],
+    ]),
+    neighbours('Callers', edges.filter(({ callee }) => callee === index), ({ caller }) => functions[caller ?? -1]),
+    neighbours('Callees', edges.filter(({ caller }) => caller === index), ({ callee }) => functions[callee]),
+  ];
+}
+
+/** @param {string} name @param {(fn: Fn) => ?number} figure @param {boolean} [isTimed] @returns {Column<Fn>} */
+function timeColumn(name, figure, isTimed) {
+  const cell = (/** @type {Fn} */ fn) => [figure(fn) === null ? '–' : time(figure(fn) ?? 0, !isTimed && fn.muted_calls > 0)];
+  return { name, width: '84px', isNumber: true, key: (fn) => figure(fn) ?? -1, cell };
+}
+
+/** @param {Summary} summary @returns {View} */
+export function functionsView(summary) {
+  const callers = new Set(summary.edges.map(({ caller }) => caller));
+  const all = summary.functions.filter((fn) => fn.calls > 0 || callers.has(fn.id - 1));
+  const detail = el('section', { class: 'pane', 'aria-label': 'Details' });
+  const label = (/** @type {Fn} */ fn) => [swatch(shareOfKind(fn)), el('span', { title: fn.name + (fn.signature ?? '') }, fn.short), note(fn.location)];
+  /** @type {Table<Fn>} */
+  const table = new Table({
+    label: 'Functions',
+    sortBy: 'Exclusive',
+    columns: [
+      { name: 'Function', width: 'minmax(0, 1fr)', key: (fn) => fn.short, cell: label },
+      { name: 'Calls', width: '80px', isNumber: true, key: (fn) => fn.calls, cell: (fn) => [count(fn.calls)] },
+      timeColumn('Exclusive', (fn) => fn.exclusive_ns),
+      timeColumn('Inclusive', (fn) => fn.inclusive_ns),
+      timeColumn('Mean', (fn) => fn.mean_ns),
+      timeColumn('p99', (fn) => fn.p99_ns, true),
+    ],
+    onChoose(fn) {
+      showInAddress(`#function=${fn.id}`);
+      fill(detail, describeFunction(fn, summary));
+    },
+  });
+  table.show(all);
+  const search = searchBox('Search by name, file or kind', (matches) => {
+    table.show(all.filter((fn) => matches(`${fn.name} ${fn.file ?? ''} ${fn.kind}`)));
+    table.choose(table.items[0]);
+  });
+  const toTable = () => table.element.focus();
+  search.addEventListener('keydown', onKeys({ ArrowDown: toTable, Enter: toTable }));
+  return {
+    element: el('div', { class: 'view' }, el('section', { class: 'pane wide' }, el('div', { class: 'strip' }, search), table.element), detail),
+    open(id) {
+      toTable();
+      const fn = id === undefined ? (table.chosen ?? table.items[0]) : summary.functions[Number(id) - 1];
+      if (!fn) return fill(detail, [el('p', { class: 'empty' }, 'This report has no such function.')]);
+      if (!table.items.includes(fn)) {
+        search.value = '';
+        table.show(all);
+      }
+      table.choose(fn);
+    },
+  };
+}

@@ -1,0 +1,57 @@
+//! What the report says of the whole trace.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{About, Sums};
+use crate::{
+    call_paths::CallPaths,
+    catalog::{Catalog, FunctionKey},
+    export::{
+        CREATOR,
+        json::{FunctionRow, processes},
+    },
+    split::Share,
+    view::{info, text, warnings},
+};
+
+pub fn paths(paths: &CallPaths) -> impl Serialize {
+    let rows =
+        paths.paths.iter().map(|it| (it.parent, it.function.index(), it.calls, it.exclusive));
+    rows.collect::<Vec<_>>()
+}
+
+pub fn of(about: &About, sums: &Sums, catalog: &Catalog) -> Value {
+    let function = |key: FunctionKey| {
+        let mut row = json!(FunctionRow::new(key, sums.totals.get(key), catalog));
+        row["short"] = json!(text::short_name(&catalog[key]));
+        row["location"] = json!(text::location(&catalog[key]));
+        row
+    };
+    let edges = sums.graph.edges().into_iter().map(|edge| {
+        json!({
+            "caller": edge.caller.map(FunctionKey::index),
+            "callee": edge.callee.index(),
+            "calls": edge.calls,
+            "inclusive": edge.inclusive,
+            "isAsync": edge.is_async,
+            "isEstimate": edge.is_estimate,
+        })
+    });
+    json!({
+        "title": about.title,
+        "isFiltered": about.is_filtered,
+        "creator": CREATOR,
+        "started": catalog.started(),
+        "duration": catalog.ended,
+        "counts": sums.info,
+        "probeCost": sums.totals.probe_cost,
+        "shares": Share::ALL.map(Share::name),
+        "processes": processes(catalog),
+        "clocks": Value::from_iter(catalog.clocks.iter().map(info::describe)),
+        "warnings": warnings::of_losses(catalog),
+        "skipped": catalog.skipped,
+        "functions": Value::from_iter(catalog.keys().map(function)),
+        "edges": Value::from_iter(edges),
+    })
+}

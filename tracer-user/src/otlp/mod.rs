@@ -1,0 +1,255 @@
+//! Sends flows to an OpenTelemetry collector, from a thread of its own.
+//!
+//! A capture never waits for the collector: its queue is bounded, and what does not fit is counted.
+
+mod client;
+mod queue;
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    io,
+    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+pub use client::Endpoint;
+use client::{Client, Outcome};
+pub use queue::Tally;
+use queue::{Parcel, Queue};
+use tracer_core::{
+    catalog::Catalog,
+    export::otlp::{Batch, Spans},
+    flow::Flow,
+    view::text::{counted, printable},
+};
+
+use crate::messages::{say, warn};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+/// However long a collector asks to be left alone.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
+/// Whoever waits for the collector gives up once it has taken nothing for this long.
+const PATIENCE: Duration = Duration::from_secs(5);
+const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
+
+pub const HELP: &str =
+    "the URL must be a collector's OTLP/HTTP receiver, usually on port 4318; 4317 is gRPC";
+pub const HELP_FOR_DROPS: &str = "see the collector's log, or send less with --slower-than or -t";
+
+#[derive(Default)]
+struct State {
+    queue: Queue,
+    /// How many spans the thread is trying to send.
+    in_flight: u64,
+    /// How many batches the collector has answered for good.
+    answers: u64,
+    /// Until when it has asked to be left alone.
+    throttled_until: Option<Instant>,
+    is_ending: bool,
+    has_ended: bool,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let result = change(&mut self.lock());
+        self.changed.notify_all();
+        result
+    }
+
+    /// Returns whether it came true in time.
+    fn wait(&self, time: Duration, until: impl Fn(&State) -> bool) -> bool {
+        let waited = self.changed.wait_timeout_while(self.lock(), time, |state| !until(state));
+        !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
+    }
+
+    /// Waits for as long as the collector keeps answering.
+    fn wait_patiently(&self, heeds_throttling: bool, until: impl Fn(&State) -> bool) -> bool {
+        loop {
+            let answers = self.lock().answers;
+            if self.wait(PATIENCE, &until) {
+                return true;
+            }
+            let state = self.lock();
+            let is_throttled = state.throttled_until.is_some_and(|it| it.elapsed() < PATIENCE);
+            if state.answers == answers && !(heeds_throttling && is_throttled) {
+                return false;
+            }
+        }
+    }
+}
+
+/// Whether the source of the flows can wait.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    Live,
+    Saved,
+}
+
+pub struct Sender {
+    endpoint: Endpoint,
+    source: Source,
+    spans: Spans,
+    shared: Arc<Shared>,
+    warned: Option<(Instant, u64)>,
+}
+
+fn enqueue(batch: &Batch, shared: &Shared, source: Source) -> io::Result<()> {
+    let parcel = Parcel { body: batch.to_gzipped_protobuf()?, spans: batch.spans };
+    shared.change(|state| state.queue.push(parcel));
+    match source == Source::Live || shared.wait_patiently(true, |it| !it.queue.is_half_full()) {
+        true => Ok(()),
+        false => Err(io::Error::other("the collector takes nothing")),
+    }
+}
+
+impl Sender {
+    pub fn start(endpoint: &Endpoint, source: Source) -> Result<Self> {
+        let shared = Arc::<Shared>::default();
+        let courier = Courier {
+            client: Client::new(endpoint)?,
+            endpoint: endpoint.clone(),
+            shared: shared.clone(),
+            last_complaint: String::new(),
+        };
+        thread::Builder::new().name("otlp".into()).spawn(move || courier.run())?;
+        Ok(Self {
+            endpoint: endpoint.clone(),
+            source,
+            spans: Spans::default(),
+            shared,
+            warned: None,
+        })
+    }
+
+    pub fn add(&mut self, flow: &Flow, catalog: &Catalog) -> io::Result<()> {
+        self.spans.add(flow, catalog, |batch| enqueue(&batch, &self.shared, self.source))
+    }
+
+    fn enqueue_rest(&mut self, catalog: &Catalog) -> io::Result<()> {
+        self.spans.take(catalog).map_or(Ok(()), |batch| enqueue(&batch, &self.shared, self.source))
+    }
+
+    /// Sends a batch that is not full yet, and now and then says what has been dropped.
+    pub fn flush(&mut self, catalog: &Catalog) -> io::Result<()> {
+        let tally = self.shared.lock().queue.tally;
+        let is_news = self.warned.map_or(tally.dropped() > 0, |(when, dropped)| {
+            tally.dropped() > dropped && when.elapsed() > BETWEEN_WARNINGS
+        });
+        if is_news {
+            warn(format_args!("so far, dropped {}", tally.describe_drops()));
+            self.warned = Some((Instant::now(), tally.dropped()));
+        }
+        self.enqueue_rest(catalog)
+    }
+
+    /// Waits for what is queued, and says how many spans were sent.
+    pub fn finish(mut self, catalog: &Catalog) -> io::Result<Tally> {
+        self.enqueue_rest(catalog)?;
+        self.shared.change(|state| state.is_ending = true);
+        let is_idle = |state: &State| state.queue.is_empty() && state.in_flight == 0;
+        self.shared.wait_patiently(self.source == Source::Saved, is_idle);
+        let tally = self.shared.change(|state| {
+            state.has_ended = true;
+            state.queue.abandon();
+            Tally { unsent: state.queue.tally.unsent + state.in_flight, ..state.queue.tally }
+        });
+        say(format_args!("Sent {} to {}.", counted(tally.sent, "span", "spans"), self.endpoint));
+        Ok(tally)
+    }
+}
+
+struct Courier {
+    client: Client,
+    endpoint: Endpoint,
+    shared: Arc<Shared>,
+    /// The same is not said twice in a row.
+    last_complaint: String,
+}
+
+impl Courier {
+    fn run(mut self) {
+        while !self.shared.lock().has_ended {
+            self.shared.wait(LONGEST_BACKOFF, |state| state.has_ended || !state.queue.is_empty());
+            let parcel = self
+                .shared
+                .change(|state| state.queue.pop().inspect(|parcel| state.in_flight = parcel.spans));
+            let Some(parcel) = parcel else { continue };
+            let Some(rejected) = self.deliver(&parcel) else { return };
+            self.shared.change(|state| {
+                (state.in_flight, state.answers) = (0, state.answers + 1);
+                state.queue.tally.rejected += rejected;
+                state.queue.tally.sent += parcel.spans - rejected;
+            });
+        }
+    }
+
+    fn complain(&mut self, complaint: String) {
+        if complaint != self.last_complaint {
+            warn(printable(&complaint));
+            self.last_complaint = complaint;
+        }
+    }
+
+    /// Returns how many of its spans were rejected, or `None` if nobody waits for that any more.
+    fn deliver(&mut self, parcel: &Parcel) -> Option<u64> {
+        let (endpoint, mut backoff) = (self.endpoint.to_string(), FIRST_BACKOFF);
+        let mut was_ending = false;
+        loop {
+            let (why, retry_after) = match self.client.post(&parcel.body) {
+                Outcome::Taken { rejected: 0, message } if message.is_empty() => {
+                    if !std::mem::take(&mut self.last_complaint).is_empty() {
+                        say(format_args!("{endpoint} takes spans again."));
+                    }
+                    return Some(0);
+                }
+                Outcome::Taken { rejected, message } => {
+                    let what = if rejected == 0 { "warns" } else { "rejected some spans" };
+                    self.complain(format!("{endpoint} {what}: {message}"));
+                    return Some(rejected.min(parcel.spans));
+                }
+                Outcome::Refused(why) => {
+                    self.complain(format!("{endpoint} refused a batch of spans: {why}"));
+                    return Some(parcel.spans);
+                }
+                Outcome::Unavailable { why, retry_after } => (why, retry_after),
+            };
+            self.complain(format!("cannot send to {endpoint}, and will try again: {why}"));
+            if let Some(asked) = retry_after.map(|it| it.clamp(FIRST_BACKOFF, LONGEST_RETRY_AFTER))
+            {
+                self.shared.change(|state| state.throttled_until = Some(Instant::now() + asked));
+                self.shared.wait(asked, |state| state.has_ended);
+            } else {
+                // The end comes soon, so the tries begin anew.
+                self.shared
+                    .wait(jittered(backoff), |it| it.has_ended || it.is_ending != was_ending);
+                let is_ending = self.shared.lock().is_ending;
+                backoff = match is_ending != std::mem::replace(&mut was_ending, is_ending) {
+                    true => FIRST_BACKOFF,
+                    false => LONGEST_BACKOFF.min(2 * backoff),
+                };
+            }
+            if self.shared.lock().has_ended {
+                return None;
+            }
+        }
+    }
+}
+
+/// From half of it to all of it, so that hosts do not all come back at once.
+fn jittered(time: Duration) -> Duration {
+    let chance = RandomState::new().hash_one(0) as f64 / u64::MAX as f64;
+    time.mul_f64(0.5 + chance / 2.0)
+}

@@ -1,0 +1,95 @@
+//! Stdout for a person: fitted to the terminal's width and paged. Anything else gets it plain.
+
+mod fit;
+pub mod progress;
+
+use std::{
+    env,
+    io::{self, BufWriter, IsTerminal, Write},
+    process::{Child, Command, Stdio},
+};
+
+use crate::output::{self, Sink};
+
+/// Colours pass, and what fits on one screen is simply printed.
+const LESS: &str = "FRX";
+
+#[derive(Clone, Copy)]
+pub struct Manner {
+    pub fits: bool,
+    pub pages: bool,
+}
+
+/// Columns and rows, if stdout is a terminal that knows them.
+pub fn size() -> Option<(usize, usize)> {
+    let size = rustix::termios::tcgetwinsize(io::stdout()).ok().filter(|size| size.ws_col > 0)?;
+    Some((size.ws_col.into(), size.ws_row.into()))
+}
+
+pub fn width() -> Option<usize> {
+    size().map(|(columns, _)| columns)
+}
+
+/// Dropping it waits until the pager has been quit.
+pub fn open(manner: Manner) -> Sink {
+    if !io::stdout().is_terminal() {
+        return output::stdout();
+    }
+    let screen = Screen { may_page: manner.pages, pager: None };
+    let out: Box<dyn Write + Send> = match width().filter(|_| manner.fits) {
+        Some(width) => Box::new(fit::Fitted::new(BufWriter::new(screen), width)),
+        None => Box::new(screen),
+    };
+    BufWriter::new(out)
+}
+
+/// The pager starts with the first output, so that progress can be shown until then.
+struct Screen {
+    may_page: bool,
+    pager: Option<Child>,
+}
+
+fn start_pager() -> Option<Child> {
+    let mut command = match env::var("PAGER") {
+        Ok(pager) if pager.trim().is_empty() => return None,
+        Ok(pager) => {
+            let mut shell = Command::new("sh");
+            // A pager that is not installed must not swallow the output.
+            shell.arg("-c").arg(format!("{pager}\n[ $? -ne 127 ] || exec cat"));
+            shell
+        }
+        Err(_) if env::var("TERM").is_ok_and(|term| term != "dumb") => Command::new("less"),
+        Err(_) => return None,
+    };
+    command.env("LESS", format!("-{LESS} {}", env::var("LESS").unwrap_or_default()));
+    let pager = command.stdin(Stdio::piped()).spawn().ok()?;
+    // Ctrl-C is the pager's now. If we died of it, the shell and the pager would share the screen.
+    // SAFETY: ignoring a signal runs no code of ours.
+    unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
+    Some(pager)
+}
+
+impl Write for Screen {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        progress::end();
+        if std::mem::take(&mut self.may_page) {
+            self.pager = start_pager();
+        }
+        match self.pager.as_mut().and_then(|pager| pager.stdin.as_mut()) {
+            Some(pager) => pager.write(bytes),
+            None => io::stdout().write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        if let Some(pager) = &mut self.pager {
+            let _ = pager.wait();
+        }
+    }
+}

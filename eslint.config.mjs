@@ -15,6 +15,7 @@ export default [
   { files: ['**/*.js'], languageOptions: { sourceType: 'commonjs' } },
   { ignores: [...PAGES, ...REPORT, ...FIREFOX], languageOptions: { globals: globals.node } },
   { files: PAGES, languageOptions: { globals: globals.browser } },
+  { files: ['tests/consumers/*.mjs'], languageOptions: { globals: globals.browser } },
   { files: REPORT, languageOptions: { sourceType: 'module', globals: globals.browser } },
   { files: FIREFOX, languageOptions: { globals: gecko } },
 ];

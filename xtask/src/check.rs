@@ -6,13 +6,14 @@ use anyhow::{Result, ensure};
 use testbed::paths;
 
 use crate::{
-    apps, build, prebuilt,
+    apps, build, consumers, prebuilt,
     shell::{self, cargo, run},
     tools,
 };
 
 pub fn test(filter: Option<String>) -> Result<()> {
     apps::all()?;
+    consumers::all()?;
     // The whole workspace each time, so that the features, and so the builds, are the same.
     run(cargo().args(["build", "--workspace", "--exclude", "xtask", "--all-targets"]))?;
     let runner: Vec<_> =
@@ -45,6 +46,7 @@ pub fn lint() -> Result<()> {
     tools::packages(&["shellcheck"])?;
     run(Command::new("shellcheck").arg(".ci/run").args(prebuilt::files_in("scripts".as_ref())?))?;
 
+    consumers::from_npm()?;
     for arguments in [&["ci", "--silent"][..], &["run", "--silent", "lint"]] {
         run(tools::npm()?.args(arguments))?;
     }

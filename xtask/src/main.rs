@@ -5,6 +5,7 @@ mod bench;
 mod build;
 mod check;
 mod conformance;
+mod consumers;
 mod demo;
 mod prebuilt;
 mod shell;

@@ -51,7 +51,7 @@ fn micromamba() -> Result<PathBuf> {
     Ok(program)
 }
 
-fn from_conda_forge(folder: &Path, package: &str) -> Result<()> {
+pub fn from_conda_forge(folder: &Path, package: &str) -> Result<()> {
     once(folder, || {
         let options = ["create", "--quiet", "--yes", "--channel", "conda-forge", "--prefix"];
         run(Command::new(micromamba()?).args(options).arg(folder).arg(package))

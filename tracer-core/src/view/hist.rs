@@ -23,7 +23,7 @@ use crate::{
 const BAR_WIDTH: u64 = 40;
 const EIGHTHS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
 
-#[derive(Serialize)]
+#[derive(Clone, Copy, Serialize)]
 struct Bucket {
     from_ns: Nanos,
     /// Not included.
@@ -90,7 +90,9 @@ impl Histograms {
             writeln!(out, "{}", summary(total))?;
             let buckets = self.buckets(total.function);
             let highest = buckets.iter().map(|bucket| bucket.count).max().unwrap_or(1);
-            for Bucket { from_ns, to_ns, count } in buckets {
+            // Empty buckets in a row take one line.
+            for run in buckets.chunk_by(|one, next| one.count == 0 && next.count == 0) {
+                let (Bucket { from_ns, count, .. }, to_ns) = (run[0], run[run.len() - 1].to_ns);
                 let line =
                     format!("{from_ns:>10} to {to_ns:>9}  {count:>8}  {}", bar(count, highest));
                 writeln!(out, "{}", line.trim_end())?;

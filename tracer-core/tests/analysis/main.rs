@@ -2,7 +2,9 @@
 
 mod browser;
 mod files;
+mod hosts;
 mod linking;
+mod newest;
 mod script;
 mod trees;
 mod views;

@@ -30,7 +30,7 @@ pub struct Cli {
     #[command(flatten)]
     pub look: Look,
     /// Log what ajaxtrace and its kernel programs do
-    #[arg(short, long, global = true, help_heading = "Options")]
+    #[arg(short, long, global = true, help_heading = None)]
     pub verbose: bool,
 }
 

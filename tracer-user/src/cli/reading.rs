@@ -26,7 +26,7 @@ pub struct Look {
 #[derive(Args, Clone, Copy)]
 pub struct Paging {
     /// Print straight to the terminal, not through $PAGER or less
-    #[arg(long, help_heading = "Options")]
+    #[arg(long, help_heading = None)]
     pub no_pager: bool,
 }
 
@@ -51,7 +51,7 @@ pub struct Export {
     override_usage = "ajaxtrace stat [OPTIONS] <FILE>...\n       ajaxtrace stat [--js-pid PID] [--jvm-pid PID] [OPTIONS] [-- COMMAND]"
 )]
 #[command(mut_group("target", |group| group.arg("files")))]
-#[command(mut_arg("json", |json| json.num_args(0).default_missing_value("-").value_name(None).help("Print JSON").help_heading("Options")))]
+#[command(mut_arg("json", |json| json.num_args(0).default_missing_value("-").value_name(None).help("Print JSON").help_heading(None)))]
 pub struct Stat {
     /// The length of an interval
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = interval)]

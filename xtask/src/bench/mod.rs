@@ -3,6 +3,7 @@
 mod browser;
 mod calls;
 mod launched;
+mod reports;
 mod serving;
 
 use std::{fmt, process::Command};
@@ -12,14 +13,14 @@ use comfy_table::{Table, presets};
 use testbed::paths;
 
 use crate::{
-    apps,
+    apps, consumers,
     shell::{self, cargo},
     tools,
 };
 
 type Benchmark = fn() -> Result<Vec<Row>>;
 
-const BENCHMARKS: [(&str, Benchmark); 8] = [
+const BENCHMARKS: [(&str, Benchmark); 10] = [
     ("java-call", calls::java_call),
     ("node-call", calls::node_call),
     ("firefox-call", browser::firefox_call),
@@ -28,6 +29,8 @@ const BENCHMARKS: [(&str, Benchmark); 8] = [
     ("start-up", launched::start_up),
     ("first-flow", serving::first_flow),
     ("memory", serving::memory),
+    ("html-report", reports::html),
+    ("streaming", reports::streaming),
 ];
 
 struct Row {
@@ -80,7 +83,8 @@ fn ajaxtrace() -> Command {
 
 pub fn prepare(filter: Option<String>) -> Result<()> {
     apps::all()?;
-    tools::packages(&["bpftrace"])?;
+    consumers::from_npm()?;
+    tools::packages(&["bpftrace", "time"])?;
     shell::run(cargo().args(["build", "--release"]))?;
     shell::run(shell::xtask_as_root()?.arg("run-bench").args(filter))
 }

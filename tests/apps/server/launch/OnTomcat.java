@@ -16,7 +16,7 @@ public final class OnTomcat {
         Tomcat tomcat = new Tomcat();
         tomcat.setPort(0);
         Connector connector = tomcat.getConnector();
-        connector.setProperty("address", "127.0.0.1");
+        connector.setProperty("address", System.getProperty("address", "127.0.0.1"));
         connector.setProperty("useVirtualThreads", System.getProperty("virtual", "false"));
         String keys = System.getProperty("keys");
         if (keys != null) {

@@ -22,7 +22,7 @@ use crate::{
 const PAGE: &str = include_str!("page/page.html");
 const STYLE: &str = include_str!("page/style.css");
 /// Each after those that it imports. They become one module, so no two may share a name.
-const MODULES: [&str; 14] = [
+const MODULES: [&str; 15] = [
     include_str!("page/dom.js"),
     include_str!("page/words.js"),
     include_str!("page/data.js"),
@@ -30,6 +30,7 @@ const MODULES: [&str; 14] = [
     include_str!("page/histogram.js"),
     include_str!("page/focus.js"),
     include_str!("page/waterfall.js"),
+    include_str!("page/lines.js"),
     include_str!("page/tree.js"),
     include_str!("page/detail.js"),
     include_str!("page/list.js"),

@@ -24,9 +24,9 @@ export class Histogram {
   constructor(rows, summary, onChange) {
     this.#summary = summary;
     this.#onChange = onChange;
-    const logs = rows.map(({ total }) => Math.log10(Math.max(1, total)));
-    const low = Math.floor(logs.reduce((a, b) => Math.min(a, b)));
-    const high = Math.floor(logs.reduce((a, b) => Math.max(a, b))) + 1;
+    const decades = Int8Array.from(rows, ({ total }) => Math.log10(Math.max(1, total))).sort();
+    // The few quickest share the first bucket, so that they do not squeeze the rest.
+    const [low, high] = [decades[Math.floor(rows.length / 100)], decades[rows.length - 1] + 1];
     this.#perDecade = Math.min(24, Math.floor(MOST_BUCKETS / (high - low)));
     this.#first = low * this.#perDecade;
     this.#counts = Array.from({ length: (high - low) * this.#perDecade }, () => 0);
@@ -61,12 +61,12 @@ export class Histogram {
 
   /** @param {Row} row */
   #bucketOf({ total }) {
-    return Math.floor(Math.log10(Math.max(1, total)) * this.#perDecade) - this.#first;
+    return Math.max(0, Math.floor(Math.log10(total) * this.#perDecade) - this.#first);
   }
 
   /** @param {number} from @param {number} to */
   #limits(from, to) {
-    return [from, to + 1].map((bucket) => time(10 ** ((bucket + this.#first) / this.#perDecade))).join(' to ');
+    return [from, to + 1].map((bucket) => time(bucket && 10 ** ((bucket + this.#first) / this.#perDecade))).join(' to ');
   }
 
   /** @param {number} bucket */

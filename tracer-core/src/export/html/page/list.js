@@ -18,20 +18,26 @@ function describeRows(rows, all, noun) {
   return rows.length ? `${amount} · median ${at(0.5)} · p99 ${at(0.99)} · slowest ${at(1)}` : amount;
 }
 
+/** Groups rows by where most of their time went, the clearest cases first. @param {Row} row */
+function byLargestShare({ split }) {
+  const largest = Math.max(...split);
+  return split.indexOf(largest) - largest / (sum(split) + 1);
+}
+
 /** @param {string} noun @param {Summary} summary @returns {Column<Row>[]} */
 function listColumns(noun, summary) {
   const client = summary.shares.indexOf('client');
   /** @type {Column<Row>[]} */
   const ofRequests = [
     { name: 'Status', width: '52px', key: (row) => row.status ?? Infinity, cell: (row) => [statusOf(row)] },
-    { name: shareName('client', summary), width: '72px', isNumber: true, key: (row) => row.split[client], cell: (row) => [row.split[client] ? time(row.split[client]) : '–'] },
+    { name: shareName('client', summary), width: '76px', isNumber: true, key: (row) => row.split[client], cell: (row) => [row.split[client] ? time(row.split[client]) : '–'] },
   ];
   return [
     { name: 'Start', width: '58px', key: (row) => row.start, cell: (row) => [el('span', { class: 'faint' }, `${(row.start / 1e9).toFixed(2)} s`)] },
     { name: noun === 'request' ? 'Request' : 'Flow', width: 'minmax(0, 1fr)', key: (row) => row.name, cell: (row) => [el('span', { title: row.name }, row.name)] },
     ...(noun === 'request' ? ofRequests : []),
-    { name: 'Total', width: '72px', isNumber: true, key: (row) => row.total, cell: (row) => [time(row.total)] },
-    { name: 'Spent in', width: '72px', key: (row) => row.split.indexOf(Math.max(...row.split)) - Math.max(...row.split) / (sum(row.split) + 1), cell: (row) => [splitBar(row, summary)] },
+    { name: 'Total', width: '76px', isNumber: true, key: (row) => row.total, cell: (row) => [time(row.total)] },
+    { name: 'Spent in', width: '64px', key: byLargestShare, cell: (row) => [splitBar(row, summary)] },
   ];
 }
 

@@ -154,7 +154,7 @@ export class Waterfall {
     if (http?.server && http.untilServer !== null) {
       const taken = call.start + http.untilServer;
       const [from, to] = [taken, taken + http.server].map((nanos) => (this.#fraction(nanos) - left) / (right - left));
-      box.append(el('span', { class: 'held', style: `left: ${cssPercent(from)}; width: ${cssPercent(to - from)}` }));
+      box.append(el('span', { class: 'held server', style: `left: ${cssPercent(from)}; width: ${cssPercent(to - from)}` }));
     }
     return box;
   }

@@ -1,0 +1,157 @@
+// report.mjs SCENE REPORT JSON. Uses the report as a person would, and checks it by the JSON export.
+
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { visit, withPage } from './browser.mjs';
+
+/** @typedef {import('./browser.mjs').Page} Page */
+/** @typedef {Record<'id' | 'parent' | 'function' | 'inclusive_ns' | 'exclusive_ns' | 'status', number> & Record<'kind' | 'name', string>} Call */
+
+const [scene, report, json] = process.argv.slice(2);
+/** @type {{calls: Call[], functions: (Call & {calls: number})[]}} */
+const { calls, functions } = JSON.parse(readFileSync(json, 'utf8'));
+const requests = calls.filter(({ kind }) => kind === 'http').sort((a, b) => b.inclusive_ns - a.inclusive_ns);
+
+/** @param {string} start */
+const named = (start) => calls.find(({ name }) => name.startsWith(start)) ?? assert.fail(`no ${start}`);
+/** @param {number} nanos */
+const millis = (nanos) => `${(nanos / 1e6).toFixed(2)} ms`;
+/** @param {string} table */
+const rowsOf = (table) => `[aria-label="${table}"] .window .row`;
+
+/** Waits until some element has all these texts. @param {Page} page @param {string} selector @param {...string} texts */
+async function sees(page, selector, ...texts) {
+  let found = [''];
+  for (const deadline = Date.now() + 20_000; Date.now() < deadline; await sleep(20)) {
+    found = await page.locator(selector).allTextContents();
+    if (found.some((all) => texts.every((text) => all.includes(text)))) return;
+  }
+  assert.fail(`no ${selector} has ${JSON.stringify(texts)}, only ${JSON.stringify(found)}`);
+}
+
+/** @param {Page} page @param {...string} keys */
+async function press(page, ...keys) {
+  for (const key of keys) await page.keyboard.press(key);
+}
+
+/** @type {Record<string, (page: Page) => Promise<void>>} */
+const scenes = {
+  async requests(page) {
+    const [slowest, next] = requests;
+    await sees(page, 'h1', slowest.name);
+    await sees(page, '[role=status]', `${requests.length} requests`, `slowest ${millis(slowest.inclusive_ns)}`);
+    await sees(page, `${rowsOf('List of requests')}:first-child`, slowest.name, millis(slowest.inclusive_ns));
+    await sees(page, '[aria-label=Waterfall] [aria-label=Network]', slowest.name);
+    await sees(page, '[aria-label=Waterfall] [aria-label=JVM]', 'TruthServlet.pause');
+    await sees(page, '[aria-label=Waterfall] [aria-label=Syscalls]', 'futex');
+    await sees(page, '[aria-label=Waterfall] [aria-label=Node]', 'Node');
+    await sees(page, '.legend .most', 'Other syscalls');
+    const servlet = calls.find(({ parent, kind }) => parent === slowest.id && kind === 'java');
+    await sees(page, rowsOf('Call tree'), 'TruthServlet.service', millis(servlet?.inclusive_ns ?? 0));
+    await sees(page, rowsOf('Call tree'), slowest.name, millis(slowest.inclusive_ns) + millis(slowest.exclusive_ns));
+
+    await page.locator('.waterfall .box', { hasText: 'TruthServlet.pause' }).click();
+    await sees(page, `${rowsOf('Call tree')}[aria-selected=true]`, 'TruthServlet.pause');
+    const axis = await page.locator('.waterfall .axis').textContent();
+    await page.locator('.waterfall').press('+');
+    assert.notEqual(await page.locator('.waterfall .axis').textContent(), axis);
+    await page.getByRole('button', { name: 'Zoom out' }).click();
+    assert.equal(await page.locator('.waterfall .axis').textContent(), axis);
+
+    await page.getByRole('grid', { name: 'List of requests' }).press('ArrowDown');
+    await sees(page, '.facts', `Request${next.id}Flow`);
+    assert.ok(page.url().endsWith(`#request=${next.id}`));
+    await page.getByRole('button', { name: 'Total' }).click();
+    await sees(page, `${rowsOf('List of requests')}:first-child`, requests[requests.length - 1].name);
+
+    await page.locator('.buckets button:has(span)').last().click();
+    await sees(page, '[role=status]', `of ${requests.length} requests`, `slowest ${millis(slowest.inclusive_ns)}`);
+    await page.getByRole('button', { name: '×' }).click();
+    await press(page, '2', '1');
+    await sees(page, 'h1', 'GET');
+    await press(page, '/');
+    await page.keyboard.type('THROW 500');
+    await sees(page, '[role=status]', `1 of ${requests.length} requests`);
+    await sees(page, rowsOf('Call tree'), 'TruthServlet.service', 'threw');
+  },
+
+  async links(page) {
+    const read = named('GET /read');
+    await page.goto('about:blank');
+    await visit(page, report, `#request=${read.id}`);
+    await sees(page, `${rowsOf('List of requests')}[aria-selected=true]`, read.name);
+    await sees(page, '.legend', 'Disk');
+    await visit(page, report, '#request=0');
+    await sees(page, '.empty', 'no request 0');
+
+    await visit(page, report, `#request=${named('GET /many').id}`);
+    await sees(page, 'h1', 'GET /many');
+    await press(page, 'Enter', 'Home', '*');
+    await sees(page, rowsOf('Call tree'), 'TruthServlet.step', '×5,000', '~');
+    await page.locator(rowsOf('Call tree'), { hasText: 'TruthServlet.many' }).click();
+    await press(page, 'Enter');
+    await sees(page, 'h1', 'truth.TruthServlet.many');
+    await sees(page, rowsOf('Callees'), 'TruthServlet.step', '5,000');
+    await page.getByRole('link', { name: 'TruthServlet.service' }).click();
+    await sees(page, '.facts', `Calls${functions.find(({ name }) => name.endsWith('.service'))?.calls}Inclusive`);
+    await sees(page, rowsOf('Callers'), 'GET /jitter');
+    await page.goBack();
+    await sees(page, 'h1', 'truth.TruthServlet.many');
+
+    await press(page, '3');
+    const whole = functions.reduce((sum, { exclusive_ns }) => sum + exclusive_ns, 0);
+    await sees(page, '[role=status]', 'All flows', whole < 999_995_000 ? millis(whole) : `${(whole / 1e9).toFixed(2)} s`);
+    await page.locator('.flame .box', { hasText: 'GET /sleep' }).click();
+    await press(page, 'ArrowDown');
+    await sees(page, '[role=status]', 'truth.TruthServlet.service', '1 call');
+
+    const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
+    const light = await background();
+    await page.emulateMedia({ colorScheme: 'dark' });
+    assert.notEqual(await background(), light);
+    await press(page, 't');
+    assert.equal(await background(), light);
+  },
+
+  async odd(page) {
+    const hostile = ['</script><img src=x onerror=alert(1)>', '\\u{1b}[31m', '\\u{a}', '\\u{202e}', ';😀\ufffd'];
+    await sees(page, 'h1', ...hostile);
+    await sees(page, '.legend', 'Browser', 'Network and queues', 'Server', 'Database', 'Disk');
+    await sees(page, '[aria-label=Waterfall] [aria-label=Database]', 'select');
+    await sees(page, '[aria-label=Waterfall] [aria-label=Network]', 'POST /stock');
+    await sees(page, '[aria-label=Waterfall] [aria-label=JVM]', 'Audit.write', 'Stock.doPost');
+    await sees(page, rowsOf('Call tree'), 'read(', ...hostile);
+    await sees(page, '#gaps', '2 warnings');
+    for (const [key, selector] of [['2', rowsOf('List of flows')], ['3', '.flame'], ['4', rowsOf('Functions')], ['5', '.about']]) {
+      await press(page, key);
+      await sees(page, selector, ...hostile);
+      assert.equal(await page.locator('img').count(), 0);
+    }
+    await sees(page, '.about', 'lost 3 events');
+  },
+
+  async deep(page) {
+    await sees(page, '[aria-label=Waterfall]', 'more, in the tree');
+    await page.getByRole('button', { name: 'Expand all' }).click();
+    await page.getByRole('treegrid').press('End');
+    await sees(page, `${rowsOf('Call tree')}[aria-level="${calls.length}"]`, 'descend');
+    await press(page, '3');
+    await sees(page, '.flame', 'descend');
+  },
+
+  async empty(page) {
+    await sees(page, '.about', 'There are no calls', 'exported with filters');
+    await press(page, '1');
+    await sees(page, '.empty', 'no requests');
+    await press(page, '3');
+    await sees(page, '[role=status]', '0 ns');
+    await press(page, '4');
+    await sees(page, '.empty', 'Nothing matches');
+  },
+};
+
+await withPage(async (page) => {
+  await visit(page, report);
+  await scenes[scene](page);
+});

@@ -3,13 +3,16 @@
 mod applications;
 mod chromium;
 mod commands;
+mod everything;
 mod features;
 mod firefox;
 mod firefox_attach;
 mod firefox_requests;
 mod hand_offs;
 mod heap;
+mod hotspot;
 mod jvm;
+mod kernels;
 mod launch;
 mod leases;
 mod linking;
@@ -17,7 +20,9 @@ mod losses;
 mod node;
 mod onward;
 mod refusals;
+mod soak;
 mod syscalls;
+mod transports;
 
 use testbed::trace::{Call, Trace};
 

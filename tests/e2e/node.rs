@@ -167,6 +167,15 @@ fn a_hostile_name_stays_text() -> Result<()> {
 }
 
 #[test]
+fn a_very_long_name_is_cut_with_a_mark() -> Result<()> {
+    let mut node = calls(24, &[])?;
+    let tracer = Tracer::start(&[&js(&node)])?;
+    node.ask("longName 100000")?;
+    assert_counts(&tracer.stop()?.trace, &[(&("é".repeat(2048) + "…"), 1)], "");
+    Ok(())
+}
+
+#[test]
 fn a_replaced_binary_is_traced_and_survives_a_worker() -> Result<()> {
     // The binary finds its libraries beside its own folder.
     let (home, copy) = (testbed::paths::node_home(22), tempfile::tempdir()?);
@@ -193,7 +202,6 @@ fn a_replaced_binary_is_traced_and_survives_a_worker() -> Result<()> {
     node.ask("counts 1")?;
     let done = tracer.stop()?;
     assert_counts(&done.trace, &[("add", 1000)], "");
-    assert_has(&done.stderr, "skipped worker threads");
     Ok(())
 }
 

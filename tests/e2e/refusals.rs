@@ -3,6 +3,7 @@
 use std::{
     fs,
     os::unix::{fs::PermissionsExt, process::CommandExt},
+    path::Path,
     process::Command,
 };
 
@@ -169,35 +170,56 @@ fn a_second_ajaxtrace_is_refused_and_the_first_goes_on() -> Result<()> {
     Ok(())
 }
 
-/// Runs the workloads as nobody, in namespaces of their own, with these options on each temporary folder.
-fn contained(mounts: [&str; 3]) -> Result<(Program, u32)> {
+/// Runs a program as nobody, in namespaces of its own, with these options on each temporary folder.
+/// It finds `runtime` at `/mnt/runtime`, and a copy of `files` at `/mnt/files`.
+fn contained(
+    mounts: [&str; 3],
+    runtime: &Path,
+    files: &Path,
+    words: &str,
+) -> Result<(Program, u32)> {
     let script = format!(
-        "mount -t tmpfs tmpfs /mnt; cp -r \"$0\" /mnt/classes; chmod -R a+rX /mnt
+        "mount -t tmpfs tmpfs /mnt; cp -r \"$0\" /mnt/files; chmod -R a+rX /mnt
+        mkdir /mnt/runtime; mount --bind \"$1\" /mnt/runtime; ip link set lo up
         mount -t tmpfs -o {} tmpfs /tmp; mount -t tmpfs -o {} tmpfs /var/tmp; mount -t tmpfs -o {} tmpfs /dev/shm; cd /
-        exec setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups --pdeathsig=KILL \"$1\" -cp /mnt/classes workloads.Main",
+        exec setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups --pdeathsig=KILL {words}",
         mounts[0], mounts[1], mounts[2]
     );
     let namespaces = "--mount --pid --net --time --monotonic=5000 --mount-proc --fork --kill-child";
     let mut command = Command::new("unshare");
-    command
-        .args(namespaces.split(' '))
-        .args(["sh", "-ec", &script])
-        .arg(paths::built("workloads"))
-        .arg(paths::system_java());
+    command.args(namespaces.split(' ')).args(["sh", "-ec", &script]).args([files, runtime]);
     let program = Program::ready(&mut command)?;
-    let processes = fs::read_dir("/proc")?.flatten();
-    let parent = format!("PPid:\t{}\n", program.pid());
-    let mut children = processes.filter(|it| {
-        fs::read_to_string(it.path().join("status")).is_ok_and(|status| status.contains(&parent))
-    });
-    let pid = children.next().unwrap().file_name().to_string_lossy().parse()?;
+    let pid = program.only_child()?;
     Ok((program, pid))
+}
+
+fn contained_jvm(mounts: [&str; 3]) -> Result<(Program, u32)> {
+    let words = format!("{} -cp /mnt/files workloads.Main", paths::system_java().display());
+    contained(mounts, paths::SYSTEM_JDK.as_ref(), &paths::built("workloads"), &words)
+}
+
+#[test]
+fn another_users_node_in_its_own_namespaces_is_traced_by_its_host_pid() -> Result<()> {
+    let (home, words) = (paths::node_home(22), "/mnt/runtime/bin/node /mnt/files/calls.js");
+    let (mut node, pid) = contained(["noexec", "ro", "ro"], &home, &paths::app("node"), words)?;
+    let tracer = Tracer::start(&[&format!("--js-pid={pid}"), "--syscalls"])?;
+    for job in ["counts 1", "nap 50", "timed 50"] {
+        node.ask(job)?;
+    }
+    let trace = tracer.stop()?.trace;
+    assert_counts(&trace, &[("add", 1000)], "");
+    assert_is_50_ms(trace.named("sleep")[0].inclusive_ns);
+    assert!(trace.children(trace.named("sleep")[0]).iter().any(|call| call.name == "futex"));
+    assert!(trace.only("work").start_ns.abs_diff(trace.only("timed").start_ns) < 25 * MILLISECOND);
+    assert_eq!(node.ask("inspector")?, "closed");
+    assert_eq!(fs::read_dir(format!("/proc/{pid}/root/tmp"))?.count(), 0);
+    Ok(())
 }
 
 #[test]
 fn another_users_jvm_in_its_own_namespaces_is_traced_by_its_host_pid() -> Result<()> {
     for mounts in [["rw", "rw", "rw"], ["noexec", "rw", "noexec"]] {
-        let (mut java, pid) = contained(mounts)?;
+        let (mut java, pid) = contained_jvm(mounts)?;
         assert_traced(&mut java, pid)?;
         let left = ["tmp", "var/tmp"]
             .iter()
@@ -210,7 +232,7 @@ fn another_users_jvm_in_its_own_namespaces_is_traced_by_its_host_pid() -> Result
         (["ro", "rw", "rw"], "/tmp is mounted read-only"),
         (["noexec", "ro", "noexec"], "/tmp is mounted noexec"),
     ] {
-        let (mut java, pid) = contained(mounts)?;
+        let (mut java, pid) = contained_jvm(mounts)?;
         assert_refused(&[&format!("--jvm-pid={pid}")], cause);
         assert_eq!(java.ask("counts 1")?, "499555");
     }

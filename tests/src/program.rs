@@ -138,6 +138,21 @@ impl Program {
         Ok(rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal)?)
     }
 
+    /// For a program that only puts another in a namespace.
+    pub fn only_child(&self) -> Result<u32> {
+        let parent = format!("PPid:\t{}\n", self.pid());
+        let child = std::fs::read_dir("/proc")?.flatten().find(|process| {
+            std::fs::read_to_string(process.path().join("status"))
+                .is_ok_and(|it| it.contains(&parent))
+        });
+        Ok(child.context("it has no child")?.file_name().to_string_lossy().parse()?)
+    }
+
+    pub fn signal_child(&self, signal: Signal) -> Result<()> {
+        let pid = rustix::process::Pid::from_raw(self.only_child()?.try_into()?);
+        Ok(rustix::process::kill_process(pid.context("no pid")?, signal)?)
+    }
+
     pub fn is_running(&mut self) -> bool {
         matches!(self.child.try_wait(), Ok(None))
     }

@@ -66,16 +66,14 @@ impl Server {
 
     /// The tests' servlet.
     pub fn truth(container: Container, jdk: u32, flags: &[&str]) -> Result<Self> {
-        Self::start(
-            Command::new(paths::jdk_tool(jdk, "java"))
-                .arg(format!("-Dpages={}", paths::app("pages").display()))
-                .args(flags)
-                .args([
-                    "-cp",
-                    &class_path(container.name(), container),
-                    &format!("launch.{}", container.launcher()),
-                ]),
-        )
+        let mut java = Command::new(paths::jdk_tool(jdk, "java"));
+        java.arg(format!("-Dpages={}", paths::app("pages").display())).args(flags);
+        Self::truth_on(java, container)
+    }
+
+    pub fn truth_on(mut java: Command, container: Container) -> Result<Self> {
+        let main_class = format!("launch.{}", container.launcher());
+        Self::start(java.args(["-cp", &class_path(container.name(), container), &main_class]))
     }
 
     /// The demo's servlet.

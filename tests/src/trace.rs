@@ -60,7 +60,7 @@ pub struct Function {
     pub exclusive_ns: u64,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct Trace {
     pub schema: u32,
     pub processes: Vec<Value>,
@@ -84,18 +84,11 @@ impl Trace {
     /// Also checks what must hold of every export.
     pub fn parse(text: &str) -> Result<Self> {
         let mut trace: Self = serde_json::from_str(text)?;
-        trace.calls.sort_by_key(|call| (call.start_ns, call.id));
+        trace.index();
+        ensure!(trace.by_id.len() == trace.calls.len(), "two calls have one id");
         let mut counts: HashMap<u64, u64> =
             trace.functions.iter().map(|function| (function.id, 0)).collect();
-        for (index, call) in trace.calls.iter().enumerate() {
-            ensure!(
-                trace.by_id.insert(call.id, index).is_none(),
-                "two calls have the id {}",
-                call.id
-            );
-            call.parent
-                .into_iter()
-                .for_each(|parent| trace.children.entry(parent).or_default().push(index));
+        for call in &trace.calls {
             ensure!(counts.contains_key(&call.function), "{call:?} has no function");
             *counts.entry(call.function).or_default() +=
                 if call.partial { 0 } else { call.count.unwrap_or(1) };
@@ -116,6 +109,23 @@ impl Trace {
             );
         }
         Ok(trace)
+    }
+
+    /// A part of an export that is too large to read whole.
+    pub fn of_calls(calls: Vec<Call>) -> Self {
+        let mut trace = Self { calls, ..Self::default() };
+        trace.index();
+        trace
+    }
+
+    fn index(&mut self) {
+        self.calls.sort_by_key(|call| (call.start_ns, call.id));
+        for (index, call) in self.calls.iter().enumerate() {
+            self.by_id.insert(call.id, index);
+            if let Some(parent) = call.parent {
+                self.children.entry(parent).or_default().push(index);
+            }
+        }
     }
 
     pub fn named(&self, name: &str) -> Vec<&Call> {

@@ -7,9 +7,12 @@ mod check;
 mod conformance;
 mod consumers;
 mod demo;
+mod fuzz;
 mod prebuilt;
 mod shell;
+mod soak;
 mod tools;
+mod vm;
 
 use std::path::PathBuf;
 
@@ -25,6 +28,22 @@ enum Task {
     Test {
         /// Only the tests whose names contain this
         filter: Option<String>,
+        /// Run those of the kernel's programs on Debian's kernel, under qemu
+        #[arg(long)]
+        vm: bool,
+    },
+    /// Trace a million requests, kill ajaxtrace 200 times, and rewrite all of Spring Boot
+    Soak {
+        /// Only `requests`, `kills` or `classes`
+        filter: Option<String>,
+    },
+    /// Fuzz the parsers of class files, batches, recordings and USDT notes
+    Fuzz {
+        /// Only the targets whose names contain this
+        filter: Option<String>,
+        /// For each target
+        #[arg(long, default_value = "60")]
+        seconds: u32,
     },
     /// Run the formatter's check and the linters, and check that the prebuilt files rebuild
     Lint,
@@ -50,6 +69,9 @@ enum Task {
     /// The part of `conformance` that needs root
     #[command(hide = true)]
     RunConformance { path: PathBuf, filter: Option<String> },
+    /// The part of `soak` that needs root
+    #[command(hide = true)]
+    RunSoak { filter: Option<String> },
     /// The part of `bench` that needs root
     #[command(hide = true)]
     RunBench { filter: Option<String> },
@@ -60,7 +82,11 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo => demo::prepare(),
         Task::RunDemo { node } => demo::run(&node),
-        Task::Test { filter } => check::test(filter),
+        Task::Test { filter, vm: false } => check::test(filter),
+        Task::Test { filter, vm: true } => apps::all().and_then(|()| vm::test(filter)),
+        Task::Soak { filter } => soak::prepare(filter),
+        Task::RunSoak { filter } => soak::run(&filter.unwrap_or_default()),
+        Task::Fuzz { filter, seconds } => fuzz::run(&filter.unwrap_or_default(), seconds),
         Task::Conformance { path, filter } => conformance::prepare(&path, filter),
         Task::RunConformance { path, filter } => {
             conformance::run(&path, &filter.unwrap_or_default())

@@ -75,6 +75,7 @@ const jobs = {
     const name = JSON.stringify('\x1b[2J</script>\n;😀\x9b');
     return vm.runInThisContext(`({ ${name}() { return 1; } })[${name}]()`, { filename: '/\x1b]0;x\x07.js' });
   },
+  longName: (length) => vm.runInThisContext(`(function ${'é'.repeat(length)}() {})()`, { filename: '/long.js' }),
   overflow() {
     try { return down(-1); } catch { return fib(3); }
   },

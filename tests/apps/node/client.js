@@ -3,6 +3,7 @@
 // requests carry n in a header that the servlet spells, so a trace can be checked against both.
 
 const http = require('node:http');
+const http2 = require('node:http2');
 const https = require('node:https');
 const vm = require('node:vm');
 
@@ -17,6 +18,7 @@ const kept = new http.Agent({ keepAlive: true });
 const few = new http.Agent({ keepAlive: true, maxSockets: 4 });
 const secure = new https.Agent({ keepAlive: true, rejectUnauthorized: false });
 let pool;
+let session;
 
 // Compiled without a file name, so it is not traced. It stands for a library that awaits first.
 const library = new Function('url', 'options', 'delays', `return (async () => {
@@ -41,6 +43,16 @@ const ways = {
   queued: withCallback(http, few),
   fresh: withCallback(http, false),
   secure: withCallback(https, secure),
+  multiplexed(n, url) {
+    spell(n);
+    const { origin, pathname } = new URL(url);
+    session ??= http2.connect(origin, { rejectUnauthorized: false });
+    return new Promise((resolve, reject) => {
+      session.request({ ':path': pathname, ...headers(n) }).on('response', function onReply() {
+        spell(n);
+      }).on('end', resolve).on('error', reject).resume();
+    });
+  },
   async awaited(n, url) {
     spell(n);
     const reply = await fetch(url, { headers: headers(n), ...(n % 2 && { method: 'POST', body: 'a' }) });

@@ -28,6 +28,10 @@ pub struct Lease {
 impl Lease {
     pub fn connect(address: &SocketAddr) -> io::Result<Self> {
         let socket = UnixStream::connect_addr(address)?;
+        // An abstract socket's name is anyone's to take, once ajaxtrace has gone.
+        if !is_of_root_or_own_user(&socket) {
+            return Err(ErrorKind::PermissionDenied.into());
+        }
         let outbox = Arc::new(Outbox { socket: socket.try_clone()?, unsent: Mutex::default() });
         Ok(Self { commands: BufReader::new(socket), line: Vec::new(), outbox })
     }
@@ -41,6 +45,23 @@ impl Lease {
             Ok(_) => serde_json::from_slice(&std::mem::take(&mut self.line))
                 .map_or(Heard::Closed, Heard::Command),
         }
+    }
+}
+
+fn is_of_root_or_own_user(socket: &UnixStream) -> bool {
+    let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: 0 };
+    let mut length = size_of_val(&peer) as libc::socklen_t;
+    // SAFETY: the socket is open, and the pointers are to locals of the sizes that the call takes.
+    unsafe {
+        let value = (&raw mut peer).cast();
+        libc::getsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            value,
+            &raw mut length,
+        );
+        peer.uid == 0 || peer.uid == libc::geteuid()
     }
 }
 

@@ -16,6 +16,15 @@ use crate::kernel::syscalls;
 /// A program chooses the names of its measures, and may put ids in them.
 const MAX_SPAN_NAMES: usize = 1000;
 
+/// In bytes, of a function's name, file or signature.
+const MAX_NAME: usize = 4096;
+
+fn shorten(text: &mut String) {
+    if text.len() > MAX_NAME {
+        *text = format!("{}…", &text[..text.floor_char_boundary(MAX_NAME)]);
+    }
+}
+
 /// A measure, layout or a collection, as an agent tells of it.
 #[derive(Deserialize)]
 pub struct Timing {
@@ -58,7 +67,9 @@ impl Emitter {
         Time(monotonic.saturating_sub(self.origin))
     }
 
-    pub fn define(&mut self, function: Function) -> FunctionId {
+    pub fn define(&mut self, mut function: Function) -> FunctionId {
+        let texts = [Some(&mut function.name), function.file.as_mut(), function.signature.as_mut()];
+        texts.into_iter().flatten().for_each(shorten);
         self.last_function += 1;
         let id = FunctionId(self.last_function);
         self.records.push(Record::Function { process: self.process, id, function });
@@ -92,7 +103,8 @@ impl Emitter {
         });
     }
 
-    pub fn span(&mut self, Timing { kind, name, ago, duration }: Timing) -> Action {
+    pub fn span(&mut self, Timing { kind, mut name, ago, duration }: Timing) -> Action {
+        shorten(&mut name);
         let kind = if matches!(kind, Kind::Layout | Kind::Gc) { kind } else { Kind::Measure };
         let mut named = Function::named(kind, name);
         let is_full = self.span_functions.len() >= MAX_SPAN_NAMES && kind == Kind::Measure;

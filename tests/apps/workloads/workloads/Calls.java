@@ -33,4 +33,16 @@ final class Calls {
     static int look(boolean really) {
         return really && MISSING.exists() ? 1 : 0;
     }
+
+    static int guard() {
+        try {
+            return fail();
+        } catch (IllegalStateException expected) {
+            return 1;
+        }
+    }
+
+    private static int fail() {
+        throw new IllegalStateException();
+    }
 }

@@ -31,6 +31,14 @@ public final class Jobs {
         return Shapes.all();
     }
 
+    public static int throwing(int rounds) {
+        int caught = 0;
+        for (int round = 0; round < rounds; round++) {
+            caught += Calls.guard();
+        }
+        return caught;
+    }
+
     public static int keep(int amount) {
         return Heap.keep(amount);
     }

@@ -1,0 +1,37 @@
+//! A PID namespace, in which `--all` finds only what a test has started.
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::program::Program;
+
+/// Everything in it ends when it is dropped.
+pub struct Namespace {
+    _keeper: Program,
+    first_process: u32,
+}
+
+impl Namespace {
+    /// The options are those of `unshare`.
+    pub fn new(more_options: &[&str]) -> Result<Self> {
+        let mut unshare = Command::new("unshare");
+        unshare.args(["--pid", "--mount-proc", "--fork", "--kill-child"]).args(more_options);
+        let keeper = Program::ready(unshare.args(["sh", "-c", "echo ready; exec cat"]))?;
+        Ok(Self { first_process: keeper.only_child()?, _keeper: keeper })
+    }
+
+    /// The program itself is the only child of this command.
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut nsenter = Command::new("nsenter");
+        nsenter.args(["--all", "--wd=.", "--target", &self.first_process.to_string()]).arg(program);
+        nsenter
+    }
+}
+
+/// The pid that a program of [`Namespace::command`] has in there.
+pub fn inner_pid(program: &Program) -> Result<u32> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", program.only_child()?))?;
+    let pids = status.lines().find(|line| line.starts_with("NSpid")).unwrap_or_default();
+    Ok(pids.rsplit('\t').next().unwrap_or_default().parse()?)
+}

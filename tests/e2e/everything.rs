@@ -2,7 +2,7 @@
 
 use std::{thread::sleep, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use testbed::{
     namespace::{Namespace, inner_pid},
     paths,
@@ -33,6 +33,7 @@ pub fn stop(tracer: Tracer) -> Result<Finished> {
 pub fn wait_until_named(tracer: &Tracer, program: &Program) -> Result<()> {
     let name = format!("(pid {})", inner_pid(program)?);
     eventually(&name, || tracer.program.stderr.text().contains(&name).then_some(()))
+        .with_context(|| tracer.program.stderr.text())
 }
 
 #[test]

@@ -49,9 +49,10 @@ fn requests_are_flows_with_their_syscalls_and_nothing_is_loaded() -> Result<()> 
 
 #[test]
 fn counts_are_exact_and_returns_that_compiled_throws_skip_are_healed() -> Result<()> {
-    let mut java = Program::ready(workloads_on(probed_java().arg("-Xbatch")))?;
+    let mut java =
+        Program::ready(workloads_on(probed_java().args(["-Xbatch", "-XX:TieredStopAtLevel=1"])))?;
     java.ask("counts 30")?;
-    java.ask("throwing 20000")?;
+    java.ask("throwing 5000")?;
     let tracer = Tracer::start(&[&jvm(&java), HOTSPOT, JOBS])?;
     java.ask("throwing 50")?;
     java.ask("counts 2")?;

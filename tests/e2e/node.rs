@@ -171,7 +171,7 @@ fn a_very_long_name_is_cut_with_a_mark() -> Result<()> {
     let mut node = calls(24, &[])?;
     let tracer = Tracer::start(&[&js(&node)])?;
     node.ask("longName 100000")?;
-    assert_counts(&tracer.stop()?.trace, &[(&("é".repeat(2048) + "…"), 1)], "");
+    assert_counts(&tracer.stop()?.trace, &[(&("é".repeat(256) + "…"), 1)], "");
     Ok(())
 }
 

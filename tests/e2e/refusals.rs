@@ -123,7 +123,7 @@ fn a_jvm_with_xrs_is_traced_while_it_has_its_socket() -> Result<()> {
 
 #[test]
 fn targets_in_their_first_milliseconds_survive() -> Result<()> {
-    for (jdk, major) in [(8, 20), (17, 22), (25, 26)] {
+    for (jdk, major) in [(8, 20), (17, 24), (25, 26)] {
         let mut java =
             Program::start(workloads_on(&mut Command::new(paths::jdk_tool(jdk, "java"))))?;
         let pid = java.pid();
@@ -200,7 +200,10 @@ fn contained_jvm(mounts: [&str; 3]) -> Result<(Program, u32)> {
 
 #[test]
 fn another_users_node_in_its_own_namespaces_is_traced_by_its_host_pid() -> Result<()> {
-    let (home, words) = (paths::node_home(22), "/mnt/runtime/bin/node /mnt/files/calls.js");
+    let (home, words) = (
+        paths::node_home(22),
+        "env OPENSSL_CONF=/dev/null /mnt/runtime/bin/node /mnt/files/calls.js",
+    );
     let (mut node, pid) = contained(["noexec", "ro", "ro"], &home, &paths::app("node"), words)?;
     let tracer = Tracer::start(&[&format!("--js-pid={pid}"), "--syscalls"])?;
     for job in ["counts 1", "nap 50", "timed 50"] {

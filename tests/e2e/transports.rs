@@ -13,8 +13,7 @@ use crate::{
 };
 
 fn secure(keys: &Keys, container: Container, jdk: u32) -> Result<Server> {
-    let flags = keys.java_flags();
-    Server::truth(container, jdk, &["-Dhttp2=true", &flags[0], &flags[1], &flags[2]])
+    Server::truth(container, jdk, &["-Dhttp2=true", &keys.java_flags()[0]])
 }
 
 #[test]

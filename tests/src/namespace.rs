@@ -23,9 +23,10 @@ impl Namespace {
 
     /// The program itself is the only child of this command.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let mut nsenter = Command::new("nsenter");
-        nsenter.args(["--all", "--wd=.", "--target", &self.first_process.to_string()]).arg(program);
-        nsenter
+        let script = r#"exec nsenter --all --target "$0" env --chdir="$PWD" "$@""#;
+        let mut shell = Command::new("sh");
+        shell.args(["-c", script, &self.first_process.to_string()]).arg(program);
+        shell
     }
 }
 

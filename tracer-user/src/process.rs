@@ -167,6 +167,19 @@ impl Process {
         })
     }
 
+    fn first_number<T: std::str::FromStr>(&self, file: &str) -> Option<T> {
+        fs::read_to_string(self.path(file)).ok()?.split(' ').next()?.parse().ok()
+    }
+
+    /// The one in which its first thread is blocked.
+    pub fn syscall(&self) -> Option<i64> {
+        self.first_number("syscall")
+    }
+
+    pub fn main_cpu_time(&self) -> Duration {
+        Duration::from_nanos(self.first_number("schedstat").unwrap_or(0))
+    }
+
     pub fn arguments(&self) -> Vec<String> {
         let line = fs::read(self.path("cmdline")).unwrap_or_default();
         String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect()

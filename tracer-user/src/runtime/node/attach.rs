@@ -31,6 +31,9 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// Pinning a program as large as the TypeScript compiler takes seconds.
 const PATIENCE_FOR_PINS: Duration = Duration::from_secs(60);
 
+/// In CPU time, of which it takes about 40 ms.
+const LONGEST_BOOTSTRAP: Duration = Duration::from_millis(300);
+
 enum Door {
     /// The program's own inspector port, which is left open.
     Open(Listener),
@@ -112,6 +115,7 @@ pub fn examine(process: &Process) -> Result<Attachable> {
             use_inspect,
         ));
     }
+    wait_for_bootstrap(process)?;
     if let Some(address) = v8.handled_signals
         && has_handler(
             &process.memory()?,
@@ -125,6 +129,16 @@ pub fn examine(process: &Process) -> Result<Attachable> {
         ));
     }
     Ok(Attachable { binary: binary.path, v8, door: Door::Closed(port), agent: None })
+}
+
+/// The inspector can interrupt Node's own start, when there is no `require` yet.
+fn wait_for_bootstrap(process: &Process) -> Result<()> {
+    let is_over = || {
+        let is_polling =
+            matches!(process.syscall(), Some(libc::SYS_epoll_wait | libc::SYS_epoll_pwait));
+        !process.is_young() || is_polling || process.main_cpu_time() > LONGEST_BOOTSTRAP
+    };
+    wait_for(PATIENCE, || Ok((is_over() || process.has_exited()).then_some(()))).map(drop)
 }
 
 /// The inspector's port, and whether it was opened from the start.

@@ -149,6 +149,31 @@ fn every_container_links_plain_dispatched_async_and_failing_requests() -> Result
 }
 
 #[test]
+fn one_in_ten_requests_is_traced_whole_through_two_servers_and_the_totals_cover_those() -> Result<()>
+{
+    let last = Server::truth(Container::Jetty12, 21, &[])?;
+    let mut pair = Pair::new(24, Container::Tomcat10, 17)?;
+    let tracer =
+        pair.trace(&["--one-in=10", &jvm(&last.program), "--propagate", &last.origin()])?;
+    pair.run("keptAlive", "/hand?by=future", 200, 8)?;
+    pair.run("keptAlive", &format!("/onward?by=send&to={}/forward", last.origin()), 200, 8)?;
+    let done = tracer.stop()?;
+    assert_has(&done.stderr, "skipped all but one request in 10");
+    // The last server picks those that the first did, and a tenth of the others.
+    let counts = [("onReply", 40), ("HandOffs.work", 60), ("GET /forward", 20 + 18)];
+    assert_counts(&done.trace, &counts, "");
+    let mut sent = done.trace.requests();
+    sent.retain(|request| request.origin.is_some());
+    assert!(sent.len() == 60 && sent.iter().all(|request| request.link.is_some()));
+    sent.iter().for_each(|request| _ = assert_no_mixing(&done.trace, request));
+    assert_eq!(
+        Trace::parse(&done.read(&["export", "--format=json", "t.ajt"])?)?.count("onReply"),
+        40
+    );
+    Ok(())
+}
+
+#[test]
 fn an_aborted_request_keeps_its_own_servlet_call() -> Result<()> {
     let mut pair = Pair::new(20, Container::Tomcat10, 17)?;
     pair.run("aborted", "/sleep?n=200", 8, 8)?;

@@ -166,14 +166,8 @@ impl Program {
         Ok(status)
     }
 
-    /// Of all its threads that are still running.
     pub fn cpu_time(&self) -> Result<Duration> {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", self.pid()))?.flatten();
-        let statistics = threads
-            .filter_map(|thread| std::fs::read_to_string(thread.path().join("schedstat")).ok());
-        Ok(Duration::from_nanos(
-            statistics.filter_map(|line| line.split(' ').next()?.parse::<u64>().ok()).sum(),
-        ))
+        Some(cpu_time(self.pid())).filter(|time| !time.is_zero()).context("it has gone")
     }
 
     /// A field of `/proc/PID/status`, such as `VmHWM` in kB.
@@ -183,6 +177,17 @@ impl Program {
             status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().nth(1));
         Ok(value.context("no such field")?.parse()?)
     }
+}
+
+/// Of all the threads that a process has had, or zero if it has gone.
+pub fn cpu_time(pid: u32) -> Duration {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: each call writes only to the local that it is given.
+    let _ = unsafe {
+        libc::clock_getcpuclockid(pid as i32, &raw mut clock) == 0
+            && libc::clock_gettime(clock, &raw mut time) == 0
+    };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 /// Adds the arguments that run `tests/apps/workloads` to a `java` command.

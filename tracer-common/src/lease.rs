@@ -24,6 +24,8 @@ pub struct Settings {
     pub roots: Vec<String>,
     /// The origins whose requests get a `traceparent`.
     pub propagate: Vec<String>,
+    /// Of how many requests one is traced.
+    pub one_in: u32,
     pub mute: bool,
     pub syscalls: bool,
     pub objects: bool,

@@ -58,6 +58,8 @@ pub struct Catalog {
     pub ended: Time,
     pub processes: BTreeMap<ProcessId, Process>,
     pub selected: BTreeMap<ProcessId, String>,
+    /// The servers that trace only the requests that they pick.
+    pub pickers: rustc_hash::FxHashSet<ProcessId>,
     pub skipped: Vec<Skipped>,
     pub lost_events: u64,
     pub clocks: Vec<ClockShift>,

@@ -89,6 +89,11 @@ pub enum Record {
         process: ProcessId,
         cost: Nanos,
     },
+    /// This server traces one of so many requests, and only what leads to those is of interest.
+    OneIn {
+        process: ProcessId,
+        requests: u32,
+    },
 }
 
 /// The objects of one class that one line creates.

@@ -70,8 +70,11 @@ impl Filter {
         if self.criteria.compensate {
             compensate(&mut flow, catalog);
         }
-        if self.criteria.picks_requests() || self.criteria.shortest.is_some() {
-            self.keep_with_callers(&mut flow);
+        if self.criteria.picks_requests()
+            || self.criteria.shortest.is_some()
+            || !catalog.pickers.is_empty()
+        {
+            self.keep_with_callers(&mut flow, catalog);
         }
         let Criteria { focus, prune, hide, depth, .. } = &self.criteria;
         if !(focus.is_empty() && prune.is_empty() && hide.is_empty()) {
@@ -99,9 +102,10 @@ impl Filter {
     }
 
     /// The filters by which a call is kept for what lies beneath it.
-    fn keep_with_callers(&mut self, flow: &mut Flow) {
+    fn keep_with_callers(&mut self, flow: &mut Flow, catalog: &Catalog) {
         let criteria = &self.criteria;
-        let is_picked = |call| !criteria.picks_requests() || criteria.picks(call);
+        let is_picked =
+            |call| (!criteria.picks_requests() || criteria.picks(call)) && is_drawn(call, catalog);
         let mut wanted: Vec<bool> = flow.calls.iter().map(is_picked).collect();
         flow.mark_descendants(&mut wanted);
         for (call, wanted) in flow.calls.iter().zip(&mut wanted) {
@@ -120,6 +124,12 @@ impl Filter {
         }
         flow.retain(&keep);
     }
+}
+
+/// Under `--one-in`, a client records every request, but only those that a server picked count.
+fn is_drawn(call: &Call, catalog: &Catalog) -> bool {
+    let is_served = || call.http().is_some_and(|http| http.link.is_some());
+    catalog.pickers.is_empty() || catalog.pickers.contains(&call.process) || is_served()
 }
 
 /// A Java name also matches without its package, or without its class.

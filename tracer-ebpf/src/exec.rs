@@ -34,7 +34,9 @@ pub fn sched_process_exec(_: RawTracePointContext) -> i32 {
     let kernel = KERNEL.load();
     // SAFETY: the helper takes no arguments and cannot fail.
     let ids = member(unsafe { bpf_get_current_task() }, kernel.task_pid);
-    for level in 0..=(member(ids, kernel.pid_level) as u32).min(MAX_LEVEL) {
+    let deepest = member(ids, kernel.pid_level) as u32;
+    // The verifier of Linux 6.1 needs a constant bound, which the compiler must not fold away.
+    for level in (0..MAX_LEVEL + 1).take_while(|&level| level <= core::hint::black_box(deepest)) {
         let id = ids + u64::from(kernel.pid_numbers + level * UPID_SIZE);
         if member(member(id, UPID_NAMESPACE), kernel.namespace_inode) as u32 == PID_NAMESPACE.load()
         {

@@ -17,7 +17,7 @@ use crate::{
     heap,
     hooks::{HookSite, Hooks},
     jni::{
-        Argument::{self, Flag},
+        Argument::{self, Flag, Number},
         Env, Object, Result, Returned,
     },
     usdt,
@@ -191,9 +191,10 @@ impl Helper {
 
     pub fn prepare(&self, settings: &Settings) -> Result<Hooks> {
         let origins = self.env.new_text(&settings.propagate.join(" "))?;
-        let arguments = [Flag(settings.mute), Flag(settings.syscalls), origins];
+        let arguments =
+            [Flag(settings.mute), Flag(settings.syscalls), Number(settings.one_in as i32), origins];
         let fields =
-            self.texts(c"prepare", c"(ZZLjava/lang/String;)[Ljava/lang/String;", &arguments)?;
+            self.texts(c"prepare", c"(ZZILjava/lang/String;)[Ljava/lang/String;", &arguments)?;
         let site = |[subject, owner, method, descriptor_prefix]: [String; 4]| HookSite {
             subject,
             owner,

@@ -186,6 +186,7 @@ impl Env {
         let (types, arguments): (String, Vec<jvalue>) = (arguments.iter())
             .map(|argument| match *argument {
                 Argument::Flag(z) => ("Z", jvalue { z }),
+                Argument::Number(i) => ("I", jvalue { i }),
                 Argument::Text(string) => ("Ljava/lang/String;", jvalue { l: string.raw() }),
             })
             .unzip();
@@ -259,6 +260,7 @@ impl Env {
 #[derive(Clone, Copy)]
 pub enum Argument {
     Flag(bool),
+    Number(i32),
     Text(Object),
 }
 

@@ -91,6 +91,7 @@ impl Assembler {
             Record::ProbeCost { process, cost } => {
                 self.catalog.processes.entry(process).and_modify(|it| it.probe_cost = cost);
             }
+            Record::OneIn { process, .. } => _ = self.catalog.pickers.insert(process),
             Record::Damage => {
                 // A chunk holds about a second, and records trail their attempts a little.
                 self.linker.loss(self.horizon, self.catalog.ended + Nanos::seconds(2));

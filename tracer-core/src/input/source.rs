@@ -102,6 +102,7 @@ impl Source {
                 process
             }
             Record::Function { process, .. }
+            | Record::OneIn { process, .. }
             | Record::ProbeCost { process, .. }
             | Record::Selected { process, .. } => process,
         };

@@ -83,7 +83,9 @@ impl<W: Write> Writer<W> {
             Record::Process(process) => {
                 encode(record, self.processes.entry(process.id).or_default())?
             }
-            Record::Selected { process, .. } | Record::ProbeCost { process, .. } => {
+            Record::Selected { process, .. }
+            | Record::ProbeCost { process, .. }
+            | Record::OneIn { process, .. } => {
                 self.processes.get_mut(process).map(|known| encode(record, known)).transpose()?;
             }
             Record::Ended { process, .. } => {

@@ -39,6 +39,9 @@ pub fn of_losses(catalog: &Catalog) -> Vec<String> {
     let has_server = catalog.processes.values().any(|process| process.runtime == "jvm");
     for (why, &count) in catalog.unlinked.iter().filter(|_| has_server) {
         let reason = match why {
+            Unlinked::NotSeen if !catalog.pickers.is_empty() => {
+                "--one-in passed over them, or no traced server read from that socket"
+            }
             Unlinked::NotSeen => {
                 "no traced server read from that socket\n  \
                  help: if a proxy lies between, add --propagate ORIGIN to link by traceparent"

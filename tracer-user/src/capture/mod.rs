@@ -169,6 +169,11 @@ impl<'a> Loop<'a> {
                 .and_then(|()| capture.add(arrival, Provenance::Named(claim)))
                 .context(failure)?;
         }
+        if options.one_in > 1 {
+            let reason = "a JVM's agent picks them, and the totals cover those only; \
+                          with no such agent, every request is traced";
+            capture.skip(format!("all but one request in {}", options.one_in), reason.into());
+        }
         let named = capture.targets.iter().map(|target| target.process.pid);
         capture.scout = options.all.then(|| Scout::start(Wishes::from(options), named));
         Ok(capture)

@@ -61,6 +61,9 @@ pub struct Capture {
     /// Whether hot, tiny calls are counted without timing each
     #[arg(long, default_value = "auto")]
     pub mute: Mute,
+    /// Trace one request in N, whole; the JVM picks them, and the totals cover those only
+    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    pub one_in: u32,
     /// Add a W3C traceparent to requests to this origin, to link through a proxy (repeatable)
     #[arg(long, value_name = "ORIGIN", value_parser = origin)]
     pub propagate: Vec<String>,

@@ -214,7 +214,12 @@ fn attach_to_syscalls(ebpf: &mut Ebpf) -> Result<Vec<RawTracePointLink>> {
 fn attach_tracepoint(ebpf: &mut Ebpf, name: &str) -> Result<RawTracePointLink> {
     let program: &mut RawTracePoint =
         ebpf.program_mut(name).context("no such program")?.try_into()?;
-    program.load().with_context(|| format!("the kernel refused the {name} program"))?;
+    program.load().map_err(|error| {
+        // The verifier's log can be megabytes long, and ends with its reason.
+        let error = error.to_string();
+        let end = &error[error.floor_char_boundary(error.len().saturating_sub(300))..];
+        anyhow::anyhow!("the kernel refused the {name} program: {end}")
+    })?;
     let link = program.attach(name).with_context(|| format!("cannot attach to {name}"))?;
     Ok(program.take_link(link)?)
 }

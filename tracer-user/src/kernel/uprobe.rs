@@ -55,6 +55,9 @@ impl Kernel {
         let failure = || format!("cannot attach uprobes to {}", file.display());
         let pid = NonZeroU32::new(pid.0).context("pid 0 would mean every process")?;
         let cookie = u64::from(slot.0);
+        for Site { program, offset } in sites {
+            log::debug!("{program} goes on {}:{offset:#x}", file.display());
+        }
         if let Some(multi) = &self.multi {
             let mut offsets: BTreeMap<&str, Vec<u64>> = BTreeMap::new();
             sites

@@ -91,7 +91,7 @@ pub fn java_call() -> Result<Vec<Row>> {
     };
     let (timing, muting) =
         (trace(&timed.program, "--mute=off")?, trace(&muted.program, "--mute=auto")?);
-    let mut bpftrace = start_bpftrace(&probed.program)?;
+    let mut bpftrace = count_methods(&probed.program)?;
     race(&mut [&mut timed, &mut muted, &mut jfr, &mut probed])?;
 
     let own_cpu = finish(timing, timed.calls())?;
@@ -113,7 +113,7 @@ pub fn java_call() -> Result<Vec<Row>> {
         "JFR missed calls"
     );
 
-    let ratio_to = |peer: &Contender| timed.nanos.median() / peer.nanos.median();
+    let ratio_to = |peer: &Contender| timed.nanos.ratio_to(&peer.nanos);
     Ok(vec![
         Row::new("A Java call, `--mute off`", &timed.nanos),
         Row::new("… and ajaxtrace's own CPU for it", format!("{own_cpu:.0} ns")),
@@ -121,25 +121,30 @@ pub fn java_call() -> Result<Vec<Row>> {
         Row::new("JFR MethodTrace, no stacks", &jfr.nanos),
         Row::new("bpftrace on HotSpot's probes, counting", &probed.nanos),
         Row::new("`--mute off` ÷ JFR", format!("{:.2}", ratio_to(&jfr)))
-            .against("≤ 1", ratio_to(&jfr) <= 1.0),
+            .against("≤ 0.7", ratio_to(&jfr) <= 0.7),
         Row::new("`--mute off` ÷ bpftrace", format!("{:.3}", ratio_to(&probed)))
             .against("≤ 0.05", ratio_to(&probed) <= 0.05),
     ])
 }
 
 /// Counting is the least that bpftrace can do. Printing a flow costs it several times more.
-fn start_bpftrace(java: &Program) -> Result<Program> {
+fn count_methods(java: &Program) -> Result<Program> {
     let library = std::fs::canonicalize(format!("{}/lib/server/libjvm.so", paths::SYSTEM_JDK))?;
     let probe = format!("usdt:{}:hotspot:method_", library.display());
     let script =
         format!("{probe}_entry {{ @entries = count() }} {probe}_return {{ @returns = count() }}");
+    start_bpftrace(java, &script)
+}
+
+fn start_bpftrace(target: &Program, script: &str) -> Result<Program> {
     let mut bpftrace = Program::start(Command::new("bpftrace").args([
+        "--unsafe",
         "-B",
         "line",
         "-p",
-        &java.pid().to_string(),
+        &target.pid().to_string(),
         "-e",
-        &script,
+        script,
     ]))?;
     bpftrace.expect("Attaching")?;
     // It says so before it has.
@@ -149,8 +154,30 @@ fn start_bpftrace(java: &Program) -> Result<Program> {
 
 pub fn node_call() -> Result<Vec<Row>> {
     let mut traced = Contender::new(Program::node(24, &[], "calls.js")?, 20_000);
-    let tracer = live(ajaxtrace().arg(js(&traced.program)))?;
-    race(&mut [&mut traced])?;
-    finish(tracer, traced.calls())?;
-    Ok(vec![Row::new("A call in attached Node 24", &traced.nanos)])
+    let interpreted = ["--no-opt", "--no-maglev", "--no-sparkplug"];
+    let mut peer = Contender::new(Program::node(24, &interpreted, "calls.js")?, 20_000);
+    let tracer = live(ajaxtrace().args(["-v", &js(&traced.program)]))?;
+    let _bpftrace = probe_emptily(&peer.program, &tracer.stderr.text())?;
+    race(&mut [&mut traced, &mut peer])?;
+    let own_cpu = finish(tracer, traced.calls())?;
+    let ratio = traced.nanos.ratio_to(&peer.nanos);
+    Ok(vec![
+        Row::new("A call in attached Node 24", &traced.nanos),
+        Row::new("… and ajaxtrace's own CPU for it", format!("{own_cpu:.0} ns")),
+        Row::new("The same probes with empty programs", &peer.nanos),
+        Row::new("… the call ÷ those", format!("{ratio:.2}")).against("≤ 1.25", ratio <= 1.25),
+    ])
+}
+
+/// At the two sites that a plain call passes, by ajaxtrace's log.
+fn probe_emptily(node: &Program, log: &str) -> Result<Program> {
+    let library = std::fs::read_to_string(format!("/proc/{}/maps", node.pid()))?;
+    let library = library.split_whitespace().find(|word| word.contains("/libnode.so"));
+    let mut script = String::new();
+    for program in ["v8_enter", "v8_return"] {
+        let site = log.lines().find(|line| line.contains(&format!("{program} goes on")));
+        let (_, offset) = site.and_then(|line| line.rsplit_once(':')).context("no site")?;
+        script += &format!("uprobe:{}:{offset} {{ }} ", library.context("no library")?);
+    }
+    start_bpftrace(node, &script)
 }

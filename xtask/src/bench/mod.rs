@@ -2,7 +2,9 @@
 
 mod browser;
 mod calls;
+mod client;
 mod launched;
+mod overhead;
 mod reports;
 mod serving;
 
@@ -20,13 +22,18 @@ use crate::{
 
 type Benchmark = fn() -> Result<Vec<Row>>;
 
-const BENCHMARKS: [(&str, Benchmark); 10] = [
+const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("java-call", calls::java_call),
     ("node-call", calls::node_call),
     ("firefox-call", browser::firefox_call),
     ("launched-call", launched::call),
     ("chromium-call", launched::chromium_call),
     ("start-up", launched::start_up),
+    ("tomcat-calls", overhead::saturated),
+    ("tomcat-syscalls", overhead::saturated_with_syscalls),
+    ("small-calls", overhead::small_calls),
+    ("node-client", overhead::node_client),
+    ("attach-pause", serving::attach_pause),
     ("first-flow", serving::first_flow),
     ("memory", serving::memory),
     ("html-report", reports::html),
@@ -52,6 +59,7 @@ impl Row {
 
 /// Measurements of one thing, shown as their median and range.
 struct Samples {
+    /// In the order of their rounds.
     values: Vec<f64>,
     unit: &'static str,
 }
@@ -62,17 +70,29 @@ impl Samples {
     }
 
     fn add(&mut self, value: f64) {
-        self.values.insert(self.values.partition_point(|&other| other < value), value);
+        self.values.push(value);
     }
 
     fn median(&self) -> f64 {
-        self.values[self.values.len() / 2]
+        self.sorted()[self.values.len() / 2]
+    }
+
+    fn sorted(&self) -> Vec<f64> {
+        let mut values = self.values.clone();
+        values.sort_by(f64::total_cmp);
+        values
+    }
+
+    /// The median over the rounds, so that a slow spell of the machine cancels out.
+    fn ratio_to(&self, peer: &Self) -> f64 {
+        let ratios = self.values.iter().zip(&peer.values).map(|(own, peers)| own / peers);
+        Self { values: ratios.collect(), unit: "" }.median()
     }
 }
 
 impl fmt::Display for Samples {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (least, most) = (self.values[0], self.values[self.values.len() - 1]);
+        let (least, most) = (self.sorted()[0], self.sorted()[self.values.len() - 1]);
         write!(f, "{:.0} {} ({least:.0} to {most:.0})", self.median(), self.unit)
     }
 }

@@ -2,6 +2,8 @@
 
 use std::{
     process::Command,
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
     time::{Duration, Instant},
 };
 
@@ -42,6 +44,64 @@ pub fn first_flow() -> Result<Vec<Row>> {
         Ok(Row::new(work, &millis).against("≤ 2 s", millis.median() <= 2000.0))
     };
     servers.into_iter().map(measure).collect()
+}
+
+/// The longest that a request took, from before the attach until after the detach.
+fn longest_pause(server: &Server, target: &str, path: &str) -> Result<[Duration; 2]> {
+    let is_over = AtomicBool::new(false);
+    thread::scope(|scope| {
+        let asker = scope.spawn(|| {
+            let mut longest = Duration::ZERO;
+            while !is_over.load(Ordering::Relaxed) {
+                let began = Instant::now();
+                server.get(path)?;
+                longest = longest.max(began.elapsed());
+                thread::sleep(Duration::from_millis(5));
+            }
+            anyhow::Ok(longest)
+        });
+        let trace = || {
+            let began = Instant::now();
+            let mut tracer = Program::start(ajaxtrace().arg(target))?;
+            while !tracer.expect("")?.contains("GET /") {}
+            let first_flow = began.elapsed();
+            tracer.signal(Signal::INT)?;
+            tracer.wait().map(|_| first_flow)
+        };
+        let first_flow = trace();
+        is_over.store(true, Ordering::Relaxed);
+        Ok([first_flow?, asker.join().expect("it does not panic")?])
+    })
+}
+
+pub fn attach_pause() -> Result<Vec<Row>> {
+    let spring = || Server::spring_boot(&paths::jdk_tool(21, "java"), &[]);
+    let express = || {
+        let mut node = Command::new(paths::node(24));
+        Server::start(node.env("PACKAGES", paths::packages()).arg(paths::app("node/hello.js")))
+    };
+    let servers: [Case; 2] =
+        [("Spring Boot", &spring, "/items?count=5"), ("Express", &express, "/")];
+    let mut rows = Vec::new();
+    for (name, start, path) in servers {
+        let mut millis = [(); 2].map(|()| Samples::new("ms"));
+        for _ in 0..5 {
+            let server = start()?;
+            (0..2000).try_for_each(|_| server.get(path).map(drop))?;
+            let target = if name == "Express" { js(&server.program) } else { jvm(&server.program) };
+            for (samples, time) in millis.iter_mut().zip(longest_pause(&server, &target, path)?) {
+                samples.add(time.as_secs_f64() * 1000.0);
+            }
+        }
+        let [first_flow, pause] = &millis;
+        rows.extend([
+            Row::new(format!("From the start to the first flow, {name}"), first_flow)
+                .against("≤ 2 s", first_flow.median() <= 2000.0),
+            Row::new("… its longest request, from the attach to the detach", pause)
+                .against("≤ 250 ms", pause.median() <= 250.0),
+        ]);
+    }
+    Ok(rows)
 }
 
 pub fn memory() -> Result<Vec<Row>> {

@@ -43,6 +43,9 @@ public final class TruthServlet extends HttpServlet {
             case "/many":
                 response.getWriter().print(many(Integer.parseInt(amount)));
                 break;
+            case "/busy":
+                response.getWriter().print(busy(Integer.parseInt(amount)));
+                break;
             case "/redirect":
                 response.sendRedirect("/jitter");
                 return;
@@ -130,6 +133,22 @@ public final class TruthServlet extends HttpServlet {
         long state = 1;
         for (int i = 0; i < calls; i++) {
             state = step(state);
+        }
+        return state;
+    }
+
+    private static long busy(int calls) {
+        long state = 1;
+        for (int i = 0; i < calls; i++) {
+            state = stir(state);
+        }
+        return state;
+    }
+
+    /** Takes about 30 ns. */
+    private static long stir(long state) {
+        for (int round = 0; round < 16; round++) {
+            state = (state ^ state >>> 29) * 6364136223846793005L;
         }
         return state;
     }

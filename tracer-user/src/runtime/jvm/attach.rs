@@ -218,6 +218,7 @@ fn session(
         exclude: options.java_exclude.clone(),
         roots: options.java_root.clone(),
         propagate: options.propagate.clone(),
+        one_in: options.one_in,
         mute: options.mute == Mute::Auto,
         syscalls: options.syscalls,
         objects: options.objects,

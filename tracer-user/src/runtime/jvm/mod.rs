@@ -14,7 +14,7 @@ use tracer_common::{
     ring::{Header, kind},
     syscall::Thread,
 };
-use tracer_core::{time::Nanos, view::text::counted};
+use tracer_core::{event::Record, time::Nanos, view::text::counted};
 
 use super::{Decoded, Emitter, Greeting, News, Session};
 use crate::{
@@ -42,6 +42,10 @@ impl Jvm {
     fn greeting(&mut self, ready: Ready, out: &mut Emitter) -> Greeting {
         if self.settings.objects {
             decode::objects(Vec::new(), out);
+        }
+        if self.settings.one_in > 1 {
+            out.records
+                .push(Record::OneIn { process: out.process(), requests: self.settings.one_in });
         }
         let selected = match self.settings.from_start {
             true => "classes as they load, beneath main and requests".into(),
@@ -96,8 +100,10 @@ impl Jvm {
         let names: BTreeSet<&str> =
             self.outside_flows.iter().filter_map(|&id| self.decoder.name_if_unseen(id)).collect();
         if !names.is_empty() {
-            let reason =
-                "these ran outside any request; name one with --java-root to open flows there";
+            let reason = match self.settings.one_in {
+                1 => "these ran outside any request; name one with --java-root to open flows there",
+                _ => "these ran only outside the requests that --one-in picked",
+            };
             out.skipped(some_of(names), reason);
         }
     }

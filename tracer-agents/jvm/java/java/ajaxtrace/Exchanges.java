@@ -10,13 +10,32 @@ final class Exchanges {
 
     /** Reads a request's fields from the container. */
     interface Reader {
+        Object traceparent() throws Exception;
+
+        /** All the others. */
         void read(Incoming into) throws Exception;
     }
 
     private final Map<Object, Long> open = new ConcurrentHashMap<>();
+    private final Lottery lottery;
 
-    void begin(Track track, Object key, long time, Reader reader) throws Exception {
+    /** Whether a container's own hooks have left a request out, which no later hook may take up. */
+    boolean isContainerPicking;
+
+    Exchanges(Lottery lottery) {
+        this.lottery = lottery;
+    }
+
+    /** Returns whether the request is traced. */
+    boolean begin(Track track, Object key, long time, Reader reader) throws Exception {
+        Object traceparent = reader.traceparent();
+        if (!lottery.picks(traceparent)) {
+            // The container's last request with this key may never have finished.
+            open.remove(key);
+            return false;
+        }
         Incoming request = new Incoming();
+        request.traceparent = traceparent;
         reader.read(request);
         long id = Session.nextToken();
         if (open.size() >= MAX_OPEN) {
@@ -24,6 +43,16 @@ final class Exchanges {
         }
         open.put(key, id);
         track.records.served(id, request.encode(), time);
+        return true;
+    }
+
+    /** The same, for a container's own hook. */
+    boolean beginInContainer(Track track, Object key, long time, Reader reader) throws Exception {
+        boolean isTraced = begin(track, key, time, reader);
+        if (!isTraced && !isContainerPicking) {
+            isContainerPicking = true;
+        }
+        return isTraced;
     }
 
     /** Makes the thread work for a request, unless it is in a flow already. May return null. */

@@ -86,7 +86,12 @@ final class Jetty {
             @Override
             Scope enter(Track track, final Object channel, final Object head, Object second)
                     throws Exception {
-                exchanges.begin(track, channel, Clock.now(), new Exchanges.Reader() {
+                exchanges.beginInContainer(track, channel, Clock.now(), new Exchanges.Reader() {
+                    @Override
+                    public Object traceparent() throws Exception {
+                        return header.get(fields.get(head), Outgoing.TRACEPARENT);
+                    }
+
                     @Override
                     public void read(Incoming into) throws Exception {
                         boolean is12 = channelClass.equals(CHANNEL_12);
@@ -103,7 +108,6 @@ final class Jetty {
         into.method = method.get(head);
         into.target = pathQuery.get(uri.get(head));
         into.protocol = version.get(head);
-        into.traceparent = header.get(fields.get(head), Outgoing.TRACEPARENT);
         into.setSocket(remote.get(socket), local.get(socket));
     }
 

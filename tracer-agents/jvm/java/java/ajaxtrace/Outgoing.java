@@ -5,7 +5,6 @@ import java.net.Socket;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Locale;
-import java.util.concurrent.ThreadLocalRandom;
 
 /**
  * Reports each attempt at a request that the JVM makes.
@@ -17,10 +16,12 @@ final class Outgoing {
 
     final Records records;
     private final List<String> propagated;
+    private final Lottery lottery;
 
     /** The origins are those of {@code --propagate}, with spaces between. */
-    Outgoing(Records records, String origins) {
+    Outgoing(Records records, String origins, Lottery lottery) {
         this.records = records;
+        this.lottery = lottery;
         propagated = Arrays.asList(origins.split(" "));
     }
 
@@ -56,7 +57,7 @@ final class Outgoing {
 
         Attempt(long cause, boolean blocks, String method, String origin, String target, String header) {
             isTraceparentNew = header == null && propagated.contains(origin);
-            traceparent = isTraceparentNew ? "00-" + randomId() + randomId() + "-" + randomId() + "-01" : header;
+            traceparent = isTraceparentNew ? lottery.newTraceparent() : header;
             report(new Note("sent", id)
                     .with("cause", cause)
                     .withText("method", method, Incoming.MAX_FIELD)
@@ -99,10 +100,5 @@ final class Outgoing {
     private static String end(Object address) {
         InetSocketAddress end = (InetSocketAddress) address;
         return Note.quoted(end.getAddress().getHostAddress(), Incoming.MAX_FIELD) + "," + end.getPort();
-    }
-
-    /** Sixteen digits, as the highest bit is set. */
-    private static String randomId() {
-        return Long.toHexString(ThreadLocalRandom.current().nextLong() | Long.MIN_VALUE);
     }
 }

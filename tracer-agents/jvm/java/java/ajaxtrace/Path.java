@@ -44,7 +44,7 @@ final class Path implements Hook.Scope {
     /** How far the running call lies beneath the innermost timed one: 0 if it is timed itself. */
     int level;
 
-    /** When the running call began, or 0 if it began muted. */
+    /** When the running call began, if it is timed or checked. It is 0 if it was unmuted since. */
     long start;
 
     boolean muted;
@@ -53,6 +53,9 @@ final class Path implements Hook.Scope {
 
     /** Muted calls that have ended and are not yet recorded. */
     long counted;
+
+    /** What a slow one among those took beyond the mean. */
+    long surplusNanos;
 
     boolean hasCountedChildren;
 
@@ -137,6 +140,14 @@ final class Path implements Hook.Scope {
             slot = (slot + 1) & (table.length - 1);
         }
         return slot;
+    }
+
+    /** Learns from the one muted call in a window that is timed, though it gets no record. */
+    void checked(long nanos) {
+        measured(nanos);
+        if (!muted) {
+            surplusNanos += nanos - meanNanos;
+        }
     }
 
     /** Learns from a timed call whether to count the next ones only. */

@@ -16,13 +16,16 @@ final class Servlets {
     private final Getter header = new Getter("getHeader").taking(String.class);
     private final Getter status = new Getter("getStatus");
 
-    /** Reads all but the socket from an {@code HttpServletRequest}. */
+    /** Reads all but the socket and the header from an {@code HttpServletRequest}. */
     void read(Object request, Incoming into) throws ReflectiveOperationException {
         Object parameters = query.get(request);
         into.method = method.get(request);
         into.target = parameters == null ? uri.get(request) : uri.get(request) + "?" + parameters;
         into.protocol = protocol.get(request);
-        into.traceparent = header.get(request, Outgoing.TRACEPARENT);
+    }
+
+    Object traceparent(Object request) throws ReflectiveOperationException {
+        return header.get(request, Outgoing.TRACEPARENT);
     }
 
     static void addHooks(List<Hook> hooks, Exchanges exchanges) {
@@ -31,22 +34,41 @@ final class Servlets {
         hooks.add(api.service("jakarta", exchanges));
     }
 
+    /** So that a servlet to which the request is forwarded does not draw again. */
+    private static Hook.Scope passOver(final Track track) {
+        track.isPassingOver = true;
+        return new Hook.Scope() {
+            @Override
+            public void exit(Object result, boolean threw) {
+                track.isPassingOver = false;
+            }
+        };
+    }
+
     private Hook service(String root, final Exchanges exchanges) {
         String owner = root + "/servlet/http/HttpServlet";
         return new Hook("requests to servlets", owner, "service", "(L" + root + "/servlet/ServletRequest;") {
             @Override
             Scope enter(final Track track, Object self, final Object request, final Object response)
                     throws Exception {
-                if (!track.isIdle()) {
+                if (!track.isIdle() || track.isPassingOver || exchanges.isContainerPicking) {
                     return null;
                 }
                 final Object key = new Object();
-                exchanges.begin(track, key, Clock.now(), new Exchanges.Reader() {
+                boolean isTraced = exchanges.begin(track, key, Clock.now(), new Exchanges.Reader() {
+                    @Override
+                    public Object traceparent() throws Exception {
+                        return Servlets.this.traceparent(request);
+                    }
+
                     @Override
                     public void read(Incoming into) throws Exception {
                         Servlets.this.read(request, into);
                     }
                 });
+                if (!isTraced) {
+                    return passOver(track);
+                }
                 final Scope bound = exchanges.bind(track, key);
                 return new Scope() {
                     @Override

@@ -48,13 +48,15 @@ final class Session {
 
     private final Map<Integer, Position> positionsByTid = new ConcurrentHashMap<>();
     private final Tasks starting = new Tasks();
+    private final Lottery lottery;
     private final Outgoing outgoing;
     private final Map<String, String> skipped = new ConcurrentHashMap<>();
 
-    private Session(boolean mute, boolean watchSyscalls, String origins) {
+    private Session(boolean mute, boolean watchSyscalls, int oneIn, String origins) {
         this.mute = mute;
         this.watchSyscalls = watchSyscalls;
-        outgoing = new Outgoing(new Records(nextTrack(), 0), origins);
+        lottery = new Lottery(oneIn);
+        outgoing = new Outgoing(new Records(nextTrack(), 0), origins, lottery);
     }
 
     /** The calling thread's track, or null if it has none. */
@@ -129,8 +131,8 @@ final class Session {
     }
 
     /** Returns the subject, class, method and descriptor prefix of each hook's sites in turn. */
-    static String[] prepare(boolean mute, boolean watchSyscalls, String origins) {
-        prepared = new Session(mute, watchSyscalls, origins);
+    static String[] prepare(boolean mute, boolean watchSyscalls, int oneIn, String origins) {
+        prepared = new Session(mute, watchSyscalls, oneIn, origins);
         List<String> fields = new ArrayList<>();
         for (Hook hook : prepared.makeHooks()) {
             for (int site = 0; site < hook.sites.size(); site += 3) {
@@ -144,7 +146,7 @@ final class Session {
 
     /** Code from an earlier session may still run, so a site's index must never change. */
     private List<Hook> makeHooks() {
-        Exchanges exchanges = new Exchanges();
+        Exchanges exchanges = new Exchanges(lottery);
         Tasks tasks = new Tasks();
         List<Hook> all = new ArrayList<>();
         Tomcat.addHooks(all, exchanges, tasks);

@@ -46,8 +46,9 @@ final class Tomcat {
                 return new Scope() {
                     @Override
                     public void exit(Object result, boolean threw) throws Exception {
-                        exchanges.begin(track, key, start, reader(request));
-                        exchanges.bind(track, key);
+                        if (exchanges.beginInContainer(track, key, start, reader(request))) {
+                            exchanges.bind(track, key);
+                        }
                     }
                 };
             }
@@ -79,6 +80,11 @@ final class Tomcat {
 
     private Exchanges.Reader reader(final Object request) {
         return new Exchanges.Reader() {
+            @Override
+            public Object traceparent() throws Exception {
+                return api.traceparent(request);
+            }
+
             @Override
             public void read(Incoming into) throws Exception {
                 api.read(request, into);

@@ -17,7 +17,7 @@ final class Track {
 
     /**
      * Cleared when tracing ends, after which the thread leaves this track alone. It need not be
-     * volatile, which would cost every call: a timed call reads it anew, and one in 100 is timed.
+     * volatile, which would cost every call: reading the clock reads it anew, as one call in 100 does.
      */
     boolean live = true;
 
@@ -35,6 +35,9 @@ final class Track {
 
     /** The SQL statement that is running. */
     Path statement;
+
+    /** Whether it serves a request that {@code --one-in} left out, where no container tells of that. */
+    boolean isPassingOver;
 
     /** Null if syscalls are not watched. A virtual thread has its carrier's. */
     Position position;
@@ -131,10 +134,10 @@ final class Track {
 
     Path enter(Path caller, int function) {
         Path path = caller.child(function);
-        // A check waits for a timed caller, or it would have to time the muted calls above it too.
-        if (path.muted
-                && (--path.untilCheck > 0 || caller.level > 0)
-                && caller.level < Position.MAX_MUTED_LEVELS) {
+        if (path.muted && caller.level < Position.MAX_MUTED_LEVELS) {
+            if (--path.untilCheck <= 0) {
+                path.start = Clock.now();
+            }
             path.level = caller.level + 1;
             if (position != null) {
                 position.setMuted(path.level, function);
@@ -207,6 +210,9 @@ final class Track {
         if (position != null) {
             position.setLevels(path.level - 1);
         }
+        if (path.untilCheck <= 0) {
+            path.checked(Clock.now() - path.start);
+        }
         path.counted++;
         path.parent.hasCountedChildren = true;
         top = path.parent;
@@ -234,7 +240,8 @@ final class Track {
     }
 
     private void recordCounted(Path path, int level) {
-        records.counted(path.function, level, path.counted, path.counted * path.meanNanos);
+        records.counted(path.function, level, path.counted, path.counted * path.meanNanos + path.surplusNanos);
+        path.surplusNanos = 0;
         path.counted = 0;
         if (path.hasCountedChildren) {
             recordCountedChildren(path, level + 1);

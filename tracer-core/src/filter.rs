@@ -108,6 +108,9 @@ impl Filter {
             |call| (!criteria.picks_requests() || criteria.picks(call)) && is_drawn(call, catalog);
         let mut wanted: Vec<bool> = flow.calls.iter().map(is_picked).collect();
         flow.mark_descendants(&mut wanted);
+        if !catalog.pickers.is_empty() && !criteria.picks_requests() {
+            mark_callers_own_work(flow, &mut wanted);
+        }
         for (call, wanted) in flow.calls.iter().zip(&mut wanted) {
             *wanted &= criteria.shortest.is_none_or(|shortest| call.inclusive >= shortest);
             *wanted |= call.role == Role::Final && self.owed.remove(&call.id);
@@ -130,6 +133,18 @@ impl Filter {
 fn is_drawn(call: &Call, catalog: &Catalog) -> bool {
     let is_served = || call.http().is_some_and(|http| http.link.is_some());
     catalog.pickers.is_empty() || catalog.pickers.contains(&call.process) || is_served()
+}
+
+/// Adds what the callers of the wanted requests did on their own stacks.
+fn mark_callers_own_work(flow: &Flow, wanted: &mut [bool]) {
+    let mut is_own = wanted.to_vec();
+    flow.mark_callers(&mut is_own);
+    for (index, call) in flow.calls.iter().enumerate() {
+        let is_nested = !call.is_async && call.http().is_none();
+        if is_nested && call.parent_index().is_some_and(|parent| is_own[parent]) {
+            (is_own[index], wanted[index]) = (true, true);
+        }
+    }
 }
 
 /// A Java name also matches without its package, or without its class.

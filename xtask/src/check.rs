@@ -31,6 +31,7 @@ pub fn lint() -> Result<()> {
     prebuilt::JAVA.ensure_current(&paths::root())?;
     let deny_warnings = ["--", "-D", "warnings"];
     run(cargo().args(["fmt", "--all", "--check"]))?;
+    run(cargo().args(["fmt", "--check", "--manifest-path=fuzz/Cargo.toml"]))?;
     run(cargo().args(["clippy", "--quiet", "--workspace", "--all-targets"]).args(deny_warnings))?;
     run(build::cargo_for_ebpf("clippy")?.args(deny_warnings))?;
 

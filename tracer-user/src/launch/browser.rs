@@ -4,7 +4,10 @@
 use std::{
     env, fs,
     io::{self, BufRead, BufReader},
-    os::unix::process::CommandExt,
+    os::{
+        fd::AsRawFd,
+        unix::{net::UnixStream, process::CommandExt},
+    },
     path::Path,
     process::{Child, Command, Stdio},
     time::Duration,
@@ -12,7 +15,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
-use rustix::process::Signal;
+use rustix::process::{PidfdFlags, PidfdGetfdFlags, Signal, pidfd_getfd, pidfd_open};
 use tracer_core::event::Pid;
 
 use super::Arrival;
@@ -70,7 +73,9 @@ impl Browser {
         let mut browser = Self { keeper: helper::spawn_with("browser-keeper", &arguments)? };
         let mut line = String::new();
         BufReader::new(browser.keeper.stdout.take().context("no pipe")?).read_line(&mut line)?;
-        let Ok(pid) = line.trim().parse() else {
+        let numbers = line.trim().split_once(' ');
+        let Some((Ok(pid), Ok(pipe))) = numbers.map(|(pid, pipe)| (pid.parse(), pipe.parse()))
+        else {
             return Err(refusal(
                 line.trim(),
                 format!("on Debian: apt install {}", programs(name)[0]),
@@ -88,10 +93,17 @@ impl Browser {
         };
         let (runtime, process) =
             wait_for(PATIENCE, has_become)?.context("that command is no browser")?;
-        let url = Some(url.to_owned());
+        let url = url.to_owned();
         let candidate: Box<dyn Candidate> = match name {
-            BrowserName::Firefox => Box::new(firefox::examine(&process)?.showing(url)),
-            BrowserName::Chromium => Box::new(chromium::examine(&process)?.showing(url)),
+            BrowserName::Firefox => Box::new(firefox::examine(&process)?.showing(Some(url))),
+            BrowserName::Chromium => {
+                let keeper = pidfd_open(
+                    rustix::process::Pid::from_child(&browser.keeper),
+                    PidfdFlags::empty(),
+                )?;
+                let pipe = pidfd_getfd(keeper, pipe, PidfdGetfdFlags::empty())?.into();
+                Box::new(chromium::Blink::Ours { pipe, url })
+            }
         };
         Ok((browser, Arrival { process, runtime, candidate }))
     }
@@ -104,15 +116,17 @@ impl Drop for Browser {
     }
 }
 
-/// The keeper's whole life. It prints the browser's pid, or why there is none.
+/// The keeper's whole life. It prints the browser's pid and its own descriptor of the DevTools
+/// pipe, or why there is no browser.
 pub fn keep(name: BrowserName, headless: bool) -> Result<()> {
+    let (pipe, browsers_end) = UnixStream::pair()?;
     let begin = || {
         User::behind_sudo().iter().try_for_each(User::become_them)?;
         let profile = tempfile::Builder::new().prefix("ajaxtrace-profile-").tempdir()?;
-        anyhow::Ok((start(name, profile.path(), headless)?, profile))
+        anyhow::Ok((start(name, profile.path(), headless, browsers_end)?, profile))
     };
     let (mut browser, profile) = begin().inspect_err(|error| println!("{error:#}"))?;
-    println!("{}", browser.id());
+    println!("{} {}", browser.id(), pipe.as_raw_fd());
     let _ = io::copy(&mut io::stdin(), &mut io::sink());
 
     // It has not been waited for, so its pid and its group are still its own.
@@ -127,9 +141,23 @@ pub fn keep(name: BrowserName, headless: bool) -> Result<()> {
     wait_for(PATIENCE, || Ok(fs::remove_dir_all(profile.path()).ok())).map(drop)
 }
 
-fn start(name: BrowserName, profile: &Path, headless: bool) -> Result<Child> {
+/// Chromium reads commands from descriptor 3, and answers on 4.
+fn give_pipe(command: &mut Command, pipe: &UnixStream) -> Result<()> {
+    let pipe = rustix::io::fcntl_dupfd_cloexec(pipe, 5)?;
+    // SAFETY: between fork and exec this calls only `dup2`, on a descriptor that it owns. The
+    // keeper's own end of the pipe is what 3 or 4 held, and the child has no use for that.
+    unsafe {
+        command.pre_exec(move || match [3, 4].map(|to| libc::dup2(pipe.as_raw_fd(), to)) {
+            [3, 4] => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        })
+    };
+    Ok(())
+}
+
+fn start(name: BrowserName, profile: &Path, headless: bool, pipe: UnixStream) -> Result<Child> {
     let folder = profile.to_string_lossy();
-    let (port, data) = (format!("{}0", chromium::PORT_FLAG), format!("--user-data-dir={folder}"));
+    let data = format!("--user-data-dir={folder}");
     let mut flags = Vec::from_iter(headless.then_some("--headless"));
     if name == BrowserName::Firefox {
         fs::write(profile.join("user.js"), PREFERENCES)?;
@@ -138,10 +166,14 @@ fn start(name: BrowserName, profile: &Path, headless: bool) -> Result<Child> {
     } else {
         flags.extend(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
         flags.extend(CHROMIUM_FLAGS);
-        flags.extend([&port, chromium::CLOCK_FLAG, &data, "about:blank"]);
+        flags.extend(["--remote-debugging-pipe", chromium::CLOCK_FLAG, &data, "about:blank"]);
     }
     for program in programs(name) {
-        let started = Command::new(program)
+        let mut command = Command::new(program);
+        if name == BrowserName::Chromium {
+            give_pipe(&mut command, &pipe)?;
+        }
+        let started = command
             .args(&flags)
             // Under sudo, home is root's. This also keeps it from leaving anything in the user's.
             .env("HOME", profile)

@@ -3,6 +3,7 @@
 use std::{
     io::{self, IsTerminal},
     net::SocketAddr,
+    os::unix::net::UnixStream,
     path::Path,
     sync::{Arc, mpsc},
     time::{Duration, SystemTime},
@@ -28,21 +29,18 @@ use crate::{
     runtime::{Candidate, Session, Setup},
 };
 
-pub const PORT_FLAG: &str = "--remote-debugging-port=";
+const PORT_FLAG: &str = "--remote-debugging-port=";
 pub const CLOCK_FLAG: &str = "--enable-benchmarking-api";
 /// For a browser that is starting to open its port.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub struct Blink {
-    address: SocketAddr,
-    /// The page to show, in a browser that we started.
-    url: Option<String>,
-}
-
-impl Blink {
-    pub fn showing(self, url: Option<String>) -> Self {
-        Self { url, ..self }
-    }
+pub enum Blink {
+    Listening(SocketAddr),
+    /// One that we started, with the page to show.
+    Ours {
+        pipe: UnixStream,
+        url: String,
+    },
 }
 
 pub fn is_child(process: &Process) -> bool {
@@ -82,10 +80,7 @@ pub fn examine(process: &Process) -> Result<Blink> {
     };
     let address = wait_for(if process.is_young() { PATIENCE } else { Duration::ZERO }, listening)?;
     let help = "give it a free port, and an absolute --user-data-dir that is not its default";
-    Ok(Blink {
-        address: address.ok_or_else(|| refusal("its debugging port is not open", help))?,
-        url: None,
-    })
+    address.map(Blink::Listening).ok_or_else(|| refusal("its debugging port is not open", help))
 }
 
 /// Only a script that is loaded while we watch can be rewritten.
@@ -126,8 +121,11 @@ impl Candidate for Blink {
         process: &Process,
         Setup { options, listeners, .. }: Setup,
     ) -> Result<Box<dyn Session>> {
-        let (mut protocol, version) = Protocol::connect(process, self.address)?;
-        let first = match self.url {
+        let ((mut protocol, version), url) = match *self {
+            Self::Listening(address) => (Protocol::connect(process, address)?, None),
+            Self::Ours { pipe, url } => (Protocol::through(pipe)?, Some(url)),
+        };
+        let first = match url {
             Some(url) => Some(Command::Show(url)),
             None => may_reload(&mut protocol, options.reload)?.then_some(Command::Reload),
         };

@@ -17,7 +17,7 @@ use std::{
 };
 
 use anyhow::Result;
-pub use attach::{CLOCK_FLAG, PORT_FLAG, examine, is_child};
+pub use attach::{Blink, CLOCK_FLAG, examine, is_child};
 use driver::Driver;
 use tracer_common::{ring::Header, syscall::Thread};
 use tracer_core::{

@@ -1,15 +1,16 @@
-//! The DevTools protocol, over the browser's one WebSocket.
+//! The DevTools protocol, over the browser's one WebSocket or pipe.
 
 use std::{
     collections::VecDeque,
     io::{BufRead, BufReader, ErrorKind, Read, Write},
     net::{SocketAddr, TcpStream},
+    os::unix::net::UnixStream,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Value, json};
-use tungstenite::{Message, WebSocket, protocol::WebSocketConfig};
+use tungstenite::{WebSocket, protocol::WebSocketConfig};
 
 use crate::process::Process;
 
@@ -22,8 +23,14 @@ const MAX_MESSAGE: usize = 256 << 20;
 /// The browser's own.
 pub const BROWSER: &str = "";
 
+enum Transport {
+    Port(Box<WebSocket<TcpStream>>),
+    /// Each message ends with a NUL. With what has come of the next.
+    Pipe(BufReader<UnixStream>, Vec<u8>),
+}
+
 pub struct Protocol {
-    socket: WebSocket<TcpStream>,
+    transport: Transport,
     last_id: u64,
     /// What came while a call was being waited for.
     unread: VecDeque<Value>,
@@ -58,7 +65,22 @@ impl Protocol {
         socket.get_ref().set_read_timeout(Some(POLL_INTERVAL))?;
         let version =
             about["Browser"].as_str().and_then(|it| it.rsplit('/').next()).unwrap_or_default();
-        Ok((Self { socket, last_id: 0, unread: VecDeque::new() }, version.to_owned()))
+        Ok((Self::over(Transport::Port(socket.into())), version.to_owned()))
+    }
+
+    /// The same for a browser that we started, whose pipe no one else can reach.
+    pub fn through(pipe: UnixStream) -> Result<(Self, String)> {
+        pipe.set_read_timeout(Some(POLL_INTERVAL))?;
+        let mut protocol = Self::over(Transport::Pipe(BufReader::new(pipe), Vec::new()));
+        // It may be slow to start.
+        let mut tries = (0..3).map(|_| protocol.call(BROWSER, "Browser.getVersion", json!({})));
+        let about = tries.find_map(Result::ok).context("it does not answer")?;
+        let version = text(&about["product"]).rsplit('/').next().unwrap_or_default().to_owned();
+        Ok((protocol, version))
+    }
+
+    fn over(transport: Transport) -> Self {
+        Self { transport, last_id: 0, unread: VecDeque::new() }
     }
 
     /// Returns the id that the reply will have. A connection that has closed shows in `next`.
@@ -68,14 +90,28 @@ impl Protocol {
         if session != BROWSER {
             message["sessionId"] = session.into();
         }
-        let _ = self.socket.send(message.to_string().into());
+        match &mut self.transport {
+            Transport::Port(socket) => _ = socket.send(message.to_string().into()),
+            Transport::Pipe(pipe, _) => {
+                _ = pipe.get_mut().write_all(format!("{message}\0").as_bytes())
+            }
+        }
         self.last_id
     }
 
     fn receive(&mut self) -> Result<Option<Value>> {
-        match self.socket.read() {
-            Ok(Message::Text(text)) => Ok(serde_json::from_str(&text).ok()),
-            Ok(_) => Ok(None),
+        let received = match &mut self.transport {
+            Transport::Port(socket) => socket.read().map(|message| message.into_data()),
+            Transport::Pipe(pipe, begun) => {
+                match pipe.take((MAX_MESSAGE - begun.len()) as u64).read_until(0, begun) {
+                    Ok(_) if begun.pop() == Some(0) => Ok(std::mem::take(begun).into()),
+                    Ok(_) => Err(tungstenite::Error::ConnectionClosed),
+                    Err(error) => Err(error.into()),
+                }
+            }
+        };
+        match received {
+            Ok(bytes) => Ok(serde_json::from_slice(&bytes).ok()),
             Err(tungstenite::Error::Io(error))
                 if [ErrorKind::WouldBlock, ErrorKind::Interrupted].contains(&error.kind()) =>
             {

@@ -175,8 +175,8 @@ fn a_very_long_name_is_cut_with_a_mark() -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn a_replaced_binary_is_traced_and_survives_a_worker() -> Result<()> {
+/// A Node 22 with its own copies of `bin/node` and `lib/libnode.so.127`.
+pub fn copy_of_node() -> Result<tempfile::TempDir> {
     // The binary finds its libraries beside its own folder.
     let (home, copy) = (testbed::paths::node_home(22), tempfile::tempdir()?);
     std::fs::create_dir(copy.path().join("bin"))?;
@@ -192,6 +192,12 @@ fn a_replaced_binary_is_traced_and_survives_a_worker() -> Result<()> {
         }
     }
     std::fs::copy(home.join("bin/node"), copy.path().join("bin/node"))?;
+    Ok(copy)
+}
+
+#[test]
+fn a_replaced_binary_is_traced_and_survives_a_worker() -> Result<()> {
+    let copy = copy_of_node()?;
     let mut command = std::process::Command::new(copy.path().join("bin/node"));
     let mut node = Program::ready(command.arg(testbed::paths::app("node/calls.js")))?;
     drop(copy);

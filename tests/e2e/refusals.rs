@@ -159,6 +159,40 @@ fn a_node_whose_inspector_we_cannot_have_is_left_alone() -> Result<()> {
 }
 
 #[test]
+fn a_node_without_v8s_symbols_is_refused_and_can_be_launched_instead() -> Result<()> {
+    let copy = crate::node::copy_of_node()?;
+    let (node, script) = (copy.path().join("bin/node"), paths::app("node/calls.js"));
+    assert!(Command::new("strip").arg(copy.path().join("lib/libnode.so.127")).status()?.success());
+    let running = Program::ready(Command::new(&node).arg(&script))?;
+    assert_refused(&[&js(&running)], "lacks the symbols");
+    assert_has(
+        &String::from_utf8(ajaxtrace().arg(js(&running)).output()?.stderr)?,
+        "ajaxtrace -- ",
+    );
+    assert_eq!(running.stderr.text(), "");
+
+    let words = [node, script].map(|path| path.display().to_string());
+    let mut tracer = Tracer::launch(&mut ajaxtrace(), &words, &[])?;
+    tracer.program.ask("counts 1")?;
+    tracer.program.close_stdin();
+    assert_counts(&tracer.wait()?.trace, &[("add", 1000)], "");
+    Ok(())
+}
+
+/// Neither Debian nor conda-forge has such a JVM, so a library stands in under musl's name.
+#[test]
+fn a_jvm_on_musl_is_refused() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let loader = folder.path().join("ld-musl-x86_64.so.1");
+    fs::copy("/usr/lib/x86_64-linux-gnu/libutil.so.1", &loader)?;
+    let mut java = Command::new(paths::jdk_tool(21, "java"));
+    let mut java = Program::ready(workloads_on(java.env("LD_PRELOAD", loader)))?;
+    assert_refused(&[&jvm(&java)], "it runs on musl");
+    assert_eq!(java.ask("counts 1")?, "499555");
+    Ok(())
+}
+
+#[test]
 fn a_second_ajaxtrace_is_refused_and_the_first_goes_on() -> Result<()> {
     let mut java = Program::workloads(17, &[])?;
     let node = Program::node(20, &[], "calls.js")?;

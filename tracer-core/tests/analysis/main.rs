@@ -2,6 +2,7 @@
 
 mod browser;
 mod files;
+mod hand_offs;
 mod hosts;
 mod linking;
 mod newest;

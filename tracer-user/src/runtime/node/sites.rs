@@ -68,7 +68,9 @@ pub fn find(elf: &Elf) -> Result<V8> {
         elf.symbols(|name| prefixes.clone().any(|prefix| name.starts_with(prefix.as_bytes())))?;
     if !symbols.iter().any(|symbol| symbol.name == TRAMPOLINE) {
         let cause = "its binary lacks the symbols of V8's interpreter, as Debian's and Ubuntu's do";
-        return Err(refusal(cause, "run it with a Node from nodejs.org or conda-forge"));
+        let help =
+            "launch it traced, as in `ajaxtrace -- node app.js`, or use a Node from nodejs.org";
+        return Err(refusal(cause, help));
     }
     let unknown = |error| {
         refusal(format!("its V8 is not one that ajaxtrace knows: {error:#}"), "use Node 20 to 26")

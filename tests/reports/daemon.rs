@@ -1,6 +1,6 @@
 //! ajaxtrace left running: sending to a collector, and keeping the newest part of a recording.
 
-use std::{fs, io::Write, net::TcpStream};
+use std::{fs, io::Write, net::TcpStream, process::ExitStatus};
 
 use testbed::{
     program::{Program, Signal, eventually},
@@ -12,6 +12,7 @@ use crate::{otlp::*, saved::*, *};
 
 const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
 const CALLER: &str = "00f067aa0ba902b7";
+const UNIT: &str = include_str!("../../packaging/ajaxtrace.service");
 
 fn warm_server() -> Result<Server> {
     let server = Server::truth(Container::Tomcat10, 21, &[])?;
@@ -56,6 +57,75 @@ fn slow_requests_join_their_traces_and_outlast_a_restart_of_the_collector() -> R
     assert_has(&stderr, "takes spans again");
     assert_has(&stderr, "Sent 16 spans");
     assert!(!stderr.contains("dropped") && spans.len() == 16);
+    Ok(())
+}
+
+/// A PID namespace, in which `--all` finds only what the test starts there.
+struct Machine(Program);
+
+impl Machine {
+    fn new() -> Result<Self> {
+        let flags = ["--pid", "--kill-child", "--mount-proc", "sh", "-c", "echo ready; cat"];
+        Program::ready(Command::new("unshare").args(flags)).map(Self)
+    }
+
+    fn command(&self) -> Result<Command> {
+        let mut nsenter = Command::new("nsenter");
+        nsenter.args([&format!("--target={}", only_child(&self.0)?), "--pid", "--mount"]);
+        Ok(nsenter)
+    }
+
+    fn warm_server(&self) -> Result<Server> {
+        let (classes, jars) = (paths::built("tomcat10"), paths::jars("tomcat10"));
+        let class_path = format!("{}:{}/*", classes.display(), jars.display());
+        let mut java = self.command()?;
+        java.arg("--wd=.").arg(paths::jdk_tool(21, "java"));
+        let server = Server::start(java.args(["-cp", &class_path, "launch.OnTomcat"]))?;
+        server.get("/sleep?n=1")?;
+        Ok(server)
+    }
+}
+
+fn only_child(parent: &Program) -> Result<String> {
+    let pid = parent.pid();
+    Ok(fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"))?.trim().into())
+}
+
+/// `nsenter` passes no signal on.
+fn stop_inside(nsenter: &mut Program) -> Result<ExitStatus> {
+    stdout_of(Command::new("sh").args(["-c", "kill $0", &only_child(nsenter)?]))?;
+    nsenter.wait()
+}
+
+#[test]
+fn the_units_command_sends_the_slow_requests_of_servers_that_start_before_and_after() -> Result<()>
+{
+    let (machine, collector) = (Machine::new()?, Collector::start()?);
+    let mut early = machine.warm_server()?;
+    let setting = |name| UNIT.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+    let [defaults, start] = ["Environment=", "ExecStart="].map(setting);
+    let script = format!("export {defaults} OTLP_URL={}; exec \"$0\"/{start}", collector.url());
+    let folder = paths::ajaxtrace("debug").with_file_name("");
+    let mut daemon = live(machine.command()?.args(["sh", "-c", &script]).arg(folder))?;
+    early.get("/sleep?n=2")?;
+    early.get("/sleep?n=201")?;
+    collector.wait_for("url.query", "n=201")?;
+    stop_inside(&mut early.program)?;
+
+    let late = machine.warm_server()?;
+    eventually("the later server's request", || {
+        late.get("/sleep?n=202").unwrap();
+        collector.has("url.query", "n=202").then_some(())
+    })?;
+    ensure!(stop_inside(&mut daemon)?.success(), "{}", daemon.stderr.text());
+    assert_has(&late.get("/sleep?n=1")?, "ok");
+
+    let spans = collector.stop()?;
+    let pid_of = |query| {
+        spans.iter().find(|it| it.get("url.query") == query).map(|it| it.get("process.pid"))
+    };
+    assert!(pid_of("n=2").is_none() && pid_of("n=201") != pid_of("n=202"));
+    assert_has(&daemon.stderr.text(), &format!("Sent {} spans", spans.len()));
     Ok(())
 }
 
@@ -131,10 +201,9 @@ fn max_size_keeps_the_newest_part_and_says_so() -> Result<()> {
 #[test]
 fn systemd_accepts_the_unit() -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let unit = fs::read_to_string(paths::root().join("packaging/ajaxtrace.service"))?;
     let built = paths::ajaxtrace("debug").display().to_string();
     let path = folder.path().join("ajaxtrace.service");
-    fs::write(&path, unit.replace("/usr/local/bin/ajaxtrace", &built))?;
+    fs::write(&path, UNIT.replace("ExecStart=ajaxtrace", &format!("ExecStart={built}")))?;
     let (status, _, complaints) =
         outcome(Command::new("systemd-analyze").arg("verify").arg(&path))?;
     assert!(status == Some(0) && !complaints.contains("ajaxtrace"), "{complaints}");

@@ -92,8 +92,12 @@ impl Collector {
         spans
     }
 
+    pub fn has(&self, attribute: &str, value: &str) -> bool {
+        self.spans().iter().any(|span| span.get(attribute) == value)
+    }
+
     pub fn wait_for(&self, attribute: &str, value: &str) -> Result<()> {
-        eventually(value, || self.spans().iter().any(|it| it.get(attribute) == value).then_some(()))
+        eventually(value, || self.has(attribute, value).then_some(()))
     }
 
     /// Returns all that it took.

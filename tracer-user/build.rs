@@ -33,6 +33,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .current_dir(&root)
         .args([
             "build",
+            "--locked",
             "-p",
             "tracer-jvm-agent",
             "-p",

@@ -1,10 +1,12 @@
-//! The views, the report and the exports, each export read by its own consumer, and many hosts.
+//! The views, the report and the exports, each export read by its own consumer, many hosts,
+//! and the packages.
 
 mod daemon;
 mod exports;
 mod hosts;
 mod html;
 mod otlp;
+mod packages;
 mod saved;
 mod terminal;
 mod views;

@@ -26,6 +26,11 @@ pub fn ajaxtrace(profile: &str) -> PathBuf {
     target().join(profile).join("ajaxtrace")
 }
 
+/// Where the tarball and the Debian package of that build are.
+pub fn packed(profile: &str) -> PathBuf {
+    target().join(profile).join("dist")
+}
+
 pub fn app(path: &str) -> PathBuf {
     root().join("tests/apps").join(path)
 }

@@ -61,6 +61,8 @@ pub struct Catalog {
     /// The servers that trace only the requests that they pick.
     pub pickers: rustc_hash::FxHashSet<ProcessId>,
     pub skipped: Vec<Skipped>,
+    /// Of recordings only, as an export has none.
+    pub events: u64,
     pub lost_events: u64,
     pub clocks: Vec<ClockShift>,
     /// How many requests were not linked, by the reason.

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use testbed::paths;
 
 use crate::{
-    apps, build, consumers, prebuilt,
+    apps, build, consumers, dist, prebuilt,
     shell::{self, cargo, run},
     tools,
 };
@@ -16,6 +16,7 @@ pub fn test(filter: Option<String>) -> Result<()> {
     consumers::all()?;
     // The whole workspace each time, so that the features, and so the builds, are the same.
     run(cargo().args(["build", "--workspace", "--exclude", "xtask", "--all-targets"]))?;
+    dist::pack("debug", 1)?;
     let runner: Vec<_> =
         shell::root_prefix().iter().map(|word| word.to_string_lossy().into_owned()).collect();
     run(cargo()
@@ -45,7 +46,8 @@ pub fn lint() -> Result<()> {
     );
 
     tools::packages(&["shellcheck"])?;
-    run(Command::new("shellcheck").arg(".ci/run").args(prebuilt::files_in("scripts".as_ref())?))?;
+    let scripts = [".ci/run", "packaging/deb/postinst", "packaging/deb/prerm"];
+    run(Command::new("shellcheck").args(scripts).args(prebuilt::files_in("scripts".as_ref())?))?;
 
     consumers::from_npm()?;
     for arguments in [&["ci", "--silent"][..], &["run", "--silent", "lint"]] {

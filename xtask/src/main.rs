@@ -7,6 +7,7 @@ mod check;
 mod conformance;
 mod consumers;
 mod demo;
+mod dist;
 mod fuzz;
 mod prebuilt;
 mod shell;
@@ -52,6 +53,8 @@ enum Task {
         /// Only the benchmarks whose names contain this
         filter: Option<String>,
     },
+    /// Make a tarball and a Debian package
+    Dist,
     /// Check the JavaScript rewriter against test262, in Node and in Bun
     Conformance {
         /// A checkout of test262
@@ -91,6 +94,7 @@ fn main() -> Result<()> {
         Task::RunConformance { path, filter } => {
             conformance::run(&path, &filter.unwrap_or_default())
         }
+        Task::Dist => dist::release(),
         Task::Lint => check::lint(),
         Task::Bench { filter } => bench::prepare(filter),
         Task::RunBench { filter } => bench::run(&filter.unwrap_or_default()),

@@ -66,6 +66,7 @@ impl Assembler {
                 self.functions.insert((process, id), self.catalog.intern(function));
             }
             Record::Run(run) => {
+                self.catalog.events += run.events.len() as u64;
                 self.take_run(run);
                 self.relieve_pressure();
             }

@@ -101,6 +101,7 @@ impl Info {
             "counts": self,
             "processes": json::processes(catalog),
             "clocks": catalog.clocks,
+            "events": catalog.events,
             "lost_events": catalog.lost_events,
             "unlinked": catalog.unlinked,
             "skipped": catalog.skipped,

@@ -107,6 +107,9 @@ pub enum Command {
     },
     /// Print a script that completes commands and flags in a shell
     Completions { shell: clap_complete::Shell },
+    /// Writes a man page for each command, for the packages
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
     /// Opens a Node's inspector for ajaxtrace, and sees that it is closed again
     #[command(hide = true)]
     InspectorKeeper { pid: u32, port: u16 },

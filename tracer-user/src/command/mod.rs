@@ -8,6 +8,7 @@ mod graph;
 mod hist;
 mod info;
 mod list;
+mod manual;
 mod objects;
 mod report;
 mod requests;
@@ -46,6 +47,7 @@ pub fn run(cli: Cli) -> Result<u8> {
         Some(Command::Hist { sort, table }) => hist::run(&table, sort.into()),
         Some(Command::Stat(options)) => return stat::run(*options),
         Some(Command::Completions { shell }) => completions::run(shell),
+        Some(Command::ManPages { folder }) => manual::run(&folder),
         Some(Command::Requests(table)) => requests::run(&table),
         Some(Command::Objects { interval, table }) => objects::run(&table, interval),
         Some(Command::BrowserKeeper { name, headless }) => browser::keep(name, headless),

@@ -5,6 +5,7 @@ mod calls;
 mod client;
 mod launched;
 mod overhead;
+mod reading;
 mod reports;
 mod serving;
 
@@ -38,6 +39,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("memory", serving::memory),
     ("html-report", reports::html),
     ("streaming", reports::streaming),
+    ("reading", reading::report),
 ];
 
 struct Row {
@@ -104,7 +106,7 @@ fn ajaxtrace() -> Command {
 pub fn prepare(filter: Option<String>) -> Result<()> {
     apps::all()?;
     consumers::from_npm()?;
-    tools::packages(&["bpftrace", "time"])?;
+    tools::packages(&["bpftrace", "time", "uftrace"])?;
     shell::run(cargo().args(["build", "--release"]))?;
     shell::run(shell::xtask_as_root()?.arg("run-bench").args(filter))
 }

@@ -22,11 +22,11 @@ const CALLS_A_REQUEST: u64 = 100;
 const SLACK_MB: u64 = 5;
 
 /// Every call is timed, so each is an entry of its own.
-fn record(requests: u64, file: &Path) -> Result<u64> {
+pub fn record(requests: u64, flags: &[&str], file: &Path) -> Result<u64> {
     let server = Server::truth(Container::Tomcat10, 21, &[])?;
     let mut command = ajaxtrace();
     command.args(["record", &jvm(&server.program), "--mute=off", "--buffer-size=256M", "-o"]);
-    command.arg(file).arg("--").arg(paths::node(24)).arg(paths::app("node/client.js"));
+    command.arg(file).args(flags).arg("--").arg(paths::node(24)).arg(paths::app("node/client.js"));
     let mut tracer = live(&mut command)?;
     tracer.expect("ready")?;
     // Beneath these, the client and the servlet spell each request's number in some 45 calls.
@@ -47,7 +47,7 @@ fn record(requests: u64, file: &Path) -> Result<u64> {
 pub fn html() -> Result<Vec<Row>> {
     let folder = tempfile::tempdir()?;
     let [recording, report] = ["t.ajt", "t.html"].map(|name| folder.path().join(name));
-    let calls = record(REQUESTS, &recording)?;
+    let calls = record(REQUESTS, &[], &recording)?;
     shell::run(ajaxtrace().args(["export", "--format=html", "-o"]).args([&report, &recording]))?;
     let megabytes = fs::metadata(&report)?.len() as f64 / 1e6;
 
@@ -76,8 +76,8 @@ fn peak_megabytes(command: &str, recording: &Path) -> Result<u64> {
 pub fn streaming() -> Result<Vec<Row>> {
     let folder = tempfile::tempdir()?;
     let [short, long] = ["short.ajt", "long.ajt"].map(|name| folder.path().join(name));
-    record(REQUESTS, &short)?;
-    record(4 * REQUESTS, &long)?;
+    record(REQUESTS, &[], &short)?;
+    record(4 * REQUESTS, &[], &long)?;
     let views = ["requests", "flow", "report", "graph", "hist", "stat"].map(String::from);
     let exports = ["json", "html", "chrome", "speedscope", "folded", "pprof", "otlp", "firefox"];
     let measure = |command: String| {

@@ -47,6 +47,7 @@ const scenes = {
     await sees(page, '[aria-label=Waterfall] [aria-label=Syscalls]', 'futex');
     await sees(page, '[aria-label=Waterfall] [aria-label=Node]', 'Node');
     await sees(page, '.legend .most', 'Other syscalls');
+    await sees(page, `${rowsOf('Call tree')}[aria-selected=true]`, 'futex');
     const servlet = calls.find(({ parent, kind }) => parent === slowest.id && kind === 'java');
     await sees(page, rowsOf('Call tree'), 'TruthServlet.service', millis(servlet?.inclusive_ns ?? 0));
     await sees(page, rowsOf('Call tree'), slowest.name, millis(slowest.inclusive_ns) + millis(slowest.exclusive_ns));
@@ -88,6 +89,8 @@ const scenes = {
     await visit(page, report, `#request=${named('GET /many').id}`);
     await sees(page, 'h1', 'GET /many');
     await press(page, 'Enter', 'Home', '*');
+    assert.equal(await page.locator(`${rowsOf('Call tree')}[aria-expanded=false]`).count(), 0);
+    await page.locator('.waterfall .box.estimate.server').first().dispatchEvent('click');
     await sees(page, rowsOf('Call tree'), 'TruthServlet.step', '×5,000', '~');
     await page.locator(rowsOf('Call tree'), { hasText: 'TruthServlet.many' }).click();
     await press(page, 'Enter');
@@ -120,7 +123,8 @@ const scenes = {
     await sees(page, '.legend', 'Browser', 'Network and queues', 'Server', 'Database', 'Disk');
     await sees(page, '[aria-label=Waterfall] [aria-label=Database]', 'select');
     await sees(page, '[aria-label=Waterfall] [aria-label=Network]', 'POST /stock');
-    await sees(page, '[aria-label=Waterfall] [aria-label=JVM]', 'Audit.write', 'Stock.doPost');
+    await sees(page, '[aria-label=Waterfall] [aria-label=JVM]', 'on web', 'Audit.write');
+    await sees(page, '[aria-label=Waterfall] [aria-label=JVM]', 'on stock', 'Stock.doPost');
     await sees(page, rowsOf('Call tree'), 'read(', ...hostile);
     await sees(page, '#gaps', '2 warnings');
     for (const [key, selector] of [['2', rowsOf('List of flows')], ['3', '.flame'], ['4', rowsOf('Functions')], ['5', '.about']]) {

@@ -1,8 +1,9 @@
 //! ajaxtrace left running: sending to a collector, and keeping the newest part of a recording.
 
-use std::{fs, io::Write, net::TcpStream, process::ExitStatus};
+use std::{fs, io::Write, net::TcpStream};
 
 use testbed::{
+    namespace::Namespace,
     program::{Program, Signal, eventually},
     server::{Container, Server},
     tracer::{Tracer, ajaxtrace, jvm, live},
@@ -60,64 +61,37 @@ fn slow_requests_join_their_traces_and_outlast_a_restart_of_the_collector() -> R
     Ok(())
 }
 
-/// A PID namespace, in which `--all` finds only what the test starts there.
-struct Machine(Program);
-
-impl Machine {
-    fn new() -> Result<Self> {
-        let flags = ["--pid", "--kill-child", "--mount-proc", "sh", "-c", "echo ready; cat"];
-        Program::ready(Command::new("unshare").args(flags)).map(Self)
-    }
-
-    fn command(&self) -> Result<Command> {
-        let mut nsenter = Command::new("nsenter");
-        nsenter.args([&format!("--target={}", only_child(&self.0)?), "--pid", "--mount"]);
-        Ok(nsenter)
-    }
-
-    fn warm_server(&self) -> Result<Server> {
-        let (classes, jars) = (paths::built("tomcat10"), paths::jars("tomcat10"));
-        let class_path = format!("{}:{}/*", classes.display(), jars.display());
-        let mut java = self.command()?;
-        java.arg("--wd=.").arg(paths::jdk_tool(21, "java"));
-        let server = Server::start(java.args(["-cp", &class_path, "launch.OnTomcat"]))?;
-        server.get("/sleep?n=1")?;
-        Ok(server)
-    }
-}
-
-fn only_child(parent: &Program) -> Result<String> {
-    let pid = parent.pid();
-    Ok(fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"))?.trim().into())
-}
-
-/// `nsenter` passes no signal on.
-fn stop_inside(nsenter: &mut Program) -> Result<ExitStatus> {
-    stdout_of(Command::new("sh").args(["-c", "kill $0", &only_child(nsenter)?]))?;
-    nsenter.wait()
+fn warm_server_in(machine: &Namespace) -> Result<Server> {
+    let (classes, jars) = (paths::built("tomcat10"), paths::jars("tomcat10"));
+    let class_path = format!("{}:{}/*", classes.display(), jars.display());
+    let mut java = machine.command(paths::jdk_tool(21, "java"));
+    let server = Server::start(java.args(["-cp", &class_path, "launch.OnTomcat"]))?;
+    server.get("/sleep?n=1")?;
+    Ok(server)
 }
 
 #[test]
 fn the_units_command_sends_the_slow_requests_of_servers_that_start_before_and_after() -> Result<()>
 {
-    let (machine, collector) = (Machine::new()?, Collector::start()?);
-    let mut early = machine.warm_server()?;
+    let (machine, collector) = (Namespace::new(&[])?, Collector::start()?);
+    let early = warm_server_in(&machine)?;
     let setting = |name| UNIT.lines().find_map(|line| line.strip_prefix(name)).unwrap();
     let [defaults, start] = ["Environment=", "ExecStart="].map(setting);
     let script = format!("export {defaults} OTLP_URL={}; exec \"$0\"/{start}", collector.url());
     let folder = paths::ajaxtrace("debug").with_file_name("");
-    let mut daemon = live(machine.command()?.args(["sh", "-c", &script]).arg(folder))?;
+    let mut daemon = live(machine.command("sh").args(["-c", &script]).arg(folder))?;
     early.get("/sleep?n=2")?;
     early.get("/sleep?n=201")?;
     collector.wait_for("url.query", "n=201")?;
-    stop_inside(&mut early.program)?;
+    early.program.signal_child(Signal::KILL)?;
 
-    let late = machine.warm_server()?;
+    let late = warm_server_in(&machine)?;
     eventually("the later server's request", || {
         late.get("/sleep?n=202").unwrap();
         collector.has("url.query", "n=202").then_some(())
     })?;
-    ensure!(stop_inside(&mut daemon)?.success(), "{}", daemon.stderr.text());
+    daemon.signal_child(Signal::TERM)?;
+    ensure!(daemon.wait()?.success(), "{}", daemon.stderr.text());
     assert_has(&late.get("/sleep?n=1")?, "ok");
 
     let spans = collector.stop()?;

@@ -86,8 +86,9 @@ fn the_firefox_profiler_gives_each_function_its_time_and_lists_the_requests() ->
         let profiler = Profiler(saved.path("sessions"));
         profiler.ask(&format!("load {}", saved.export("firefox")?.display()))?;
         let threads = list(&profiler.json("thread list")?["threads"]).len();
-        let all = (0..threads).map(|at| format!("t-{at}")).collect::<Vec<_>>().join(",");
-        let functions = profiler.json(&format!("thread functions --thread {all} --limit 1000"))?;
+        let lanes = (1..threads).map(|at| format!("t-{at}")).collect::<Vec<_>>().join(",");
+        let functions = profiler.json("thread functions --limit 1000")?;
+        assert_eq!(functions["friendlyThreadName"], "All calls");
         let nanos = |function: &Value| function["selfSamples"].as_f64().unwrap() * 1e6;
         let (functions, (name, _, exclusive)) =
             (list(&functions["functions"]), saved.busiest_method());
@@ -95,7 +96,7 @@ fn the_firefox_profiler_gives_each_function_its_time_and_lists_the_requests() ->
         assert!((nanos(busiest) / exclusive as f64 - 1.0).abs() < 1e-3, "{busiest}");
         let whole: f64 = functions.iter().map(nanos).sum();
         assert!((whole / saved.exclusive_ns() as f64 - 1.0).abs() < 1e-3, "{whole}");
-        let network = profiler.json(&format!("thread network --thread {all}"))?;
+        let network = profiler.json(&format!("thread network --thread {lanes}"))?;
         assert_eq!(network["totalRequestCount"], saved.trace.requests().len());
     }
     Ok(())
@@ -198,7 +199,7 @@ fn the_manuals_jq_recipes_do_what_they_say() -> Result<()> {
         "500\tGET /throw",
         &format!("{}\t{}\n", most.exclusive_ns, most.name),
         "stock.txt",
-        "truth.TruthServlet.service\nGET /sleep?n=900\nsend\n",
+        "truth.TruthServlet.service\nGET /sleep?n=900\n(anonymous)\nsend\n",
         "truth.TruthServlet.step",
     ];
     assert_eq!(results.len(), expected.len());

@@ -112,9 +112,11 @@ fn link_across(are_machines: bool, runtime: &[String], link: &str) -> Result<(Va
     assert_meets_schema(merged)?;
     assert_eq!(trace.requests().len(), 300, "{}", read("info")?);
     for request in trace.requests() {
-        assert_eq!(request.link.as_deref(), Some(link), "{request:?}");
+        assert_eq!((request.link.as_deref(), &*request.end), (Some(link), "return"), "{request:?}");
         let servlet = trace.children(request).into_iter().find(|call| call.is("service")).unwrap();
-        let asked = trace.spelled(trace.parent(request).unwrap());
+        let callers = std::iter::successors(trace.parent(request), |call| trace.parent(call));
+        // A promise's executor may lie between the job and its request.
+        let asked: Vec<u64> = callers.take(2).flat_map(|call| trace.spelled(call)).collect();
         assert!(asked.len() == 1 && asked == trace.spelled(servlet), "{request:?}");
         let [outer, inner] =
             [request, servlet].map(|it| (it.start_ns, it.start_ns + it.inclusive_ns));

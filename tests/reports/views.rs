@@ -47,7 +47,8 @@ fn graph_gives_each_function_its_callers_and_callees() -> Result<()> {
         assert_eq!(sum(&function["callers"], "calls"), function["calls"], "{function}");
     }
     let service = row(&graph["functions"], "TruthServlet.service");
-    assert_eq!(row(&service["callers"], "GET /jitter")["calls"], 32);
+    assert_eq!(row(&service["callers"], "GET /jitter")["calls"], 28);
+    assert_eq!(row(&service["callers"], "POST /jitter")["calls"], 4);
     assert_eq!(row(&service["callees"], "TruthServlet.pause")["calls"], 33);
     assert_has(
         &words(&Saved::odd()?.text("graph")?),

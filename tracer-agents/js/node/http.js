@@ -61,7 +61,9 @@ function followHttp(requests) {
         attempt?.connected(request.socket, request.getHeader('traceparent'), isUnsent);
       }
       if (isAnswer) attempt?.answered(reply?.statusCode ?? 0);
-      if (isEnd || (isAnswer && event !== 'response')) attempt?.completed(isEnd);
+      // Bun closes a request while its reply is still being read.
+      const isReplyWell = event === 'close' && /** @type {any} */ (request).res?.destroyed === false;
+      if (isEnd || (isAnswer && event !== 'response')) attempt?.completed(isEnd && !isReplyWell);
     },
   );
 

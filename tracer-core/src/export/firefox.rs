@@ -4,6 +4,8 @@
 //! exclusive time, with a stack that reaches back across requests to the flow's root. Requests are
 //! network markers too. `fxprof-processed-profile` has whole milliseconds only for such weights.
 //!
+//! The profiler drops the weights when it merges threads, so the first one has every lane's samples.
+//!
 //! The format is a set of columns for each thread, so it is all held until the end.
 
 use std::io::{self, Write};
@@ -53,6 +55,7 @@ fn millis(nanos: u64) -> f64 {
     nanos as f64 / 1e6
 }
 
+#[derive(Clone, Copy)]
 struct Sample {
     time: Time,
     /// `None` where the lane falls idle.
@@ -115,18 +118,24 @@ impl<W: Write> Exporter for Writer<W> {
             "processType": 0,
             "categories": categories,
             "markerSchema": [],
+            "initialSelectedThreads": [0],
             "symbolicated": true,
             "usesOnlyOneStackType": true,
             "sourceCodeIsNotOnSearchfox": true,
         });
         write!(self.out, "{{\"meta\": {meta},\n\"libs\": [],\n\"threads\": [")?;
-        let threads = std::mem::take(&mut self.threads).into_iter().zip(&self.lanes.lanes);
-        for (index, (thread, lane)) in threads.enumerate() {
+        let samples = self.threads.iter().flat_map(|thread| &thread.samples);
+        let samples = samples.filter(|sample| sample.weight > Nanos::ZERO).copied().collect();
+        let all = (Thread { samples, requests: Vec::new() }, "All calls", None);
+        let lanes = std::mem::take(&mut self.threads).into_iter().zip(&self.lanes.lanes);
+        let lanes = lanes.map(|(thread, lane)| (thread, &*lane.name, Some(lane.process)));
+        for (index, (thread, name, process)) in [all].into_iter().chain(lanes).enumerate() {
+            let owner = process.map_or("ajaxtrace".into(), |id| process_name(id, catalog));
             let mut tables = thread.into_tables(&self.paths, catalog);
-            tables["name"] = json!(lane.name);
+            tables["name"] = json!(name);
             tables["tid"] = json!(index + 1);
-            tables["pid"] = json!(distinct_pid(lane.process, catalog).to_string());
-            tables["processName"] = json!(printable(&process_name(lane.process, catalog)));
+            tables["pid"] = json!(process.map_or(0, |id| distinct_pid(id, catalog)).to_string());
+            tables["processName"] = json!(printable(&owner));
             self.out.write_all(if index == 0 { b"\n" } else { b",\n" })?;
             write_json(&mut self.out, &tables)?;
         }

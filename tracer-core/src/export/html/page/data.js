@@ -162,3 +162,8 @@ export async function loadCalls({ place: [number, first, length] }, summary) {
 export function callName({ fn, traits: { http, subject } }) {
   return http?.name ?? (subject === null ? fn.short : `${fn.short}(${subject})`);
 }
+
+/** What tells apart the functions that have no name, where only a name fits. @param {Fn} fn */
+export function placeIfNameless({ short, location }) {
+  return short.startsWith('(') && location ? ` ${location}` : '';
+}

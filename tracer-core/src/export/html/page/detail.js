@@ -1,7 +1,7 @@
 // One request: where its time went, its waterfall and its call tree.
 
 import { el, facts, fill, swatch, withTip } from './dom.js';
-import { loadCalls } from './data.js';
+import { loadCalls, placeIfNameless } from './data.js';
 import { aroundRequest, wholeFlow } from './focus.js';
 import { CallTree } from './tree.js';
 import { Waterfall } from './waterfall.js';
@@ -22,14 +22,15 @@ export function splitBar(row, summary, size = '') {
   return el('div', { class: `split ${size}`, ...withTip(words) }, ...parts);
 }
 
-/** @param {Row} row @param {Summary} summary */
-function legend(row, summary) {
+/** @param {Row} row @param {Summary} summary @param {number} elapsed */
+function legend(row, summary, elapsed) {
   const items = sharesOf(row, summary).map(({ share, nanos }) => {
     const figures = `${shareName(share, summary)} ${time(nanos)} `;
     const attributes = { class: nanos === Math.max(...row.split) ? 'most' : undefined };
     return el('li', attributes, swatch(share), figures, el('span', { class: 'faint' }, percent(nanos, sum(row.split))));
   });
-  return el('ul', { class: 'legend', 'aria-label': 'Where the time went' }, ...items);
+  const overlap = sum(row.split) > 1.05 * elapsed && el('li', { class: 'faint' }, 'Some of these ran at the same time.');
+  return el('ul', { class: 'legend', 'aria-label': 'Where the time went' }, ...items, overlap);
 }
 
 /** @param {Row} row */
@@ -99,7 +100,7 @@ export class Detail {
         ['Total', el('strong', {}, time(row.total))],
         ['Status', http && statusOf(row)],
         ['Note', remark && el('span', { class: 'bad' }, remark)],
-        ['Caller', caller && el('a', { href: `#function=${caller.id}` }, caller.short)],
+        ['Caller', caller && el('a', { href: `#function=${caller.id}` }, caller.short + placeIfNameless(caller))],
         ['Trigger', near.calls[0].traits.trigger],
         ['Start', time(row.start)],
         ['Request', http && String(row.id)],
@@ -109,11 +110,12 @@ export class Detail {
         ['Trace', http?.trace],
       ]),
       splitBar(row, summary, 'large'),
-      legend(row, summary),
+      legend(row, summary, near.end - near.start),
       el('div', { class: 'strip ruled' }, el('h2', { class: 'grow' }, 'Waterfall'), el('span', { class: 'faint' }, 'Drag to zoom'), waterfall.resetButton),
       waterfall.element,
       el('div', { class: 'strip ruled' }, el('h2', { class: 'grow' }, 'Call tree'), el('button', { type: 'button', click: () => tree.openAll() }, 'Expand all')),
       tree.element,
     ]);
+    tree.markHeaviest();
   }
 }

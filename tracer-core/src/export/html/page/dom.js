@@ -98,3 +98,13 @@ export function cssPercent(fraction) {
 export function showInAddress(hash) {
   history.replaceState(null, '', hash);
 }
+
+/**
+ * Solid for the exclusive time, and pale for the rest of the inclusive.
+ * @param {string} share @param {number} exclusive @param {number} inclusive @param {number} whole
+ */
+export function timeBar(share, exclusive, inclusive, whole) {
+  const width = (/** @type {number} */ nanos) => `width: ${cssPercent(Math.max(0, Math.min(1, nanos / whole)))}`;
+  const rest = el('span', { class: 'pale', style: width(Math.min(inclusive, whole) - exclusive) });
+  return el('div', { class: `split ${share}` }, el('span', { style: width(exclusive) }), rest);
+}

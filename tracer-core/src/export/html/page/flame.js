@@ -1,7 +1,8 @@
 // Exclusive time by call path, across requests and threads, with the roots at the top.
 
-import { cssPercent, el, fill, onKeys, searchBox, withTip } from './dom.js';
-import { counted, percent, shareOfKind, time } from './words.js';
+import { cssPercent, el, fill, onKeys, searchBox, swatch, withTip } from './dom.js';
+import { placeIfNameless } from './data.js';
+import { counted, percent, shareName, shareOfKind, time } from './words.js';
 
 /** @import { Fn, Path, Summary } from './data.js' */
 /** @import { View } from './main.js' */
@@ -27,6 +28,13 @@ function buildFrames(paths, summary) {
   return frames;
 }
 
+/** @param {Frame[]} frames @param {Summary} summary */
+function colourKey(frames, summary) {
+  const used = new Set(frames.map(({ fn }) => fn && shareOfKind(fn)));
+  const name = (/** @type {string} */ share) => (share === 'syscalls' ? 'Syscalls' : shareName(share, summary));
+  return el('ul', { class: 'legend' }, ...summary.shares.map((share) => used.has(share) && el('li', {}, swatch(share), name(share))));
+}
+
 /** @param {Path[]} paths @param {Summary} summary @returns {View} */
 export function flameView(paths, summary) {
   const frames = buildFrames(paths, summary);
@@ -49,7 +57,8 @@ export function flameView(paths, summary) {
     const style = `left: ${cssPercent(left)}; width: ${cssPercent(width)}; top: calc(${depth} * var(--step))`;
     const words = () => `${fn?.name ?? 'All flows'} ${fn?.location ?? ''}\n${figures(frame)}`;
     const attributes = { class: classes.filter(Boolean).join(' '), style, click: () => zoom(frame), ...withTip(words) };
-    return el('div', attributes, width > 0.02 && (fn?.short ?? 'All flows'));
+    const label = width > 0.02 && (fn ? fn.short + placeIfNameless(fn) : 'All flows');
+    return el('div', attributes, label, width > 0.12 && el('span', { class: 'figure' }, time(frame.total)));
   }
 
   function draw() {
@@ -112,7 +121,7 @@ export function flameView(paths, summary) {
     draw();
   });
   return {
-    element: el('section', { class: 'pane' }, el('div', { class: 'strip' }, search, matched, reset), graph, status),
+    element: el('section', { class: 'pane' }, el('div', { class: 'strip' }, search, matched, reset), colourKey(frames, summary), graph, status),
     open() {
       draw();
       graph.focus();

@@ -1,6 +1,6 @@
 // The totals of each function, beside the callers and callees of the chosen one.
 
-import { el, facts, fill, note, onKeys, searchBox, showInAddress, swatch } from './dom.js';
+import { el, facts, fill, note, onKeys, searchBox, showInAddress, swatch, timeBar } from './dom.js';
 import { Table } from './table.js';
 import { count, shareOfKind, time } from './words.js';
 
@@ -62,6 +62,7 @@ function timeColumn(name, figure, isTimed) {
 export function functionsView(summary) {
   const callers = new Set(summary.edges.map(({ caller }) => caller));
   const all = summary.functions.filter((fn) => fn.calls > 0 || callers.has(fn.id - 1));
+  const most = all.reduce((nanos, fn) => Math.max(nanos, fn.exclusive_ns), 1);
   const detail = el('section', { class: 'pane', 'aria-label': 'Details' });
   const label = (/** @type {Fn} */ fn) => [swatch(shareOfKind(fn)), el('span', { title: fn.name + (fn.signature ?? '') }, fn.short), note(fn.location)];
   /** @type {Table<Fn>} */
@@ -72,6 +73,7 @@ export function functionsView(summary) {
       { name: 'Function', width: 'minmax(0, 1fr)', key: (fn) => fn.short, cell: label },
       { name: 'Calls', width: '80px', isNumber: true, key: (fn) => fn.calls, cell: (fn) => [count(fn.calls)] },
       timeColumn('Exclusive', (fn) => fn.exclusive_ns),
+      { name: '', width: '64px', cell: (fn) => [timeBar(shareOfKind(fn), fn.exclusive_ns, 0, most)] },
       timeColumn('Inclusive', (fn) => fn.inclusive_ns),
       timeColumn('Mean', (fn) => fn.mean_ns),
       timeColumn('p99', (fn) => fn.p99_ns, true),

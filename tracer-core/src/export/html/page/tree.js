@@ -1,6 +1,6 @@
 // The call tree.
 
-import { cssPercent, el, note, swatch } from './dom.js';
+import { el, note, swatch, timeBar } from './dom.js';
 import { callName } from './data.js';
 import { foldLines, walkLines } from './lines.js';
 import { Table } from './table.js';
@@ -46,10 +46,8 @@ export class CallTree {
   /** @param {Focus} focus @param {(calls: Call[]) => void} onChoose */
   constructor(focus, onChoose) {
     this.#lines = foldLines(focus);
-    const bar = (/** @type {Line} */ line) => {
-      const style = `width: ${cssPercent(Math.min(1, line.exclusive / (focus.end - focus.start)))}`;
-      return [el('div', { class: 'split' }, el('span', { class: line.calls[0]?.traits.share ?? 'server', style }))];
-    };
+    const bar = (/** @type {Line} */ line) =>
+      [timeBar(line.calls[0]?.traits.share ?? 'server', line.exclusive, line.inclusive, focus.end - focus.start)];
     const link = (/** @type {Line} */ line) =>
       [!line.aside && el('a', { href: linkToFunction(line), tabindex: -1, title: 'Its callers and callees' }, '→')];
     this.#table = new Table({
@@ -59,7 +57,7 @@ export class CallTree {
         { name: 'Call', width: 'minmax(0, 1fr)', cell: (line) => [this.#twisty(line), ...lineLabel(line)] },
         { name: 'Inclusive', width: '84px', isNumber: true, cell: (line) => lineTime(line, line.inclusive) },
         { name: 'Exclusive', width: '84px', isNumber: true, cell: (line) => lineTime(line, line.exclusive) },
-        { name: '', width: '64px', cell: bar },
+        { name: '', width: 'clamp(48px, 15%, 160px)', cell: bar },
         { name: '', width: '14px', cell: link },
       ],
       attributes: (line) => ({ 'aria-level': line.depth, 'aria-expanded': line.children.length ? line.isOpen : undefined }),
@@ -92,6 +90,11 @@ export class CallTree {
     const style = `margin-left: ${14 * Math.min(line.depth - 1, DEEPEST_INDENT)}px`;
     const click = () => this.#setOpen([line], !line.isOpen);
     return el('span', { class: 'twisty', style, click, 'aria-hidden': true }, line.children.length > 0 && (line.isOpen ? '▾' : '▸'));
+  }
+
+  /** Brings into sight the line that most of the time went to. */
+  markHeaviest() {
+    this.#table.mark(this.#table.items.reduce((most, line) => (line.exclusive > most.exclusive ? line : most)));
   }
 
   openAll() {

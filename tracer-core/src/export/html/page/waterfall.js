@@ -1,7 +1,7 @@
 // Calls along the time, in a lane for each process and for the network, the database and syscalls.
 
 import { cssPercent, el, fill, onKeys, withTip } from './dom.js';
-import { callName } from './data.js';
+import { callName, placeIfNameless } from './data.js';
 import { count, isBrowser, roundTime, time } from './words.js';
 
 /** @import { Call, Summary } from './data.js' */
@@ -150,7 +150,7 @@ export class Waterfall {
     const classes = ['box', share, isMuted && 'estimate', isChosen && pixels > 8 && 'chosen', pixels < 4 && 'sliver'];
     const style = `left: min(${cssPercent(left)}, 100% - 2px); width: ${cssPercent(right - left)}; top: calc(${row} * var(--step))`;
     const attributes = { class: classes.filter(Boolean).join(' '), style, click: () => this.#onChoose(call), ...withTip(() => describeCall(call)) };
-    const box = el('div', attributes, pixels > 30 && `${callName(call)}${call.count > 1 ? ` ×${count(call.count)}` : ''}`);
+    const box = el('div', attributes, pixels > 30 && `${callName(call)}${placeIfNameless(call.fn)}${call.count > 1 ? ` ×${count(call.count)}` : ''}`);
     if (http?.server && http.untilServer !== null) {
       const taken = call.start + http.untilServer;
       const [from, to] = [taken, taken + http.server].map((nanos) => (this.#fraction(nanos) - left) / (right - left));
@@ -173,7 +173,9 @@ export class Waterfall {
         }
       });
       const more = left > 0 && el('div', { class: 'faint' }, `${count(left)} more, in the tree`);
-      return el('div', { class: 'lane', role: 'group', 'aria-label': name }, el('div', { title: about }, name, more), track);
+      const hasNamesake = this.#lanes.some((other) => other.name === name && other.about !== about);
+      const which = hasNamesake && el('div', { class: 'faint small' }, about);
+      return el('div', { class: 'lane', role: 'group', 'aria-label': name }, el('div', { title: about }, name, which, more), track);
     });
     fill(this.element, [this.#axis(), ...lanes]);
   }

@@ -43,6 +43,8 @@ pub enum Problem {
     UnknownRecord,
     #[error("it is JSON, but not an ajaxtrace export: {0}")]
     Json(String),
+    #[error("its JSON is malformed or cut short: {0}")]
+    Syntax(String),
     #[error("recordings from several hosts are read twice, and this is a pipe; save it as a file")]
     ReadOnce,
 }

@@ -112,7 +112,8 @@ fn a_file_that_cannot_be_read_names_the_cause() {
         (b"\x89PNG\r\n\x1a\n and so on", "not an ajaxtrace recording"),
         (b"{\"traceEvents\": []}", "missing field `schema`"),
         (b"{\"schema\": 2}", "JSON schema version 2"),
-        (&export.as_bytes()[..300], "EOF while parsing"),
+        (&export.as_bytes()[..300], "malformed or cut short: EOF while parsing"),
+        (br#"{"schema": 1, "started": "1/2/2026", "calls": []}"#, "no RFC 3339 time"),
         (circle.as_bytes(), "go round in a circle"),
     ] {
         let message = read(&[bytes]).unwrap_err().to_string();

@@ -59,12 +59,21 @@ impl Document {
         }
         let mut text = Vec::new();
         file.read_to_end(&mut text)?;
-        let invalid = |error: serde_json::Error| Problem::Json(error.to_string());
+        let invalid = |error: serde_json::Error| match error.is_data() {
+            true => Problem::Json(error.to_string()),
+            false => Problem::Syntax(error.to_string()),
+        };
         let Versioned { schema } = serde_json::from_slice(&text).map_err(invalid)?;
         if schema != SCHEMA {
             return Err(Problem::Version { format: "JSON schema", found: schema, known: SCHEMA });
         }
         let mut document: Self = serde_json::from_slice(&text).map_err(invalid)?;
+        let started = &document.started;
+        if !started.is_empty() && humantime::parse_rfc3339_weak(started).is_err() {
+            return Err(Problem::Json(format!(
+                "`started` is {started:?}, and no RFC 3339 time in UTC"
+            )));
+        }
         document.calls = parents_first(document.calls)?;
         Ok(document)
     }

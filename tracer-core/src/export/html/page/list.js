@@ -29,11 +29,11 @@ function listColumns(noun, summary) {
   const client = summary.shares.indexOf('client');
   /** @type {Column<Row>[]} */
   const ofRequests = [
-    { name: 'Status', width: '52px', key: (row) => row.status ?? Infinity, cell: (row) => [statusOf(row)] },
+    { name: 'Status', width: '46px', key: (row) => row.status ?? Infinity, cell: (row) => [statusOf(row)] },
     { name: shareName('client', summary), width: '76px', isNumber: true, key: (row) => row.split[client], cell: (row) => [row.split[client] ? time(row.split[client]) : '–'] },
   ];
   return [
-    { name: 'Start', width: '58px', key: (row) => row.start, cell: (row) => [el('span', { class: 'faint' }, `${(row.start / 1e9).toFixed(2)} s`)] },
+    { name: 'Start', width: '54px', key: (row) => row.start, cell: (row) => [el('span', { class: 'faint' }, `${(row.start / 1e9).toFixed(2)} s`)] },
     { name: noun === 'request' ? 'Request' : 'Flow', width: 'minmax(0, 1fr)', key: (row) => row.name, cell: (row) => [el('span', { title: row.name }, row.name)] },
     ...(noun === 'request' ? ofRequests : []),
     { name: 'Total', width: '76px', isNumber: true, key: (row) => row.total, cell: (row) => [time(row.total)] },

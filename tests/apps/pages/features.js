@@ -27,7 +27,8 @@ function features() {
 
 const isWorker = typeof importScripts === 'function' || (typeof require === 'function' && !require('node:worker_threads').isMainThread);
 if (isWorker) {
-  inWorker();
+  // An attached Node's worker is traced only from a little after its start.
+  setTimeout(inWorker, 700);
   // Bun 1.3 can crash when a worker ends, traced or not.
   setInterval(() => {}, 1000);
 } else {

@@ -88,6 +88,19 @@ fn a_kill_at_any_moment_of_the_attach_leaves_no_port_open() -> Result<()> {
 }
 
 #[test]
+fn a_node_keeps_nothing_of_an_attach() -> Result<()> {
+    let mut node = Program::node(24, &["--expose-gc"], "calls.js")?;
+    let mut heap_after = |attaches| -> Result<u64> {
+        (0..attaches).try_for_each(|_| Tracer::start(&[&js(&node)])?.stop().map(drop))?;
+        Ok(node.ask("heapKb")?.parse()?)
+    };
+    let (first, last) = (heap_after(2)?, heap_after(6)?);
+    // The agent's source alone is over 100 kB.
+    assert!(last < first + 6 * 50, "{first} kB, then {last} kB");
+    Ok(())
+}
+
+#[test]
 fn a_blocked_node_is_refused_and_its_port_is_closed_even_if_it_opens_late() -> Result<()> {
     for job in ["block 6500", "spin 6500"] {
         let mut node = Program::node(22, &[], "calls.js")?;

@@ -10,7 +10,7 @@ use std::{
 use anyhow::Result;
 use testbed::{
     paths,
-    program::{Program, Signal, workloads_on},
+    program::{Program, Signal, eventually, workloads_on},
     tracer::{Tracer, ajaxtrace, js, jvm},
 };
 
@@ -68,6 +68,8 @@ fn a_wrong_pid_or_kind_of_process_is_refused_before_any_target_is_touched() -> R
     let output = ajaxtrace().arg(jvm(&node)).output()?;
     assert_has(&String::from_utf8(output.stderr)?, &format!("help: use --js-pid {}", node.pid()));
     node.signal(Signal::STOP)?;
+    let status = format!("/proc/{}/status", node.pid());
+    eventually("it to stop", || fs::read_to_string(&status).ok()?.find("(stopped)"))?;
     assert_refused(&[&js(&node)], "it is stopped");
     node.signal(Signal::CONT)?;
 

@@ -106,6 +106,10 @@ const jobs = {
     return methods.join();
   },
   collect() { for (let i = 0; i < 10; i++) globalThis.gc(); },
+  heapKb() {
+    jobs.collect();
+    return process.memoryUsage().heapUsed >> 10;
+  },
   timed(ms) {
     performance.mark('begun');
     sleep(ms);

@@ -10,4 +10,6 @@ const server = http.createServer((request, response) => {
     reply.pipe(response.writeHead(reply.statusCode, reply.headers));
   }));
 });
+// Or a slow test could find a kept connection closing.
+server.keepAliveTimeout = 600_000;
 server.listen(0, '127.0.0.1', () => console.log('ready', server.address().port));

@@ -24,7 +24,7 @@ fn verify_all(ajaxtrace: &Path) -> Result<String> {
     let jars: Vec<String> = jars.map(|jar| jar.path().display().to_string()).collect();
 
     let mut java = Program::workloads(JDK, &[&format!("-Djars={}", jars.join(":"))])?;
-    let selection = ["--java-include=*", "--java-exclude=workloads.*", "--objects"];
+    let selection = ["--java-include=*", "--java-exclude=workloads.*"];
     let tracer = Tracer::start_with(Command::new(ajaxtrace).arg(jvm(&java)).args(selection))?;
     let traced = java.ask("verify")?;
     let done = tracer.stop()?;

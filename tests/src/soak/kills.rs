@@ -1,6 +1,12 @@
 //! Attaches under load, again and again, and kills ajaxtrace at a random moment.
 
-use std::{fs, path::Path, process::Command, thread::sleep, time::Duration};
+use std::{
+    fs,
+    path::Path,
+    process::Command,
+    thread::sleep,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Result, ensure};
 
@@ -11,10 +17,10 @@ use crate::{
     tracer::{js, jvm, live},
 };
 
-/// Long enough that about half of the kills come once tracing has begun.
-const LONGEST_LIFE_MS: u64 = 3000;
-/// With these, a JVM that grew without bound would fail its requests.
+const LONGEST_TRACE: Duration = Duration::from_millis(400);
+/// With these, a target that grew without bound would fail its requests.
 const BOUNDS: [&str; 3] = ["-Xmx96m", "-XX:MaxMetaspaceSize=96m", "-XX:+ExitOnOutOfMemoryError"];
+const NODE_BOUNDS: [&str; 2] = ["--max-old-space-size=48", "--max-semi-space-size=4"];
 
 #[derive(Debug)]
 struct Size {
@@ -42,7 +48,7 @@ impl Size {
 
 pub fn kills(ajaxtrace: &Path, rounds: u64) -> Result<String> {
     let server = Server::truth(Container::Tomcat11, 25, &BOUNDS)?;
-    let mut client = Program::node(24, &[], "load.js")?;
+    let mut client = Program::node(24, &NODE_BOUNDS, "load.js")?;
     start_load(&mut client, &server, u64::MAX, u64::MAX)?;
     let targets = [jvm(&server.program), js(&client)];
     let command = || {
@@ -51,11 +57,18 @@ pub fn kills(ajaxtrace: &Path, rounds: u64) -> Result<String> {
         command
     };
 
-    let (mut while_tracing, mut halfway) = (0, None);
+    let (mut while_tracing, mut halfway, mut last_attach) = (0, None, Duration::ZERO);
     for round in 1..=rounds {
-        let mut tracer = Program::start(&mut command())?;
         // Multiples of the golden ratio spread evenly, however many there are.
-        sleep(Duration::from_millis(round * 618 % 1000 * LONGEST_LIFE_MS / 1000 + round % 3));
+        let (began, share) = (Instant::now(), (round as f64 * 0.618_034).fract());
+        let mut tracer = Program::start(&mut command())?;
+        if round % 3 == 1 {
+            tracer.stderr.find("Tracing")?;
+            last_attach = began.elapsed();
+            sleep(LONGEST_TRACE.mul_f64(share));
+        } else {
+            sleep(last_attach.mul_f64(share));
+        }
         ensure!(tracer.is_running(), "round {round} ended early:\n{}", tracer.stderr.text());
         while_tracing += u64::from(tracer.stderr.text().contains("Tracing"));
         drop(tracer);

@@ -6,6 +6,9 @@ const { Agent, ClientRequest, IncomingMessage } = require('node:http');
 /** @type {Record<string, string>} */
 const DEFAULT_PORTS = { 'http:': '80', 'https:': '443' };
 
+/** @type {Set<unknown>} */
+const OBSERVED = new Set(['socket', 'finish', 'response', 'upgrade', 'connect', 'error', 'close']);
+
 /** @param {ClientRequest} request @param {unknown} port */
 function originOf(request, port) {
   const { protocol, host } = request;
@@ -50,28 +53,28 @@ function followHttp(requests) {
     });
 
   const observe = guarded(
-    /** @param {ClientRequest} request @param {unknown} event @param {any} reply */
-    (request, event, reply) => {
-      const attempt = attempts.get(request);
+    /** @param {ClientRequest} request @param {import('./requests.js').Attempt} attempt @param {unknown} event @param {any} reply */
+    (request, attempt, event, reply) => {
       const isAnswer = event === 'response' || event === 'upgrade' || event === 'connect';
       const isEnd = event === 'error' || event === 'close';
       // At 'socket' only a reused connection has its ports, and a reply can come before 'finish'.
       const isUnsent = event === 'socket' && Boolean(request.socket?.remotePort);
-      if (isUnsent || isAnswer || isEnd || event === 'finish') {
-        attempt?.connected(request.socket, request.getHeader('traceparent'), isUnsent);
+      if (!attempt.isConnected && (isUnsent || event !== 'socket')) {
+        attempt.connected(request.socket, request.getHeader('traceparent'), isUnsent);
       }
-      if (isAnswer) attempt?.answered(reply?.statusCode ?? 0);
+      if (isAnswer) attempt.answered(reply?.statusCode ?? 0);
       // Bun closes a request while its reply is still being read.
       const isReplyWell = event === 'close' && /** @type {any} */ (request).res?.destroyed === false;
-      if (isEnd || (isAnswer && event !== 'response')) attempt?.completed(isEnd && !isReplyWell);
+      if (isEnd || (isAnswer && event !== 'response')) attempt.completed(isEnd && !isReplyWell);
     },
   );
 
   requests.wrap(ClientRequest.prototype, 'emit', (original) =>
     /** @this {ClientRequest} @param {unknown[]} args */
     function emit(...args) {
-      observe(this, args[0], args[1]);
-      return requests.emitFor(attempts.get(this), original, this, args);
+      const attempt = attempts.get(this);
+      if (attempt && OBSERVED.has(args[0])) observe(this, attempt, args[0], args[1]);
+      return requests.emitFor(attempt, original, this, args);
     });
   requests.wrap(IncomingMessage.prototype, 'emit', (original) =>
     /** @this {IncomingMessage & { req?: ClientRequest }} @param {unknown[]} args */

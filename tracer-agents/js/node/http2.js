@@ -1,16 +1,20 @@
 'use strict';
 // Requests by `node:http2`.
 
-const { Socket } = require('node:net');
-
 /** @typedef {import('node:http2').ClientHttp2Stream} Stream */
 
-/** The class is not exported, so this makes a session that never connects. */
+/**
+ * The class is not exported. A session's first act is to put itself on its socket, and this one is
+ * stopped there, before it has anything that would have to be closed.
+ */
 function sessionPrototype() {
-  const createConnection = () => Object.assign(new Socket(), { connecting: true });
-  const session = require('node:http2').connect('http://localhost', { createConnection });
-  session.on('error', () => {}).destroy();
-  return Object.getPrototypeOf(session);
+  /** @type {any} */
+  const socket = new Proxy({ _handle: { isStreamBase: true } }, { set: (_socket, _key, session) => { throw session; } });
+  try {
+    return require('node:http2').connect('http://localhost', { createConnection: () => socket });
+  } catch (session) {
+    return Object.getPrototypeOf(session);
+  }
 }
 
 /** @param {object} session */

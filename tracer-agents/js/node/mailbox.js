@@ -17,12 +17,17 @@ const RUNNING = 1;
 const LISTENING = 2;
 const REPLY = 3;
 
+/** The first of a note's numbers, as `runtime/node/message.rs` reads them. */
+const ANSWERED = 1;
+const COMPLETED = 2;
+
 const { stringify } = JSON;
 
 class Mailbox {
   #memory = new ArrayBuffer(SCRIPTS + MAX_SCRIPTS / 8);
   #length = new Uint32Array(this.#memory, NOTE_LENGTH, 1);
   #text = Buffer.from(this.#memory, NOTE, SCRIPTS - NOTE);
+  #numbers = new Float64Array(this.#memory, NOTE, 3);
   #scripts = new Uint8Array(this.#memory, SCRIPTS);
   #mark;
   context = new Float64Array(this.#memory, CONTEXT, 4);
@@ -44,10 +49,19 @@ class Mailbox {
 
   /**
    * Sends a message through the ring, in order with the calls.
-   * @param {object} message
+   * @param {any} message
    */
   note(message) {
-    this.#length[0] = this.#text.write(stringify(message));
+    const { type } = message;
+    if (type === 'answered' || type === 'completed') {
+      // Half of a request's notes, which JSON would make twice as dear.
+      this.#numbers[0] = type === 'answered' ? ANSWERED : COMPLETED;
+      this.#numbers[1] = message.id;
+      this.#numbers[2] = type === 'answered' ? message.status : Number(message.failed);
+      this.#length[0] = this.#numbers.byteLength;
+    } else {
+      this.#length[0] = this.#text.write(stringify(message));
+    }
     this.#mark(this.#memory);
   }
 

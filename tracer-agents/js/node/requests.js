@@ -31,8 +31,8 @@ const text = (value, limit) => String(value).slice(0, limit).toWellFormed();
 
 class Attempt {
   #mailbox;
-  #isConnected = false;
   #isOver = false;
+  isConnected = false;
 
   /** @param {Notes} mailbox @param {number} id @param {string} origin */
   constructor(mailbox, id, origin) {
@@ -47,8 +47,8 @@ class Attempt {
    * @param {boolean} unsent Whether none of the request has been written yet.
    */
   connected(socket, traceparent, unsent) {
-    if (this.#isConnected || this.#isOver) return;
-    this.#isConnected = true;
+    if (this.isConnected || this.#isOver) return;
+    this.isConnected = true;
     const { localAddress, localPort, remoteAddress, remotePort } = socket ?? {};
     const known = localAddress && localPort && remoteAddress && remotePort;
     this.#mailbox.note({

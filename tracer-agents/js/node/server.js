@@ -61,7 +61,7 @@ function followServers(host, requests, knowsSockets) {
   requests.wrap(IncomingMessage.prototype, 'emit', (original) =>
     /** @this {unknown} @param {unknown[]} args */
     function emit(...args) {
-      return serving(this, () => original.apply(this, args));
+      return tokens.has(/** @type {object} */ (this)) ? serving(this, () => original.apply(this, args)) : original.apply(this, args);
     });
 }
 

@@ -11,8 +11,9 @@ function wrap(object, name, makeWrapper, undo) {
   const own = Object.getOwnPropertyDescriptor(object, name);
   const inherited = Object.getPrototypeOf(object);
   // An inherited method is looked up each time, as the program may replace it later.
+  // `emit` is by far the hottest, and V8 finds a name that is written out much sooner.
   const original = own?.value ?? /** @this {unknown} @param {unknown[]} args */ function (...args) {
-    return inherited[name].apply(this, args);
+    return (name === 'emit' ? inherited.emit : inherited[name]).apply(this, args);
   };
   const value = makeWrapper(original);
   Object.defineProperty(object, name, { writable: true, configurable: true, ...own, value });

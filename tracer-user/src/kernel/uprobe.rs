@@ -54,10 +54,9 @@ impl Kernel {
         let mut probes = Probes::default();
         let failure = || format!("cannot attach uprobes to {}", file.display());
         let pid = NonZeroU32::new(pid.0).context("pid 0 would mean every process")?;
-        let cookie = u64::from(slot.0);
-        for Site { program, offset } in sites {
-            log::debug!("{program} goes on {}:{offset:#x}", file.display());
-        }
+        // For the benchmark: a program returns at once if its cookie names no target.
+        let are_empty = std::env::var_os("AJAXTRACE_EMPTY_PROGRAMS").is_some();
+        let cookie = u64::from(if are_empty { u16::MAX } else { slot.0 });
         if let Some(multi) = &self.multi {
             let mut offsets: BTreeMap<&str, Vec<u64>> = BTreeMap::new();
             sites

@@ -91,7 +91,7 @@ pub fn java_call() -> Result<Vec<Row>> {
     };
     let (timing, muting) =
         (trace(&timed.program, "--mute=off")?, trace(&muted.program, "--mute=auto")?);
-    let mut bpftrace = count_methods(&probed.program)?;
+    let mut bpftrace = start_bpftrace(&probed.program)?;
     race(&mut [&mut timed, &mut muted, &mut jfr, &mut probed])?;
 
     let own_cpu = finish(timing, timed.calls())?;
@@ -128,23 +128,18 @@ pub fn java_call() -> Result<Vec<Row>> {
 }
 
 /// Counting is the least that bpftrace can do. Printing a flow costs it several times more.
-fn count_methods(java: &Program) -> Result<Program> {
+fn start_bpftrace(java: &Program) -> Result<Program> {
     let library = std::fs::canonicalize(format!("{}/lib/server/libjvm.so", paths::SYSTEM_JDK))?;
     let probe = format!("usdt:{}:hotspot:method_", library.display());
     let script =
         format!("{probe}_entry {{ @entries = count() }} {probe}_return {{ @returns = count() }}");
-    start_bpftrace(java, &script)
-}
-
-fn start_bpftrace(target: &Program, script: &str) -> Result<Program> {
     let mut bpftrace = Program::start(Command::new("bpftrace").args([
-        "--unsafe",
         "-B",
         "line",
         "-p",
-        &target.pid().to_string(),
+        &java.pid().to_string(),
         "-e",
-        script,
+        &script,
     ]))?;
     bpftrace.expect("Attaching")?;
     // It says so before it has.
@@ -154,10 +149,9 @@ fn start_bpftrace(target: &Program, script: &str) -> Result<Program> {
 
 pub fn node_call() -> Result<Vec<Row>> {
     let mut traced = Contender::new(Program::node(24, &[], "calls.js")?, 20_000);
-    let interpreted = ["--no-opt", "--no-maglev", "--no-sparkplug"];
-    let mut peer = Contender::new(Program::node(24, &interpreted, "calls.js")?, 20_000);
-    let tracer = live(ajaxtrace().args(["-v", &js(&traced.program)]))?;
-    let _bpftrace = probe_emptily(&peer.program, &tracer.stderr.text())?;
+    let mut peer = Contender::new(Program::node(24, &[], "calls.js")?, 20_000);
+    let tracer = live(ajaxtrace().arg(js(&traced.program)))?;
+    let _empty = live(ajaxtrace().env("AJAXTRACE_EMPTY_PROGRAMS", "1").arg(js(&peer.program)))?;
     race(&mut [&mut traced, &mut peer])?;
     let own_cpu = finish(tracer, traced.calls())?;
     let ratio = traced.nanos.ratio_to(&peer.nanos);
@@ -167,17 +161,4 @@ pub fn node_call() -> Result<Vec<Row>> {
         Row::new("The same probes with empty programs", &peer.nanos),
         Row::new("… the call ÷ those", format!("{ratio:.2}")).against("≤ 1.25", ratio <= 1.25),
     ])
-}
-
-/// At the two sites that a plain call passes, by ajaxtrace's log.
-fn probe_emptily(node: &Program, log: &str) -> Result<Program> {
-    let library = std::fs::read_to_string(format!("/proc/{}/maps", node.pid()))?;
-    let library = library.split_whitespace().find(|word| word.contains("/libnode.so"));
-    let mut script = String::new();
-    for program in ["v8_enter", "v8_return"] {
-        let site = log.lines().find(|line| line.contains(&format!("{program} goes on")));
-        let (_, offset) = site.and_then(|line| line.rsplit_once(':')).context("no site")?;
-        script += &format!("uprobe:{}:{offset} {{ }} ", library.context("no library")?);
-    }
-    start_bpftrace(node, &script)
 }

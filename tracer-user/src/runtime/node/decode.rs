@@ -312,7 +312,7 @@ impl Decoder {
     pub fn note(&mut self, payload: &[u8], time: u64, out: &mut Emitter) {
         let Some((context, text)) = payload.split_at_checked(size_of::<Context>()) else { return };
         let context: Context = bytemuck::pod_read_unaligned(context);
-        let Ok(note) = serde_json::from_slice(text) else { return out.loss(1, time) };
+        let Some(note) = Note::parse(text) else { return out.loss(1, time) };
         self.catch_up(&context, out.time(time));
         let request_token = self.request_tokens();
         let action = match note {

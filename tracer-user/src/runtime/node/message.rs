@@ -75,3 +75,19 @@ pub enum Note {
     #[serde(untagged)]
     Step(Step),
 }
+
+impl Note {
+    /// It is JSON, or for the commonest three doubles: its kind, an id and a value.
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        let step = match bytemuck::try_pod_read_unaligned::<[f64; 3]>(bytes) {
+            Ok([1.0, id, status]) => Step::Answered { id: id as u64, status: status as u16 },
+            Ok([2.0, id, failed]) => Step::Completed { id: id as u64, failed: failed != 0.0 },
+            // An untagged variant is reached only by way of two errors, which is slow.
+            _ if bytes.starts_with(br#"{"type":"connected""#) => {
+                serde_json::from_slice(bytes).ok()?
+            }
+            _ => return serde_json::from_slice(bytes).ok(),
+        };
+        Some(Self::Step(step))
+    }
+}

@@ -1,11 +1,11 @@
 //! Finds which of a server's requests are which of a client's, with no trust in their clocks.
 //!
 //! A kept-alive socket may carry one URL again and again, so a request can have many look-alikes.
-//! Each look-alike of a few chosen requests is a guess at the clocks' difference. A guess is
-//! followed through the whole trace, and falls if it leaves requests without their records. One is
-//! believed only if no other comes near it.
+//! Unless both sides saw just the same ones, each look-alike of a few chosen requests is a guess at
+//! the clocks' difference. A guess is followed through the whole trace, and falls if it leaves
+//! requests without their records. One is believed only if no other comes near it.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     Wall,
@@ -15,8 +15,10 @@ use super::{
 
 /// How many requests, spread over the trace, are guessed from.
 const SEEDS: usize = 8;
-/// A guess that pairs fewer than this must pair all that it could.
+/// A guess that pairs fewer than this needs two requests that have no look-alike.
 const CONVINCING: usize = 16;
+/// A true guess misses only the rare request that a container turned away unseen.
+const PAIRS_A_MISS: usize = 50;
 /// How many requests may be looked at in all, since each guess at a steady rhythm is long-lived.
 const EFFORT: usize = 100_000_000;
 
@@ -50,8 +52,8 @@ struct Question<'a, 'index> {
     /// The records that look like it, in order.
     alike: &'index [&'a Sighting],
     server_process: u32,
-    /// Whether it is the first of the attempts with its clue, and whether the last.
-    is_outermost: [bool; 2],
+    /// No other attempt has its clue.
+    is_alone: bool,
     /// It was in flight together with a look-alike, so their order says nothing.
     is_crowded: bool,
 }
@@ -63,8 +65,27 @@ struct Guess {
     misses: usize,
 }
 
+impl Guess {
+    /// A guess of a like size defeats this one, unless they mostly agree. Otherwise this one gives
+    /// up the pairs that a sound guess makes differently.
+    fn against(mut self, others: &[Self]) -> Result<Self, Doubt> {
+        let mut disputed = FxHashSet::default();
+        for other in others {
+            let differing = other.pairs.iter().filter(|it| self.pairs.binary_search(it).is_err());
+            let is_alike_in_size = 2 * other.pairs.len() >= self.pairs.len();
+            if is_alike_in_size && 2 * differing.clone().count() >= other.pairs.len() {
+                return Err(Doubt::Ambiguous);
+            } else if is_alike_in_size || other.misses <= self.misses {
+                disputed.extend(differing.map(|pair| pair.0));
+            }
+        }
+        self.pairs.retain(|pair| !disputed.contains(&pair.0));
+        if self.pairs.is_empty() { Err(Doubt::Ambiguous) } else { Ok(self) }
+    }
+}
+
 /// How far a walk has come through the records with one clue, counted in its own direction.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Cursor {
     next: usize,
     /// Every attempt so far had its record, so the next record is the next attempt's.
@@ -113,20 +134,14 @@ fn questions<'a, 'index>(
         let Some(server_process) = alike.first().map(|it| it.process).or_else(on_route) else {
             continue;
         };
-        let mut question = Question {
-            attempt,
-            clue,
-            alike,
-            server_process,
-            is_outermost: [true; 2],
-            is_crowded: false,
-        };
+        let mut question =
+            Question { attempt, clue, alike, server_process, is_alone: true, is_crowded: false };
         let before = latest.get(&clue).map(|&index| &mut questions[index]);
         let mut ends_last = true;
         if let Some(before) = before {
             question.is_crowded = attempt.start < end_of(before.attempt);
             before.is_crowded |= question.is_crowded;
-            (before.is_outermost[1], question.is_outermost[0]) = (false, false);
+            (before.is_alone, question.is_alone) = (false, false);
             ends_last = end_of(before.attempt) <= end_of(attempt);
         }
         if ends_last {
@@ -163,7 +178,7 @@ impl<'a> Search<'a, '_> {
             for record in 0..self.questions[question].alike.len() {
                 let seed = (question, record);
                 self.effort_left = self.effort_left.saturating_sub(guesses.len());
-                if !guesses.iter().any(|guess| self.includes(guess, seed)) {
+                if !guesses.iter().any(|guess| guess.pairs.binary_search(&seed).is_ok()) {
                     guesses.extend(self.follow(seed));
                 }
                 if self.effort_left == 0 {
@@ -172,37 +187,43 @@ impl<'a> Search<'a, '_> {
             }
         }
         guesses.sort_by_key(|guess| (guess.pairs.len(), std::cmp::Reverse(guess.misses)));
-        let best = guesses.pop().ok_or(Doubt::Ambiguous)?;
-        let is_rival =
-            |other: &Guess| other.misses <= best.misses && 2 * other.pairs.len() > best.pairs.len();
-        let is_convincing = best.pairs.len() >= CONVINCING
-            || (best.misses == 0 && self.is_complete(&best, &usable));
-        if is_convincing && !guesses.iter().any(is_rival) {
-            Ok(best)
-        } else {
-            Err(Doubt::Ambiguous)
+        if let Some(best) = self.in_order() {
+            // It leaves nothing out, so it yields only to a guess that has no miss either.
+            guesses.retain(|guess| guess.misses == 0);
+            return best.against(&guesses);
         }
+        let is_convincing = |best: &Guess| {
+            best.misses <= best.pairs.len() / PAIRS_A_MISS
+                && (best.pairs.len() >= CONVINCING || self.unique_pairs(best) >= 2)
+        };
+        guesses.pop().filter(is_convincing).ok_or(Doubt::Ambiguous)?.against(&guesses)
     }
 
-    /// Whether each clue has as many pairs as the side that saw less of it allows.
-    fn is_complete(&self, guess: &Guess, usable: &[usize]) -> bool {
-        let mut possible: FxHashMap<Clue, usize> = FxHashMap::default();
-        for question in usable.iter().map(|&index| &self.questions[index]) {
-            let count = possible.entry(question.clue).or_default();
-            *count = question.alike.len().min(*count + 1);
-        }
-        guess.pairs.len() >= possible.values().sum()
+    /// How many of its pairs have a clue that neither side saw a second time.
+    fn unique_pairs(&self, guess: &Guess) -> usize {
+        let questions = guess.pairs.iter().map(|pair| &self.questions[pair.0]);
+        questions.filter(|it| it.alike.len() == 1 && it.is_alone).count()
     }
 
-    /// Whether the seed would only give this guess again.
-    fn includes(&self, guess: &Guess, seed: (usize, usize)) -> bool {
-        let at = guess.pairs.partition_point(|pair| pair.0 < seed.0).min(guess.pairs.len() - 1);
-        if guess.pairs[at].0 == seed.0 {
-            return guess.pairs[at] == seed;
+    /// If both sides saw each clue equally often, and the times allow it, the order pairs them.
+    fn in_order(&self) -> Option<Guess> {
+        let mut seen: FxHashMap<Clue, (usize, usize)> = FxHashMap::default();
+        let (mut guess, mut known) = (Guess::default(), None);
+        for (index, question) in self.questions.iter().enumerate() {
+            let (count, _) = seen.entry(question.clue).or_insert((0, question.alike.len()));
+            let found = (index, std::mem::replace(count, *count + 1));
+            question.alike.get(found.1)?;
+            if !question.is_crowded {
+                let (now, own) = (question.attempt.start, self.pair(found).bounds());
+                let (low, high) =
+                    known.map_or(own, |(bounds, held_at)| widen(bounds, held_at, now));
+                let narrowed = (low.max(own.0), high.min(own.1));
+                known = Some((Some(narrowed).filter(|(low, high)| low <= high)?, now));
+                guess.pairs.push(found);
+            }
         }
-        let (near, seed) = (self.pair(guess.pairs[at]), self.pair(seed));
-        let (low, high) = widen(near.bounds(), near.attempt.start, seed.attempt.start);
-        low <= seed.bounds().1 && seed.bounds().0 <= high
+        let is_even = seen.values().all(|(attempts, records)| attempts == records);
+        (is_even && !guess.pairs.is_empty()).then_some(guess)
     }
 
     /// `None` if the guess falls.
@@ -240,16 +261,15 @@ impl<'a> Search<'a, '_> {
             );
             let (first, end) =
                 if is_backwards { (alike.len() - end, alike.len() - first) } else { (first, end) };
-            let is_in_step = question.is_outermost[usize::from(is_backwards)];
-            let cursor = cursors.entry(question.clue).or_insert(Cursor { next: 0, is_in_step });
+            let cursor = cursors.entry(question.clue).or_default();
             let first = first.max(cursor.next);
             let is_next = std::mem::take(&mut cursor.is_in_step) && first == cursor.next;
 
-            if question.is_crowded {
+            // If its own record may be missing, a neighbour's could pass for it.
+            if question.is_crowded || !self.server.was_watching(question.server_process, from, to) {
                 continue;
             } else if end <= first {
-                guess.misses +=
-                    usize::from(self.server.was_watching(question.server_process, from, to));
+                guess.misses += 1;
                 if guess.misses > 2 + guess.pairs.len() / 10 {
                     return None;
                 }

@@ -190,7 +190,7 @@ fn any_exchanges() -> impl Strategy<Value = Vec<Exchange>> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(96))]
+    #![proptest_config(crate::seeded(400))]
 
     #[test]
     fn alike_requests_on_kept_alive_sockets_are_all_linked(all in any_exchanges(), ahead_seconds in -900..900i64, fast_by_ppm in -80..80i64) {
@@ -203,6 +203,10 @@ proptest! {
         let [a, b, c, d] = ends.map(|end| end.get(&all).taken);
         let client = Machine { watch: a.min(b)..a.max(b), ..EXACT };
         let server = Machine { watch: c.min(d)..c.max(d), ahead_seconds, fast_by_ppm: 30 };
-        merge(both(&client, &server, &all, false));
+        // With no request in common, one look-alike on each side cannot be told from one request.
+        let is_shared = |it: &Exchange| [&client, &server].iter().all(|side| side.watch.contains(&it.sent) && side.watch.contains(&it.answered));
+        if all.iter().any(is_shared) {
+            merge(both(&client, &server, &all, false));
+        }
     }
 }

@@ -110,7 +110,12 @@ fn record_prints_nothing_and_its_file_is_the_calling_users_alone() -> Result<()>
     tracer.signal(Signal::TERM)?;
     assert!(tracer.wait()?.success());
     assert_eq!(tracer.stdout.text(), "");
-    assert_has(&tracer.stderr.text(), "Traced 1,178 calls, 0 events lost.");
+    let info = ajaxtrace().args(["info", "--json"]).arg(&path).output()?.stdout;
+    let info: serde_json::Value = serde_json::from_slice(&info)?;
+    assert_eq!(info["counts"]["calls"], 1178);
+    let stderr = tracer.stderr.text().replace(',', "");
+    assert_has(&stderr, &format!("Traced {} events 0 lost.", info["events"]));
+    assert!(!stderr.contains("no calls were traced"), "{stderr}");
     let file = fs::metadata(&path)?;
     assert_eq!((file.permissions().mode() & 0o777, file.uid(), file.gid()), (0o600, 1234, 567));
     Ok(())

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{catalog::FunctionKey, flow::Flow, time::Nanos};
+use crate::{catalog::FunctionKey, flow::Flow, recursion::Recursion, time::Nanos};
 
 /// The calls that one function made of another. The times are the callee's.
 #[derive(Clone, Copy)]
@@ -22,12 +22,15 @@ pub struct Edge {
 #[derive(Default)]
 pub struct CallGraph {
     edges: FxHashMap<(Option<FunctionKey>, FunctionKey), Edge>,
+    recursion: Recursion,
 }
 
 impl CallGraph {
     pub fn add(&mut self, flow: &Flow) {
-        let calls = flow.calls.iter().zip(flow.recursive_calls());
-        for (call, is_recursive) in calls.filter(|(call, _)| call.is_counted()) {
+        self.recursion.visit(flow, |call, is_recursive| {
+            if !call.is_counted() {
+                return;
+            }
             let caller = call.parent_index().map(|parent| flow.calls[parent].function);
             let edge = self.edges.entry((caller, call.function)).or_insert(Edge {
                 caller,
@@ -45,7 +48,7 @@ impl CallGraph {
             }
             edge.is_async &= call.is_async;
             edge.is_estimate |= call.muted;
-        }
+        });
     }
 
     /// The longest first.

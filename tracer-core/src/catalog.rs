@@ -19,6 +19,7 @@ use crate::{
 
 /// Paths may hold ids, so requests beyond this many distinct ones are totalled together.
 const MAX_REQUEST_PATHS: usize = 1000;
+const OTHER_PATHS: &str = "(other paths)";
 const MAX_SKIPPED: usize = 10_000;
 
 /// A function of the whole trace. The same function in two processes has one key.
@@ -71,7 +72,10 @@ pub struct Catalog {
     pub objects: Option<Objects>,
     functions: Vec<Function>,
     keys: FxHashMap<Function, FunctionKey>,
-    request_paths: usize,
+    /// By method and path.
+    requests: FxHashMap<String, FunctionKey>,
+    /// Kept so that a look-up allocates nothing.
+    request_name: String,
 }
 
 impl Catalog {
@@ -102,15 +106,16 @@ impl Catalog {
 
     /// The function under which a request is totalled: its method and path.
     pub fn intern_request(&mut self, method: &str, target: &str) -> FunctionKey {
-        let function = Function::named(Kind::Http, format!("{method} {}", url::path_of(target)));
-        if let Some(&key) = self.keys.get(&function) {
+        self.request_name.clear();
+        self.request_name.extend([method, " ", url::path_of(target)]);
+        let is_full = self.requests.len() >= MAX_REQUEST_PATHS;
+        let other = || self.requests.get(OTHER_PATHS).filter(|_| is_full);
+        if let Some(&key) = self.requests.get(&*self.request_name).or_else(other) {
             return key;
         }
-        self.request_paths += 1;
-        match self.request_paths > MAX_REQUEST_PATHS {
-            true => self.intern(Function::named(Kind::Http, "(other paths)")),
-            false => self.intern(function),
-        }
+        let name = if is_full { OTHER_PATHS.into() } else { self.request_name.clone() };
+        let key = self.intern(Function::named(Kind::Http, &name));
+        *self.requests.entry(name).or_insert(key)
     }
 
     pub fn skip(&mut self, name: impl Into<String>, reason: impl Into<String>) {

@@ -2,8 +2,6 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use rustc_hash::FxHashMap;
-
 use crate::{
     catalog::{Catalog, FunctionKey},
     event::{End, Kind, ProcessId, TraceParent},
@@ -52,7 +50,7 @@ pub struct Call {
     pub partial: bool,
     /// Its times are estimates.
     pub muted: bool,
-    pub detail: Option<Box<Detail>>,
+    pub detail: Option<Arc<Detail>>,
     /// On a root: the event or timer that set it off.
     pub trigger: Option<Arc<String>>,
 }
@@ -141,7 +139,7 @@ impl Call {
     }
 
     pub fn http_mut(&mut self) -> Option<&mut Http> {
-        match self.detail.as_deref_mut() {
+        match self.detail.as_mut().map(Arc::make_mut) {
             Some(Detail::Http(http)) => Some(http),
             _ => None,
         }
@@ -227,31 +225,6 @@ impl Flow {
                 visit(Visit::Leave(done));
             }
         }
-    }
-
-    /// For each call, whether it began within another call of the same function.
-    pub fn recursive_calls(&self) -> Vec<bool> {
-        let mut recursive = vec![false; self.calls.len()];
-        let mut running_until: FxHashMap<FunctionKey, Time> = FxHashMap::default();
-        let mut outer = Vec::new();
-        self.walk(|visit| match visit {
-            Visit::Enter(index) => {
-                let call = &self.calls[index];
-                let until = running_until.entry(call.function).or_default();
-                // A request that follows from another to the same path is not within it.
-                recursive[index] = call.start < *until && call.http().is_none();
-                outer.push(*until);
-                if call.role == Role::Pending && call.end == End::Open && !call.partial {
-                    *until = Time(u64::MAX);
-                } else if !call.partial {
-                    *until = call.finish_time().max(*until);
-                }
-            }
-            Visit::Leave(index) => {
-                running_until.insert(self.calls[index].function, outer.pop().unwrap_or_default());
-            }
-        });
-        recursive
     }
 
     /// Keeps the chosen calls. One whose parent goes moves up to the nearest that stays.

@@ -18,6 +18,7 @@ pub mod link;
 pub mod merge;
 pub mod objects;
 pub mod recording;
+mod recursion;
 pub mod split;
 pub mod time;
 pub mod totals;

@@ -5,6 +5,7 @@ use hdrhistogram::Histogram;
 use crate::{
     catalog::{Catalog, FunctionKey},
     flow::Flow,
+    recursion::Recursion,
     time::Nanos,
 };
 
@@ -70,14 +71,14 @@ pub struct Totals {
     by_function: Vec<Option<Total>>,
     /// What the probes are estimated to have added to the times.
     pub probe_cost: Nanos,
+    recursion: Recursion,
 }
 
 impl Totals {
     pub fn add(&mut self, flow: &Flow, catalog: &Catalog) {
-        let recursive = flow.recursive_calls();
-        for (call, recursive) in flow.calls.iter().zip(recursive) {
+        self.recursion.visit(flow, |call, recursive| {
             if !call.is_counted() {
-                continue;
+                return;
             }
             let index = call.function.index();
             if self.by_function.len() <= index {
@@ -104,7 +105,7 @@ impl Totals {
                 total.timed.add(call.inclusive);
             }
             self.probe_cost += call.probe_cost(catalog);
-        }
+        });
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Total> {

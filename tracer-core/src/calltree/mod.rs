@@ -6,6 +6,7 @@
 mod forest;
 mod muted;
 mod parts;
+mod plain;
 mod postponed;
 mod recent;
 mod requests;

@@ -49,7 +49,7 @@ impl MutedCalls {
         let entry = &mut self.entries[entry];
         entry.estimate += estimate;
         if let Some(node) = entry.node {
-            forest[node].call.count = forest[node].call.count.saturating_add(count);
+            forest.call_mut(node).count = forest.call(node).count.saturating_add(count);
         }
     }
 
@@ -61,7 +61,7 @@ impl MutedCalls {
     /// agent then unmutes that call, it takes the entry over, and all that is beneath it.
     pub fn unmute(&mut self, function: FunctionKey, forest: &Forest) -> Option<(NodeId, Self)> {
         let root = self.find(None, function)?;
-        let node = self.entries[root].node.filter(|&node| forest[node].call.count == 0)?;
+        let node = self.entries[root].node.filter(|&node| forest.call(node).count == 0)?;
         self.by_path.remove(&(None, function));
         self.entries[root].node = None;
         self.levels.clear();
@@ -73,7 +73,7 @@ impl MutedCalls {
                 continue;
             };
             let Some(node) = entry.node.take() else { continue };
-            let new = beneath.add(parent, forest[node].call.function, node);
+            let new = beneath.add(parent, forest.call(node).function, node);
             beneath.entries[new] = Entry { node: Some(node), parent, ..*entry };
             moved.insert(index, Some(new));
         }
@@ -97,7 +97,7 @@ impl MutedCalls {
         let mut beneath = vec![Nanos::ZERO; entries.len()];
         for (index, entry) in entries.iter().enumerate().rev() {
             let Some(node) = entry.node else { continue };
-            let call = &mut forest[node].call;
+            let call = forest.call_mut(node);
             call.exclusive = own[index].share(left.min(wanted).0, wanted.0);
             call.inclusive = call.exclusive + entry.measured + beneath[index];
             // Muted calls are counted as they end, so with no count it never did.

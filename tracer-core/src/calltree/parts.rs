@@ -1,6 +1,8 @@
 //! When a tree is delivered, and which of its calls go into each part of a flow that goes on.
 
-use super::forest::{Forest, NodeId, Tree};
+use std::mem::take;
+
+use super::forest::{Forest, Tree};
 use crate::{
     event::End,
     flow::{Call, Flow, Role},
@@ -34,12 +36,29 @@ enum Cut {
     Idle,
 }
 
+/// What a cut needs to know of a call, and what it decides. It is small, as it is read many times.
+#[derive(Clone, Copy)]
+struct Mark {
+    parent: Option<u32>,
+    is_new: bool,
+    is_request: bool,
+    is_async: bool,
+    is_young: bool,
+    /// How many levels down the nearest unfinished call is, if it waits for one.
+    waits: Option<u8>,
+    is_kept_whole: bool,
+    /// It can be delivered for good.
+    is_going: bool,
+    is_shown: bool,
+    stays: bool,
+}
+
 impl Forest {
     pub fn deliver_due(&mut self, horizon: Time, out: &mut Vec<Flow>) {
         let due = |tree: &Tree| {
             let quiet_for = horizon - tree.last_event;
             let since_part = horizon - tree.last_part;
-            let goes_on = tree.flow.is_some() || self[tree.members[0]].call.partial;
+            let goes_on = tree.flow.is_some() || tree.calls[0].partial;
             if tree.holds == 0 {
                 (quiet_for >= GRACE).then_some(Cut::Finished)
             } else if quiet_for >= IDLE {
@@ -59,7 +78,7 @@ impl Forest {
 
     pub fn deliver_large(&mut self, horizon: Time, out: &mut Vec<Flow>) {
         let due =
-            |tree: &Tree| (tree.holds == 0 || tree.members.len() >= LARGE).then_some(Cut::Finished);
+            |tree: &Tree| (tree.holds == 0 || tree.calls.len() >= LARGE).then_some(Cut::Finished);
         self.deliver_trees(self.choose(due), horizon, out);
     }
 
@@ -71,7 +90,7 @@ impl Forest {
     }
 
     pub fn large_unlinked_trees(&self) -> Vec<Key> {
-        let large = self.trees.iter().filter(|(_, tree)| tree.members.len() >= LARGE);
+        let large = self.trees.iter().filter(|(_, tree)| tree.calls.len() >= LARGE);
         large.filter_map(|(_, tree)| tree.awaits_link).collect()
     }
 
@@ -87,128 +106,158 @@ impl Forest {
         out.extend(chosen.into_iter().filter_map(|(tree, cut)| self.deliver(tree, cut, horizon)));
     }
 
+    fn flow_of(&mut self, tree: usize) -> u64 {
+        *self.trees[tree].flow.get_or_insert_with(|| {
+            self.last_flow += 1;
+            self.last_flow
+        })
+    }
+
     fn deliver(&mut self, tree: usize, cut: Cut, horizon: Time) -> Option<Flow> {
-        let members = std::mem::take(&mut self.trees[tree].members);
-        for (position, &id) in members.iter().enumerate() {
-            self[id].position = position as u32;
-        }
-        let parents: Vec<Option<usize>> = (members.iter())
-            .map(|&id| self[id].parent.map(|parent| self[parent].position as usize))
-            .collect();
-        let going = self.going(&members, &parents, cut, horizon);
+        let Tree { holds: 0, flow: None, .. } = self.trees[tree] else {
+            return self.deliver_part(tree, cut, horizon);
+        };
+        let id = self.flow_of(tree);
+        let Tree { calls, nodes, .. } = self.remove_tree(tree);
+        nodes.into_iter().for_each(|node| self.dismiss(node, &calls, id));
+        self.held_calls -= calls.len();
+        Some(Flow { id, is_part: false, calls })
+    }
 
-        let is_new = |at: usize| self[members[at]].call.role != Role::Delivered;
-        let mut shown: Vec<bool> =
-            (0..members.len()).map(|at| is_new(at) && (going[at] || cut == Cut::Idle)).collect();
-        let is_worth_it =
-            |at: usize| cut != Cut::Requests || self[members[at]].call.http().is_some();
-        let has_news = (0..members.len()).any(|at| shown[at] && is_worth_it(at));
-        // What stays needs its parent to stay too, to be named as such.
-        let mut stays: Vec<bool> = (0..members.len()).map(|at| is_new(at) && !going[at]).collect();
-        let staying_parents: Vec<usize> =
-            (0..members.len()).filter_map(|at| parents[at].filter(|_| stays[at])).collect();
-        staying_parents.into_iter().for_each(|parent| stays[parent] = true);
-        for at in (0..members.len()).rev() {
-            if let Some(parent) = parents[at] {
-                shown[parent] |= shown[at];
-            }
-        }
-
+    fn deliver_part(&mut self, tree: usize, cut: Cut, horizon: Time) -> Option<Flow> {
+        let mut marks = self.mark(&self.trees[tree], cut, horizon);
+        let (has_news, is_whole) = decide(&mut marks, cut);
         let state = &mut self.trees[tree];
         state.last_try = horizon;
         state.shown_idle = cut == Cut::Idle;
-        let is_whole = !stays.contains(&true);
         if !has_news && !is_whole {
-            state.members = members;
             return None;
         }
         let is_part = state.flow.is_some() || !is_whole;
-        let id = *state.flow.get_or_insert_with(|| {
-            self.last_flow += 1;
-            self.last_flow
-        });
-        state.last_part = horizon;
-
-        let mut calls = Vec::with_capacity(shown.iter().filter(|&&shown| shown).count());
-        let mut indices = vec![0; members.len()];
-        let mut stand_ins: Vec<Option<NodeId>> = Vec::with_capacity(members.len());
-        let mut kept = Vec::new();
-        for (at, &node) in members.iter().enumerate() {
-            let staying_parent = parents[at].and_then(|parent| stand_ins[parent]);
-            stand_ins.push(if stays[at] { Some(node) } else { staying_parent });
-            let call = if stays[at] {
-                kept.push(node);
-                self[node].parent = staying_parent;
-                shown[at].then(|| self.show_and_keep(node, going[at], horizon))
-            } else {
-                Some(self.remove(node, Some(id))).filter(|_| shown[at])
-            };
-            if let Some(call) = call {
-                indices[at] = calls.len() as u32;
-                calls.push(Call { parent: parents[at].map(|parent| indices[parent]), ..call });
+        let (mut calls, mut nodes) = (take(&mut state.calls), take(&mut state.nodes));
+        let id = self.flow_of(tree);
+        nodes.retain(|&node| {
+            let stays = marks[self[node].position as usize].stays;
+            if !stays {
+                self.dismiss(node, &calls, id);
             }
-        }
+            stays
+        });
+        let (kept, places) = divide(&mut calls, &marks, horizon);
+        self.held_calls -= marks.len() - kept.len();
 
+        let mut ended_requests = 0;
+        for (seat, &node) in nodes.iter().enumerate() {
+            let node = &mut self[node];
+            node.seat = seat as u32;
+            node.position = places[node.position as usize].kept.expect("its call stays");
+            let call = &kept[node.position as usize];
+            let has_ended = node.holds == 0 && call.role == Role::Final;
+            ended_requests += usize::from(has_ended && call.http().is_some());
+        }
+        let state = &mut self.trees[tree];
+        (state.calls, state.nodes) = (kept, nodes);
+        (state.last_part, state.ended_requests) = (horizon, ended_requests);
         if is_whole {
             self.remove_tree(tree);
-        } else {
-            let is_ended_request = |&&id: &&NodeId| {
-                let node = &self[id];
-                node.holds == 0 && node.call.role == Role::Final && node.call.http().is_some()
-            };
-            self.trees[tree].ended_requests = kept.iter().filter(is_ended_request).count();
-            self.trees[tree].members = kept;
         }
         has_news.then_some(Flow { id, is_part, calls })
     }
 
-    fn show_and_keep(&mut self, id: NodeId, is_going: bool, horizon: Time) -> Call {
-        let node = &mut self[id];
-        let mut shown = node.call.clone();
-        if is_going {
-            node.call.role = Role::Delivered;
-        } else if shown.role == Role::Final {
-            shown.role = Role::Pending;
-            if shown.end == End::Open && !shown.muted {
-                shown.inclusive = shown.inclusive.max(horizon - shown.start);
-            }
-        }
-        shown
-    }
-
-    /// Which members can be delivered for good.
-    fn going(
-        &self,
-        members: &[NodeId],
-        parents: &[Option<usize>],
-        cut: Cut,
-        horizon: Time,
-    ) -> Vec<bool> {
+    fn mark(&self, tree: &Tree, cut: Cut, horizon: Time) -> Vec<Mark> {
         let is_gentle = matches!(cut, Cut::Requests | Cut::Settled);
-        let is_young = |call: &Call| is_gentle && !call.partial && horizon - call.start < YOUTH;
-
-        // How many levels down the nearest unfinished call is, if the member waits for one.
-        let mut waits: Vec<Option<u8>> = vec![None; members.len()];
-        for (at, &id) in members.iter().enumerate().rev() {
-            let node = &self[id];
-            if node.holds > 0 || (is_gentle && node.call.finish_time() + GRACE > horizon) {
-                waits[at] = Some(0);
-            }
-            let (Some(levels), Some(parent)) = (waits[at], parents[at]) else { continue };
-            let caller = &self[members[parent]].call;
-            // A request is not kept back for what its callback went on to do.
-            let is_callback = caller.http().is_some() && node.call.is_async;
-            if is_young(caller) || (levels < MAX_WAITING_LEVELS && !is_callback) {
-                let levels = levels.saturating_add(1);
-                waits[parent] = Some(waits[parent].map_or(levels, |other| other.min(levels)));
-            }
+        let mark = |call: &Call| Mark {
+            parent: call.parent,
+            is_new: call.role != Role::Delivered,
+            is_request: call.http().is_some(),
+            is_async: call.is_async,
+            is_young: is_gentle && !call.partial && horizon - call.start < YOUTH,
+            waits: (is_gentle && call.finish_time() + GRACE > horizon).then_some(0),
+            is_kept_whole: false,
+            is_going: false,
+            is_shown: false,
+            stays: false,
+        };
+        let mut marks: Vec<Mark> = tree.calls.iter().map(mark).collect();
+        for node in tree.nodes.iter().map(|&id| &self[id]).filter(|node| node.holds > 0) {
+            marks[node.position as usize].waits = Some(0);
         }
-
-        let mut kept_whole = vec![false; members.len()];
-        for (at, &id) in members.iter().enumerate() {
-            kept_whole[at] = parents[at].is_some_and(|parent| kept_whole[parent])
-                || (waits[at].is_some() && is_young(&self[id].call));
-        }
-        waits.iter().zip(kept_whole).map(|(waits, kept)| waits.is_none() && !kept).collect()
+        marks
     }
+}
+
+/// Returns whether there is anything worth delivering, and whether nothing would stay.
+fn decide(marks: &mut [Mark], cut: Cut) -> (bool, bool) {
+    for at in (0..marks.len()).rev() {
+        let Mark { waits: Some(levels), parent: Some(parent), is_async, .. } = marks[at] else {
+            continue;
+        };
+        let caller = &mut marks[parent as usize];
+        // A request is not kept back for what its callback went on to do.
+        let is_callback = caller.is_request && is_async;
+        if caller.is_young || (levels < MAX_WAITING_LEVELS && !is_callback) {
+            let levels = levels.saturating_add(1);
+            caller.waits = Some(caller.waits.map_or(levels, |other| other.min(levels)));
+        }
+    }
+
+    let (mut has_news, mut is_whole) = (false, true);
+    for at in 0..marks.len() {
+        let parent = marks[at].parent.map(|parent| parent as usize);
+        let is_beneath_whole = parent.is_some_and(|parent| marks[parent].is_kept_whole);
+        let mark = &mut marks[at];
+        mark.is_kept_whole = is_beneath_whole || (mark.waits.is_some() && mark.is_young);
+        mark.is_going = mark.waits.is_none() && !mark.is_kept_whole;
+        mark.is_shown = mark.is_new && (mark.is_going || cut == Cut::Idle);
+        has_news |= mark.is_shown && (cut != Cut::Requests || mark.is_request);
+        if mark.is_new && !mark.is_going {
+            is_whole = false;
+            // What stays needs its parent to stay too, to be named as such.
+            parent.into_iter().chain([at]).for_each(|at| marks[at].stays = true);
+        }
+    }
+    for at in (0..marks.len()).rev() {
+        if let Mark { is_shown: true, parent: Some(parent), .. } = marks[at] {
+            marks[parent as usize].is_shown = true;
+        }
+    }
+    (has_news, is_whole)
+}
+
+/// Where a call is after a cut.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    shown: Option<u32>,
+    /// If it does not stay, that of its nearest caller that does.
+    kept: Option<u32>,
+}
+
+/// Leaves the calls that are shown, and returns those that stay.
+fn divide(calls: &mut Vec<Call>, marks: &[Mark], horizon: Time) -> (Vec<Call>, Vec<Place>) {
+    let mut kept = Vec::with_capacity(marks.iter().filter(|mark| mark.stays).count());
+    let (mut places, mut shown) = (Vec::<Place>::with_capacity(marks.len()), 0);
+    calls.retain_mut(|call| {
+        let mark = marks[places.len()];
+        let above = mark.parent.map_or_else(Place::default, |parent| places[parent as usize]);
+        let mut place = Place { shown: Some(shown), kept: above.kept };
+        if mark.stays {
+            place.kept = Some(kept.len() as u32);
+            let role = if mark.is_going && mark.is_shown { Role::Delivered } else { call.role };
+            kept.push(Call { parent: above.kept, role, ..call.clone() });
+            if !mark.is_going && call.role == Role::Final {
+                call.role = Role::Pending;
+                if call.end == End::Open && !call.muted {
+                    call.inclusive = call.inclusive.max(horizon - call.start);
+                }
+            }
+        }
+        places.push(place);
+        // Writing the same again would send all of a large tree back to memory.
+        if mark.is_shown && call.parent != above.shown {
+            call.parent = above.shown;
+        }
+        shown += u32::from(mark.is_shown);
+        mark.is_shown
+    });
+    (kept, places)
 }

@@ -1,5 +1,7 @@
 //! Both ends of a request, and the joining of their trees when the linker says so.
 
+use std::sync::Arc;
+
 use super::{Assembler, forest::NodeId, stacks::Stack};
 use crate::{
     event::{Connected, End, ProcessId, Sent, Served, Token},
@@ -7,6 +9,9 @@ use crate::{
     link::{Decision, Key, Link},
     time::{Nanos, Time},
 };
+
+/// A served request's tree starts with room for this many, which spares most of them growing.
+const CALLS_EXPECTED: usize = 32;
 
 /// A request that a client has sent. Its node is held once for the reply and once for the link.
 pub struct Sending {
@@ -35,7 +40,7 @@ pub struct Serving {
 
 impl Assembler {
     fn http(&mut self, node: NodeId, change: impl FnOnce(&mut Http)) {
-        self.forest[node].call.http_mut().map(change);
+        self.forest.call_mut(node).http_mut().map(change);
     }
 
     pub(super) fn sent(&mut self, stack: &mut Stack, caller: Option<NodeId>, sent: Sent) {
@@ -47,11 +52,11 @@ impl Assembler {
         self.linker.sent(key, stack.now, &method, &target);
         let function = self.catalog.intern_request(&method, &target);
         let http = Http { method, target, origin: Some(origin), ..Http::default() };
-        let detail = Some(Box::new(Detail::Http(http)));
+        let detail = Some(Arc::new(Detail::Http(http)));
         let mut call =
             Call { detail, is_async: caller.is_some(), ..self.new_call(stack, function) };
         if let Some(caller) = caller.filter(|_| call.tid == 0) {
-            call.tid = self.forest[caller].call.tid;
+            call.tid = self.forest.call(caller).tid;
         }
         let node = self.open(stack, call, caller);
         self.forest.hold(node);
@@ -107,7 +112,7 @@ impl Assembler {
         let Some(&Sending { node, held, is_complete: true, .. }) = self.sending.get(&key) else {
             return;
         };
-        let call = &mut self.forest[node].call;
+        let call = self.forest.call_mut(node);
         let server = held.map(|(from, to)| to.min(call.finish_time()) - from.max(call.start));
         call.exclusive = call.inclusive - server.unwrap_or_default();
         let start = held.map(|(from, _)| from.max(call.start));
@@ -123,9 +128,9 @@ impl Assembler {
             // Named for what it stays if its head was lost.
             let http = Http { method: "?".into(), target: "(lost)".into(), ..Http::default() };
             let function = self.catalog.intern_request(&http.method, &http.target);
-            let detail = Some(Box::new(Detail::Http(http)));
+            let detail = Some(Arc::new(Detail::Http(http)));
             let call = Call { detail, partial: true, ..self.new_call(stack, function) };
-            let node = self.forest.open(call, None);
+            let node = self.forest.open_root(call, CALLS_EXPECTED);
             self.forest.name(node, key);
             self.forest.tree_of(node).awaits_link = Some(key);
             let (start, last_heard) = (stack.now, stack.now);
@@ -153,7 +158,7 @@ impl Assembler {
         };
         self.linker.served(stack.process, start, &served);
         let function = self.catalog.intern_request(&served.method, &served.target);
-        let call = &mut self.forest[node].call;
+        let call = self.forest.call_mut(node);
         (call.function, call.start, call.tid, call.partial) = (function, start, stack.tid, false);
         self.http(node, |http| {
             http.set_ids(served.traceparent);
@@ -215,7 +220,7 @@ impl Assembler {
             return self.settle(attempt);
         }
         self.forest.close(node, time, serving.end.unwrap_or(end));
-        let call = &mut self.forest[node].call;
+        let call = self.forest.call_mut(node);
         call.exclusive = call.inclusive - serving.in_calls;
         let (held, head_was_lost) = (call.inclusive, call.partial);
         self.http(node, |http| http.server = Some(held));
@@ -261,7 +266,7 @@ impl Assembler {
 
     fn awaiting_root(&mut self, record: Key) -> Option<NodeId> {
         let tree = self.forest.tree_of(self.forest.find(record)?);
-        (tree.awaits_link == Some(record)).then(|| tree.members[0])
+        (tree.awaits_link == Some(record)).then(|| tree.nodes[0])
     }
 
     fn decided(&mut self, attempt: Key) {
@@ -287,7 +292,7 @@ impl Assembler {
             Some(serving) => (serving.node, serving.attempt) = (client, Some(attempt)),
             None => {
                 sending.held =
-                    Some((self.forest[root].call.start, self.forest[root].call.finish_time()))
+                    Some((self.forest.call(root).start, self.forest.call(root).finish_time()))
             }
         }
         self.forest.graft(root, client);

@@ -15,7 +15,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy)]
-enum Owner {
+pub(super) enum Owner {
     Call(NodeId),
     /// Not a node, because linking gives the request the client's.
     Request(Key),
@@ -24,11 +24,11 @@ enum Owner {
 }
 
 /// One stretch of a call on the stack.
-struct Frame {
+pub(super) struct Frame {
     owner: Owner,
     since: Time,
     /// For how long it has been the innermost.
-    own: Nanos,
+    pub own: Nanos,
     muted: Option<Box<MutedCalls>>,
 }
 
@@ -37,7 +37,7 @@ pub struct Stack {
     pub process: ProcessId,
     pub tid: u32,
     pub now: Time,
-    frames: Vec<Frame>,
+    pub(super) frames: Vec<Frame>,
     /// Of the root that comes next.
     trigger: Option<Box<Trigger>>,
     /// The time until the next event is a request's, and not the innermost call's.
@@ -54,12 +54,18 @@ impl Stack {
         self.now = self.now.max(time);
     }
 
+    /// Whether a call that begins now is simply nested in the innermost.
+    pub(super) fn is_plain(&self) -> bool {
+        let top = self.frames.last().filter(|top| top.muted.is_none());
+        top.is_some() && !self.is_in_bare_task() && !self.is_blocked && self.trigger.is_none()
+    }
+
     /// Whether a call that begins now was handed off by its parent.
     fn is_in_bare_task(&self) -> bool {
         matches!(self.frames.last(), Some(Frame { owner: Owner::Task(_), .. }))
     }
 
-    fn push(&mut self, owner: Owner) {
+    pub(super) fn push(&mut self, owner: Owner) {
         self.frames.push(Frame { owner, since: self.now, own: Nanos::ZERO, muted: None });
     }
 }
@@ -71,10 +77,11 @@ impl Assembler {
         let mut stack = self.stacks.remove(&thread).unwrap_or_default();
         (stack.process, stack.tid) = (run.process, run.tid);
         let mut events = std::mem::take(&mut run.events).into_iter();
-        while events.as_slice().first().is_some_and(|next| !self.must_wait(&run, next, complete))
-            && let Some(event) = events.next()
-        {
-            self.act(&mut stack, event);
+        while events.as_slice().first().is_some_and(|next| !self.must_wait(&run, next, complete)) {
+            match self.replay_plain(&mut stack, events.as_slice()) {
+                0 => events.next().into_iter().for_each(|event| self.act(&mut stack, event)),
+                taken => _ = events.nth(taken - 1),
+            }
         }
         self.catalog.ended = self.catalog.ended.max(stack.now);
         if !stack.frames.is_empty() || stack.trigger.is_some() {
@@ -115,7 +122,7 @@ impl Assembler {
             Action::Blocks(token) => {
                 stack.is_blocked = true;
                 if let Some(request) = self.forest.find((process, token)) {
-                    self.forest[request].call.is_async = false;
+                    self.forest.call_mut(request).is_async = false;
                 }
             }
             Action::Cached { token, status } => self.cached((process, token), time, status),
@@ -158,7 +165,7 @@ impl Assembler {
         Call::new(self.forest.next_call_id(), function, stack.process, stack.tid, stack.now)
     }
 
-    fn innermost(&mut self, stack: &Stack) -> Option<NodeId> {
+    pub(super) fn innermost(&mut self, stack: &Stack) -> Option<NodeId> {
         match stack.frames.last()?.owner {
             Owner::Call(node) => Some(node),
             Owner::Request(key) => self.serving.get(&key).map(|serving| serving.node),
@@ -178,7 +185,7 @@ impl Assembler {
             Owner::Call(node) => Some(node),
             Owner::Request(_) | Owner::Task(_) => None,
         });
-        calls.find(|&node| self.catalog[self.forest[node].call.function].kind != Kind::Native)
+        calls.find(|&node| self.catalog[self.forest.call(node).function].kind != Kind::Native)
     }
 
     pub(super) fn open(&mut self, stack: &mut Stack, call: Call, parent: Option<NodeId>) -> NodeId {
@@ -202,7 +209,7 @@ impl Assembler {
             let node = self.open(stack, call, caller);
             return stack.push(Owner::Call(node));
         };
-        let call = &mut self.forest[node].call;
+        let call = self.forest.call_mut(node);
         (call.muted, call.count) = (false, 1);
         stack.push(Owner::Call(node));
         if let Some(frame) = stack.frames.last_mut() {
@@ -221,7 +228,7 @@ impl Assembler {
             frame.own -= muted.close(frame.own, stack.now, &mut self.forest);
         }
         if let Owner::Call(node) = frame.owner {
-            self.forest[node].call.exclusive += frame.own;
+            self.forest.call_mut(node).exclusive += frame.own;
         }
         Some(frame)
     }
@@ -266,18 +273,17 @@ impl Assembler {
         let Some(Frame { owner: Owner::Call(id), .. }) = self.pop(stack) else { return };
         self.forest.name(id, (stack.process, token));
         self.forest.touch(id, stack.now);
-        let node = &mut self.forest[id];
-        node.is_suspended = true;
-        node.call.is_async = node.parent.is_some();
-        node.call.inclusive = stack.now - node.call.start;
+        self.forest[id].is_suspended = true;
+        let call = self.forest.call_mut(id);
+        (call.is_async, call.inclusive) = (call.parent.is_some(), stack.now - call.start);
     }
 
     fn resume(&mut self, stack: &mut Stack, function: FunctionId, token: Token) {
         let known = self.forest.find((stack.process, token));
         let id = if let Some(id) = known.filter(|&id| self.forest[id].is_suspended) {
-            let node = &mut self.forest[id];
-            node.is_suspended = false;
-            node.call.wait += stack.now - node.call.finish_time();
+            self.forest[id].is_suspended = false;
+            let call = self.forest.call_mut(id);
+            call.wait += stack.now - call.finish_time();
             self.forest.touch(id, stack.now);
             id
         } else {
@@ -385,7 +391,7 @@ impl Assembler {
         }
         let function = self.function(stack.process, syscall.function);
         let Syscall { detail, result, duration, .. } = syscall;
-        let detail = Some(Box::new(Detail::Syscall { detail, result }));
+        let detail = Some(Arc::new(Detail::Syscall { detail, result }));
         let call = Call { detail, exclusive: duration, ..self.new_call(stack, function) };
         let node = self.forest.open(call, Some(caller));
         stack.now = stack.now + duration;

@@ -78,6 +78,10 @@ impl Correction {
         Self { knots: bounds.iter().map(|it| (it.time, it.estimate())).collect(), uncertainty }
     }
 
+    pub fn is_none(&self) -> bool {
+        self.knots.is_empty()
+    }
+
     pub fn apply(&self, time: Wall) -> Wall {
         let next = self.knots.partition_point(|knot| knot.0 <= time);
         let shift = match (next.checked_sub(1).map(|at| self.knots[at]), self.knots.get(next)) {

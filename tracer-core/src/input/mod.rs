@@ -189,6 +189,8 @@ impl Input {
             let first =
                 source.origin.saturating_add_unsigned(source.resumes_at.unwrap_or_default().0);
             source.reached = common_time(first, &corrections[source.host], catalog);
+            source.sets_the_time = corrections[source.host].is_none()
+                && u64::try_from(source.origin) == Ok(catalog.started_unix_ns);
         }
         if !exports.is_empty() && paths.len() > 1 {
             let reason = "an export holds finished trees; only recordings are linked to each other";

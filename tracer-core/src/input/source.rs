@@ -24,6 +24,8 @@ pub struct Source {
     pub host: usize,
     /// Its time zero, by its host's clock.
     pub origin: Wall,
+    /// Whether the common timeline is its own.
+    pub sets_the_time: bool,
     /// Where it takes up, if its oldest part is gone.
     pub resumes_at: Option<Time>,
     /// On the common timeline.
@@ -51,6 +53,7 @@ impl Source {
             clock,
             host: 0,
             origin: 0,
+            sets_the_time: false,
             resumes_at,
             reached: Time(0),
             held_back: None,
@@ -84,7 +87,9 @@ impl Source {
                 &mut process.id
             }
             Record::Run(run) => {
-                run.events.iter_mut().for_each(|event| shift(&mut event.time));
+                if !self.sets_the_time {
+                    run.events.iter_mut().for_each(|event| shift(&mut event.time));
+                }
                 &mut run.process
             }
             Record::Progress { process, time } | Record::Ended { process, time } => {

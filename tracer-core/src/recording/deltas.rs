@@ -1,24 +1,129 @@
-//! Stores each event's time as the step from the one before, which is mostly a byte or two.
+//! A run's events as bytes. Nearly all are entries and returns, which take two or three.
+//!
+//! ```text
+//! events = count event*                     numbers are LEB128, as postcard's are
+//! event  = step*4                           a return
+//!        | step*4+1 function                an entry
+//!        | 2 step action                    any event, with its action in postcard's encoding
+//! ```
+//!
+//! A step is the time since the event before, or for the first since zero. It wraps around.
 
-use serde::{Deserialize, Deserializer, Serializer};
+use serde::{Deserialize, Deserializer, Serializer, de, ser};
 
 use crate::{
-    event::{Action, Event},
+    event::{Action, End, Event, FunctionId},
     time::Time,
 };
 
+const RETURN: u64 = 0;
+const ENTRY: u64 = 1;
+const ANY: u64 = 2;
+const KIND_BITS: u32 = 2;
+
 pub fn serialize<S: Serializer>(events: &[Event], serializer: S) -> Result<S::Ok, S::Error> {
-    let mut last = 0;
-    serializer.collect_seq(events.iter().map(|Event { time, action }| {
-        (time.0.wrapping_sub(std::mem::replace(&mut last, time.0)), action)
-    }))
+    serializer.serialize_bytes(&encode(events).map_err(ser::Error::custom)?)
 }
 
 pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Event>, D::Error> {
-    let mut time = 0u64;
-    let event = |(step, action): (u64, Action)| {
-        time = time.wrapping_add(step);
-        Event { time: Time(time), action }
-    };
-    Ok(Vec::deserialize(deserializer)?.into_iter().map(event).collect())
+    decode(Deserialize::deserialize(deserializer)?).ok_or_else(|| de::Error::custom("bad events"))
+}
+
+fn encode(events: &[Event]) -> postcard::Result<Vec<u8>> {
+    let (mut bytes, mut last) = (Vec::with_capacity(3 * events.len() + 128), 0);
+    put(events.len() as u64, &mut bytes);
+    for Event { time, action } in events {
+        let step = time.0.wrapping_sub(std::mem::replace(&mut last, time.0));
+        let fits = step.leading_zeros() >= KIND_BITS;
+        match action {
+            Action::Exit(End::Return) if fits => put(step << KIND_BITS | RETURN, &mut bytes),
+            Action::Enter(function) if fits => {
+                put(step << KIND_BITS | ENTRY, &mut bytes);
+                put(function.0.into(), &mut bytes);
+            }
+            _ => {
+                put(ANY, &mut bytes);
+                put(step, &mut bytes);
+                bytes = postcard::to_extend(action, bytes)?;
+            }
+        }
+    }
+    Ok(bytes)
+}
+
+fn decode(mut bytes: &[u8]) -> Option<Vec<Event>> {
+    let count = take(&mut bytes)?.min(bytes.len() as u64);
+    let (mut events, mut time) = (Vec::with_capacity(count as usize), 0u64);
+    while !bytes.is_empty() {
+        let head = take(&mut bytes)?;
+        let mut after = |step| {
+            time = time.wrapping_add(step);
+            Time(time)
+        };
+        match head % (1 << KIND_BITS) {
+            RETURN => events
+                .push(Event { time: after(head >> KIND_BITS), action: Action::Exit(End::Return) }),
+            ENTRY => {
+                let action = Action::Enter(FunctionId(take(&mut bytes)?.try_into().ok()?));
+                events.push(Event { time: after(head >> KIND_BITS), action });
+            }
+            ANY => {
+                let time = after(take(&mut bytes)?);
+                let (action, rest) = postcard::take_from_bytes(bytes).ok()?;
+                events.push(Event { time, action });
+                bytes = rest;
+            }
+            _ => return None,
+        }
+    }
+    Some(events)
+}
+
+#[inline(always)]
+fn put(mut number: u64, bytes: &mut Vec<u8>) {
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+}
+
+#[inline(always)]
+fn take(bytes: &mut &[u8]) -> Option<u64> {
+    let (mut number, mut shift) = (0, 0);
+    loop {
+        let byte = *bytes.split_off_first()?;
+        number |= u64::from(byte & 0x7f).checked_shl(shift)?;
+        if byte < 0x80 {
+            return Some(number);
+        }
+        shift += 7;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn events_come_back_whatever_their_times(all in prop::collection::vec((any::<u64>(), 0..64u32, 0..4usize), 0..20)) {
+            let event = |(number, shift, kind): (u64, u32, usize)| {
+                let function = FunctionId((number >> shift) as u32);
+                let actions = [Action::Enter(function), Action::Exit(End::Return), Action::Exit(End::Throw), Action::Gap];
+                Event { time: Time(number >> shift), action: actions[kind].clone() }
+            };
+            let events: Vec<Event> = all.into_iter().map(event).collect();
+            prop_assert_eq!(decode(&encode(&events).unwrap()), Some(events));
+        }
+
+        #[test]
+        fn any_bytes_reserve_no_more_than_an_event_each(bytes: Vec<u8>) {
+            prop_assert!(decode(&bytes).unwrap_or_default().capacity() <= 2 * bytes.len() + 4);
+        }
+    }
 }

@@ -46,7 +46,8 @@ pub struct Writer<W> {
 }
 
 fn encode(record: &Record, into: &mut Vec<u8>) -> io::Result<()> {
-    postcard::to_io(record, into).map(drop).map_err(io::Error::other)
+    *into = postcard::to_extend(record, std::mem::take(into)).map_err(io::Error::other)?;
+    Ok(())
 }
 
 impl<W: Write> Writer<W> {

@@ -1,5 +1,6 @@
 //! The analysis, from events: no root, no runtimes.
 
+mod allocations;
 mod browser;
 mod files;
 mod hand_offs;

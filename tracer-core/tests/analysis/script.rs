@@ -187,6 +187,21 @@ impl Script {
         self
     }
 
+    /// Each event has had a run of its own. This joins those that follow one another on a thread.
+    pub fn join_runs(&mut self) -> &mut Self {
+        self.records.dedup_by(|next, last| match (next, last) {
+            (Record::Run(next), Record::Run(last)) => {
+                let is_same = (next.process, next.thread) == (last.process, last.thread);
+                if is_same {
+                    last.events.append(&mut next.events);
+                }
+                is_same
+            }
+            _ => false,
+        });
+        self
+    }
+
     /// What is delivered before the stream ends.
     pub fn so_far(&self) -> Outcome {
         self.assemble(|_| {})

@@ -210,4 +210,30 @@ proptest! {
         prop_assert_eq!(delivered, mentioned);
         prop_assert!(outcome.text().matches("Flow ").count() >= outcome.flows.len());
     }
+
+    /// Entries and exits that come together take a faster way.
+    #[test]
+    fn a_run_gives_the_flows_that_its_events_give_one_by_one(steps in prop::collection::vec((0..24u8, 0..50u64), 0..80), steps_back: bool) {
+        let (mut script, mut time) = (Script::new(), 10);
+        script.on(SERVER, 1).take(0, 1, "/a", 1, None);
+        // An empty stack forgets its time between runs, so these keep it from emptying.
+        (0..if steps_back { 80 } else { 0 }).for_each(|_| _ = script.enter(0, "base"));
+        for (kind, step) in steps {
+            time = if steps_back { (time + step).saturating_sub(5) } else { time + step };
+            let name = ["a", "b"][step as usize % 2];
+            match kind {
+                0..=8 => script.enter(time, name),
+                9..=16 => script.exit(time),
+                17 => script.at(time, Action::Exit(End::Throw)),
+                18 => script.at(time, Action::Suspend(Token(7))).resume(time, name, 7),
+                19 => script.at(time, Action::HandOff(Token(8))).at(time, Action::TakeUp(Some(Token(8)))),
+                20 => script.counted(name, 0, 3, step),
+                21 => script.syscall(time, time + 3 * u64::from(steps_back), "read", &[name][..step as usize % 2]),
+                22 => script.send(time, time, "/b").at(time, Action::Blocks(Token(time))),
+                _ => script.progress(time),
+            };
+        }
+        let one_by_one = format!("{:?}", script.finish().flows);
+        prop_assert_eq!(format!("{:?}", script.join_runs().finish().flows), one_by_one);
+    }
 }

@@ -11,13 +11,17 @@ use tokio::sync::mpsc::Receiver;
 use tracer_core::{
     calltree::Assembler,
     catalog::Catalog,
-    event::Record,
+    event::{Action, Record, Run},
     export::{Exporter, json},
     filter::Filter,
     flow::Flow,
     time::Nanos,
     totals::Totals,
-    view::{objects, report, text::counted, warnings},
+    view::{
+        objects, report,
+        text::{count, counted},
+        warnings,
+    },
 };
 
 use super::{rates::Rates, recorder::Recorder};
@@ -60,6 +64,8 @@ pub struct Pipeline {
     json: Option<(Destination, json::Writer<Sink>)>,
     spans: Option<Sender>,
     text: Option<(View, Sink)>,
+    /// If a recording is the only output, call trees are left to whoever reads it.
+    only_records: bool,
     shows_progress: bool,
     is_live: bool,
     skipped_shown: usize,
@@ -97,6 +103,7 @@ impl Pipeline {
         };
         let open = |(view, fits)| (view, terminal::open(Manner { fits, pages: false }));
         Ok(Self {
+            only_records: view.is_none() && json.is_none() && otlp.is_none(),
             assembler: Assembler::default(),
             filter: Filter::new(options.filters.criteria()),
             totals: Totals::default(),
@@ -137,7 +144,10 @@ impl Pipeline {
         let mut result = Ok(());
         for record in records {
             result = result.and(self.record(|recorder| recorder.write(&record)));
-            self.assembler.push(record);
+            match record {
+                Record::Run(run) if self.only_records => self.pass_over(&run),
+                record => self.assembler.push(record),
+            }
             result = result.and(self.deliver_flows());
         }
         let skipped = self.assembler.catalog.skipped.iter().take(warnings::MAX_SKIPPED_SHOWN);
@@ -159,6 +169,14 @@ impl Pipeline {
             }
             out.flush()
         }))
+    }
+
+    fn pass_over(&mut self, run: &Run) {
+        self.assembler.catalog.events += run.events.len() as u64;
+        // A runtime's own upkeep does not make a trace less empty.
+        if run.events.iter().any(|event| !matches!(event.action, Action::Span(_))) {
+            (self.filter.flows_in, self.filter.flows_out) = (1, 1);
+        }
     }
 
     fn record(&mut self, write: impl FnOnce(&mut Recorder) -> Result<()>) -> Result<()> {
@@ -204,6 +222,10 @@ impl Pipeline {
     }
 
     fn summary(&self) -> String {
+        if self.only_records {
+            let Catalog { events, lost_events, .. } = self.assembler.catalog;
+            return format!("{}, {} lost", counted(events, "event", "events"), count(lost_events));
+        }
         let calls = counted(self.totals.calls(), "call", "calls");
         format!("{calls}, {} lost", counted(self.assembler.catalog.lost_events, "event", "events"))
     }

@@ -208,7 +208,7 @@ fn call_of(row: CallRow, column: Option<u32>, shift: Nanos, catalog: &mut Catalo
         partial: row.partial,
         muted: row.muted,
         trigger: row.trigger.map(|name| Arc::new(name.into())),
-        detail: detail.map(Box::new),
+        detail: detail.map(Arc::new),
         ..Call::new(row.id, function, row.process, row.tid, row.start_ns + shift)
     }
 }

@@ -12,10 +12,13 @@ use crate::{
 };
 
 pub fn test(filter: Option<String>) -> Result<()> {
-    apps::all()?;
-    consumers::all()?;
     // The whole workspace each time, so that the features, and so the builds, are the same.
-    run(cargo().args(["build", "--workspace", "--exclude", "xtask", "--all-targets"]))?;
+    let mut build = cargo();
+    build.args(["build", "--workspace", "--exclude", "xtask", "--all-targets"]);
+    // Installing mostly waits for the network.
+    let building = std::thread::spawn(move || run(&mut build));
+    let installed = apps::all().and_then(|()| consumers::all());
+    building.join().expect("it does not panic").and(installed)?;
     dist::pack("debug", 1)?;
     let runner: Vec<_> =
         shell::root_prefix().iter().map(|word| word.to_string_lossy().into_owned()).collect();

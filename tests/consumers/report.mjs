@@ -144,6 +144,17 @@ const scenes = {
     await sees(page, '.flame', 'descend');
   },
 
+  async profile(page) {
+    await sees(page, '.flame', 'All samples', 'shop::heavy', 'light');
+    await sees(page, '#gist', 'samples');
+    await press(page, '2');
+    await sees(page, 'h1', 'shop::heavy');
+    await page.locator('[aria-label=Callers] a', { hasText: 'enter_library' }).click();
+    await sees(page, 'h1', 'enter_library');
+    await sees(page, '[aria-label=Callees]', 'Samples', 'shop::heavy');
+    await sees(page, '[aria-label=Callers]', 'first_thread');
+  },
+
   async empty(page) {
     await sees(page, '.about', 'There are no calls', 'exported with filters');
     await press(page, '1');

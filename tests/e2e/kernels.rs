@@ -7,6 +7,7 @@ use testbed::{
     namespace::Namespace,
     paths,
     program::{Program, workloads_on},
+    sampling,
     server::Container,
     tracer::{Tracer, ajaxtrace, js, jvm},
 };
@@ -52,6 +53,31 @@ fn a_launched_program_a_later_one_and_hotspots_probes_are_traced() -> Result<()>
     let tracer = Tracer::start(&[&jvm(&java), JOBS, "--jvm-probes=hotspot"])?;
     java.ask("counts 1")?;
     assert_counts(&tracer.stop()?.trace, &[("add", 1000)], "hotspot");
+    Ok(())
+}
+
+#[test]
+fn samples_native_calls_and_switches_are_seen() -> Result<()> {
+    let mut program = sampling::start(&sampling::java(8, &[]))?;
+    let flags = ["--sample=99", "--cpu", "--native=libshop:shop::leap"];
+    let tracer = Tracer::start(&[&[&*jvm(&program), sampling::JOBS][..], &flags].concat())?;
+    for job in ["natives 2", "sleep 200", "spin 300"] {
+        program.ask(job)?;
+    }
+    let trace = tracer.stop()?.trace;
+    assert_eq!(
+        Vec::from_iter(trace.named("shop::leap").iter().map(|it| &*it.end)),
+        ["return", "throw"]
+    );
+    assert!(
+        trace.only("sleep").cpu_ns.unwrap() + 150 * MILLISECOND < trace.only("sleep").inclusive_ns
+    );
+    assert!(
+        trace.sampled(|it| it.call.is_some()
+            && it.has(&["Work$Jobs.spin"])
+            && it.has(&["Work.main"]))
+            > 0
+    );
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! ajaxtrace against the real kernel and runtimes. Run them with `cargo xtask test`.
 
 mod applications;
+mod beneath;
 mod chromium;
 mod commands;
 mod everything;
@@ -18,8 +19,10 @@ mod leases;
 mod linking;
 mod losses;
 mod node;
+mod observer;
 mod onward;
 mod refusals;
+mod sampling;
 mod soak;
 mod syscalls;
 mod transports;

@@ -7,6 +7,7 @@ mod hosts;
 mod html;
 mod otlp;
 mod packages;
+mod profiles;
 mod saved;
 mod terminal;
 mod views;

@@ -6,6 +6,7 @@ pub mod browser;
 pub mod namespace;
 pub mod paths;
 pub mod program;
+pub mod sampling;
 pub mod server;
 pub mod services;
 pub mod soak;

@@ -25,6 +25,8 @@ pub struct Call {
     pub inclusive_ns: u64,
     pub exclusive_ns: u64,
     pub wait_ns: u64,
+    pub cpu_ns: Option<u64>,
+    pub cpu_wait_ns: Option<u64>,
     pub end: String,
     #[serde(default)]
     pub partial: bool,
@@ -68,6 +70,8 @@ pub struct Trace {
     pub functions: Vec<Function>,
     #[serde(default)]
     pub objects: Vec<Value>,
+    #[serde(default)]
+    pub samples: Vec<crate::sampling::Sample>,
     pub lost_events: u64,
     pub skipped: Vec<Value>,
     #[serde(skip)]

@@ -8,6 +8,7 @@
 extern crate alloc;
 
 pub mod batch;
+pub mod beneath;
 pub mod hotspot;
 #[cfg(feature = "lease")]
 pub mod lease;

@@ -22,6 +22,12 @@ pub mod kind {
     pub const V8_NOTE: u16 = 4;
     /// A [`crate::hotspot::Hit`].
     pub const METHOD: u16 = 5;
+    /// A [`crate::beneath::Sample`] and its stack.
+    pub const SAMPLE: u16 = 20;
+    /// A [`crate::beneath::NativeHit`].
+    pub const NATIVE: u16 = 21;
+    /// A [`crate::beneath::Switch`].
+    pub const SWITCH: u16 = 22;
 }
 
 /// Starts every record in the ring.

@@ -71,6 +71,8 @@ pub struct Thread {
     pub position: u64,
     /// The first argument of the syscall under way.
     pub argument: u64,
+    /// Has a track while the thread is off its CPU within a flow.
+    pub switch: crate::beneath::Switch,
     /// With `syscall`, which follows it directly, this is the record that goes to the ring.
     pub header: crate::ring::Header,
     pub syscall: Syscall,

@@ -13,6 +13,7 @@ use crate::{
     event::{Function, Kind, Process, ProcessId},
     link::Unlinked,
     objects::Objects,
+    samples::Samples,
     time::{Nanos, Time},
     url,
 };
@@ -70,6 +71,7 @@ pub struct Catalog {
     pub unlinked: BTreeMap<Unlinked, u64>,
     /// `None` if objects were not counted.
     pub objects: Option<Objects>,
+    pub samples: Samples,
     functions: Vec<Function>,
     keys: FxHashMap<Function, FunctionKey>,
     /// By method and path.

@@ -94,6 +94,10 @@ pub enum Record {
         process: ProcessId,
         requests: u32,
     },
+    /// The process's threads tell when they leave a CPU within a call, and when they are back.
+    WatchesCpu {
+        process: ProcessId,
+    },
 }
 
 /// The objects of one class that one line creates.
@@ -286,6 +290,53 @@ pub enum Action {
     /// Until the matching [`Action::Exit`], the thread does work that a call or a served request
     /// handed off, or else nobody's. It may be in the middle of another call.
     TakeUp(Option<Token>),
+    /// On a thread with no call running, it is nobody's.
+    Sample(Box<Sample>),
+    /// A native library's function is called. It lasts until an [`Action::NativeExit`].
+    NativeEnter(Box<Native>),
+    NativeExit(End),
+    /// The thread leaves its CPU, or a virtual thread its carrier.
+    SwitchedOut,
+    /// It is back, and had been ready to run for this long.
+    SwitchedIn(Nanos),
+    /// Despite [`Record::WatchesCpu`], this thread's switches are unknown.
+    Unwatched,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    /// Outermost first.
+    pub stack: Vec<FunctionId>,
+    /// The time between samples.
+    pub period: Nanos,
+    /// As a syscall's.
+    pub beneath: Vec<FunctionId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Native {
+    pub function: FunctionId,
+    pub cost: ProbeCost,
+    /// As a syscall's.
+    pub beneath: Vec<FunctionId>,
+}
+
+/// What its probes add to one call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ProbeCost {
+    pub within: Nanos,
+    pub in_caller: Nanos,
+}
+
+impl ProbeCost {
+    pub fn halved(whole: Nanos) -> Self {
+        let within = whole.share(1, 2);
+        Self { within, in_caller: whole - within }
+    }
+
+    pub fn whole(self) -> Nanos {
+        self.within + self.in_caller
+    }
 }
 
 /// An event or a timer. Roots with the same token share a flow.
@@ -412,8 +463,21 @@ impl Action {
             | Self::Resume { function, .. } => (Some(*function), &[]),
             Self::Span(span) => (Some(span.function), &[]),
             Self::Syscall(syscall) => (Some(syscall.function), &syscall.beneath),
+            Self::NativeEnter(native) => (Some(native.function), &native.beneath),
+            Self::Sample(sample) => (None, &sample.beneath),
             _ => (None, &[]),
         };
-        own.into_iter().chain(more.iter().copied())
+        let frames = if let Self::Sample(sample) = self { &sample.stack[..] } else { &[] };
+        own.into_iter().chain(more.iter().chain(frames).copied())
+    }
+
+    /// Where it lists the muted calls that it lies beneath, if it does.
+    pub fn beneath_mut(&mut self) -> Option<&mut Vec<FunctionId>> {
+        match self {
+            Self::Syscall(syscall) => Some(&mut syscall.beneath),
+            Self::NativeEnter(native) => Some(&mut native.beneath),
+            Self::Sample(sample) => Some(&mut sample.beneath),
+            _ => None,
+        }
     }
 }

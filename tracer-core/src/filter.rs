@@ -7,6 +7,7 @@ use crate::{
     catalog::Catalog,
     event::Kind,
     flow::{Call, Flow, Role},
+    samples::{self, ByThread},
     time::Nanos,
     url,
 };
@@ -25,6 +26,8 @@ pub struct Criteria {
     pub requests: Vec<u64>,
     pub slower_than: Option<Nanos>,
     pub compensate: bool,
+    /// Show the profile that the samples make, in place of the calls.
+    pub samples: bool,
 }
 
 impl Criteria {
@@ -50,6 +53,7 @@ pub struct Filter {
     criteria: Criteria,
     /// Pending calls that were kept as callers. They must be kept in the part that has them too.
     owed: FxHashSet<u64>,
+    gathered: ByThread,
     /// These tell an empty trace from one that was filtered away.
     pub flows_in: u64,
     pub flows_out: u64,
@@ -57,11 +61,50 @@ pub struct Filter {
 
 impl Filter {
     pub fn new(criteria: Criteria) -> Self {
-        Self { criteria, owed: FxHashSet::default(), flows_in: 0, flows_out: 0 }
+        let (owed, gathered) = Default::default();
+        Self { criteria, owed, gathered, flows_in: 0, flows_out: 0 }
     }
 
     pub fn compensates(&self) -> bool {
         self.criteria.compensate
+    }
+
+    pub fn wants_samples(&self) -> bool {
+        self.criteria.samples
+    }
+
+    /// Keeps the samples of a flow's calls for [`Self::profile`], if their requests are picked.
+    pub fn gather_samples(&mut self, flow: &Flow) {
+        let mut picked: Vec<bool> =
+            flow.calls.iter().map(|call| self.criteria.picks(call)).collect();
+        flow.mark_descendants(&mut picked);
+        for (call, is_picked) in flow.calls.iter().zip(picked) {
+            let is_wanted =
+                call.role == Role::Final && (is_picked || !self.criteria.picks_requests());
+            if let Some(own) = call.samples().filter(|_| is_wanted) {
+                samples::merge(self.gathered.entry((call.process, call.tid)).or_default(), own);
+            }
+        }
+    }
+
+    /// After the last flow: the profile, if it was asked for or there is nothing but samples.
+    pub fn profile(&mut self, catalog: &mut Catalog) -> Vec<Flow> {
+        if !self.criteria.samples && !catalog.is_profile() {
+            return Vec::new();
+        }
+        catalog.samples.is_shown = true;
+        let mut threads = std::mem::take(&mut self.gathered);
+        for (&thread, loose) in
+            catalog.samples.loose.iter().filter(|_| !self.criteria.picks_requests())
+        {
+            samples::merge(threads.entry(thread).or_default(), loose);
+        }
+        // Requests have been picked, and a profile has none.
+        let Criteria { urls, requests, slower_than, .. } = &mut self.criteria;
+        (*urls, *requests, *slower_than) = Default::default();
+        self.flows_in = u64::from(catalog.samples.all.count > 0);
+        let flows = catalog.samples.profile(&threads).into_iter();
+        flows.filter_map(|flow| self.apply(flow, catalog)).collect()
     }
 
     /// Returns `None` if nothing is left.
@@ -159,22 +202,22 @@ fn is_named(call: &Call, globs: &[WildMatch], catalog: &Catalog) -> bool {
     spellings.any(|spelling| globs.iter().any(|glob| glob.matches(spelling)))
 }
 
-/// Half of a probe's cost falls within its call, and half in the caller.
+/// A part of a probe's cost falls within its call, and the rest in the caller.
 fn compensate(flow: &mut Flow, catalog: &Catalog) {
     let mut beneath = vec![Nanos::ZERO; flow.calls.len()];
     for index in (0..flow.calls.len()).rev() {
         let call = &mut flow.calls[index];
-        let half = call.probe_cost(catalog).share(1, 2);
-        call.exclusive -= half;
-        call.inclusive -= half + beneath[index];
-        call.exclusive = call.exclusive.min(call.inclusive);
+        let cost = call.probe_cost(catalog);
+        call.exclusive -= cost.within;
+        call.inclusive = (call.inclusive - cost.within - beneath[index]).max(call.wait);
+        call.exclusive = call.exclusive.min(call.inclusive - call.wait);
         if let Some(server) = call.http_mut().and_then(|http| http.server.as_mut()) {
             *server -= beneath[index];
         }
         if let Some(parent) = call.parent_index().filter(|_| !call.is_async) {
-            beneath[parent] = beneath[parent] + beneath[index] + half + half;
+            beneath[parent] = beneath[parent] + beneath[index] + cost.whole();
             if flow.calls[parent].http().is_none() {
-                flow.calls[parent].exclusive -= half;
+                flow.calls[parent].exclusive -= cost.in_caller;
             }
         }
     }

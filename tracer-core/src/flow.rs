@@ -4,8 +4,9 @@ use std::{borrow::Cow, sync::Arc};
 
 use crate::{
     catalog::{Catalog, FunctionKey},
-    event::{End, Kind, ProcessId, TraceParent},
+    event::{End, Kind, ProbeCost, ProcessId, TraceParent},
     link::Link,
+    samples::ByStack,
     time::{Nanos, Time},
 };
 
@@ -53,6 +54,43 @@ pub struct Call {
     pub detail: Option<Arc<Detail>>,
     /// On a root: the event or timer that set it off.
     pub trigger: Option<Arc<String>>,
+    /// Whether the scheduler was watched while it ran.
+    pub knows_cpu: bool,
+    pub observed: Option<Box<Observed>>,
+}
+
+/// What only some calls have, and only with `--cpu`, `--sample` or `--native`.
+#[derive(Clone, Debug, Default)]
+pub struct Observed {
+    pub idle: Idle,
+    /// Taken while it was the innermost traced call.
+    pub samples: ByStack,
+    /// If it differs from that of its process's other calls.
+    pub probe_cost: Option<ProbeCost>,
+}
+
+/// Time in which a thread did not run.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Idle {
+    pub off_cpu: Nanos,
+    /// The part of that in which it was ready to, and waited for a CPU.
+    pub waiting: Nanos,
+}
+
+impl std::ops::Add for Idle {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { off_cpu: self.off_cpu + other.off_cpu, waiting: self.waiting + other.waiting }
+    }
+}
+
+impl std::ops::Sub for Idle {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self { off_cpu: self.off_cpu - other.off_cpu, waiting: self.waiting - other.waiting }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -115,7 +153,33 @@ impl Call {
             muted: false,
             detail: None,
             trigger: None,
+            knows_cpu: false,
+            observed: None,
         }
+    }
+
+    pub fn observe(&mut self) -> &mut Observed {
+        self.observed.get_or_insert_default()
+    }
+
+    pub fn samples(&self) -> Option<&ByStack> {
+        Some(&self.observed.as_ref()?.samples).filter(|samples| !samples.is_empty())
+    }
+
+    pub fn idle(&self) -> Idle {
+        self.observed.as_ref().map(|observed| observed.idle).unwrap_or_default()
+    }
+
+    pub fn add_idle(&mut self, idle: Idle) {
+        self.knows_cpu = true;
+        if idle != Idle::default() {
+            self.observe().idle = self.idle() + idle;
+        }
+    }
+
+    /// The part of its inclusive time in which its thread ran it, or what it called.
+    pub fn cpu(&self) -> Option<Nanos> {
+        self.knows_cpu.then(|| self.inclusive - self.wait - self.idle().off_cpu)
     }
 
     pub fn parent_index(&self) -> Option<usize> {
@@ -154,11 +218,14 @@ impl Call {
     }
 
     /// What the probes added to this call's time, if they timed it.
-    pub fn probe_cost(&self, catalog: &Catalog) -> Nanos {
+    pub fn probe_cost(&self, catalog: &Catalog) -> ProbeCost {
+        if let Some(own) = self.observed.as_ref().and_then(|observed| observed.probe_cost) {
+            return own;
+        }
         let kind = catalog[self.function].kind;
         let is_probed = matches!(kind, Kind::Js | Kind::Native | Kind::Script | Kind::Java);
         let process = catalog.processes.get(&self.process).filter(|_| is_probed && !self.muted);
-        process.map_or(Nanos::ZERO, |process| process.probe_cost)
+        ProbeCost::halved(process.map_or(Nanos::ZERO, |process| process.probe_cost))
     }
 }
 
@@ -202,7 +269,7 @@ impl Flow {
     pub fn caller_of(&self, call: &Call, catalog: &Catalog) -> Option<FunctionKey> {
         let callers = std::iter::successors(self.parent_of(call), |call| self.parent_of(call));
         let mut functions = callers.map(|caller| caller.function);
-        functions.find(|&key| !matches!(catalog[key].kind, Kind::Http | Kind::Native))
+        functions.find(|&key| !matches!(catalog[key].kind, Kind::Http | Kind::Native | Kind::Lib))
     }
 
     /// Visits the calls depth first, siblings in the order of the list, without recursing.

@@ -19,6 +19,7 @@ pub mod merge;
 pub mod objects;
 pub mod recording;
 mod recursion;
+pub mod samples;
 pub mod split;
 pub mod time;
 pub mod totals;

@@ -52,6 +52,11 @@ impl Share {
             (_, Kind::Gc) => Self::Collection,
             (_, Kind::Sql) => Self::Database,
             (_, Kind::Java) => Self::Server,
+            (_, Kind::Lib)
+                if catalog.processes.get(&call.process).is_some_and(|it| it.runtime == "jvm") =>
+            {
+                Self::Server
+            }
             _ => Self::Client,
         }
     }

@@ -6,11 +6,15 @@ use crate::{
     catalog::{Catalog, FunctionKey},
     flow::Flow,
     recursion::Recursion,
+    samples::{self, ByStack},
     time::Nanos,
 };
 
 /// Up to this many times are kept as they are, which is exact, and smaller than a histogram.
 const EXACT_SAMPLES: usize = 256;
+
+/// A function is too short to be timed well if its mean is under this many times its probes' cost.
+const SHORTEST_IN_PROBES: u64 = 3;
 
 pub struct Total {
     pub function: FunctionKey,
@@ -20,6 +24,11 @@ pub struct Total {
     pub exclusive: Nanos,
     /// How many of the calls were muted, and have estimated times.
     pub muted_calls: u64,
+    /// On a CPU, and waiting for one. Both are parts of `inclusive`.
+    pub cpu: Option<(Nanos, Nanos)>,
+    pub samples: ByStack,
+    /// Of one timed call.
+    probe_cost: Nanos,
     /// Of every call, recursive or not.
     summed: Nanos,
     timed: Times,
@@ -28,6 +37,10 @@ pub struct Total {
 impl Total {
     pub fn mean(&self) -> Nanos {
         self.summed.share(1, self.calls)
+    }
+
+    pub fn is_too_short(&self) -> bool {
+        self.mean() < self.probe_cost.times(SHORTEST_IN_PROBES)
     }
 
     /// Of the timed calls.
@@ -90,6 +103,9 @@ impl Totals {
                 inclusive: Nanos::ZERO,
                 exclusive: Nanos::ZERO,
                 muted_calls: 0,
+                cpu: None,
+                samples: ByStack::new(),
+                probe_cost: Nanos::ZERO,
                 summed: Nanos::ZERO,
                 timed: Times::default(),
             });
@@ -98,13 +114,22 @@ impl Totals {
             total.summed += call.inclusive;
             if !recursive {
                 total.inclusive += call.inclusive;
+                if let Some(cpu) = call.cpu() {
+                    let (running, waiting) = total.cpu.unwrap_or_default();
+                    total.cpu = Some((running + cpu, waiting + call.idle().waiting));
+                }
             }
             if call.muted {
                 total.muted_calls = total.muted_calls.saturating_add(call.count);
             } else {
                 total.timed.add(call.inclusive);
             }
-            self.probe_cost += call.probe_cost(catalog);
+            if let Some(own) = call.samples() {
+                samples::merge(&mut total.samples, own);
+            }
+            let cost = call.probe_cost(catalog).whole();
+            total.probe_cost = total.probe_cost.max(cost);
+            self.probe_cost += cost;
         });
     }
 
@@ -114,6 +139,10 @@ impl Totals {
 
     pub fn get(&self, function: FunctionKey) -> Option<&Total> {
         self.by_function.get(function.index())?.as_ref()
+    }
+
+    pub fn exclusive(&self) -> Nanos {
+        self.iter().map(|total| total.exclusive).sum()
     }
 
     pub fn calls(&self) -> u64 {

@@ -16,14 +16,14 @@ use crate::{
 };
 
 /// How deep the kernel lets PID namespaces nest.
-const MAX_LEVEL: u32 = 32;
+pub const MAX_LEVEL: u32 = 32;
 /// A `struct upid` is a number and a pointer to its namespace.
-const UPID_SIZE: u32 = 16;
-const UPID_NAMESPACE: u32 = 8;
+pub const UPID_SIZE: u32 = 16;
+pub const UPID_NAMESPACE: u32 = 8;
 
 /// The inode of ajaxtrace's own.
 #[unsafe(no_mangle)]
-static PID_NAMESPACE: Global<u32> = Global::new(0);
+pub static PID_NAMESPACE: Global<u32> = Global::new(0);
 
 /// Apart from the events, so that a flood of those hides no process. It holds 40,000.
 #[map]

@@ -1,7 +1,7 @@
 //! The kernel programs. Each source of events has a file, and all write to one ring.
 //!
-//! No program compares pids: a uprobe is scoped to its process and knows its target by its
-//! cookie, and the syscall programs watch only the threads that such a uprobe has registered.
+//! Only the sampler compares pids: a uprobe is scoped to its process and knows its target by its
+//! cookie, and the tracepoints watch only the threads that such a uprobe has registered.
 #![no_std]
 #![no_main]
 #![feature(core_intrinsics)]
@@ -12,8 +12,12 @@ mod descriptor;
 mod exec;
 mod hotspot;
 mod memory;
+mod native;
 mod ring;
+mod sample;
+mod sched;
 mod syscall;
+mod task;
 mod v8;
 
 #[panic_handler]

@@ -14,7 +14,7 @@ use tracer_common::ring::{Header, MAX_PAYLOAD, MAX_TARGETS, Target};
 
 /// ajaxtrace sets the size, and polls: a wake-up would cost the target more than the probe does.
 #[map]
-static EVENTS: RingBuf = RingBuf::with_byte_size(4096, 0);
+pub static EVENTS: RingBuf = RingBuf::with_byte_size(4096, 0);
 
 #[map]
 static TARGETS: Array<Target> = Array::with_max_entries(MAX_TARGETS, 0);

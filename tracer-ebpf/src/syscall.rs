@@ -13,6 +13,7 @@ use aya_ebpf::{
     programs::RawTracePointContext,
 };
 use tracer_common::{
+    batch::Position,
     ring::{Header, kind},
     syscall::{MAX_COMPONENT, MAX_DETAIL, SYSCALL_LIMIT, Syscall, Thread, detail, subject},
 };
@@ -23,13 +24,13 @@ use crate::{
     ring::{Source, add, now},
 };
 
-/// Whether `--syscalls` was given. Without it no thread is watched.
+/// Whether anything is placed beneath calls, as by `--syscalls`. Otherwise no thread is watched.
 #[unsafe(no_mangle)]
 static WATCH_SYSCALLS: Global<u8> = Global::new(0);
 
 /// Keyed by process and thread id together. ajaxtrace sets the size.
 #[map]
-static THREADS: HashMap<u64, Thread> = HashMap::with_max_entries(1, 0);
+pub static THREADS: HashMap<u64, Thread> = HashMap::with_max_entries(1, 0);
 
 /// A `Thread` is too large for the stack, so new entries are copied from this one.
 #[map]
@@ -42,7 +43,7 @@ static SUBJECTS: Array<u8> = Array::with_max_entries(SYSCALL_LIMIT as u32, 0);
 const SYS_EXIT: u32 = 60;
 
 #[inline(always)]
-fn this_thread() -> Option<&'static mut Thread> {
+pub fn this_thread() -> Option<&'static mut Thread> {
     // SAFETY: the map is preallocated, so its values stay mapped, and only the thread that an
     // entry is keyed by writes to it.
     THREADS.get_ptr_mut(bpf_get_current_pid_tgid()).map(|thread| unsafe { &mut *thread })
@@ -71,6 +72,18 @@ pub fn set_track(track: u32) {
         && let Some(thread) = this_thread()
     {
         thread.syscall.position.track = track;
+    }
+}
+
+/// Gives a track of 0 if the thread is not watched, or in no flow.
+#[inline(always)]
+pub fn read_position(into: &mut Position) {
+    match this_thread() {
+        Some(thread) if thread.position != 0 => user_record(thread.position, into),
+        thread => {
+            into.track = thread.map_or(0, |thread| thread.syscall.position.track);
+            into.muted_levels = 0;
+        }
     }
 }
 

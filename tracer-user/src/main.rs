@@ -1,5 +1,7 @@
 //! The `ajaxtrace` command. This is the one place that exits.
 
+mod beneath;
+mod binary;
 mod capture;
 mod cli;
 mod command;
@@ -13,6 +15,7 @@ mod otlp;
 mod output;
 mod process;
 mod runtime;
+mod sample;
 mod terminal;
 mod user;
 

@@ -106,6 +106,33 @@ pub fn workloads() -> Result<()> {
     })
 }
 
+/// Optimised and without frame pointers. The C program and its library have separate debug files.
+pub fn sampling() -> Result<()> {
+    tools::packages(&["build-essential", "linux-perf"])?;
+    let folder = paths::built("sampling");
+    unless_current(&folder, &["sampling"], || {
+        let source = |name: &str| paths::app("sampling").join(name);
+        let tool = |words: &str| {
+            let mut words = words.split(' ');
+            let mut command = Command::new(words.next().unwrap_or_default());
+            command.current_dir(&folder).args(words);
+            command
+        };
+        let flags = "-O2 -fomit-frame-pointer -Wall -Werror";
+        run(tool(&format!("cc {flags} -pthread -o split")).arg(source("split.c")).arg("-ldl"))?;
+        let shared = "-shared -fPIC -Wl,-Bsymbolic,--build-id=none";
+        run(tool(&format!("c++ {flags} {shared} -o libshop.so")).arg(source("library.cc")))?;
+        for file in ["split", "libshop.so"] {
+            run(&mut tool(&format!("objcopy --only-keep-debug {file} {file}.debug")))?;
+            run(&mut tool(&format!(
+                "objcopy --strip-all --add-gnu-debuglink={file}.debug {file}"
+            )))?;
+        }
+        run(tool("rustc -O -o busy").arg(source("busy.rs")))?;
+        compile(&java_sources("sampling")?, 8, None, &folder)
+    })
+}
+
 /// The tests' servlet in a container. Older ones get the same source with `javax` for `jakarta`.
 pub fn server(container: Container) -> Result<()> {
     jars(container.name())?;
@@ -160,5 +187,6 @@ pub fn all() -> Result<()> {
     tools::servers()?;
     usercheck()?;
     workloads()?;
+    sampling()?;
     spring_boot()
 }

@@ -23,6 +23,7 @@ pub const EBPF: Prebuilt = Prebuilt {
     sources: &[
         "tracer-ebpf/src",
         "tracer-common/src/batch.rs",
+        "tracer-common/src/beneath.rs",
         "tracer-common/src/ring.rs",
         "tracer-common/src/syscall.rs",
         "tracer-common/src/v8.rs",

@@ -76,7 +76,7 @@ class Workers {
     if (!worker.isInitialized) worker.initialize(`resource://${DOOR}/`);
     const { code, ...settings } = this.#settings;
     this.#tell(worker, { command: 'start', bundle: code.bundle, settings, identity: { ...this.#identity, track } });
-    if (settings.syscalls) this.#report({ type: 'skipped', name: 'the syscalls of workers', reason: 'a worker cannot show the kernel where it is' });
+    if (settings.syscalls) this.#report({ type: 'skipped', name: 'the syscalls of workers, and all else that the kernel sees of them', reason: 'a worker cannot show the kernel where it is' });
   }
 
   /** @param {Xpcom} worker @param {object} message */

@@ -5,6 +5,7 @@ const { setTimeout } = require('node:timers');
 const { measureOffset } = require('../batch/clock.js');
 const { followCallbacks, followMeasures } = require('../rewritten/callbacks.js');
 const { Recorder, estimateProbeCost, install } = require('../rewritten/recorder.js');
+const { Calibration } = require('./calibration.js');
 const { Session } = require('./session.js');
 const { Sources } = require('./sources.js');
 
@@ -22,12 +23,14 @@ function record(session, settings, sources, now) {
     const address = addon.addressOf(position);
     addon.fire(Uint32Array.of(settings.track, 0, 0, 0, 0, 0, address, address / 2 ** 32), 32);
   }
+  const calibration = new Calibration(now, (nanos) => session.tell({ type: 'probeCost', nanos }));
   let checkedAt = 0;
   /** @type {Recorder} */
   const recorder = new Recorder({ ...settings, tid: addon.tid() }, {
     now,
     send(batch, halves) {
       addon.fire(batch, 4 * halves);
+      if (calibration.count(halves)) setTimeout(() => calibration.runIfDue(), 0).unref();
       if (now() - checkedAt < LEASE_CHECK_NANOS) return;
       checkedAt = now();
       if (session.hasEnded()) recorder.stopSoon(() => {
@@ -43,6 +46,7 @@ function record(session, settings, sources, now) {
   process.on('exit', () => {
     recorder.leaveOpen();
     recorder.isExiting = true;
+    calibration.runIfDue();
     session.tell({ type: 'leaving', leftOut: sources.leftOut() });
     if (addon.tid() !== process.pid) session.hangUp();
   });

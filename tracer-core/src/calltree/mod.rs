@@ -3,6 +3,7 @@
 //! Every decision follows the times in the stream, never the wall clock, so a replay gives the
 //! same flows as the live view did. Memory follows open work: a call is dropped once delivered.
 
+mod beneath;
 mod forest;
 mod muted;
 mod parts;
@@ -10,6 +11,7 @@ mod plain;
 mod postponed;
 mod recent;
 mod requests;
+mod scheduling;
 mod stacks;
 
 use std::collections::BTreeMap;
@@ -41,6 +43,7 @@ pub struct Assembler {
     progress: BTreeMap<ProcessId, Time>,
     /// Every process is complete until this time.
     horizon: Time,
+    watching_cpu: Vec<ProcessId>,
     forest: Forest,
     stacks: FxHashMap<(ProcessId, ThreadId), Stack>,
     postponed: Postponed,
@@ -94,6 +97,8 @@ impl Assembler {
                 self.catalog.processes.entry(process).and_modify(|it| it.probe_cost = cost);
             }
             Record::OneIn { process, .. } => _ = self.catalog.pickers.insert(process),
+            Record::WatchesCpu { process } if self.watching_cpu.contains(&process) => {}
+            Record::WatchesCpu { process } => self.watching_cpu.push(process),
             Record::Damage => {
                 // A chunk holds about a second, and records trail their attempts a little.
                 self.linker.loss(self.horizon, self.catalog.ended + Nanos::seconds(2));
@@ -131,6 +136,7 @@ impl Assembler {
     fn end_process(&mut self, process: ProcessId, time: Time) {
         self.close_all(process, Some(time), End::Open);
         self.progress.remove(&process);
+        self.watching_cpu.retain(|&other| other != process);
         self.linker.progress(process, Time(u64::MAX));
         self.catalog.ended = self.catalog.ended.max(time);
     }

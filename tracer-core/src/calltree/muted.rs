@@ -2,7 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::forest::{Forest, NodeId};
+use super::{
+    beneath::MutedSample,
+    forest::{Forest, NodeId},
+};
 use crate::{
     catalog::FunctionKey,
     event::End,
@@ -26,6 +29,7 @@ pub struct MutedCalls {
     by_path: FxHashMap<(Option<usize>, FunctionKey), usize>,
     /// The latest entry of each level.
     pub levels: Vec<usize>,
+    pub samples: Vec<MutedSample>,
 }
 
 impl MutedCalls {

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use super::{Assembler, forest::NodeId, muted::MutedCalls};
+use super::{
+    Assembler, beneath::NativeFrame, forest::NodeId, muted::MutedCalls, scheduling::Scheduling,
+};
 use crate::{
     catalog::FunctionKey,
     event::{
         Action, End, Event, Function, FunctionId, Kind, ProcessId, Run, Span, Syscall, Token,
         Trigger,
     },
-    flow::{Call, Detail},
+    flow::{Call, Detail, Idle},
     link::Key,
     time::{Nanos, Time},
 };
@@ -25,11 +27,14 @@ pub(super) enum Owner {
 
 /// One stretch of a call on the stack.
 pub(super) struct Frame {
-    owner: Owner,
-    since: Time,
+    pub owner: Owner,
+    pub since: Time,
     /// For how long it has been the innermost.
     pub own: Nanos,
-    muted: Option<Box<MutedCalls>>,
+    pub muted: Option<Box<MutedCalls>>,
+    pub native: Option<NativeFrame>,
+    /// The thread's, when this began.
+    pub idle_before: Idle,
 }
 
 #[derive(Default)]
@@ -38,6 +43,7 @@ pub struct Stack {
     pub tid: u32,
     pub now: Time,
     pub(super) frames: Vec<Frame>,
+    pub(super) scheduling: Scheduling,
     /// Of the root that comes next.
     trigger: Option<Box<Trigger>>,
     /// The time until the next event is a request's, and not the innermost call's.
@@ -52,21 +58,34 @@ impl Stack {
             top.own += time - self.now;
         }
         self.now = self.now.max(time);
+        self.scheduling.pass(time);
     }
 
     /// Whether a call that begins now is simply nested in the innermost.
     pub(super) fn is_plain(&self) -> bool {
-        let top = self.frames.last().filter(|top| top.muted.is_none());
-        top.is_some() && !self.is_in_bare_task() && !self.is_blocked && self.trigger.is_none()
+        let top = self.frames.last().filter(|top| top.muted.is_none() && top.native.is_none());
+        top.is_some()
+            && !self.scheduling.is_known
+            && !self.is_in_bare_task()
+            && !self.is_blocked
+            && self.trigger.is_none()
     }
 
     /// Whether a call that begins now was handed off by its parent.
-    fn is_in_bare_task(&self) -> bool {
+    pub(super) fn is_in_bare_task(&self) -> bool {
         matches!(self.frames.last(), Some(Frame { owner: Owner::Task(_), .. }))
     }
 
     pub(super) fn push(&mut self, owner: Owner) {
-        self.frames.push(Frame { owner, since: self.now, own: Nanos::ZERO, muted: None });
+        let (since, idle_before) = (self.now, self.scheduling.idle);
+        self.frames.push(Frame {
+            owner,
+            since,
+            own: Nanos::ZERO,
+            muted: None,
+            native: None,
+            idle_before,
+        });
     }
 }
 
@@ -76,6 +95,9 @@ impl Assembler {
         let thread = (run.process, run.thread);
         let mut stack = self.stacks.remove(&thread).unwrap_or_default();
         (stack.process, stack.tid) = (run.process, run.tid);
+        if stack.frames.is_empty() && !stack.scheduling.is_unwatched {
+            stack.scheduling.is_known = self.watching_cpu.contains(&run.process);
+        }
         let mut events = std::mem::take(&mut run.events).into_iter();
         while events.as_slice().first().is_some_and(|next| !self.must_wait(&run, next, complete)) {
             match self.replay_plain(&mut stack, events.as_slice()) {
@@ -84,15 +106,22 @@ impl Assembler {
             }
         }
         self.catalog.ended = self.catalog.ended.max(stack.now);
-        if !stack.frames.is_empty() || stack.trigger.is_some() {
+        if !stack.frames.is_empty() || stack.trigger.is_some() || stack.scheduling.is_unwatched {
             self.stacks.insert(thread, stack);
         }
         (events.len() > 0).then(|| Run { events: events.collect(), ..run })
     }
 
     fn act(&mut self, stack: &mut Stack, Event { time, action }: Event) {
-        if !matches!(action, Action::Gap) {
+        // What happens within a syscall comes before it, and must not move its start.
+        if !matches!(
+            action,
+            Action::Gap | Action::Sample(_) | Action::SwitchedOut | Action::SwitchedIn(_)
+        ) {
             stack.advance(time);
+        }
+        if stack.is_in_native() {
+            self.heal_natives(stack, &action);
         }
         let process = stack.process;
         match action {
@@ -139,6 +168,14 @@ impl Assembler {
             Action::TakeUp(cause) => stack.push(Owner::Task(cause.map(|cause| (process, cause)))),
             Action::Finished { token, status } => self.request_finished(stack, token, status),
             Action::Syscall(syscall) => self.syscall(stack, *syscall),
+            Action::Sample(sample) => self.sample(stack, &sample),
+            Action::NativeEnter(native) => self.enter_native(stack, *native),
+            Action::NativeExit(end) => self.exit_native(stack, end),
+            Action::SwitchedOut => stack.scheduling.switch_out(time),
+            Action::SwitchedIn(waited) => stack.scheduling.switch_in(time, waited),
+            Action::Unwatched => {
+                (stack.scheduling.is_known, stack.scheduling.is_unwatched) = (false, true)
+            }
             Action::Gap => {
                 stack.trigger = None;
                 while !stack.frames.is_empty() {
@@ -156,7 +193,7 @@ impl Assembler {
         }
     }
 
-    fn function(&mut self, process: ProcessId, id: FunctionId) -> FunctionKey {
+    pub(super) fn function(&mut self, process: ProcessId, id: FunctionId) -> FunctionKey {
         let known = self.functions.get(&(process, id)).copied();
         known.unwrap_or_else(|| self.catalog.intern(Function::named(Kind::Lib, "(unknown)")))
     }
@@ -185,7 +222,8 @@ impl Assembler {
             Owner::Call(node) => Some(node),
             Owner::Request(_) | Owner::Task(_) => None,
         });
-        calls.find(|&node| self.catalog[self.forest.call(node).function].kind != Kind::Native)
+        let kind = |node: NodeId| self.catalog[self.forest.call(node).function].kind;
+        calls.find(|&node| !matches!(kind(node), Kind::Native | Kind::Lib))
     }
 
     pub(super) fn open(&mut self, stack: &mut Stack, call: Call, parent: Option<NodeId>) -> NodeId {
@@ -224,16 +262,20 @@ impl Assembler {
             self.catalog.lost_events += 1;
             return None;
         };
-        if let Some(muted) = frame.muted.take() {
+        if let Some(mut muted) = frame.muted.take() {
+            self.settle_samples(stack, frame.owner, &mut muted);
             frame.own -= muted.close(frame.own, stack.now, &mut self.forest);
         }
         if let Owner::Call(node) = frame.owner {
             self.forest.call_mut(node).exclusive += frame.own;
+            if stack.scheduling.is_known {
+                self.forest.call_mut(node).add_idle(stack.scheduling.idle - frame.idle_before);
+            }
         }
         Some(frame)
     }
 
-    fn exit(&mut self, stack: &mut Stack, end: End) {
+    pub(super) fn exit(&mut self, stack: &mut Stack, end: End) {
         let Some(frame) = self.pop(stack) else { return };
         match frame.owner {
             Owner::Call(node) => self.forest.close(node, stack.now, end),
@@ -304,7 +346,7 @@ impl Assembler {
     }
 
     /// The entry for a muted function beneath the innermost frame, or beneath another entry.
-    fn muted_entry(
+    pub(super) fn muted_entry(
         &mut self,
         stack: &mut Stack,
         parent: Option<usize>,
@@ -317,7 +359,9 @@ impl Assembler {
         }
         let caller = parent.and_then(|parent| muted.node(parent)).or_else(|| self.innermost(stack));
         let is_async = parent.is_none() && caller.is_some() && stack.is_in_bare_task();
-        let call = Call { muted: true, count: 0, is_async, ..self.new_call(stack, function) };
+        let knows_cpu = stack.scheduling.is_known;
+        let call =
+            Call { muted: true, count: 0, is_async, knows_cpu, ..self.new_call(stack, function) };
         let node = self.forest.open(call, caller);
         Some(stack.frames.last_mut()?.muted.as_mut()?.add(parent, function, node))
     }
@@ -372,7 +416,10 @@ impl Assembler {
         self.forest.release(node);
     }
 
-    fn syscall(&mut self, stack: &mut Stack, syscall: Syscall) {
+    fn syscall(&mut self, stack: &mut Stack, mut syscall: Syscall) {
+        if stack.is_in_native() {
+            syscall.beneath.clear();
+        }
         // Those of the pool, before and after a task's traced calls.
         if stack.is_in_bare_task() && syscall.beneath.is_empty() {
             return;
@@ -395,6 +442,11 @@ impl Assembler {
         let call = Call { detail, exclusive: duration, ..self.new_call(stack, function) };
         let node = self.forest.open(call, Some(caller));
         stack.now = stack.now + duration;
+        if stack.scheduling.is_known && result.is_some() {
+            let idle = stack.scheduling.within_syscall(stack.now);
+            self.forest.call_mut(node).add_idle(idle);
+            self.share_idle(node, idle);
+        }
         self.forest.close(node, stack.now, if result.is_some() { End::Return } else { End::Open });
     }
 }

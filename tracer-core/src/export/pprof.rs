@@ -92,7 +92,9 @@ impl Profile {
         let mut profile = Self { time_nanos, duration_nanos, ..Self::default() };
         profile.string("");
         // The last is the default.
-        for (name, unit) in [("calls", "count"), ("time", "nanoseconds")] {
+        let (count, time) =
+            if catalog.samples.is_shown { ("samples", "cpu") } else { ("calls", "time") };
+        for (name, unit) in [(count, "count"), (time, "nanoseconds")] {
             let kind = ValueType { name: profile.string(name), unit: profile.string(unit) };
             profile.sample_type.push(kind);
         }

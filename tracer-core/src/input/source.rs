@@ -109,6 +109,7 @@ impl Source {
             Record::Function { process, .. }
             | Record::OneIn { process, .. }
             | Record::ProbeCost { process, .. }
+            | Record::WatchesCpu { process }
             | Record::Selected { process, .. } => process,
         };
         *process = *self.processes.entry(*process).or_insert_with(|| {

@@ -86,7 +86,8 @@ impl<W: Write> Writer<W> {
             }
             Record::Selected { process, .. }
             | Record::ProbeCost { process, .. }
-            | Record::OneIn { process, .. } => {
+            | Record::OneIn { process, .. }
+            | Record::WatchesCpu { process } => {
                 self.processes.get_mut(process).map(|known| encode(record, known)).transpose()?;
             }
             Record::Ended { process, .. } => {

@@ -4,12 +4,14 @@ use std::io::{self, Write};
 
 use super::{
     fold::{Line, Lines},
+    profile,
     text::{self, Palette, printable},
 };
 use crate::{
     catalog::Catalog,
     event::{Kind, Process},
     flow::{Call, Flow, Role},
+    samples,
     split::{self, Share},
     time::Nanos,
 };
@@ -115,6 +117,9 @@ pub(super) fn title(flow: &Flow, catalog: &Catalog) -> String {
     let known = processes.iter().filter_map(|id| catalog.processes.get(id));
     let names: Vec<String> =
         known.map(|process| format!("{} {}", printable(&process.name), process.pid)).collect();
+    if let Some(call) = flow.calls.first().filter(|_| catalog.samples.is_shown) {
+        return format!("Thread {}   {}", call.tid, names.concat());
+    }
     let trigger = flow.calls.iter().find_map(|call| call.trigger.as_deref());
     let trigger = trigger.map(|name| format!("   {}", printable(name))).unwrap_or_default();
     let part = if flow.is_part { " (part)" } else { "" };
@@ -122,6 +127,10 @@ pub(super) fn title(flow: &Flow, catalog: &Catalog) -> String {
 }
 
 fn time_split(flow: &Flow, catalog: &Catalog, span: Nanos) -> String {
+    if catalog.samples.is_shown {
+        let samples = text::counted(catalog.samples.count_in(span), "sample", "samples");
+        return format!("{samples}, for about {span} on a CPU");
+    }
     let first = flow.calls.first().and_then(|call| catalog.processes.get(&call.process));
     let client = if first.is_some_and(Process::is_browser) { "browser" } else { "JavaScript" };
     let split = split::of_flow(flow, catalog);
@@ -148,6 +157,8 @@ enum Row {
     Rest(usize),
     /// The time for which a server held this line's request outside any traced call.
     Container(Nanos),
+    /// Some of a line's samples, in words.
+    Sampled(Nanos, String),
 }
 
 struct Printer<'a> {
@@ -155,6 +166,7 @@ struct Printer<'a> {
     catalog: &'a Catalog,
     lines: Vec<Line>,
     palette: Palette,
+    has_cpu: bool,
 }
 
 fn write_tree(
@@ -170,9 +182,11 @@ fn write_tree(
         palette.strong(&title(flow, catalog)),
         time_split(flow, catalog, span)
     )?;
-    writeln!(out, "{}", palette.faint(" INCLUSIVE   EXCLUSIVE  KIND     CALL"))?;
+    let has_cpu = flow.calls.iter().any(|call| call.knows_cpu);
+    let cpu = if has_cpu { "       CPU  " } else { "" };
+    writeln!(out, "{}", palette.faint(&format!(" INCLUSIVE   EXCLUSIVE  {cpu}KIND     CALL")))?;
     let Lines(lines) = Lines::new(flow, catalog, span, style.full);
-    let printer = Printer { flow, catalog, lines, palette };
+    let printer = Printer { flow, catalog, lines, palette, has_cpu };
 
     // The rows that are left at each level, last first.
     let mut levels = vec![printer.rows_beneath(0)];
@@ -239,16 +253,39 @@ impl Printer<'_> {
             }
         }
         rows.extend((!line.minor.is_empty()).then_some(Row::Rest(index)));
+        if !line.samples.is_empty() {
+            let function = self.call(*line.chain.last().unwrap_or(&index)).function;
+            let causes = samples::causes(function, &line.samples, self.catalog);
+            let more = causes.get(profile::MAX_CAUSES..).unwrap_or_default();
+            rows.extend(causes.iter().take(profile::MAX_CAUSES).map(|cause| {
+                let count = text::counted(cause.tally.count, "sample", "samples");
+                let words = format!("({count}: {})", profile::describe(cause, self.catalog));
+                Row::Sampled(cause.tally.time, words)
+            }));
+            if !more.is_empty() {
+                let count =
+                    text::counted(more.iter().map(|it| it.tally.count).sum(), "sample", "samples");
+                let time = more.iter().map(|it| it.tally.time).sum();
+                rows.push(Row::Sampled(time, format!("({count} elsewhere)")));
+            }
+        }
         rows.reverse();
         rows
+    }
+
+    /// The column, if there is one.
+    fn cpu_cell(&self, line: Option<&Line>) -> String {
+        let known = line.and_then(|line| Some(text::marked(line.cpu?.0, line.is_estimate)));
+        if self.has_cpu { format!("{:>10}  ", known.unwrap_or_default()) } else { String::new() }
     }
 
     fn write_row(&self, out: &mut impl Write, row: &Row, branch: &str) -> io::Result<()> {
         let aside = |out: &mut dyn Write, time: Nanos, words: &str| {
             writeln!(
                 out,
-                "{time:>10}  {:10}  {:7}  {branch}{}",
+                "{time:>10}  {:10}  {}{:7}  {branch}{}",
                 "",
+                self.cpu_cell(None),
                 "",
                 self.palette.faint(&printable(words))
             )
@@ -261,7 +298,8 @@ impl Printer<'_> {
                 let kind = self.palette.kind(self.catalog[self.call(index).function].kind);
                 writeln!(
                     out,
-                    "{inclusive:>10}  {exclusive:>10}  {kind}  {branch}{}",
+                    "{inclusive:>10}  {exclusive:>10}  {}{kind}  {branch}{}",
+                    self.cpu_cell(Some(line)),
                     printable(&self.label(index))
                 )
             }
@@ -288,6 +326,17 @@ impl Printer<'_> {
                 )
             }
             Row::Container(time) => aside(out, time, "(container and other untraced code)"),
+            Row::Sampled(time, ref words) => {
+                let (time, words) =
+                    (text::marked(time, true), self.palette.faint(&printable(words)));
+                writeln!(
+                    out,
+                    "{:10}  {time:>10}  {}{:7}  {branch}{words}",
+                    "",
+                    self.cpu_cell(None),
+                    ""
+                )
+            }
         }
     }
 
@@ -297,7 +346,7 @@ impl Printer<'_> {
         let names: Vec<String> =
             chain.map(|&link| text::call_name(self.call(link), self.catalog)).collect();
         let mut label = list(&names, " › ", true);
-        if line.count > 1 {
+        if line.count > 1 && !self.catalog.samples.is_shown {
             label += &format!(" ×{}", text::count(line.count));
         }
         if !line.is_mixed {
@@ -308,6 +357,9 @@ impl Printer<'_> {
             line.remarkable.and_then(|call| text::call_remark(&self.flow.calls[call]))
         {
             label += &format!("  [{remark}]");
+        }
+        if let Some((_, waiting)) = line.cpu.filter(|cpu| cpu.1 > line.inclusive.share(1, 20)) {
+            label += &format!("  [{waiting} waiting for a CPU]");
         }
         label
     }

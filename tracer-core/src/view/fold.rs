@@ -6,6 +6,7 @@ use crate::{
     catalog::{Catalog, FunctionKey},
     event::Kind,
     flow::{Call, Detail, Flow, Role},
+    samples::{self, ByStack},
     time::Nanos,
     url,
 };
@@ -32,6 +33,9 @@ pub struct Line {
     pub count: u64,
     pub inclusive: Nanos,
     pub exclusive: Nanos,
+    /// On a CPU, and waiting for one.
+    pub cpu: Option<(Nanos, Nanos)>,
+    pub samples: ByStack,
     pub is_estimate: bool,
     /// Whether its syscalls' results differ.
     pub is_mixed: bool,
@@ -126,6 +130,13 @@ impl Lines {
             if recursed_from.is_none_or(|caller| !call.muted && call.start >= caller.finish_time())
             {
                 line.inclusive += call.inclusive;
+                if let Some(cpu) = call.cpu() {
+                    let (running, waiting) = line.cpu.unwrap_or_default();
+                    line.cpu = Some((running + cpu, waiting + call.idle().waiting));
+                }
+            }
+            if let Some(own) = call.samples() {
+                samples::merge(&mut line.samples, own);
             }
             line.is_estimate |= call.muted;
             line.is_mixed |= syscall_of(first).1 != syscall_of(call).1;
@@ -209,6 +220,7 @@ impl Lines {
             let line = &lines[index];
             let [only] = line.children[..] else { return None };
             let passes_on = line.minor.is_empty()
+                && line.samples.is_empty()
                 && line.exclusive < line.whole.share(1, 100)
                 && line.remarkable.is_none()
                 && kind(line) == kind(&lines[only])
@@ -230,6 +242,7 @@ impl Lines {
                 lines[head].children = children;
             }
             lines[head].minor = std::mem::take(&mut lines[last].minor);
+            lines[head].samples = std::mem::take(&mut lines[last].samples);
             lines[head].remarkable = lines[last].remarkable;
             lines[head].chain = chain;
         }

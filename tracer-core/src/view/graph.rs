@@ -43,6 +43,11 @@ fn entries<'a>(
     sorted(totals, catalog, order).into_iter().map(entry).collect()
 }
 
+/// The calls or, in a profile, the samples in and beneath them.
+fn count(calls: u64, inclusive: Nanos, catalog: &Catalog) -> u64 {
+    if catalog.samples.is_shown { catalog.samples.count_in(inclusive) } else { calls }
+}
+
 fn line(calls: &str, times: [Nanos; 2], is_estimate: bool, name: &str) -> String {
     let [exclusive, inclusive] = times.map(|time| text::marked(time, is_estimate));
     format!("{calls:>15}  {exclusive:>10}  {inclusive:>10}  {name}")
@@ -59,26 +64,36 @@ pub fn write(
     let labels = Labels::new(totals.iter().map(|total| &catalog[total.function]));
     let numbers: FxHashMap<FunctionKey, usize> =
         entries.iter().map(|entry| entry.total.function).zip(1..).collect();
+    let (unit, root) = match catalog.samples.is_shown {
+        true => ("SAMPLES", "(the root of a stack)"),
+        false => ("CALLS", "(the root of a flow)"),
+    };
     let neighbour = |edge: &Edge, function: Option<FunctionKey>, fork: char| {
-        let name = function.map_or("(the root of a flow)".into(), |key| {
+        let name = function.map_or(root.into(), |key| {
             let number = numbers.get(&key).map(|number| format!(" [{number}]"));
             labels.of(&catalog[key]) + &number.unwrap_or_default()
         });
-        let all = totals.get(edge.callee).map_or(0, |total| total.calls);
+        let all = totals.get(edge.callee).map_or(0, |it| count(it.calls, it.inclusive, catalog));
         let name = format!("  {fork}{} {name}", if edge.is_async { '▶' } else { '─' });
         let times = [edge.exclusive, edge.inclusive];
-        line(&format!("{}/{all}", edge.calls), times, edge.is_estimate, &name)
+        line(
+            &format!("{}/{all}", count(edge.calls, edge.inclusive, catalog)),
+            times,
+            edge.is_estimate,
+            &name,
+        )
     };
 
-    let header = "          CALLS   EXCLUSIVE   INCLUSIVE  CALLERS, FUNCTION, CALLEES";
-    writeln!(out, "{}", palette.faint(header))?;
+    let header = format!("{unit:>15}   EXCLUSIVE   INCLUSIVE  CALLERS, FUNCTION, CALLEES");
+    writeln!(out, "{}", palette.faint(&header))?;
     for (number, Entry { total, callers, callees }) in (1..).zip(&entries) {
         for (place, edge) in callers.iter().enumerate() {
             writeln!(out, "{}", neighbour(edge, edge.caller, if place == 0 { '┌' } else { '├' }))?;
         }
         let name = format!("[{number}] {}", labels.of(&catalog[total.function]));
         let times = [total.exclusive, total.inclusive];
-        let own = line(&total.calls.to_string(), times, total.muted_calls > 0, &name);
+        let count = count(total.calls, total.inclusive, catalog).to_string();
+        let own = line(&count, times, total.muted_calls > 0 || catalog.samples.is_shown, &name);
         writeln!(out, "{}", palette.strong(&own))?;
         for (place, edge) in (1..).zip(callees) {
             let fork = if place == callees.len() { '└' } else { '├' };
@@ -102,6 +117,8 @@ struct Neighbour<'a> {
     function: Option<u64>,
     name: Option<&'a str>,
     calls: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inclusive_samples: Option<u64>,
     inclusive_ns: Nanos,
     exclusive_ns: Nanos,
     #[serde(rename = "async")]
@@ -117,7 +134,11 @@ pub fn write_json(
     let neighbour = |edge: &Edge, function: Option<FunctionKey>| Neighbour {
         function: function.map(function_id),
         name: function.map(|key| &*catalog[key].name),
-        calls: edge.calls,
+        calls: if catalog.samples.is_shown { 0 } else { edge.calls },
+        inclusive_samples: catalog
+            .samples
+            .is_shown
+            .then(|| catalog.samples.count_in(edge.inclusive)),
         inclusive_ns: edge.inclusive,
         exclusive_ns: edge.exclusive,
         is_async: edge.is_async,

@@ -62,6 +62,9 @@ impl Info {
         )?;
         let (requests, linked) = (text::count(self.requests), text::count(self.linked_requests));
         writeln!(out, "Requests     {requests}, of which {linked} linked")?;
+        if catalog.samples.all.count > 0 {
+            writeln!(out, "Samples      {}", text::count(catalog.samples.all.count))?;
+        }
         writeln!(out, "Lost events  {}\n", text::count(catalog.lost_events))?;
 
         let header = ["PID", "HOST", "RUNTIME", "VERSION", "PROBES", "COST A CALL", "SELECTED"];
@@ -99,6 +102,7 @@ impl Info {
             "started": catalog.started(),
             "duration_ns": catalog.ended,
             "counts": self,
+            "samples": catalog.samples.all.count,
             "processes": json::processes(catalog),
             "clocks": catalog.clocks,
             "events": catalog.events,

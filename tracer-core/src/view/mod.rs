@@ -8,6 +8,7 @@ pub mod graph;
 pub mod hist;
 pub mod info;
 pub mod objects;
+mod profile;
 pub mod report;
 pub mod requests;
 pub mod stat;

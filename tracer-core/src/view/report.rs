@@ -7,7 +7,10 @@ use std::{
 
 use rustc_hash::FxHashMap;
 
-use super::text::{self, printable};
+use super::{
+    profile,
+    text::{self, printable},
+};
 use crate::{
     catalog::Catalog,
     event::Function,
@@ -78,21 +81,28 @@ pub fn write_table(
     let rows = sorted(totals, catalog, order);
     let labels = Labels::new(rows.iter().map(|total| &catalog[total.function]));
 
-    let mut table =
-        text::table(&["CALLS", "EXCLUSIVE", "INCLUSIVE", "MEAN", "P99", "KIND", "FUNCTION"], 5);
+    let has_cpu = rows.iter().any(|total| total.cpu.is_some());
+    let cpu_columns: &[_] = if has_cpu { &["CPU", "CPU-WAIT"] } else { &[] };
+    let header =
+        [&["CALLS", "EXCLUSIVE", "INCLUSIVE"], cpu_columns, &["MEAN", "P99", "KIND", "FUNCTION"]]
+            .concat();
+    let mut table = text::table(&header, header.len() - 2);
     for total in &rows {
         let function = &catalog[total.function];
         let time = |time| text::marked(time, total.muted_calls > 0);
-        table.add_row([
-            // Without separators, for awk.
-            total.calls.to_string(),
-            time(total.exclusive),
-            time(total.inclusive),
-            time(total.mean()),
+        // Without separators, for awk.
+        let mut cells = vec![total.calls.to_string(), time(total.exclusive), time(total.inclusive)];
+        if has_cpu {
+            let known = total.cpu.map(|(running, waiting)| [time(running), time(waiting)]);
+            cells.extend(known.unwrap_or(["-".into(), "-".into()]));
+        }
+        cells.extend([
+            format!("{}{}", if total.is_too_short() { "!" } else { "" }, time(total.mean())),
             total.p99().map_or("-".into(), |p99| p99.to_string()),
             function.kind.name().into(),
             labels.of(function),
         ]);
+        table.add_row(cells);
     }
     writeln!(out, "{}", table.trim_fmt())
 }
@@ -105,8 +115,14 @@ pub fn write(
     order: Order,
     compensated: bool,
 ) -> io::Result<()> {
+    if catalog.samples.is_shown {
+        return profile::write(out, totals, catalog, order);
+    }
     write_table(out, totals, catalog, order)?;
     writeln!(out)?;
+    if catalog.samples.all.count > 0 {
+        profile::explain(out, totals, catalog)?;
+    }
     let calls = text::counted(totals.calls(), "call", "calls");
     let functions = text::counted(totals.iter().count() as u64, "function", "functions");
     writeln!(
@@ -120,12 +136,19 @@ pub fn write(
             "~ marks estimates: hot, tiny calls were counted exactly, but not each timed."
         )?;
     }
+    if totals.iter().any(Total::is_too_short) {
+        writeln!(out, "! marks functions too short to be timed well: sampling suits them better.")?;
+    }
+    let measured = totals.exclusive() + if compensated { totals.probe_cost } else { Nanos::ZERO };
+    let share = profile::percent(totals.probe_cost.min(measured), measured);
     match totals.probe_cost {
         Nanos::ZERO => Ok(()),
-        cost if compensated => writeln!(out, "The probes' own cost, about {cost}, is subtracted."),
+        cost if compensated => {
+            writeln!(out, "The probes' own cost, about {cost} ({share}), is subtracted.")
+        }
         cost => writeln!(
             out,
-            "About {cost} of this is the probes' own cost; --compensate subtracts it."
+            "About {cost} of this ({share}) is the probes' own cost; --compensate subtracts it."
         ),
     }
 }

@@ -1,6 +1,7 @@
 //! The analysis, from events: no root, no runtimes.
 
 mod allocations;
+mod beneath;
 mod browser;
 mod files;
 mod hand_offs;

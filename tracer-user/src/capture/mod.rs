@@ -6,6 +6,7 @@
 mod pipeline;
 mod rates;
 mod recorder;
+pub mod sampling;
 mod scout;
 mod signals;
 mod target;
@@ -26,6 +27,7 @@ use tracer_core::{
 };
 
 use crate::{
+    beneath::{self, Overlay},
     cli::Capture,
     kernel::{self, Kernel, Slot, requirements},
     launch::{Arrival, Launcher, browser::Browser},
@@ -129,6 +131,11 @@ impl<'a> Loop<'a> {
         if arrivals.len() + usize::from(options.open.is_some()) > MAX_TARGETS as usize {
             bail!(too_many());
         }
+        let kernel =
+            Kernel::load(options.buffer_size, options.syscalls, options.all, options.beneath())?;
+        let expects_more = !options.command.is_empty() || options.open.is_some() || options.all;
+        let processes: Vec<&Process> = arrivals.iter().map(|(it, _)| &it.process).collect();
+        beneath::check_all(&options.native, &processes, expects_more, kernel.has_multi_links())?;
         let listeners = Arc::<Listeners>::default();
         if !options.command.is_empty() {
             *launcher = Some(Launcher::prepare(options, listeners.clone())?);
@@ -141,13 +148,7 @@ impl<'a> Loop<'a> {
             arrivals.push((arrival, claim));
         }
 
-        let kernel = Kernel::load(options.buffer_size, options.syscalls, options.all)?;
-        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-        let clock = Clock {
-            monotonic_ns: kernel::now(),
-            unix_ns: Nanos::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()).0,
-            boot: boot.trim().into(),
-        };
+        let clock = start_clock();
         let (targets, records) = (Vec::new(), vec![Record::Clock(clock.clone())]);
         let mut capture = Self {
             options,
@@ -194,6 +195,7 @@ impl<'a> Loop<'a> {
             Provenance::Launched => self.listeners.add_launched(&process),
             _ => self.listeners.add_running(&process),
         }
+        let overlay = Overlay::attach(&process, runtime, self.options, &mut self.kernel, slot)?;
         let setup = Setup {
             options: self.options,
             kernel: &mut self.kernel,
@@ -209,7 +211,7 @@ impl<'a> Loop<'a> {
         let target = Target::new(
             process,
             runtime,
-            session,
+            (session, overlay),
             provenance,
             (slot, ProcessId(self.last_process)),
             &self.clock,
@@ -363,6 +365,15 @@ impl<'a> Loop<'a> {
         self.kernel.detach_tracepoints();
         self.scout = None;
         self.targets.iter_mut().rev().try_for_each(|target| target.stop(&mut self.kernel))
+    }
+}
+
+fn start_clock() -> Clock {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    Clock {
+        monotonic_ns: kernel::now(),
+        unix_ns: Nanos::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()).0,
+        boot: boot.trim().into(),
     }
 }
 

@@ -13,7 +13,7 @@ use tracer_core::{
     catalog::Catalog,
     event::{Action, Record, Run},
     export::{Exporter, json},
-    filter::Filter,
+    filter::{Criteria, Filter},
     flow::Flow,
     time::Nanos,
     totals::Totals,
@@ -86,7 +86,11 @@ fn write_to<W>(
 impl Pipeline {
     /// Fails early if a file cannot be written, but replaces none yet.
     pub fn new(options: &Capture, show: Show) -> Result<Self> {
-        let Outputs { recording, max_size, otlp, json } = &options.outputs;
+        Self::to(&options.outputs, options.filters.criteria(), show)
+    }
+
+    pub fn to(outputs: &Outputs, criteria: Criteria, show: Show) -> Result<Self> {
+        let Outputs { recording, max_size, otlp, json } = outputs;
         if recording.is_some() && recording == json {
             bail!("-o and --json name the same file");
         }
@@ -103,9 +107,9 @@ impl Pipeline {
         };
         let open = |(view, fits)| (view, terminal::open(Manner { fits, pages: false }));
         Ok(Self {
-            only_records: view.is_none() && json.is_none() && otlp.is_none(),
+            only_records: view.is_none() && json.is_none() && otlp.is_none() && !criteria.samples,
             assembler: Assembler::default(),
-            filter: Filter::new(options.filters.criteria()),
+            filter: Filter::new(criteria),
             totals: Totals::default(),
             recording: recording.transpose()?,
             json: json.map(|(file, sink)| (file, json::Writer::new(sink))),
@@ -174,7 +178,11 @@ impl Pipeline {
     fn pass_over(&mut self, run: &Run) {
         self.assembler.catalog.events += run.events.len() as u64;
         // A runtime's own upkeep does not make a trace less empty.
-        if run.events.iter().any(|event| !matches!(event.action, Action::Span(_))) {
+        if run
+            .events
+            .iter()
+            .any(|event| !matches!(event.action, Action::Span(_) | Action::Sample(_)))
+        {
             (self.filter.flows_in, self.filter.flows_out) = (1, 1);
         }
     }
@@ -207,6 +215,10 @@ impl Pipeline {
     }
 
     fn deliver(&mut self, flow: Flow) -> Result<()> {
+        if self.filter.wants_samples() {
+            self.filter.gather_samples(&flow);
+            return Ok(());
+        }
         let catalog = &self.assembler.catalog;
         let Some(flow) = self.filter.apply(flow, catalog) else { return Ok(()) };
         self.totals.add(&flow, catalog);
@@ -226,7 +238,16 @@ impl Pipeline {
             let Catalog { events, lost_events, .. } = self.assembler.catalog;
             return format!("{}, {} lost", counted(events, "event", "events"), count(lost_events));
         }
-        let calls = counted(self.totals.calls(), "call", "calls");
+        let samples = &self.assembler.catalog.samples;
+        let calls = match (self.totals.calls(), samples.all.count) {
+            (calls, 0) => counted(calls, "call", "calls"),
+            (calls, count) if calls == 0 || samples.is_shown => counted(count, "sample", "samples"),
+            (calls, count) => format!(
+                "{}, {}",
+                counted(calls, "call", "calls"),
+                counted(count, "sample", "samples")
+            ),
+        };
         format!("{calls}, {} lost", counted(self.assembler.catalog.lost_events, "event", "events"))
     }
 
@@ -235,6 +256,10 @@ impl Pipeline {
         let mut result = self.deliver_flows();
         result = result.and(self.record(Recorder::finish));
         let catalog = &mut self.assembler.catalog;
+        for flow in self.filter.profile(catalog) {
+            self.totals.add(&flow, catalog);
+            result = result.and(write_to(&mut self.json, |writer| writer.add(&flow, catalog)));
+        }
         result = result.and(write_to(&mut self.json, |writer| writer.finish(catalog)));
 
         if self.text.is_none() && !is_quiet {

@@ -15,6 +15,7 @@ use tracer_core::{
 
 use super::scout::why_skipped;
 use crate::{
+    beneath::Overlay,
     kernel::{self, Kernel, Slot},
     messages::say,
     process::Process,
@@ -59,6 +60,7 @@ pub struct Target {
     pub failure: Option<anyhow::Error>,
     runtime: Runtime,
     session: Option<Box<dyn Session>>,
+    overlay: Overlay,
     /// `None` once it has ended.
     provenance: Option<Provenance>,
     slot: Slot,
@@ -78,7 +80,7 @@ impl Target {
     pub fn new(
         process: Process,
         runtime: Runtime,
-        session: Box<dyn Session>,
+        (session, overlay): (Box<dyn Session>, Overlay),
         provenance: Provenance,
         (slot, id): (Slot, ProcessId),
         clock: &Clock,
@@ -90,6 +92,7 @@ impl Target {
             failure: None,
             runtime,
             session: Some(session),
+            overlay,
             provenance: Some(provenance),
             slot,
             boot: clock.boot.clone(),
@@ -133,14 +136,19 @@ impl Target {
     }
 
     pub fn stop(&mut self, kernel: &mut Kernel) -> Result<()> {
+        let now = kernel::now();
+        if self.phase <= Phase::Live {
+            self.overlay.stop(kernel)?;
+        }
         match (self.phase, &mut self.session) {
             (Phase::Live, Some(session)) => {
-                self.stopped_at = Some(kernel::now());
+                self.stopped_at = Some(now);
                 session.stop(kernel.forget_threads(self.slot)?, &mut self.out);
                 self.enter(Phase::Stopping);
             }
             (Phase::Attached | Phase::Starting, _) => {
                 self.session = None;
+                self.overlay.end(kernel)?;
                 self.enter(Phase::Ended);
             }
             _ => {}
@@ -156,7 +164,10 @@ impl Target {
         let has_exited = self.process.has_exited();
         let waited = self.phase_began.elapsed();
         match (self.phase, session.listen(kernel, &mut self.out)) {
-            (Phase::Starting, Ok(News::Ready(greeting))) => self.go_live(greeting),
+            (Phase::Starting, Ok(News::Ready(greeting))) => {
+                self.go_live(greeting);
+                self.overlay.begin(kernel, &mut self.out)?;
+            }
             (Phase::Attached | Phase::Starting, news) => {
                 let cause = match news {
                     Err(error) => error,
@@ -198,6 +209,9 @@ impl Target {
                 self.enter(Phase::Draining);
             }
             _ => {}
+        }
+        if let (Phase::Live, Some(session)) = (self.phase, &self.session) {
+            self.overlay.tend(&**session, kernel, &mut self.out);
         }
         self.note_losses(kernel)
     }
@@ -248,6 +262,9 @@ impl Target {
         }
         self.report_losses(header.lost, header.time);
         let Some(session) = &mut self.session else { return Decoded::Yes };
+        if Overlay::takes(header) {
+            return self.overlay.decode(header, payload, insist, &mut **session, &mut self.out);
+        }
         session.decode(header, payload, insist, &mut self.out)
     }
 
@@ -255,6 +272,7 @@ impl Target {
         if let Some(session) = self.session.as_mut().filter(|_| total > self.lost_reported) {
             self.out.loss(total - self.lost_reported, time);
             self.lost_reported = total;
+            self.overlay.gap(&mut **session, &mut self.out);
             session.gap(&mut self.out);
         }
     }
@@ -289,6 +307,7 @@ impl Target {
         let complete = complete.filter(|_| self.waiting.is_empty());
         if let Some(time) = complete {
             self.report_losses(self.lost_before_round, time);
+            self.overlay.settle(kernel)?;
         }
         if let Some(session) = &mut self.session {
             session.flush(complete, &mut self.out);
@@ -304,6 +323,7 @@ impl Target {
         if let Some(mut session) = self.session.take() {
             session.finish(&mut self.out);
         }
+        self.overlay.end(kernel)?;
         if kernel.target(self.slot)?.unwatched_threads > 0 {
             self.out.skipped(
                 "the syscalls of some threads",

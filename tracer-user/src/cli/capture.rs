@@ -6,8 +6,9 @@ use clap::{ArgGroup, Args, ValueEnum};
 
 use super::{
     Filters, Outputs,
-    values::{duration, origin, page_url, pid, ring_size},
+    values::{duration, hertz, origin, page_url, pid, ring_size},
 };
+use crate::{beneath::Pattern, kernel::Beneath, sample};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("target").required(true).multiple(true).args(["js_pid", "jvm_pid", "all", "open", "words"]))]
@@ -37,6 +38,15 @@ pub struct Capture {
     /// Show syscalls beneath the calls that made them
     #[arg(long)]
     pub syscalls: bool,
+    /// Show native functions beneath the calls that reached them, as in libc:mktime (repeatable)
+    #[arg(long, value_name = "LIB:GLOB", value_parser = Pattern::parse)]
+    pub native: Vec<Pattern>,
+    /// Show each call's time on a CPU, and its time waiting for one
+    #[arg(long)]
+    pub cpu: bool,
+    /// Also take stack samples at this rate, each under the call that was running
+    #[arg(long, value_name = "HZ", value_parser = hertz())]
+    pub sample: Option<u32>,
     /// Count the objects that each line creates, and how many are still alive
     #[arg(long)]
     pub objects: bool,
@@ -80,6 +90,18 @@ pub struct Capture {
     pub command: Vec<OsString>,
     #[command(flatten)]
     pub filters: Filters,
+}
+
+impl Capture {
+    pub fn beneath(&self) -> Beneath {
+        let (sample_period, natives) = (self.sample.map(sample::period), !self.native.is_empty());
+        Beneath { sample_period, natives, cpu: self.cpu, only_samples: false }
+    }
+
+    /// Whether agents must show the kernel where each thread is.
+    pub fn watches_threads(&self) -> bool {
+        self.syscalls || self.beneath().is_any()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -3,6 +3,7 @@
 mod capture;
 mod outputs;
 mod reading;
+mod sample;
 mod values;
 
 use std::{path::PathBuf, time::Duration};
@@ -11,6 +12,7 @@ pub use capture::*;
 use clap::{Parser, Subcommand};
 pub use outputs::*;
 pub use reading::*;
+pub use sample::*;
 use values::{duration, pid};
 
 /// Traces a request from JavaScript through a JVM to its syscalls, and back.
@@ -39,6 +41,8 @@ pub enum Command {
     /// Trace into a recording, and print progress only
     #[command(mut_arg("recording", |output| output.required_unless_present("otlp")))]
     Record(Box<Capture>),
+    /// Profile any process by stack samples, with nothing put into it
+    Sample(Sample),
     /// Print the call trees
     Flow {
         #[command(flatten)]

@@ -121,11 +121,14 @@ pub struct Filters {
     /// Subtract the probes' own calibrated cost from the times
     #[arg(long)]
     compensate: bool,
+    /// Show the profile that the samples make, in place of the calls
+    #[arg(long)]
+    samples: bool,
 }
 
 impl Filters {
     pub fn are_given(&self) -> bool {
-        *self != Self::default()
+        *self != Self { samples: self.samples, ..Self::default() }
     }
 
     pub fn criteria(&self) -> Criteria {
@@ -141,6 +144,7 @@ impl Filters {
             requests: self.request.clone(),
             slower_than: self.slower_than.map(Nanos::from),
             compensate: self.compensate,
+            samples: self.samples,
         }
     }
 }

@@ -8,6 +8,11 @@ pub fn pid() -> impl clap::builder::TypedValueParser<Value = u32> {
     value_parser!(u32).range(1..=i64::from(i32::MAX))
 }
 
+/// The kernel throttles a timer that is much faster.
+pub fn hertz() -> impl clap::builder::TypedValueParser<Value = u32> {
+    value_parser!(u32).range(1..=10_000)
+}
+
 pub fn duration(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(&text.replace('µ', "u"))
         .map_err(|error| format!("{error}; write it as in 500us, 200ms or 10s"))

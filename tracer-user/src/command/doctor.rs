@@ -38,7 +38,7 @@ impl Check {
 
 fn programs() -> Result<String> {
     let has_types = requirements::type_information().is_ok();
-    let kernel = Kernel::load(64 << 10, has_types, has_types)?;
+    let kernel = Kernel::load(64 << 10, has_types, has_types, Default::default())?;
     let links = if kernel.has_multi_links() {
         "multi links"
     } else {

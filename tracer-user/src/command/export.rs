@@ -14,6 +14,9 @@ use crate::{
 
 pub fn run(export: &Export) -> Result<()> {
     let mut saved = Saved::open(&export.reading)?;
+    if export.format != Format::Otlp {
+        saved = saved.or_profile();
+    }
     if let Some(endpoint) = &export.endpoint {
         return send(saved, endpoint);
     }

@@ -14,7 +14,7 @@ use crate::{
 };
 
 pub fn run(reading: &Reading, look: Look, paging: Paging) -> Result<()> {
-    let mut saved = Saved::open(reading)?;
+    let mut saved = Saved::open(reading)?.or_profile();
     paging
         .show(!look.full, |out| saved.for_each(|flow, catalog| print(out, flow, catalog, look)))?;
     saved.warn_of_gaps();

@@ -9,7 +9,7 @@ use super::Saved;
 use crate::{cli::Table, output};
 
 pub fn run(table: &Table, order: Order) -> Result<()> {
-    let mut saved = Saved::open(&table.reading)?;
+    let mut saved = Saved::open(&table.reading)?.or_profile();
     let (mut calls, mut totals) = (CallGraph::default(), Totals::default());
     saved.gather(|flow, catalog| {
         calls.add(flow);

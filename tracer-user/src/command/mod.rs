@@ -26,18 +26,21 @@ use crate::{
     cli::{Cli, Command, Filters, Paging, Reading, Table},
     helper,
     launch::browser,
-    messages::warn,
+    messages::{refusal, say, warn},
     output::Sink,
     process::Process,
     runtime::node::keeper,
     terminal::{self, Manner},
 };
 
+const PROFILE_VIEWS: &str = "`report`, `graph`, `flow` and every export but OTLP show samples";
+
 /// Returns the exit status.
 pub fn run(cli: Cli) -> Result<u8> {
     let done = match cli.command {
         None => return capture::run(&cli.capture, Show::Flows(cli.look)),
         Some(Command::Record(options)) => return capture::run(&options, Show::Nothing),
+        Some(Command::Sample(options)) => return capture::sampling::run(&options),
         Some(Command::Flow { look, paging, reading }) => flow::run(&reading, look, paging),
         Some(Command::Report { sort, diff, table }) => match diff.is_empty() {
             true => report::run(&table, sort.into()),
@@ -86,6 +89,8 @@ impl Table {
 struct Saved {
     input: Input,
     filter: Filter,
+    /// Whether the view can show samples.
+    takes_profile: bool,
 }
 
 impl Saved {
@@ -97,17 +102,31 @@ impl Saved {
         Ok(Self {
             input: Input::open_with_progress(files, &terminal::progress::begin())?,
             filter: Filter::new(filters.criteria()),
+            takes_profile: false,
         })
+    }
+
+    fn or_profile(self) -> Self {
+        Self { takes_profile: true, ..self }
     }
 
     fn for_each(
         &mut self,
         mut take: impl FnMut(&Flow, &Catalog) -> std::io::Result<()>,
     ) -> Result<()> {
+        if self.filter.wants_samples() && !self.takes_profile {
+            return Err(refusal("this view has no use for --samples", PROFILE_VIEWS));
+        }
         while let Some(flow) = self.input.next_flow()? {
-            if let Some(flow) = self.filter.apply(flow, self.input.catalog()) {
+            if self.filter.wants_samples() {
+                self.filter.gather_samples(&flow);
+            } else if let Some(flow) = self.filter.apply(flow, self.input.catalog()) {
                 take(&flow, self.input.catalog())?;
             }
+        }
+        if self.takes_profile {
+            let profile = self.filter.profile(self.input.catalog_mut());
+            profile.iter().try_for_each(|flow| take(flow, self.input.catalog()))?;
         }
         terminal::progress::end();
         Ok(())
@@ -136,7 +155,15 @@ impl Saved {
 /// Says why a trace is empty, or less than whole.
 pub fn warn_of_gaps(catalog: &Catalog, filter: &Filter, skipped_shown: usize) {
     warnings::all(catalog, skipped_shown).iter().for_each(warn);
-    if filter.flows_in == 0 {
+    let is_profile = catalog.is_profile();
+    if catalog.samples.all.count == 0 && (is_profile || filter.wants_samples()) {
+        warn(
+            "there are no samples: none was asked for, or the target never ran on a CPU\n  \
+              help: use `ajaxtrace sample` or --sample HZ while it works; --cpu and --syscalls show waiting",
+        );
+    } else if filter.flows_in == 0 && is_profile {
+        say(format_args!("This is a profile, with no calls: {PROFILE_VIEWS}."));
+    } else if filter.flows_in == 0 {
         warn(
             "no calls were traced: nothing that was selected ran, or no request came\n  \
               help: `ajaxtrace info` shows the selection; --js-include, --java-include and --java-root change it",

@@ -19,7 +19,7 @@ fn totals(saved: &mut Saved) -> Result<Totals> {
 }
 
 pub fn run(table: &Table, order: Order) -> Result<()> {
-    let mut saved = Saved::open(&table.reading)?;
+    let mut saved = Saved::open(&table.reading)?.or_profile();
     let (totals, catalog) = (totals(&mut saved)?, saved.catalog());
     table.show(|out| match table.json {
         true => Ok(report::write_json(out, &totals, catalog, order)?),
@@ -30,9 +30,9 @@ pub fn run(table: &Table, order: Order) -> Result<()> {
 }
 
 pub fn compare(table: &Table, old_files: &[PathBuf], order: Order) -> Result<()> {
-    let mut old = Saved::open_files(old_files, &table.reading.filters)?;
+    let mut old = Saved::open_files(old_files, &table.reading.filters)?.or_profile();
     let old_totals = totals(&mut old)?;
-    let mut new = Saved::open(&table.reading)?;
+    let mut new = Saved::open(&table.reading)?.or_profile();
     let new_totals = totals(&mut new)?;
     let before = Side { totals: &old_totals, catalog: old.catalog() };
     let after = Side { totals: &new_totals, catalog: new.catalog() };

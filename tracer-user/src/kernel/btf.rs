@@ -3,7 +3,7 @@
 //! The format is in the kernel's `Documentation/bpf/btf.rst`.
 
 use anyhow::{Context, Result, bail, ensure};
-use tracer_common::syscall::KernelLayout;
+use tracer_common::{beneath::TaskLayout, syscall::KernelLayout};
 
 use super::requirements;
 
@@ -104,14 +104,24 @@ impl<'a> Btf<'a> {
     }
 }
 
-pub fn kernel_layout() -> Result<KernelLayout> {
+pub fn kernel_layout() -> Result<(KernelLayout, TaskLayout)> {
     requirements::type_information()?;
     let bytes = std::fs::read(requirements::BTF_PATH)?;
     let mut words = vec![0u32; bytes.len().div_ceil(4)];
     bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(&bytes);
     let btf =
         Btf::parse(&words).with_context(|| format!("cannot read {}", requirements::BTF_PATH))?;
-    Ok(KernelLayout {
+    let task = TaskLayout {
+        tid: btf.offset("task_struct.pid")?,
+        pid: btf.offset("task_struct.tgid")?,
+        leader: btf.offset("task_struct.group_leader")?,
+        parent: btf.offset("task_struct.real_parent")?,
+        thread_pointer: btf.offset("task_struct.thread.fsbase")?,
+        memory: btf.offset("task_struct.mm")?,
+        memory_stack_start: btf.offset("mm_struct.start_stack")?,
+        memory_code_pages: btf.offset("mm_struct.exec_vm")?,
+    };
+    let layout = KernelLayout {
         task_pid: btf.offset("task_struct.thread_pid")?,
         pid_level: btf.offset("pid.level")?,
         pid_numbers: btf.offset("pid.numbers")?,
@@ -140,5 +150,6 @@ pub fn kernel_layout() -> Result<KernelLayout> {
         // A kernel without IPv6 has neither these nor sockets that need them.
         sock_local_v6: btf.offset("sock_common.skc_v6_rcv_saddr").unwrap_or(0),
         sock_remote_v6: btf.offset("sock_common.skc_v6_daddr").unwrap_or(0),
-    })
+    };
+    Ok((layout, task))
 }

@@ -1,5 +1,6 @@
 //! Loads the eBPF programs, and gives access to their maps.
 
+mod beneath;
 mod btf;
 pub mod elf;
 pub mod requirements;
@@ -14,10 +15,12 @@ use anyhow::{Context, Result};
 use aya::{
     Ebpf, EbpfLoader,
     maps::{Array, HashMap, LpmTrie, MapData, RingBuf, lpm_trie::Key},
-    programs::{RawTracePoint, raw_trace_point::RawTracePointLink},
+    programs::{RawTracePoint, perf_event::PerfEventLink, raw_trace_point::RawTracePointLink},
 };
 use aya_log::EbpfLogger;
+pub use beneath::Beneath;
 use tracer_common::{
+    beneath::MAX_SAMPLED,
     hotspot::{MAX_RULES, Name},
     ring::{Exec, Header, Target},
     syscall::{MAX_THREADS, Thread},
@@ -46,6 +49,7 @@ pub struct Kernel {
     execs: RingBuf<MapData>,
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
     tracepoints: Vec<RawTracePointLink>,
+    timers: Vec<PerfEventLink>,
 }
 
 /// The kernel's own `CLOCK_MONOTONIC`, which stamps the ring's records.
@@ -73,39 +77,52 @@ pub fn trusts_cycle_counter() -> bool {
 }
 
 impl Kernel {
-    pub fn load(ring_size: u32, watch_syscalls: bool, watch_execs: bool) -> Result<Self> {
+    pub fn load(
+        ring_size: u32,
+        watch_syscalls: bool,
+        watch_execs: bool,
+        beneath: Beneath,
+    ) -> Result<Self> {
         let namespace = std::fs::metadata("/proc/self/ns/pid").map_or(0, |it| it.ino() as u32);
-        let layout = Plain(if watch_syscalls || watch_execs {
-            btf::kernel_layout()?
-        } else {
-            bytemuck::Zeroable::zeroed()
-        });
-        let (watch, is_verbose) = (u8::from(watch_syscalls), log::log_enabled!(log::Level::Debug));
+        let (layout, task) = match watch_syscalls || watch_execs || beneath.is_any() {
+            true => btf::kernel_layout()?,
+            false => (bytemuck::Zeroable::zeroed(), bytemuck::Zeroable::zeroed()),
+        };
+        let (layout, task) = (Plain(layout), Plain(task));
+        let watch_threads = watch_syscalls || (beneath.is_any() && !beneath.only_samples);
+        let (watch, is_verbose) = (u8::from(watch_threads), log::log_enabled!(log::Level::Debug));
         let log_level = if is_verbose { u8::MAX } else { 0 };
         let mut ebpf = EbpfLoader::new()
             .btf(None)
             .override_global("KERNEL", &layout, true)
+            .override_global("TASK", &task, true)
             .override_global("PID_NAMESPACE", &namespace, true)
             .override_global("WATCH_SYSCALLS", &watch, true)
             .override_global(aya_log::LEVEL, &log_level, true)
             .map_max_entries("EVENTS", ring_size)
-            .map_max_entries("THREADS", if watch_syscalls { MAX_THREADS } else { 1 })
+            .map_max_entries("THREADS", if watch_threads { MAX_THREADS } else { 1 })
+            .map_max_entries("SAMPLED", beneath.sample_period.map_or(1, |_| MAX_SAMPLED))
             .load(OBJECT)
             .context("cannot load the eBPF programs")?;
         // Before any map is taken out, as the programs refer to them all.
-        let multi = uprobe::Multi::load(&ebpf, OBJECT)?;
-        if multi.is_none() {
-            uprobe::load_single(&mut ebpf)?;
+        let multi =
+            if beneath.only_samples { None } else { uprobe::Multi::load(&ebpf, OBJECT, beneath)? };
+        if multi.is_none() && !beneath.only_samples {
+            uprobe::load_single(&mut ebpf, beneath)?;
         }
         let mut tracepoints =
             if watch_syscalls { attach_to_syscalls(&mut ebpf)? } else { Vec::new() };
         if watch_execs {
             tracepoints.push(attach_tracepoint(&mut ebpf, "sched_process_exec")?);
         }
+        for name in beneath.tracepoints() {
+            tracepoints.push(attach_tracepoint(&mut ebpf, name)?);
+        }
+        let timers = beneath.start_timers(&mut ebpf)?;
         let logger = is_verbose.then(|| EbpfLogger::init(&mut ebpf)).transpose()?;
         let ring = ebpf.take_map("EVENTS").context("no ring")?.try_into()?;
         let execs = ebpf.take_map("EXECS").context("no ring")?.try_into()?;
-        Ok(Self { ebpf, multi, ring, execs, logger, tracepoints })
+        Ok(Self { ebpf, multi, ring, execs, logger, tracepoints, timers })
     }
 
     pub fn has_multi_links(&self) -> bool {
@@ -175,6 +192,7 @@ impl Kernel {
 
     pub fn detach_tracepoints(&mut self) {
         self.tracepoints.clear();
+        self.timers.clear();
     }
 
     /// Stops watching a target's threads, whose ids may be reused. Returns those in a syscall.

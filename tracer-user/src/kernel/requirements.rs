@@ -102,7 +102,9 @@ pub fn type_information() -> Result<String> {
     match Path::new(BTF_PATH).exists() {
         true => Ok("present".into()),
         false => Err(refusal(
-            format!("--syscalls and --all need {BTF_PATH}, which is missing"),
+            format!(
+                "sampling, --syscalls, --native, --cpu and --all need {BTF_PATH}, which is missing"
+            ),
             "use a kernel with CONFIG_DEBUG_INFO_BTF",
         )),
     }

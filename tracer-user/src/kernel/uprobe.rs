@@ -30,7 +30,7 @@ use aya_obj::{
 };
 use tracer_core::event::Pid;
 
-use super::{Kernel, Slot};
+use super::{Beneath, Kernel, Slot};
 
 /// Set to `single` to use single links on any kernel.
 const LINKS_VARIABLE: &str = "AJAXTRACE_UPROBE_LINKS";
@@ -51,28 +51,40 @@ pub struct Probes {
 
 impl Kernel {
     pub fn attach(&mut self, file: &Path, sites: &[Site], pid: Pid, slot: Slot) -> Result<Probes> {
+        self.attach_numbered(file, sites, pid, slot, None)
+    }
+
+    /// A site's cookie has its number, counted on from `first`, above the slot's 16 bits.
+    pub fn attach_numbered(
+        &mut self,
+        file: &Path,
+        sites: &[Site],
+        pid: Pid,
+        slot: Slot,
+        first: Option<usize>,
+    ) -> Result<Probes> {
         let mut probes = Probes::default();
         let failure = || format!("cannot attach uprobes to {}", file.display());
         let pid = NonZeroU32::new(pid.0).context("pid 0 would mean every process")?;
         // For the benchmark: a program returns at once if its cookie names no target.
         let are_empty = std::env::var_os("AJAXTRACE_EMPTY_PROGRAMS").is_some();
-        let cookie = u64::from(if are_empty { u16::MAX } else { slot.0 });
+        let target = u64::from(if are_empty { u16::MAX } else { slot.0 });
+        let cookie = |index: usize| first.map_or(0, |first| (first + index) as u64) << 16 | target;
         if let Some(multi) = &self.multi {
-            let mut offsets: BTreeMap<&str, Vec<u64>> = BTreeMap::new();
-            sites
-                .iter()
-                .for_each(|site| offsets.entry(site.program).or_default().push(site.offset));
-            for (program, offsets) in offsets {
-                probes
-                    .multi
-                    .push(multi.link(program, file, &offsets, pid, cookie).with_context(failure)?);
+            let mut places: BTreeMap<&str, Vec<(u64, u64)>> = BTreeMap::new();
+            for (index, site) in sites.iter().enumerate() {
+                places.entry(site.program).or_default().push((site.offset, cookie(index)));
+            }
+            for (program, places) in places {
+                probes.multi.push(multi.link(program, file, &places, pid).with_context(failure)?);
             }
             return Ok(probes);
         }
-        for site in sites {
+        for (index, site) in sites.iter().enumerate() {
             let program: &mut UProbe =
                 self.ebpf.program_mut(site.program).context("no such program")?.try_into()?;
-            let point = UProbeAttachPoint { location: site.offset.into(), cookie: Some(cookie) };
+            let point =
+                UProbeAttachPoint { location: site.offset.into(), cookie: Some(cookie(index)) };
             let link =
                 program.attach(point, file, UProbeScope::OneProcess(pid)).with_context(failure)?;
             probes.single.push(program.take_link(link)?);
@@ -81,9 +93,9 @@ impl Kernel {
     }
 }
 
-pub fn load_single(ebpf: &mut Ebpf) -> Result<()> {
+pub fn load_single(ebpf: &mut Ebpf, beneath: Beneath) -> Result<()> {
     super::requirements::single_links()?;
-    for (name, program) in ebpf.programs_mut() {
+    for (name, program) in ebpf.programs_mut().filter(|(name, _)| beneath.needs_uprobe(name)) {
         if let Program::UProbe(program) = program {
             program.load().with_context(|| format!("the kernel refused the {name} program"))?;
         }
@@ -118,14 +130,16 @@ unsafe fn bpf(command: bpf_cmd, fill: impl FnOnce(&mut bpf_attr)) -> io::Result<
 
 impl Multi {
     /// Returns `None` if the kernel lacks multi links. Errors are then left to aya to explain.
-    pub fn load(ebpf: &Ebpf, object: &[u8]) -> Result<Option<Self>> {
+    pub fn load(ebpf: &Ebpf, object: &[u8], beneath: Beneath) -> Result<Option<Self>> {
         if std::env::var_os(LINKS_VARIABLE).is_some_and(|links| links == "single") {
             return Ok(None);
         }
         let object = relocated(ebpf, object)?;
         let mut programs = HashMap::new();
         for (name, program) in &object.programs {
-            if !matches!(program.section, ProgramSection::UProbe { .. }) {
+            if !matches!(program.section, ProgramSection::UProbe { .. })
+                || !beneath.needs_uprobe(name)
+            {
                 continue;
             }
             let code = &object
@@ -164,7 +178,9 @@ impl Multi {
     /// fix (commit 46ba0e49b642) came with a check that a pid is not negative, so look for that.
     fn is_usable(&self) -> bool {
         let error = |pid| {
-            self.link("batch", Path::new("/"), &[0], pid, 0).err().and_then(|it| it.raw_os_error())
+            self.link("batch", Path::new("/"), &[(0, 0)], pid)
+                .err()
+                .and_then(|it| it.raw_os_error())
         };
         error(NonZeroU32::MIN) == Some(libc::EBADF) && error(NonZeroU32::MAX) == Some(libc::EINVAL)
     }
@@ -173,13 +189,12 @@ impl Multi {
         &self,
         program: &str,
         file: &Path,
-        offsets: &[u64],
+        offsets_and_cookies: &[(u64, u64)],
         pid: NonZeroU32,
-        cookie: u64,
     ) -> io::Result<OwnedFd> {
         let program = self.programs.get(program).ok_or(io::ErrorKind::NotFound)?;
         let path = CString::new(file.as_os_str().as_bytes())?;
-        let cookies = vec![cookie; offsets.len()];
+        let (offsets, cookies): (Vec<u64>, Vec<u64>) = offsets_and_cookies.iter().copied().unzip();
         // SAFETY: the path and both arrays, which are of one length, outlive the call.
         unsafe {
             bpf(bpf_cmd::BPF_LINK_CREATE, |attributes| {

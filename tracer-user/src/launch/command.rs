@@ -13,9 +13,10 @@ use crate::{
     cli::{Capture, JvmProbes},
     messages::refusal,
     runtime::jvm,
+    sample,
 };
 
-fn find(program: &Path) -> Result<PathBuf> {
+pub fn find(program: &Path) -> Result<PathBuf> {
     let is_bare = program.components().count() == 1;
     let path = env::var_os("PATH").unwrap_or_default();
     let folders: Vec<PathBuf> =
@@ -54,6 +55,8 @@ pub fn traced(options: &Capture, agents: &Path, lease: &str, jvm_lease: &str) ->
         Some("java") => {
             let library = agents.join(jvm::AGENT_NAME);
             arguments.insert(0, format!("-agentpath:{}={jvm_lease}", library.display()).into());
+            let precise = options.sample.iter().flat_map(|_| sample::PRECISE_JAVA);
+            arguments.splice(..0, precise.map(OsString::from));
         }
         _ => {}
     }

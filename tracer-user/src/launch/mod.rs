@@ -12,13 +12,14 @@ use std::{
             process::ExitStatusExt,
         },
     },
-    process::{Child, Command},
+    process::{Child, Command, ExitStatus},
     sync::{Arc, Mutex, mpsc},
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
+pub use command::find;
 pub use install::ADDON_NAME;
 use tracer_core::{
     event::Pid,
@@ -64,6 +65,34 @@ pub struct Launcher {
 /// The socket has no file to leave behind. Anyone can connect to it, so peers are checked.
 fn listen(name: &str) -> Result<UnixListener> {
     Ok(UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?)
+}
+
+/// Starts a command, and passes on the signals that are sent to us.
+pub fn spawn(command: &mut Command) -> Result<Child> {
+    let child = command
+        .spawn()
+        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    let pid = rustix::process::Pid::from_child(&child);
+    let handle = Arc::new(rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty())?);
+    for number in FORWARDED {
+        let (handle, signal) = (
+            handle.clone(),
+            rustix::process::Signal::from_named_raw(number).context("no such signal")?,
+        );
+        let forward = move |about: &libc::siginfo_t| {
+            // SAFETY: a signal that a process sent has a pid.
+            if about.si_code == libc::SI_USER && unsafe { about.si_pid() } != pid.as_raw_pid() {
+                let _ = rustix::process::pidfd_send_signal(&*handle, signal);
+            }
+        };
+        // SAFETY: the handler makes one syscall.
+        unsafe { signal_hook_registry::register_sigaction(number, forward) }?;
+    }
+    Ok(child)
+}
+
+pub fn shell_status(status: ExitStatus) -> u8 {
+    status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8
 }
 
 impl Launcher {
@@ -115,25 +144,7 @@ impl Launcher {
             return Ok(since.elapsed());
         }
         self.started = Some(Instant::now());
-        let child = self.command.spawn().with_context(|| format!("cannot run {}", self.name()))?;
-        let pid = rustix::process::Pid::from_child(&child);
-        let handle =
-            Arc::new(rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty())?);
-        self.child = Some(child);
-        for number in FORWARDED {
-            let (handle, signal) = (
-                handle.clone(),
-                rustix::process::Signal::from_named_raw(number).context("no such signal")?,
-            );
-            let forward = move |about: &libc::siginfo_t| {
-                // SAFETY: a signal that a process sent has a pid.
-                if about.si_code == libc::SI_USER && unsafe { about.si_pid() } != pid.as_raw_pid() {
-                    let _ = rustix::process::pidfd_send_signal(&*handle, signal);
-                }
-            };
-            // SAFETY: the handler makes one syscall.
-            unsafe { signal_hook_registry::register_sigaction(number, forward) }?;
-        }
+        self.child = Some(spawn(&mut self.command)?);
         Ok(Duration::ZERO)
     }
 
@@ -177,6 +188,6 @@ impl Launcher {
         let Self { child, arrivals, jvms, .. } = self;
         drop((arrivals, jvms));
         let status = child.map(|mut child| child.wait()).transpose()?;
-        Ok(status.map(|status| status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8))
+        Ok(status.map(shell_status))
     }
 }

@@ -16,8 +16,11 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 pub use emitter::Emitter;
-use tracer_common::{ring::Header, syscall::Thread};
-use tracer_core::time::Nanos;
+use tracer_common::{batch::Position, ring::Header, syscall::Thread};
+use tracer_core::{
+    event::{Event, FunctionId, Pid},
+    time::Nanos,
+};
 
 use crate::{
     cli::{Capture, JvmProbes},
@@ -117,6 +120,21 @@ pub trait Session {
         insist: bool,
         out: &mut Emitter,
     ) -> Decoded;
+    /// The muted calls at a thread's position, or `None` if their names are yet to come.
+    fn muted_callers(
+        &mut self,
+        _: &Position,
+        _insist: bool,
+        _: &mut Emitter,
+    ) -> Option<Vec<FunctionId>> {
+        Some(Vec::new())
+    }
+    /// Puts what the kernel saw among the events of a position's track.
+    fn place(&mut self, _track: u32, _: Event, _: &mut Emitter) {}
+    /// Those in which its calls run, besides the target.
+    fn other_processes(&self) -> Vec<Pid> {
+        Vec::new()
+    }
     /// Records were lost at this place in the ring.
     fn gap(&mut self, out: &mut Emitter);
     /// Ends a round of decoding. If the ring ran empty, `complete` is when the round began.

@@ -7,6 +7,7 @@ mod launched;
 mod overhead;
 mod reading;
 mod reports;
+mod sampling;
 mod serving;
 
 use std::{fmt, process::Command};
@@ -37,6 +38,9 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("attach-pause", serving::attach_pause),
     ("first-flow", serving::first_flow),
     ("memory", serving::memory),
+    ("sampling", sampling::cost),
+    ("native-call", sampling::native_call),
+    ("compensation", sampling::compensation),
     ("html-report", reports::html),
     ("streaming", reports::streaming),
     ("reading", reading::report),

@@ -101,7 +101,9 @@ impl<W: Write> Exporter for Writer<W> {
         self.sums.totals.add(flow, catalog);
         self.sums.graph.add(flow);
         self.sums.paths.add(flow);
-        self.block.add(flow, catalog);
+        if !catalog.samples.is_shown {
+            self.block.add(flow, catalog);
+        }
         if self.block.len() >= BLOCK_CALLS { self.end_block() } else { Ok(()) }
     }
 

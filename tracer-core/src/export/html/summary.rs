@@ -24,6 +24,9 @@ pub fn paths(paths: &CallPaths) -> impl Serialize {
 pub fn of(about: &About, sums: &Sums, catalog: &Catalog) -> Value {
     let function = |key: FunctionKey| {
         let mut row = json!(FunctionRow::new(key, sums.totals.get(key), catalog));
+        if catalog.samples.is_shown {
+            row["calls"] = json!(sums.totals.get(key).map_or(0, |total| total.calls));
+        }
         row["short"] = json!(text::short_name(&catalog[key]));
         row["location"] = json!(text::location(&catalog[key]));
         row
@@ -32,7 +35,7 @@ pub fn of(about: &About, sums: &Sums, catalog: &Catalog) -> Value {
         json!({
             "caller": edge.caller.map(FunctionKey::index),
             "callee": edge.callee.index(),
-            "calls": edge.calls,
+            "calls": if catalog.samples.is_shown { catalog.samples.count_in(edge.inclusive) } else { edge.calls },
             "inclusive": edge.inclusive,
             "isAsync": edge.is_async,
             "isEstimate": edge.is_estimate,
@@ -41,6 +44,8 @@ pub fn of(about: &About, sums: &Sums, catalog: &Catalog) -> Value {
     json!({
         "title": about.title,
         "isFiltered": about.is_filtered,
+        "isProfile": catalog.samples.is_shown,
+        "samples": catalog.samples.all.count,
         "creator": CREATOR,
         "started": catalog.started(),
         "duration": catalog.ended,

@@ -3,6 +3,7 @@
 //! The same types write and read it. A field may be added, and none may change its meaning.
 
 mod read;
+mod samples;
 mod write;
 
 use std::borrow::Cow;
@@ -71,6 +72,13 @@ pub(super) struct CallRow<'a> {
     exclusive_ns: Nanos,
     #[serde(default)]
     wait_ns: Nanos,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cpu_ns: Option<Nanos>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cpu_wait_ns: Option<Nanos>,
+    /// Within it, and in its caller.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    probe_cost_ns: Option<[Nanos; 2]>,
     end: End,
     #[serde(default, skip_serializing_if = "is_false")]
     partial: bool,
@@ -128,6 +136,17 @@ pub struct FunctionRow<'a> {
     p99_ns: Option<Nanos>,
     #[serde(skip_deserializing)]
     muted_calls: u64,
+    #[serde(skip_deserializing, skip_serializing_if = "is_false")]
+    too_short: bool,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    cpu_ns: Option<Nanos>,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    cpu_wait_ns: Option<Nanos>,
+    /// Of a profile: those that ended in it, and those that have it on their stacks.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    samples: Option<u64>,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    inclusive_samples: Option<u64>,
 }
 
 pub fn function_id(key: FunctionKey) -> u64 {
@@ -138,6 +157,9 @@ impl<'a> FunctionRow<'a> {
     /// A function that has only partial calls has no total.
     pub fn new(key: FunctionKey, total: Option<&Total>, catalog: &'a Catalog) -> Self {
         let function = &catalog[key];
+        let sampled = total.filter(|_| catalog.samples.is_shown);
+        let traced = total.filter(|_| sampled.is_none());
+        let (cpu_ns, cpu_wait_ns) = total.and_then(|total| total.cpu).unzip();
         Self {
             id: function_id(key),
             kind: function.kind,
@@ -146,12 +168,17 @@ impl<'a> FunctionRow<'a> {
             file: text(&function.file),
             line: function.line,
             column: function.column,
-            calls: total.map_or(0, |total| total.calls),
+            calls: traced.map_or(0, |total| total.calls),
             inclusive_ns: total.map(|total| total.inclusive).unwrap_or_default(),
             exclusive_ns: total.map(|total| total.exclusive).unwrap_or_default(),
-            mean_ns: total.map(Total::mean).unwrap_or_default(),
+            mean_ns: traced.map(Total::mean).unwrap_or_default(),
             p99_ns: total.and_then(Total::p99),
-            muted_calls: total.map_or(0, |total| total.muted_calls),
+            muted_calls: traced.map_or(0, |total| total.muted_calls),
+            too_short: total.is_some_and(Total::is_too_short),
+            cpu_ns,
+            cpu_wait_ns,
+            samples: sampled.map(|total| total.calls),
+            inclusive_samples: sampled.map(|total| catalog.samples.count_in(total.inclusive)),
         }
     }
 }

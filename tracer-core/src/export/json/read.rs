@@ -12,11 +12,11 @@ use std::{
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
-use super::{CallRow, FunctionRow, ProcessRow, SCHEMA};
+use super::{CallRow, FunctionRow, ProcessRow, SCHEMA, samples::SampleRow};
 use crate::{
     catalog::{Catalog, ClockShift, Skipped},
-    event::{Function, Kind, Process, ProcessId},
-    flow::{Call, Detail, Flow, Http},
+    event::{Function, Kind, ProbeCost, Process, ProcessId},
+    flow::{Call, Detail, Flow, Http, Idle},
     input::Problem,
     link::Unlinked,
     objects,
@@ -37,6 +37,8 @@ pub struct Document {
     #[serde(default)]
     functions: Vec<FunctionRow<'static>>,
     objects: Option<Vec<objects::Row>>,
+    #[serde(default)]
+    samples: Vec<SampleRow<'static>>,
     #[serde(default)]
     lost_events: u64,
     #[serde(default)]
@@ -137,6 +139,15 @@ impl Document {
             *last_ids = (last_ids.0.max(call.id), last_ids.1.max(id));
             flow.calls.push(call);
         }
+        let functions = self.functions.iter().map(|row| (row.id, row)).collect();
+        for row in &self.samples {
+            let Some((stack, tally)) = row.count_in(&functions, catalog) else { continue };
+            let place = row.call.and_then(|call| places.get(&call));
+            match place.and_then(|(flow, at)| flows.get_mut(flow)?.calls.get_mut(*at as usize)) {
+                Some(call) => *call.observe().samples.entry(stack).or_default() += tally,
+                None => catalog.samples.keep_loose((renumber(row.process), row.tid), stack, tally),
+            }
+        }
         flows.into_values().collect()
     }
 }
@@ -198,7 +209,7 @@ fn call_of(row: CallRow, column: Option<u32>, shift: Nanos, catalog: &mut Catalo
             (row.kind == Kind::Syscall).then_some(Detail::Syscall { detail, result }),
         )
     };
-    Call {
+    let mut call = Call {
         inclusive: row.inclusive_ns,
         exclusive: row.exclusive_ns,
         wait: row.wait_ns,
@@ -210,5 +221,13 @@ fn call_of(row: CallRow, column: Option<u32>, shift: Nanos, catalog: &mut Catalo
         trigger: row.trigger.map(|name| Arc::new(name.into())),
         detail: detail.map(Arc::new),
         ..Call::new(row.id, function, row.process, row.tid, row.start_ns + shift)
+    };
+    if let Some(cpu) = row.cpu_ns {
+        let waiting = row.cpu_wait_ns.unwrap_or_default();
+        call.add_idle(Idle { off_cpu: call.inclusive - call.wait - cpu, waiting });
     }
+    if let Some([within, in_caller]) = row.probe_cost_ns {
+        call.observe().probe_cost = Some(ProbeCost { within, in_caller });
+    }
+    call
 }

@@ -5,7 +5,7 @@ use std::{
 
 use serde::Serialize;
 
-use super::{CallRow, FunctionRow, ProcessRow, SCHEMA, function_id, text};
+use super::{CallRow, FunctionRow, ProcessRow, SCHEMA, function_id, samples::Held, text};
 use crate::{
     catalog::{Catalog, FunctionKey},
     export::Exporter,
@@ -19,6 +19,7 @@ pub struct Writer<W> {
     out: W,
     totals: Totals,
     used: BTreeMap<usize, FunctionKey>,
+    samples: Vec<Held>,
 }
 
 pub fn processes(catalog: &Catalog) -> Vec<ProcessRow> {
@@ -39,7 +40,7 @@ pub fn processes(catalog: &Catalog) -> Vec<ProcessRow> {
 impl<W: Write> Writer<W> {
     /// Nothing is written until the first call is.
     pub fn new(out: W) -> Self {
-        Self { out, totals: Totals::default(), used: BTreeMap::new() }
+        Self { out, totals: Totals::default(), used: BTreeMap::new(), samples: Vec::new() }
     }
 
     /// Begins the document, or else writes the separator.
@@ -59,6 +60,13 @@ impl<W: Write> Writer<W> {
 impl<W: Write> Exporter for Writer<W> {
     fn add(&mut self, flow: &Flow, catalog: &Catalog) -> io::Result<()> {
         self.totals.add(flow, catalog);
+        if catalog.samples.is_shown {
+            self.samples.extend(Held::of_profile(flow));
+            return Ok(());
+        }
+        if catalog.samples.all.count > 0 {
+            self.samples.extend(Held::of_calls(flow));
+        }
         for call in flow.calls.iter().filter(|call| call.role == Role::Final) {
             self.begin_or(",\n")?;
             self.used.insert(call.function.index(), call.function);
@@ -68,12 +76,16 @@ impl<W: Write> Exporter for Writer<W> {
     }
 
     fn finish(&mut self, catalog: &mut Catalog) -> io::Result<()> {
+        self.begin_or("\n")?;
+        let mut samples = std::mem::take(&mut self.samples);
+        samples.extend(Held::loose(catalog).take_while(|_| !catalog.samples.is_shown));
+        let sampled = samples.iter().flat_map(|held| held.functions(catalog));
+        self.used.extend(sampled.map(|key| (key.index(), key)));
         let functions: Vec<FunctionRow> = self
             .used
             .values()
             .map(|&key| FunctionRow::new(key, self.totals.get(key), catalog))
             .collect();
-        self.begin_or("\n")?;
         self.out.write_all(b"]")?;
         self.field("started", &catalog.started())?;
         self.field("duration_ns", &catalog.ended)?;
@@ -84,6 +96,14 @@ impl<W: Write> Exporter for Writer<W> {
         self.field("functions", &functions)?;
         if let Some(objects) = &catalog.objects {
             self.field("objects", &objects.rows(objects.resolution()))?;
+        }
+        if catalog.samples.all.count > 0 {
+            self.out.write_all(b",\n\"samples\": [")?;
+            for (place, held) in samples.iter().enumerate() {
+                self.out.write_all(if place == 0 { b"\n" } else { b",\n" })?;
+                write_json(&mut self.out, &held.row(catalog))?;
+            }
+            self.out.write_all(b"\n]")?;
         }
         self.field("lost_events", &catalog.lost_events)?;
         self.field("unlinked", &catalog.unlinked)?;
@@ -104,6 +124,7 @@ pub(in crate::export) fn call_row<'a>(
         Some(Detail::Syscall { detail, result }) => Some((detail, *result)),
         _ => None,
     };
+    let own_cost = call.observed.as_ref().and_then(|observed| observed.probe_cost);
     CallRow {
         id: call.id,
         parent: call.parent_index().map(|parent| flow.calls[parent].id),
@@ -122,6 +143,9 @@ pub(in crate::export) fn call_row<'a>(
         inclusive_ns: call.inclusive,
         exclusive_ns: call.exclusive,
         wait_ns: call.wait,
+        cpu_ns: call.cpu(),
+        cpu_wait_ns: call.knows_cpu.then(|| call.idle().waiting),
+        probe_cost_ns: own_cost.map(|cost| [cost.within, cost.in_caller]),
         end: call.end,
         partial: call.partial,
         count: call.muted.then_some(call.count),

@@ -45,6 +45,13 @@ impl Tracks {
         }
     }
 
+    /// So does anything else that the kernel saw.
+    pub fn place(&mut self, track: u32, event: Event, out: &mut Emitter) {
+        if !self.merge.hold(ThreadId(track), event) {
+            out.loss(1, kernel::now());
+        }
+    }
+
     pub fn leave_open(&mut self, call: &Syscall, out: &mut Emitter) {
         // The agent unmutes whatever is running when it stops, so there is nothing to be beneath.
         if let Some(track) = self.tracks.get_mut(&ThreadId(call.position.track)) {

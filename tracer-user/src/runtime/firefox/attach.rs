@@ -147,7 +147,7 @@ impl Candidate for Gecko {
             "exclude": options.js_exclude,
             "propagate": options.propagate,
             "mute": options.mute == Mute::Auto,
-            "syscalls": options.syscalls,
+            "syscalls": options.watches_threads(),
             "objects": options.objects,
         });
         let mut marionette = Marionette::connect(&firefox, self.marionette)?;

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use tracer_common::syscall::Syscall;
+use tracer_common::{batch::Position, syscall::Syscall};
+use tracer_core::event::FunctionId;
 use tracer_core::{
     event::{Action, Event, ObjectChange, ObjectSite, ThreadId, Token, Trigger},
     time::Time,
@@ -32,10 +33,11 @@ pub struct Decoder {
     /// What Firefox's clock is ahead of the kernel's.
     clock_offset: i64,
     parent_pid: u32,
+    watches_cpu: bool,
 }
 
 impl Decoder {
-    pub fn new(clock_offset: i64, parent_pid: u32) -> Self {
+    pub fn new(clock_offset: i64, parent_pid: u32, watches_cpu: bool) -> Self {
         Self {
             tracks: Tracks::default(),
             names: Names::default(),
@@ -43,7 +45,18 @@ impl Decoder {
             alive: FxHashMap::default(),
             clock_offset,
             parent_pid,
+            watches_cpu,
         }
+    }
+
+    pub fn muted_callers(
+        &mut self,
+        position: &Position,
+        insist: bool,
+        out: &mut Emitter,
+    ) -> Option<Vec<FunctionId>> {
+        let levels = position.muted.iter().take(position.muted_levels as usize);
+        levels.map(|&id| self.names.function((position.track, id), insist, out)).collect()
     }
 
     pub fn syscall(
@@ -53,11 +66,9 @@ impl Decoder {
         insist: bool,
         out: &mut Emitter,
     ) -> Decoded {
-        let position = &call.position;
-        let levels = position.muted.iter().take(position.muted_levels as usize);
-        let beneath =
-            levels.map(|&id| self.names.function((position.track, id), insist, out)).collect();
-        let Some(beneath) = beneath else { return Decoded::NotYet };
+        let Some(beneath) = self.muted_callers(&call.position, insist, out) else {
+            return Decoded::NotYet;
+        };
         self.tracks.syscall(call, end, beneath, out);
         Decoded::Yes
     }
@@ -77,6 +88,10 @@ impl Decoder {
 
         self.tracks.begin(&header, out);
         let mut run = Vec::with_capacity(batch.events.len() + batch.notes.len());
+        // A worker cannot show the kernel where it is.
+        let is_unwatched = self.watches_cpu && track % super::TRACKS_PER_PROCESS != 0;
+        let first = batch.events.first().filter(|_| is_unwatched);
+        run.extend(first.map(|first| Event { time: first.time, action: Action::Unwatched }));
         for item in batch.in_order() {
             match item {
                 Item::Event(event) => run.push(self.requests.resolve(event)),

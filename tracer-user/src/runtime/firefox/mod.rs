@@ -19,9 +19,11 @@ use std::{
 use anyhow::{Result, bail};
 pub use attach::{FLAGS, examine, is_child};
 use tracer_common::{
+    batch::Position,
     ring::{Header, kind},
     syscall::Thread,
 };
+use tracer_core::event::{Event, FunctionId, Pid};
 use tracer_core::time::Nanos;
 
 use super::{Decoded, Emitter, Greeting, News, Session, batches::LAG_NS, scripts};
@@ -51,7 +53,7 @@ struct Firefox {
     library: agent::Library,
     slot: Slot,
     /// By the track of each process's main thread.
-    probes: BTreeMap<u32, Probes>,
+    probes: BTreeMap<u32, (Pid, Probes)>,
     coming: BTreeSet<u32>,
     /// Threads whose last records may still be in the ring.
     gone: Vec<Gone>,
@@ -75,7 +77,7 @@ impl Firefox {
         url: Option<String>,
     ) -> Self {
         Self {
-            decoder: decode::Decoder::new(parent.clock_offset(), parent.pid.0),
+            decoder: decode::Decoder::new(parent.clock_offset(), parent.pid.0, options.cpu),
             lease,
             parent,
             library,
@@ -102,7 +104,7 @@ impl Firefox {
                 let Ok(process) = attach::member(&self.parent, pid) else { return Ok(()) };
                 match self.library.attach(&process, descriptor, kernel, self.slot) {
                     Ok(probes) => {
-                        self.probes.insert(track, probes);
+                        self.probes.insert(track, (process.pid, probes));
                         self.lease.send(&Command::Open { track });
                     }
                     Err(error) if track == PARENT_TRACK => return Err(error),
@@ -180,6 +182,23 @@ impl Session for Firefox {
             }
             _ => self.decoder.batch(payload, header.time, insist, out),
         }
+    }
+
+    fn muted_callers(
+        &mut self,
+        position: &Position,
+        insist: bool,
+        out: &mut Emitter,
+    ) -> Option<Vec<FunctionId>> {
+        self.decoder.muted_callers(position, insist, out)
+    }
+
+    fn place(&mut self, track: u32, event: Event, out: &mut Emitter) {
+        self.decoder.tracks.place(track, event, out);
+    }
+
+    fn other_processes(&self) -> Vec<Pid> {
+        self.probes.values().map(|&(pid, _)| pid).collect()
     }
 
     fn gap(&mut self, out: &mut Emitter) {

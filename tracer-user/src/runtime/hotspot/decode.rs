@@ -96,6 +96,10 @@ impl Decoder {
         }
     }
 
+    pub fn place(&mut self, tid: u32, event: Event) {
+        self.threads.entry(tid).or_default().events.push(event);
+    }
+
     pub fn syscall(&mut self, tid: u32, syscall: Event) {
         if let Some(thread) = self.threads.get_mut(&tid).filter(|thread| !thread.stack.is_empty()) {
             thread.events.push(syscall);

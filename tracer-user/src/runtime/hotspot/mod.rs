@@ -11,6 +11,7 @@ use tracer_common::{
     ring::{Header, Target, kind},
     syscall::Thread,
 };
+use tracer_core::event::Event;
 use tracer_core::time::Nanos;
 
 use super::{Candidate, Decoded, Emitter, Greeting, IN_FLIGHT_NS, News, Session, Setup, jvm};
@@ -133,6 +134,10 @@ impl Session for Jvm {
             self.decoder.hit(&hit, out.time(header.time), out);
         }
         Decoded::Yes
+    }
+
+    fn place(&mut self, track: u32, event: Event, _: &mut Emitter) {
+        self.decoder.place(track, event);
     }
 
     fn gap(&mut self, _: &mut Emitter) {

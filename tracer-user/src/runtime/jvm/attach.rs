@@ -220,11 +220,11 @@ fn session(
         propagate: options.propagate.clone(),
         one_in: options.one_in,
         mute: options.mute == Mute::Auto,
-        syscalls: options.syscalls,
+        syscalls: options.watches_threads(),
         objects: options.objects,
         from_start,
         // A syscall is placed among calls by its time, which takes the kernel's very clock.
-        cycle_counter: !options.syscalls && kernel::trusts_cycle_counter(),
+        cycle_counter: !options.watches_threads() && kernel::trusts_cycle_counter(),
     };
     Ok(Box::new(Jvm {
         lease,

@@ -1,7 +1,7 @@
 //! Turns the agent's batches, and its threads' syscalls, into runs of events.
 
 use tracer_common::{
-    batch::{HEARTBEAT_TRACK, OPERAND_BITS},
+    batch::{HEARTBEAT_TRACK, OPERAND_BITS, Position},
     lease::{Class, Objects},
     syscall::Syscall,
 };
@@ -89,13 +89,13 @@ impl Decoder {
         Some(*id.get_or_insert_with(|| out.define(function.clone())))
     }
 
-    fn muted_callers(
+    pub fn muted_callers(
         &mut self,
-        call: &Syscall,
+        position: &Position,
         insist: bool,
         out: &mut Emitter,
     ) -> Option<Vec<FunctionId>> {
-        let levels = call.position.muted.iter().take(call.position.muted_levels as usize);
+        let levels = position.muted.iter().take(position.muted_levels as usize);
         levels.map(|&id| self.function(id, insist, out)).collect()
     }
 
@@ -106,7 +106,9 @@ impl Decoder {
         insist: bool,
         out: &mut Emitter,
     ) -> Decoded {
-        let Some(beneath) = self.muted_callers(call, insist, out) else { return Decoded::NotYet };
+        let Some(beneath) = self.muted_callers(&call.position, insist, out) else {
+            return Decoded::NotYet;
+        };
         self.tracks.syscall(call, end, beneath, out);
         Decoded::Yes
     }

@@ -25,6 +25,13 @@ pub struct Tables {
     variables: HashMap<String, u64>,
 }
 
+/// All of the tables.
+pub struct Described {
+    /// By `Type.field`: its offset, or its address if it is static, and its type.
+    pub fields: HashMap<String, (u64, String)>,
+    pub sizes: HashMap<String, u64>,
+}
+
 impl Tables {
     /// Returns `None` for a JVM that is not HotSpot.
     pub fn find(library: &Mapped, memory: Memory) -> Result<Option<Self>> {
@@ -63,6 +70,30 @@ impl Tables {
             }
         }
         Ok(entries)
+    }
+
+    pub fn describe(&self) -> Result<Described> {
+        let text = |entry, variable| match self.field(entry, variable)? {
+            0 => anyhow::Ok(String::new()),
+            address => Ok(self.memory.text(address)?),
+        };
+        let (mut fields, mut sizes) = (HashMap::new(), HashMap::new());
+        for entry in self.entries("Struct", |_| true)? {
+            let owner = text(entry, "StructEntryTypeNameOffset")?;
+            let name = format!("{owner}.{}", text(entry, "StructEntryFieldNameOffset")?);
+            let place = match self.field(entry, "StructEntryIsStaticOffset")? as u32 {
+                0 => self.field(entry, "StructEntryOffsetOffset")?,
+                _ => self.field(entry, "StructEntryAddressOffset")?,
+            };
+            fields.insert(name, (place, text(entry, "StructEntryTypeStringOffset")?));
+        }
+        for entry in self.entries("Type", |_| true)? {
+            sizes.insert(
+                text(entry, "TypeEntryTypeNameOffset")?,
+                self.field(entry, "TypeEntrySizeOffset")?,
+            );
+        }
+        Ok(Described { fields, sizes })
     }
 
     /// Such as `17.0.13+11`.

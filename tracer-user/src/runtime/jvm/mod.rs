@@ -9,12 +9,18 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 pub use attach::{AGENT, AGENT_NAME, Starting, examine, tables};
+pub use flags::{Described, Tables};
 use tracer_common::{
+    batch::Position,
     lease::{Command, Ready, Report, Settings},
     ring::{Header, kind},
     syscall::Thread,
 };
-use tracer_core::{event::Record, time::Nanos, view::text::counted};
+use tracer_core::{
+    event::{Event, FunctionId, Record},
+    time::Nanos,
+    view::text::counted,
+};
 
 use super::{Decoded, Emitter, Greeting, News, Session};
 use crate::{
@@ -161,6 +167,19 @@ impl Session for Jvm {
             }
             _ => self.decoder.batch(payload, header.time, insist, out),
         }
+    }
+
+    fn muted_callers(
+        &mut self,
+        position: &Position,
+        insist: bool,
+        out: &mut Emitter,
+    ) -> Option<Vec<FunctionId>> {
+        self.decoder.muted_callers(position, insist, out)
+    }
+
+    fn place(&mut self, track: u32, event: Event, out: &mut Emitter) {
+        self.decoder.tracks.place(track, event, out);
     }
 
     fn gap(&mut self, _: &mut Emitter) {

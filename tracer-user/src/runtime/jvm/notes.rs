@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use tracer_core::{
     event::{Action, Event, Sent, Token},
+    time::Nanos,
     url,
 };
 
@@ -25,6 +26,9 @@ enum Note {
     Blocks {
         id: Token,
     },
+    /// A virtual thread has left its carrier, or has one again.
+    Unmounted,
+    Mounted,
     #[serde(untagged)]
     Step(Step),
 }
@@ -37,6 +41,8 @@ impl Note {
                 Action::Sent(Box::new(Sent { token, cause, method, target, origin }))
             }
             Self::Blocks { id } => Action::Blocks(id),
+            Self::Unmounted => Action::SwitchedOut,
+            Self::Mounted => Action::SwitchedIn(Nanos::ZERO),
             Self::Step(step) => step.action(Token),
         }
     }

@@ -50,7 +50,7 @@ impl Settings {
             exclude: options.js_exclude.clone(),
             propagate: options.propagate.clone(),
             mute: options.mute == Mute::Auto,
-            syscalls: options.syscalls,
+            syscalls: options.watches_threads(),
             objects: options.objects,
         }
     }
@@ -77,6 +77,9 @@ enum Message {
     },
     Objects {
         changes: Vec<(u32, u64, u64)>,
+    },
+    ProbeCost {
+        nanos: Nanos,
     },
     Skipped {
         name: String,
@@ -245,6 +248,7 @@ impl Hub {
             }
             Message::Listens { origin } => answer(socket, self.listeners.has(&origin), "")?,
             Message::Objects { changes } => session.send(Report::Objects(changes))?,
+            Message::ProbeCost { nanos } => session.send(Report::ProbeCost(nanos))?,
             Message::Skipped { name, reason } => session.send(Report::Skipped { name, reason })?,
             Message::Leaving { left_out } => {
                 left_out.into_iter().for_each(|path| self.note_script(path, false))

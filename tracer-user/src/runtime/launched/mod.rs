@@ -16,11 +16,12 @@ use std::{
 use anyhow::{Context, Result};
 pub use connection::{Hub, Settings};
 use tracer_common::{
+    batch::Position,
     ring::{Header, kind},
     syscall::Thread,
 };
 use tracer_core::{
-    event::{End, Pid},
+    event::{End, Event, FunctionId, Pid, Record},
     time::Nanos,
 };
 
@@ -42,6 +43,7 @@ enum Report {
     Joined { track: u32, socket: UnixStream },
     Left { track: u32, was_killed: bool },
     Script(String),
+    ProbeCost(Nanos),
     Objects(Vec<(u32, u64, u64)>),
     Skipped { name: String, reason: String },
 }
@@ -125,6 +127,9 @@ impl Launched {
                 Report::Objects(changes) => {
                     self.decoder.objects(&changes, out.time(kernel::now()), out)
                 }
+                Report::ProbeCost(cost) => {
+                    out.records.push(Record::ProbeCost { process: out.process(), cost })
+                }
                 Report::Skipped { name, reason } => out.skipped(name, reason),
             }
         }
@@ -156,6 +161,19 @@ impl Session for Launched {
             _ => self.decoder.batch(payload, header.time, out),
         }
         Decoded::Yes
+    }
+
+    fn muted_callers(
+        &mut self,
+        position: &Position,
+        _: bool,
+        out: &mut Emitter,
+    ) -> Option<Vec<FunctionId>> {
+        Some(self.decoder.muted_callers(position, out))
+    }
+
+    fn place(&mut self, track: u32, event: Event, out: &mut Emitter) {
+        self.decoder.tracks.place(track, event, out);
     }
 
     fn gap(&mut self, out: &mut Emitter) {

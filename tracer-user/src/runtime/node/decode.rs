@@ -303,6 +303,10 @@ impl Decoder {
         }
     }
 
+    pub fn place(&mut self, event: Event) {
+        self.events.push(event);
+    }
+
     pub fn syscall(&mut self, syscall: Event) {
         if self.top().is_some() {
             self.events.push(syscall);

@@ -17,7 +17,7 @@ use tracer_common::{
     ring::{Header, kind},
     syscall::{Syscall, Thread},
 };
-use tracer_core::{time::Nanos, view::text::counted};
+use tracer_core::{event::Event, time::Nanos, view::text::counted};
 
 use super::{Decoded, Emitter, Greeting, IN_FLIGHT_NS, News, Session};
 use crate::{
@@ -164,6 +164,12 @@ impl Session for Node {
             _ => {}
         }
         Decoded::Yes
+    }
+
+    fn place(&mut self, track: u32, event: Event, _: &mut Emitter) {
+        if let Some(decoder) = self.decoder(track.wrapping_sub(1) as u16) {
+            decoder.place(event);
+        }
     }
 
     fn gap(&mut self, _: &mut Emitter) {

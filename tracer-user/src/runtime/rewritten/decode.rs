@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
-use tracer_common::syscall::Syscall;
+use tracer_common::{batch::Position, syscall::Syscall};
 use tracer_core::{
     event::{
         Action, End, Event, Function, FunctionId, Kind, ObjectChange, ObjectSite, Sent, ThreadId,
@@ -73,9 +73,13 @@ impl Decoder {
         })
     }
 
+    pub fn muted_callers(&mut self, position: &Position, out: &mut Emitter) -> Vec<FunctionId> {
+        let levels = position.muted.iter().take(position.muted_levels as usize);
+        levels.map(|&id| self.function(id, out)).collect()
+    }
+
     pub fn syscall(&mut self, call: &Syscall, end: u64, out: &mut Emitter) {
-        let levels = call.position.muted.iter().take(call.position.muted_levels as usize);
-        let beneath = levels.map(|&id| self.function(id, out)).collect();
+        let beneath = self.muted_callers(&call.position, out);
         self.tracks.syscall(call, end, beneath, out);
     }
 

@@ -15,6 +15,9 @@ final class Threads {
         "kotlin.concurrent.",
     };
 
+    private static final byte[] MOUNTED = new Note("mounted", 0).encode();
+    private static final byte[] UNMOUNTED = new Note("unmounted", 0).encode();
+
     private Threads() {}
 
     static boolean isVirtual(Thread thread) {
@@ -110,6 +113,7 @@ final class Threads {
                 Track track = Session.trackOf(thread);
                 if (track != null && carrier.position != null) {
                     track.mount(carrier.position);
+                    tell(track, MOUNTED);
                 }
                 return unmounted;
             }
@@ -118,9 +122,17 @@ final class Threads {
             @Override
             Scope enter(Track carrier, Object thread, Object first, Object second) {
                 unmount(carrier);
+                tell(Session.trackOf(thread), UNMOUNTED);
                 return null;
             }
         });
+    }
+
+    /** The carrier may write the record, since the virtual thread cannot run meanwhile. */
+    private static void tell(Track track, byte[] note) {
+        if (track != null && track.live && track.top != null) {
+            track.records.note(note, Clock.now());
+        }
     }
 
     private static void unmount(Track carrier) {

@@ -51,7 +51,8 @@ export function aboutView(summary) {
     { class: 'about', tabindex: -1 },
     chapter('Trace', [
       `${summary.title}: ${time(summary.duration)} from ${summary.started.slice(0, 19).replace('T', ' ')} UTC, exported by ${summary.creator}.`,
-      `${counted(counts.flows, 'flow')}, ${counted(counts.calls, 'call')} and ${counted(counts.requests, 'request')}, of which ${count(counts.linked_requests)} linked.`,
+      summary.samples > 0 && `${counted(summary.samples, 'sample')} in all${summary.isProfile ? '' : ', which an export with --samples shows'}.`,
+      !summary.isProfile && `${counted(counts.flows, 'flow')}, ${counted(counts.calls, 'call')} and ${counted(counts.requests, 'request')}, of which ${count(counts.linked_requests)} linked.`,
     ]),
     chapter('What it lacks', gapsOf(summary)),
     chapter('Clocks', summary.clocks),

@@ -18,6 +18,9 @@ import { printable } from './words.js';
  * @property {number} exclusive_ns
  * @property {number} mean_ns
  * @property {?number} p99_ns
+ * @property {number} [cpu_ns]
+ * @property {number} [cpu_wait_ns]
+ * @property {boolean} [too_short]
  *
  * @typedef {{caller: ?number, callee: number, calls: number, inclusive: number, isAsync: boolean, isEstimate: boolean}} Edge
  * @typedef {{id: number, host: string, pid: number, name: string, runtime: string, version: string, probe_cost_ns: number, selected: ?string}} Process
@@ -25,6 +28,8 @@ import { printable } from './words.js';
  * @typedef {object} Summary
  * @property {string} title
  * @property {boolean} isFiltered
+ * @property {boolean} isProfile Its calls are then samples: those that ended in a function, or that passed an edge.
+ * @property {number} samples
  * @property {string} creator
  * @property {string} started
  * @property {number} duration

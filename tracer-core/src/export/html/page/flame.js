@@ -39,6 +39,7 @@ function colourKey(frames, summary) {
 export function flameView(paths, summary) {
   const frames = buildFrames(paths, summary);
   const [root] = frames;
+  const all = summary.isProfile ? 'All samples' : 'All flows';
   let [zoomed, chosen] = [root, root];
   /** @type {Set<Fn | undefined> | undefined} */
   let found;
@@ -48,16 +49,16 @@ export function flameView(paths, summary) {
   const reset = el('button', { type: 'button', click: () => zoom(root) }, 'Zoom out');
 
   const figures = (/** @type {Frame} */ { fn, total, own, calls }) =>
-    `${time(total)} (${percent(total, root.total)})${fn ? `, ${time(own)} exclusive, ${counted(calls, 'call')}` : ''}`;
+    `${time(total)} (${percent(total, root.total)})${fn ? `, ${time(own)} exclusive, ${counted(calls, summary.isProfile ? 'sample' : 'call')}` : ''}`;
 
   /** @param {Frame} frame @param {number} depth @param {number} left @param {number} width */
   function box(frame, depth, left, width) {
     const { fn } = frame;
     const classes = ['box', fn ? shareOfKind(fn) : 'unlinked', frame === chosen && 'chosen', found && !found.has(fn) && 'dim'];
     const style = `left: ${cssPercent(left)}; width: ${cssPercent(width)}; top: calc(${depth} * var(--step))`;
-    const words = () => `${fn?.name ?? 'All flows'} ${fn?.location ?? ''}\n${figures(frame)}`;
+    const words = () => `${fn?.name ?? all} ${fn?.location ?? ''}\n${figures(frame)}`;
     const attributes = { class: classes.filter(Boolean).join(' '), style, click: () => zoom(frame), ...withTip(words) };
-    const label = width > 0.02 && (fn ? fn.short + placeIfNameless(fn) : 'All flows');
+    const label = width > 0.02 && (fn ? fn.short + placeIfNameless(fn) : all);
     return el('div', attributes, label, width > 0.12 && el('span', { class: 'figure' }, time(frame.total)));
   }
 
@@ -78,7 +79,7 @@ export function flameView(paths, summary) {
     fill(track, boxes);
     track.querySelector('.chosen')?.scrollIntoView({ block: 'nearest' });
     reset.hidden = zoomed === root;
-    const name = chosen.fn ? el('a', { class: 'clip', href: `#function=${chosen.fn.id}` }, chosen.fn.name) : 'All flows';
+    const name = chosen.fn ? el('a', { class: 'clip', href: `#function=${chosen.fn.id}` }, chosen.fn.name) : all;
     const help = 'A frame is as wide as its exclusive time and all beneath it. Click to zoom.';
     fill(status, [name, el('span', { class: 'grow' }, figures(chosen)), el('span', { class: 'faint clip' }, help)]);
   }

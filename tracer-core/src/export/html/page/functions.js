@@ -8,23 +8,23 @@ import { count, shareOfKind, time } from './words.js';
 /** @import { Column } from './table.js' */
 /** @import { View } from './main.js' */
 
-/** @param {string} label @param {Edge[]} edges @param {(edge: Edge) => Fn | undefined} other */
-function neighbours(label, edges, other) {
+/** @param {string} label @param {Edge[]} edges @param {(edge: Edge) => Fn | undefined} other @param {boolean} isProfile */
+function neighbours(label, edges, other, isProfile) {
   /** @param {Edge} edge */
   function name(edge) {
     const fn = other(edge);
-    if (!fn) return [el('span', { class: 'faint' }, 'The root of a flow')];
+    if (!fn) return [el('span', { class: 'faint' }, `The root of a ${isProfile ? 'stack' : 'flow'}`)];
     const link = el('a', { href: `#function=${fn.id}`, tabindex: -1, title: fn.name }, fn.short);
     return [swatch(shareOfKind(fn)), link, note(fn.location), note(edge.isAsync && 'async')];
   }
   /** @type {Table<Edge>} */
   const table = new Table({
     label,
-    empty: 'None was traced.',
+    empty: isProfile ? 'None was sampled.' : 'None was traced.',
     sortBy: 'Inclusive',
     columns: [
       { name: label, width: 'minmax(0, 1fr)', key: (edge) => other(edge)?.short ?? '', cell: name },
-      { name: 'Calls', width: '80px', isNumber: true, key: (edge) => edge.calls, cell: (edge) => [count(edge.calls)] },
+      { name: isProfile ? 'Samples' : 'Calls', width: '80px', isNumber: true, key: (edge) => edge.calls, cell: (edge) => [count(edge.calls)] },
       { name: 'Inclusive', width: '84px', isNumber: true, key: (edge) => edge.inclusive, cell: (edge) => [time(edge.inclusive, edge.isEstimate)] },
     ],
     keys: { Enter: (edge) => other(edge) && (location.hash = `#function=${other(edge)?.id}`) },
@@ -34,21 +34,24 @@ function neighbours(label, edges, other) {
 }
 
 /** @param {Fn} fn @param {Summary} summary */
-function describeFunction(fn, { functions, edges }) {
+function describeFunction(fn, { functions, edges, isProfile }) {
   const index = fn.id - 1;
   return [
     el('div', { class: 'strip' }, el('h1', {}, fn.name)),
     facts([
       ['Kind', fn.kind],
-      ['Calls', count(fn.calls)],
+      [isProfile ? 'Samples' : 'Calls', count(fn.calls)],
       ['Muted', fn.muted_calls > 0 && count(fn.muted_calls)],
       ['Inclusive', time(fn.inclusive_ns, fn.muted_calls > 0)],
       ['Exclusive', time(fn.exclusive_ns, fn.muted_calls > 0)],
+      ['On a CPU', fn.cpu_ns !== undefined && time(fn.cpu_ns)],
+      ['Waiting for a CPU', fn.cpu_wait_ns !== undefined && time(fn.cpu_wait_ns)],
+      ['Accuracy', fn.too_short && 'Too short to be timed well'],
       ['Signature', fn.signature],
       ['Source', fn.file && `${fn.file}${fn.line ? `:${fn.line}` : ''}`],
     ]),
-    neighbours('Callers', edges.filter(({ callee }) => callee === index), ({ caller }) => functions[caller ?? -1]),
-    neighbours('Callees', edges.filter(({ caller }) => caller === index), ({ callee }) => functions[callee]),
+    neighbours('Callers', edges.filter(({ callee }) => callee === index), ({ caller }) => functions[caller ?? -1], isProfile),
+    neighbours('Callees', edges.filter(({ caller }) => caller === index), ({ callee }) => functions[callee], isProfile),
   ];
 }
 
@@ -71,12 +74,11 @@ export function functionsView(summary) {
     sortBy: 'Exclusive',
     columns: [
       { name: 'Function', width: 'minmax(0, 1fr)', key: (fn) => fn.short, cell: label },
-      { name: 'Calls', width: '80px', isNumber: true, key: (fn) => fn.calls, cell: (fn) => [count(fn.calls)] },
+      { name: summary.isProfile ? 'Samples' : 'Calls', width: '80px', isNumber: true, key: (fn) => fn.calls, cell: (fn) => [count(fn.calls)] },
       timeColumn('Exclusive', (fn) => fn.exclusive_ns),
       { name: '', width: '64px', cell: (fn) => [timeBar(shareOfKind(fn), fn.exclusive_ns, 0, most)] },
       timeColumn('Inclusive', (fn) => fn.inclusive_ns),
-      timeColumn('Mean', (fn) => fn.mean_ns),
-      timeColumn('p99', (fn) => fn.p99_ns, true),
+      ...(summary.isProfile ? [] : [timeColumn('Mean', (fn) => fn.mean_ns), timeColumn('p99', (fn) => fn.p99_ns, true)]),
     ],
     onChoose(fn) {
       showInAddress(`#function=${fn.id}`);

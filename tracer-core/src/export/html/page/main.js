@@ -21,9 +21,13 @@ async function loadList(noun, summary) {
 
 /** @param {Summary} summary @returns {Tab[]} */
 function tabsOf(summary) {
-  return [
+  /** @type {Tab[]} */
+  const lists = [
     { name: 'request', title: 'Requests', make: () => loadList('request', summary) },
     { name: 'flow', title: 'Other flows', make: () => loadList('flow', summary) },
+  ];
+  return [
+    ...(summary.isProfile ? [] : lists),
     { name: 'flame', title: 'Flame graph', make: async () => flameView(await loadPaths(), summary) },
     { name: 'function', title: 'Functions', make: async () => functionsView(summary) },
     { name: 'about', title: 'About', make: async () => aboutView(summary) },
@@ -59,7 +63,7 @@ async function main() {
   const summary = await loadSummary();
   const [tabs, gaps] = [tabsOf(summary), gapsOf(summary).length];
   document.title = `${summary.title} – ajaxtrace`;
-  byId('gist').textContent = [summary.title, time(summary.duration), counted(summary.counts.calls, 'call')].join(' · ');
+  byId('gist').textContent = [summary.title, time(summary.duration), counted(summary.counts.calls, summary.isProfile ? 'sample' : 'call')].join(' · ');
   Object.assign(byId('gaps'), { hidden: gaps === 0, textContent: counted(gaps, 'warning') });
   fill(byId('tabs'), tabs.map(({ name, title }, at) => el('a', { href: `#${name}`, title: `Key ${at + 1}` }, title)));
   byId('theme').addEventListener('click', switchTheme);

@@ -1,0 +1,60 @@
+//! Uprobes on the entries and the `ret` instructions of native functions.
+//!
+//! A uretprobe would replace the return address, and a C++ exception could then not pass it.
+
+use aya_ebpf::{
+    EbpfContext,
+    helpers::generated::{bpf_get_attach_cookie, bpf_get_current_task},
+    macros::uprobe,
+    programs::ProbeContext,
+};
+use tracer_common::{
+    beneath::NativeHit,
+    ring::{Header, kind},
+};
+
+use crate::{memory::user_word, ring::Source, syscall, task};
+
+/// glibc's `jmp_buf` holds the stack pointer here, mangled with a secret of the process.
+const SAVED_STACK_POINTER: u64 = 48;
+const POINTER_GUARD: u64 = 0x30;
+const MANGLING_ROTATION: u32 = 17;
+
+#[repr(C)]
+struct Record {
+    header: Header,
+    hit: NativeHit,
+}
+
+#[inline(always)]
+fn report(context: &ProbeContext, stack_pointer: u64) {
+    let Some(mut source) = Source::of_uprobe(context) else { return };
+    // SAFETY: the record is all integers.
+    let mut record: Record = unsafe { core::mem::zeroed() };
+    syscall::read_position(&mut record.hit.position);
+    if record.hit.position.track != 0 {
+        // SAFETY: this is the context that the kernel passed to the program.
+        record.hit.site = unsafe { bpf_get_attach_cookie(context.as_ptr()) } >> 16;
+        record.hit.stack_pointer = stack_pointer;
+        record.hit.return_address = user_word(stack_pointer);
+        record.header = source.header(kind::NATIVE, size_of::<NativeHit>());
+        source.send(&record);
+    }
+}
+
+#[uprobe]
+pub fn native_site(context: ProbeContext) -> u32 {
+    // SAFETY: a uprobe's context is the thread's saved registers.
+    report(&context, unsafe { (*context.regs).rsp });
+    0
+}
+
+/// Reports the stack pointer that a function called at the jump's target would have.
+#[uprobe]
+pub fn native_longjmp(context: ProbeContext) -> u32 {
+    let saved = user_word(context.arg::<u64>(0).unwrap_or(0) + SAVED_STACK_POINTER);
+    // SAFETY: the helper takes no arguments and cannot fail.
+    let guard = user_word(task::thread_pointer(unsafe { bpf_get_current_task() }) + POINTER_GUARD);
+    report(&context, (saved.rotate_right(MANGLING_ROTATION) ^ guard).wrapping_sub(8));
+    0
+}

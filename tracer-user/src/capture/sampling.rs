@@ -1,0 +1,311 @@
+//! `ajaxtrace sample`: a capture with no agents and no probes, only the timer.
+
+use std::{
+    collections::BTreeMap,
+    process::{Child, Command},
+    time::Instant,
+};
+
+use anyhow::{Context, Result};
+use tokio::sync::mpsc;
+use tracer_common::{
+    beneath::{Sampled, scope},
+    ring::Header,
+};
+use tracer_core::{
+    event::{self, Clock, Pid, ProcessId, Record},
+    filter::Criteria,
+    samples::SAMPLER,
+    time::Time,
+    view::text::printable,
+};
+
+use super::{
+    GRACE, POLL_INTERVAL, ROUNDS_QUEUED, Show,
+    pipeline::{Delivery, Pipeline},
+    signals::StopSignals,
+};
+use crate::{
+    cli::{Look, Outputs, Sample},
+    kernel::{self, Beneath, Kernel, Slot, requirements},
+    launch,
+    messages::say,
+    output,
+    process::Process,
+    runtime::{Emitter, Runtime},
+    sample::{self, Binaries, Sampler, Snapshot},
+    user::User,
+};
+
+/// Every process shares it, and with it one count of what was lost.
+const SLOT: Slot = Slot(0);
+const ROUND_BYTES: usize = 8 << 20;
+const WHOLE_FAMILY: u16 = scope::ITSELF | scope::DESCENDANTS;
+
+/// One program that one process runs.
+struct Subject {
+    sampler: Sampler,
+    out: Emitter,
+}
+
+struct Sampling<'a> {
+    options: &'a Sample,
+    clock: Clock,
+    /// Those that were given by their pids, until they exit.
+    named: Vec<Process>,
+    subjects: BTreeMap<Pid, Subject>,
+    binaries: Binaries,
+    last_process: u32,
+    /// Ours, which a launched command has until its `exec`.
+    own_image: u64,
+    lost: u64,
+    records: Vec<Record>,
+}
+
+/// Returns the exit status, which is a launched command's own.
+pub fn run(options: &Sample) -> Result<u8> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let mut child = None;
+    let sampled = runtime.block_on(async {
+        let mut signals = StopSignals::new()?;
+        let Sample { recording, max_size, json, .. } = options;
+        let outputs = Outputs {
+            recording: recording.clone(),
+            max_size: *max_size,
+            json: json.clone(),
+            otlp: None,
+        };
+        let show = if recording.is_some() {
+            Show::Nothing
+        } else {
+            Show::Flows(Look { full: false, arrows: false })
+        };
+        let pipeline =
+            Pipeline::to(&outputs, Criteria { samples: true, ..Criteria::default() }, show)?;
+        let (mut sampling, mut kernel) = Sampling::start(options)?;
+        let command = launched(options)?;
+
+        let (sender, receiver) = mpsc::channel(ROUNDS_QUEUED);
+        let analysis = std::thread::spawn(move || pipeline.run(receiver));
+        let captured = sampling.run(&mut kernel, (command, &mut child), &mut signals, sender).await;
+        drop(kernel);
+        while !analysis.is_finished() {
+            tokio::select! {
+                () = tokio::time::sleep(POLL_INTERVAL) => {}
+                signal = signals.next() => signal?,
+            }
+        }
+        captured.and(analysis.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
+    let status = child.map(|mut child| child.wait()).transpose()?.map_or(0, launch::shell_status);
+    match sampled {
+        Err(error) if !output::is_closed_pipe(&error) => Err(error),
+        _ => Ok(status),
+    }
+}
+
+fn launched(options: &Sample) -> Result<Option<Command>> {
+    let Some((program, arguments)) = options.command.split_first() else { return Ok(None) };
+    let mut command = Command::new(program);
+    if launch::find(program.as_ref())?.ends_with("java") {
+        command.args(sample::PRECISE_JAVA);
+    }
+    command.args(arguments);
+    User::behind_sudo().into_iter().for_each(|user| user.will_run(&mut command));
+    Ok(Some(command))
+}
+
+impl<'a> Sampling<'a> {
+    fn start(options: &'a Sample) -> Result<(Self, Kernel)> {
+        let named: Vec<Process> =
+            options.pid.iter().map(|&pid| Process::open(Pid(pid))).collect::<Result<_>>()?;
+        requirements::privileges()?;
+        requirements::kernel_version()?;
+        requirements::own_proc()?;
+        for process in &named {
+            let has_code = |files: Vec<_>| {
+                anyhow::ensure!(!files.is_empty(), "it has exited, or is a thread of the kernel");
+                process.memory().map(drop)
+            };
+            process
+                .mapped_files()
+                .and_then(has_code)
+                .with_context(|| format!("cannot sample {process}"))?;
+        }
+        let beneath = Beneath {
+            sample_period: Some(sample::period(options.hz)),
+            only_samples: true,
+            ..Beneath::default()
+        };
+        let mut kernel = Kernel::load(options.buffer_size, false, false, beneath)?;
+        let clock = super::start_clock();
+        let mut sampling = Self {
+            options,
+            records: vec![Record::Clock(clock.clone())],
+            clock,
+            named,
+            subjects: BTreeMap::new(),
+            binaries: Binaries::default(),
+            last_process: 0,
+            own_image: procfs::process::Process::myself()?.stat()?.startstack,
+            lost: 0,
+        };
+        let wish = |scope| Sampled { target: SLOT.0, scope, function_shared: 0 };
+        for pid in options.pid.iter().map(|&pid| Pid(pid)) {
+            sampling.meet(pid);
+            kernel.sample(pid, wish(WHOLE_FAMILY))?;
+        }
+        if !options.command.is_empty() {
+            kernel.sample(Pid(std::process::id()), wish(scope::DESCENDANTS))?;
+        }
+        sampling.update(&mut kernel);
+        Ok((sampling, kernel))
+    }
+
+    async fn run(
+        &mut self,
+        kernel: &mut Kernel,
+        (command, child): (Option<Command>, &mut Option<Child>),
+        signals: &mut StopSignals,
+        analysis: mpsc::Sender<Delivery>,
+    ) -> Result<()> {
+        let _ = analysis.send(Delivery::Live).await;
+        let program = self.options.command.first().map(|name| name.to_string_lossy().into_owned());
+        let names: Vec<String> = self.named.iter().map(Process::to_string).chain(program).collect();
+        let until = self.options.duration.map_or(". Ctrl-C stops.".into(), |time| {
+            format!(", for {}.", humantime::format_duration(time))
+        });
+        say(printable(&format!(
+            "Tracing {} by samples, at {} Hz{until}",
+            names.join(" and "),
+            self.options.hz
+        )));
+        let mut deadline = self.options.duration.and_then(|it| Instant::now().checked_add(it));
+        *child = command.map(|mut command| launch::spawn(&mut command)).transpose()?;
+
+        let (mut is_stopping, mut is_behind) = (false, false);
+        while !is_stopping || is_behind {
+            tokio::select! {
+                biased;
+                signal = signals.next() => {
+                    signal?;
+                    deadline = Some(Instant::now() + if child.is_some() { GRACE } else { Default::default() });
+                }
+                () = tokio::task::yield_now(), if is_behind => {}
+                () = tokio::time::sleep(POLL_INTERVAL) => {}
+            }
+            is_stopping |= deadline.is_some_and(|deadline| deadline <= Instant::now())
+                || child
+                    .as_mut()
+                    .map_or(self.named.is_empty(), |child| !matches!(child.try_wait(), Ok(None)));
+            if is_stopping {
+                kernel.detach_tracepoints();
+            }
+            is_behind = !self.round(kernel)?;
+            // The channel closes when the analysis fails.
+            is_stopping |=
+                analysis.send(Delivery::Records(std::mem::take(&mut self.records))).await.is_err();
+        }
+        std::mem::take(&mut self.subjects).into_values().for_each(|subject| self.end(subject));
+        let _ = analysis.send(Delivery::Records(std::mem::take(&mut self.records))).await;
+        Ok(())
+    }
+
+    /// Decodes what is in the ring. Returns whether that was all of it.
+    fn round(&mut self, kernel: &mut Kernel) -> Result<bool> {
+        // Their pids may be used again.
+        for process in self.named.extract_if(.., |process| process.has_exited()) {
+            kernel.stop_sampling(process.pid)?;
+            say(printable(&format!("{process} has exited.")));
+        }
+        let exited: Vec<Pid> = self.subjects.values().flat_map(|it| it.sampler.exited()).collect();
+        let ran_empty = kernel.drain(ROUND_BYTES, |header, payload| self.take(&header, payload));
+        for pid in exited.into_iter().filter(|_| ran_empty) {
+            // One that could not be looked at in the middle of an `exec` seems to have gone.
+            if !self.named.iter().any(|process| process.pid == pid) {
+                kernel.stop_sampling(pid)?;
+            }
+            self.subjects.remove(&pid).into_iter().for_each(|subject| self.end(subject));
+        }
+        self.update(kernel);
+
+        let (lost, now) = (kernel.target(SLOT)?.lost, self.now());
+        self.subjects.values_mut().for_each(|it| self.records.append(&mut it.out.records));
+        if lost > self.lost {
+            let count = lost - std::mem::replace(&mut self.lost, lost);
+            self.records.push(Record::Loss {
+                process: ProcessId::default(),
+                count,
+                from: now,
+                to: now,
+            });
+        }
+        Ok(ran_empty)
+    }
+
+    fn update(&mut self, kernel: &mut Kernel) {
+        for (&pid, subject) in &mut self.subjects {
+            let is_named = self.options.pid.contains(&pid.0);
+            subject.sampler.update(
+                kernel,
+                SLOT,
+                (pid, if is_named { WHOLE_FAMILY } else { scope::ITSELF }),
+            );
+        }
+    }
+
+    fn now(&self) -> Time {
+        Time(kernel::now().saturating_sub(self.clock.monotonic_ns))
+    }
+
+    fn take(&mut self, header: &Header, payload: &[u8]) {
+        let Some(snapshot) = Snapshot::parse(payload, header.time) else { return };
+        let pid = Pid(snapshot.head.pid);
+        // Without address randomisation, other programs can have the same image.
+        let is_ours =
+            || Process::open(pid).is_ok_and(|it| it.parent() == Some(Pid(std::process::id())));
+        if pid.0 == std::process::id() || (snapshot.head.image == self.own_image && is_ours()) {
+            return;
+        }
+        if self.subjects.get(&pid).is_none_or(|subject| subject.sampler.is_outdated(&snapshot)) {
+            self.meet(pid);
+        }
+        if let Some(Subject { sampler, out }) = self.subjects.get_mut(&pid) {
+            sample::emit_loose(sampler.walk(&snapshot, &mut self.binaries, out), &snapshot, out);
+        }
+    }
+
+    fn meet(&mut self, pid: Pid) {
+        let mut sampler = Sampler::new(self.options.hz);
+        sampler.prepare(pid, &mut self.binaries);
+        let process = sampler.process(pid);
+        // One that has just started has not loaded its runtime yet.
+        let runtime = process.and_then(|process| match process.name.as_str() {
+            "java" => Some(Runtime::Jvm),
+            "node" => Some(Runtime::Node),
+            _ => Runtime::detect(process).ok()?,
+        });
+        self.last_process += 1;
+        let id = ProcessId(self.last_process);
+        self.records.push(Record::Process(event::Process {
+            id,
+            host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            pid,
+            name: process.map_or("(exited)".into(), |process| process.name.clone()),
+            runtime: runtime.map_or("native", Runtime::name).into(),
+            probes: SAMPLER.into(),
+            boot: self.clock.boot.clone(),
+            since: self.now(),
+            ..event::Process::default()
+        }));
+        let what = format!("every thread, at {} Hz", self.options.hz);
+        self.records.push(Record::Selected { process: id, what });
+        let subject = Subject { sampler, out: Emitter::new(id, self.clock.monotonic_ns) };
+        self.subjects.insert(pid, subject).into_iter().for_each(|earlier| self.end(earlier));
+    }
+
+    fn end(&mut self, Subject { mut out, .. }: Subject) {
+        self.records.append(&mut out.records);
+        self.records.push(Record::Ended { process: out.process(), time: self.now() });
+    }
+}

@@ -1,0 +1,62 @@
+//! A thread's registers and stack, as the kernel copied them.
+
+use std::cell::Cell;
+
+use tracer_common::beneath::{MAX_STACK_PAGES, PAGE, Sample};
+
+use crate::binary::{REGISTERS, Registers};
+
+/// Where `pt_regs` has each of DWARF's registers.
+const PLACES: [usize; REGISTERS] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16];
+
+pub struct Snapshot<'a> {
+    pub head: Sample,
+    pub time: u64,
+    bytes: &'a [u8],
+    was_overrun: Cell<bool>,
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn parse(payload: &'a [u8], time: u64) -> Option<Self> {
+        let (head, bytes) = payload.split_at_checked(size_of::<Sample>())?;
+        Some(Self {
+            head: bytemuck::pod_read_unaligned(head),
+            time,
+            bytes,
+            was_overrun: false.into(),
+        })
+    }
+
+    pub(super) fn registers(&self) -> Registers {
+        Registers(PLACES.map(|place| Some(self.head.registers[place])))
+    }
+
+    pub(super) fn word(&self, address: u64) -> Option<u64> {
+        let offset = usize::try_from(address.checked_sub(self.head.stack_start)?).ok()?;
+        let word = self.bytes.get(offset..).and_then(|rest| rest.first_chunk());
+        self.was_overrun.set(self.was_overrun.get() || word.is_none());
+        word.copied().map(u64::from_le_bytes)
+    }
+
+    /// Whether a walk has failed for want of what lies beyond the copy.
+    pub(super) fn is_cut(&self) -> bool {
+        self.was_overrun.get() && self.bytes.len() == MAX_STACK_PAGES * PAGE as usize
+    }
+
+    /// The caller of a frame that starts with `push rbp; mov rbp, rsp`.
+    pub(super) fn by_frame_pointer(&self, own: &Registers) -> Option<Registers> {
+        let frame = own.fp().filter(|&frame| frame >= own.sp())?;
+        self.above(frame.wrapping_add(8), self.word(frame))
+    }
+
+    /// The caller whose return address lies here.
+    pub(super) fn above(&self, slot: u64, fp: Option<u64>) -> Option<Registers> {
+        Some(Registers::of(self.word(slot)?, slot.wrapping_add(8), fp))
+    }
+
+    /// What the kernel found in a JavaScript frame, if it got that far.
+    pub(super) fn shared_function(&self, frame: u64) -> Option<u64> {
+        let mut seen = self.head.js_frames.iter().take_while(|entry| entry[0] != 0);
+        Some(seen.find(|entry| entry[0] == frame)?[1]).filter(|&shared| shared != 0)
+    }
+}

@@ -1,0 +1,122 @@
+//! V8's frames, which always have frame pointers, by the constants that Node keeps for debuggers.
+
+mod functions;
+mod heap;
+mod inlining;
+
+use std::rc::Rc;
+
+use heap::{Heap, Layout};
+use inlining::Optimised;
+use tracer_core::event::{FunctionId, Kind};
+
+use super::{cache::Cache, maps::Library, space::Walk};
+use crate::binary::Registers;
+
+/// In bytes below a frame pointer. Any frame but a function's has its type for a context.
+const CONTEXT: u64 = 8;
+const FUNCTION: u64 = 16;
+
+pub struct V8 {
+    layout: Layout,
+    functions: functions::Functions,
+    /// By address, doubled, and with one added for an innermost frame. `None` for other code.
+    places: Cache<Option<Rc<Optimised>>>,
+    /// What each block of generated code starts with, once one has been found.
+    stream_map: Option<u64>,
+}
+
+impl V8 {
+    pub fn find(library: &Library) -> Option<Self> {
+        let (functions, places) = Default::default();
+        Some(Self { layout: Layout::read(library)?, functions, places, stream_map: None })
+    }
+
+    pub fn function_shared(&self) -> u32 {
+        self.layout.function_shared as u32
+    }
+
+    /// Whether a builtin's time is that of the function that it runs.
+    pub fn is_interpreter(builtin: &str) -> bool {
+        builtin.ends_with("Handler")
+            || ["Builtins_Interpreter", "Builtins_Baseline"]
+                .iter()
+                .any(|it| builtin.starts_with(it))
+    }
+
+    /// Whether the frame is a JavaScript function's.
+    pub fn is_in_script(&self, walk: &Walk) -> bool {
+        let heap = Heap { layout: &self.layout, memory: walk.memory };
+        let shared = walk.registers.fp().and_then(|frame| self.shared(frame, walk));
+        shared.is_some_and(|shared| heap.is(shared, self.layout.shared_type))
+    }
+
+    fn shared(&self, frame: u64, walk: &Walk) -> Option<u64> {
+        walk.snapshot.shared_function(frame).or_else(|| {
+            walk.snapshot.word(frame.wrapping_sub(CONTEXT)).filter(|context| context & 1 != 0)?;
+            let function = walk.snapshot.word(frame.wrapping_sub(FUNCTION))?;
+            let heap = Heap { layout: &self.layout, memory: walk.memory };
+            heap.is_function(function)
+                .then(|| heap.field(function, self.layout.function_shared).ok())?
+        })
+    }
+
+    fn optimised(&mut self, pc: u64, is_innermost: bool, walk: &mut Walk) -> Option<Rc<Optimised>> {
+        let heap = Heap { layout: &self.layout, memory: walk.memory };
+        self.places.get(
+            pc << 1 | u64::from(is_innermost),
+            (walk.memory, walk.snapshot.time),
+            || {
+                let (chain, witnesses) =
+                    inlining::at(pc, is_innermost, heap, &mut self.stream_map)?;
+                let name = |shared: &u64| self.functions.name(*shared, heap, walk);
+                let functions: Option<Vec<FunctionId>> = chain.iter().map(name).collect();
+                Ok((
+                    functions.filter(|it| !it.is_empty()).map(|it| Rc::new(Optimised(it))),
+                    witnesses,
+                ))
+            },
+        )?
+    }
+
+    /// Adds the functions of one frame, and returns its caller's.
+    pub fn step(&mut self, walk: &mut Walk, is_builtin: bool) -> Option<Registers> {
+        let (own, stack) = (walk.registers, walk.snapshot);
+        let frame = own.fp().filter(|&frame| frame >= own.sp())?;
+        // Until a new frame has its function, that is the caller's frame that is seen next.
+        let is_built = frame - own.sp() >= FUNCTION;
+        let heap = Heap { layout: &self.layout, memory: walk.memory };
+        let shared = self.shared(frame, walk).filter(|_| is_built);
+        let function = shared.and_then(|shared| self.functions.name(shared, heap, walk));
+        let optimised = match (is_builtin, walk.is_innermost) {
+            (false, is_innermost) => self.optimised(own.pc(), is_innermost, walk),
+            // Most builtins have no frame, and so have their return address on top.
+            (true, true) if function.is_some() => {
+                let is_code = |address: &u64| walk.is_generated(*address);
+                let called_from = stack.word(own.sp()).filter(is_code);
+                called_from
+                    .and_then(|pc| self.optimised(pc, false, walk))
+                    .filter(|it| it.0.last() == function.as_ref())
+            }
+            (true, _) => None,
+        };
+        match (optimised, function) {
+            (Some(optimised), _) if optimised.0.last() == function.as_ref() => {
+                walk.frames.extend(&optimised.0)
+            }
+            // It is entering or leaving, and the frame is still, or again, its caller's.
+            (Some(optimised), _) if walk.is_innermost => {
+                walk.frames.extend(optimised.0.last().copied().into_iter().chain(function))
+            }
+            (_, Some(function)) => walk.frames.push(function),
+            _ if shared.is_some() => walk.frames.push(walk.namer.plain(Kind::Js, "(unknown)")),
+            _ => {
+                let marker = stack.word(frame.wrapping_sub(CONTEXT)).filter(|_| is_built);
+                let named =
+                    self.layout.named_frames.iter().find(|(kind, _)| marker == Some(2 * kind));
+                walk.frames.extend(named.map(|(_, name)| walk.namer.plain(Kind::Native, name)));
+            }
+        }
+        stack.by_frame_pointer(&own)
+    }
+}

@@ -1,6 +1,6 @@
 //! The timer of each CPU. If a sampled process is running, it sends its registers and its stack.
 
-use core::mem::offset_of;
+use core::mem::{MaybeUninit, offset_of};
 
 use aya_ebpf::{
     bindings::{BPF_RB_NO_WAKEUP, pt_regs},
@@ -69,13 +69,31 @@ fn wish_for(mut process: u64, level: u32) -> Option<Sampled> {
     None
 }
 
+/// Gives a copy of which the verifier knows nothing. That of Linux 6.1 would otherwise check all
+/// that follows once for each way in which the value could have come about.
+#[inline(always)]
+fn opaque<T: Copy>(value: T) -> T {
+    let mut copy = MaybeUninit::<T>::uninit();
+    // SAFETY: the helper copies the whole of a valid value, from this program's own stack.
+    unsafe {
+        bpf_probe_read_kernel(
+            copy.as_mut_ptr().cast(),
+            size_of::<T>() as u32,
+            (&raw const value).cast(),
+        );
+        copy.assume_init()
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
 struct Subject {
     pid: u32,
     tid: u32,
     memory: u64,
     /// The kernel's copy of the user code's registers.
     registers: u64,
-    is_in_kernel: bool,
+    is_in_kernel: u32,
     function_shared: u32,
     /// The part of the stack to copy.
     low: u64,
@@ -97,8 +115,9 @@ fn take(context: &PerfEventContext) -> Option<()> {
     let deepest = (member(member(task, kernel.task_pid), kernel.pid_level) as u32).min(MAX_LEVEL);
     let (level, tid) =
         (0..=deepest).map(|level| (level, id_at(task, level))).find(|it| it.1 != 0)?;
+    let (level, tid) = opaque((level, tid));
     let leader = member(task, layout.leader);
-    let wish = wish_for(leader, level)?;
+    let wish = opaque(wish_for(leader, level)?);
 
     // SAFETY: both helpers take the current task, and the context is the kernel's.
     let (registers, address) =
@@ -109,21 +128,21 @@ fn take(context: &PerfEventContext) -> Option<()> {
     let used = task::thread_pointer(task).wrapping_sub(pointer).min(image.wrapping_sub(pointer));
     let low = pointer.wrapping_sub(RED_ZONE);
     let length = ((low & (PAGE - 1)) + RED_ZONE).saturating_add(used);
-    let subject = Subject {
+    let subject = opaque(Subject {
         pid: id_at(leader, level),
         tid,
         memory,
         registers,
-        is_in_kernel: address.cast_signed() < 0,
+        is_in_kernel: (address >> 63) as u32,
         function_shared: wish.function_shared,
         low,
         high: (low & !(PAGE - 1)).wrapping_add(length.min(MAX_STACK_PAGES as u64 * PAGE)),
-    };
+    });
     let source = Source::at(wish.target)?;
-    let sent = match length / PAGE {
-        ..2 => send::<2>(&source, &subject),
-        2..4 => send::<4>(&source, &subject),
-        4..8 => send::<8>(&source, &subject),
+    let sent = match subject.high.wrapping_sub(subject.low & !(PAGE - 1)).div_ceil(PAGE) {
+        ..=2 => send::<2>(&source, &subject),
+        3..=4 => send::<4>(&source, &subject),
+        5..=8 => send::<8>(&source, &subject),
         _ => send::<MAX_STACK_PAGES>(&source, &subject),
     };
     if sent.is_none() {
@@ -141,19 +160,27 @@ fn send<const PAGES: usize>(source: &Source, subject: &Subject) -> Option<()> {
     record.header =
         source.header(kind::SAMPLE, size_of::<Sample>() + (subject.high - start) as usize);
     describe(subject, &mut record.sample);
+    copy(subject, &mut record.stack);
+    find_js_frames(subject, &mut record.sample);
+    entry.submit(BPF_RB_NO_WAKEUP.into());
+    Some(())
+}
+
+#[inline(never)]
+fn copy<const PAGES: usize>(subject: &Subject, stack: &mut [[u8; PAGE as usize]; PAGES]) {
+    let start = subject.low & !(PAGE - 1);
     // One at a time, since a page that was never touched cannot be read, and is left as zeroes.
-    for (index, page) in record.stack.iter_mut().enumerate() {
+    for (index, page) in stack.iter_mut().enumerate() {
         let address = start.wrapping_add(index as u64 * PAGE);
         if address >= subject.high {
             break;
         }
-        // Without this the compiler drops the bound, which the verifier needs.
-        let length = core::hint::black_box(subject.high - address).min(PAGE);
+        // The verifier of Linux 6.1 follows a mask, but not the comparisons that lead here.
+        let last = core::hint::black_box((subject.high - address).min(PAGE) - 1);
+        let length = (last & (PAGE - 1)) + 1;
         // SAFETY: the helper checks the address, and writes no more than a page.
         unsafe { bpf_probe_read_user(page.as_mut_ptr().cast(), length as u32, address as _) };
     }
-    entry.submit(BPF_RB_NO_WAKEUP.into());
-    Some(())
 }
 
 #[inline(never)]
@@ -169,9 +196,12 @@ fn describe(subject: &Subject, sample: &mut Sample) {
         bpf_probe_read_kernel(into, size_of::<pt_regs>() as u32, subject.registers as _);
     }
     let number = sample.registers[offset_of!(pt_regs, orig_rax) / 8].cast_signed();
-    sample.syscall = if subject.is_in_kernel { number.max(-1) } else { IN_USER_CODE };
+    sample.syscall = if subject.is_in_kernel != 0 { number.max(-1) } else { IN_USER_CODE };
     syscall::read_position(&mut sample.position);
+}
 
+#[inline(never)]
+fn find_js_frames(subject: &Subject, sample: &mut Sample) {
     let mut frame = sample.registers[offset_of!(pt_regs, rbp) / 8];
     let mut floor = subject.low;
     for entry in &mut sample.js_frames {

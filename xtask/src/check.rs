@@ -37,6 +37,11 @@ pub fn lint() -> Result<()> {
     run(cargo().args(["fmt", "--all", "--check"]))?;
     run(cargo().args(["fmt", "--check", "--manifest-path=fuzz/Cargo.toml"]))?;
     run(cargo().args(["clippy", "--quiet", "--workspace", "--all-targets"]).args(deny_warnings))?;
+    // Nothing is linked, so libFuzzer need not be built.
+    let mut fuzz = cargo();
+    fuzz.env("CUSTOM_LIBFUZZER_PATH", "/usr/lib/libfuzzer.a")
+        .env("CARGO_TARGET_DIR", paths::target());
+    run(fuzz.args(["clippy", "--quiet", "--manifest-path=fuzz/Cargo.toml"]).args(deny_warnings))?;
     run(build::cargo_for_ebpf("clippy")?.args(deny_warnings))?;
 
     // Symbol names in the object depend on where it was built, so its bytes are not compared.

@@ -37,8 +37,8 @@ fn verify_all(ajaxtrace: &Path) -> Result<String> {
 /// Without what tells the time.
 fn replies(server: &Server) -> Result<Vec<String>> {
     let timeless = |reply: String| {
-        let parts = reply.split(['\n', ',']);
-        parts.filter(|it| !it.contains("Date: ") && !it.contains("timestamp")).skip(1).collect()
+        let lines = reply.lines().filter(|line| !line.starts_with("Date: "));
+        lines.flat_map(|line| line.split(',')).filter(|it| !it.contains("timestamp")).collect()
     };
     TARGETS.iter().map(|target| server.get(target).map(timeless)).collect()
 }

@@ -9,7 +9,7 @@ impl Script {
         names.iter().map(|name| self.function(name)).collect()
     }
 
-    fn native(&mut self, time: u64, name: &str, beneath: &[&str]) -> &mut Self {
+    pub fn native(&mut self, time: u64, name: &str, beneath: &[&str]) -> &mut Self {
         let (function, beneath) = (self.function(name), self.functions(beneath));
         self.at(
             time,
@@ -17,7 +17,7 @@ impl Script {
         )
     }
 
-    fn sample(&mut self, time: u64, stack: &[&str], beneath: &[&str]) -> &mut Self {
+    pub fn sample(&mut self, time: u64, stack: &[&str], beneath: &[&str]) -> &mut Self {
         let (stack, beneath) = (self.functions(stack), self.functions(beneath));
         self.at(time, Action::Sample(Box::new(Sample { stack, period: micros(10), beneath })))
     }

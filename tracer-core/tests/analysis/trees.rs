@@ -161,7 +161,7 @@ fn a_stopped_server_does_not_hold_up_the_clients_flows_for_long() {
 }
 
 fn any_step() -> impl Strategy<Value = (u8, u8, u64, u64)> {
-    (0..19u8, 0..3u8, 1..6u64, prop_oneof![9 => 0..100u64, 1 => 0..20 * SECOND])
+    (0..25u8, 0..3u8, 1..6u64, prop_oneof![9 => 0..100u64, 1 => 0..20 * SECOND])
 }
 
 proptest! {
@@ -171,6 +171,7 @@ proptest! {
     #[test]
     fn any_events_give_each_call_once_after_its_parent(steps in prop::collection::vec(any_step(), 0..120)) {
         let mut script = Script::new();
+        script.records.push(Record::WatchesCpu { process: CLIENT });
         let mut time = 0;
         for (kind, thread, token, step) in steps {
             time += step;
@@ -194,6 +195,11 @@ proptest! {
                     script.records.push(Record::Damage);
                     &mut script
                 }
+                19 | 20 => script.native(time, "native", &[name][..step as usize % 2]),
+                21 => script.at(time, Action::NativeExit(End::Return)),
+                22 => script.sample(time, &["main", name], &[name][..step as usize % 2]),
+                23 => script.at(time, Action::SwitchedOut),
+                24 => script.at(time, Action::SwitchedIn(micros(step))),
                 _ => script.progress(time),
             };
         }
@@ -208,6 +214,10 @@ proptest! {
             view::arrows::write(&mut Vec::new(), flow, &outcome.catalog, Default::default()).unwrap();
         }
         prop_assert_eq!(delivered, mentioned);
+        let samples = &outcome.catalog.samples;
+        let calls = outcome.flows.iter().flat_map(|flow| &flow.calls).filter(|call| call.role == Role::Final);
+        let placed = calls.filter_map(|call| call.samples()).chain(samples.loose.values());
+        prop_assert_eq!(placed.flat_map(|it| it.values()).map(|it| it.count).sum::<u64>(), samples.all.count);
         prop_assert!(outcome.text().matches("Flow ").count() >= outcome.flows.len());
     }
 

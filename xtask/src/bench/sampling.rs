@@ -6,7 +6,7 @@ use std::{path::Path, process::Command, thread::sleep, time::Duration};
 use anyhow::{Context, Result, ensure};
 use testbed::{
     program::{Program, Signal, eventually},
-    sampling::{JOBS, c, java, node, start},
+    sampling::{JOBS, c, favour, java, node, start},
     trace::Trace,
     tracer::{Tracer, jvm, live},
 };
@@ -47,6 +47,7 @@ pub fn cost() -> Result<Vec<Row>> {
         let mut target =
             Program::ready(&mut pinned("2", Command::new(&words[0]).args(&words[1..])))?;
         target.ask(&job)?;
+        favour(target.pid())?;
         let variants = [("nothing", 0), ("ajaxtrace", 997), ("perf", 997), ("ajaxtrace", 99)];
         let mut taken = variants.map(|_| Samples::new("µs a second"));
         for _ in 0..ROUNDS {
@@ -94,6 +95,7 @@ pub fn native_call() -> Result<Vec<Row>> {
         JOBS,
         "--native=libshop:shop::choose",
     ]))?;
+    favour(program.pid())?;
     let mut nanos = Samples::new("ns");
     for _ in 0..ROUNDS {
         nanos.add(program.ask(&format!("probed {CALLS}"))?.parse::<f64>()? / CALLS as f64);
@@ -123,6 +125,8 @@ pub fn compensation() -> Result<Vec<Row>> {
         for mute in ["--mute=off", "--mute=auto"] {
             let mut plain = start(&words)?;
             let mut tracer = Tracer::launch(ajaxtrace().args(["record", mute]), &words, &[])?;
+            favour(plain.pid())?;
+            favour(tracer.program.ask("pid 0")?.parse()?)?;
             let [mut untraced, mut measured, mut compensated] =
                 [(); 3].map(|()| Samples::new("µs"));
             for round in 0..WARM_UPS + 3 * ROUNDS {

@@ -1,6 +1,7 @@
 package sampling;
 
 import java.io.BufferedReader;
+import java.io.File;
 import java.io.InputStreamReader;
 import java.math.BigInteger;
 
@@ -137,6 +138,8 @@ public final class Work {
             Object result = 0;
             if (words[0].equals("virtual")) {
                 sleepVirtually(number);
+            } else if (words[0].equals("pid")) {
+                result = new File("/proc/self").getCanonicalFile().getName();
             } else {
                 result = Jobs.class.getMethod(words[0], long.class).invoke(null, number);
             }

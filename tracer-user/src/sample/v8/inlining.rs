@@ -125,3 +125,30 @@ fn position_at(wanted: u64, table: &[u8], version: u64) -> u64 {
     }
     position
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn an_instruction_has_the_last_position_that_starts_at_or_before_it() {
+        // Position 100 at the entry, and 60 from offset 9 on.
+        for (version, table) in [(12, [0, 200, 1, 20, 79]), (14, [0, 200, 1, 40, 79])] {
+            assert_eq!(
+                [0, 8, 9, 99].map(|at| position_at(at, &table, version)),
+                [100, 100, 60, 60]
+            );
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn what_follows_the_wanted_offset_changes_nothing(rest: Vec<u8>, wanted in 0..50u64) {
+            prop_assert_eq!(position_at(wanted, &[&[0, 6, 120, 2], &rest[..]].concat(), 12), 3);
+        }
+    }
+}

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::Value;
 use testbed::{
     JDKS, NODES, paths,
-    program::{Program, Signal, eventually},
+    program::{Program, Signal},
     sampling::{self, built, c, java, keep_busy, launch, node, sampler, start},
     tracer::{Finished, Tracer, ajaxtrace},
 };
@@ -43,13 +43,8 @@ fn c_splits_3_to_1_across_later_threads_and_a_later_library_as_perf_says() -> Re
         command.current_dir(&folder).env("HOME", folder.path()).args(words.split(' '));
         command
     };
-    let mut peer = Program::start(&mut perf(&format!(
-        "record -o perf.data -N -e cpu-clock -F 1999 -p {}",
-        program.pid()
-    )))?;
-    eventually("perf", || {
-        folder.path().join("perf.data").metadata().ok().filter(|it| it.len() > 0)
-    })?;
+    let record = format!("record -o perf.data -N -e cpu-clock -F 1999 -p {}", program.pid());
+    let mut peer = Program::ready(perf(&record).args(sampling::UNTIL_STOPPED))?;
     let tracer = sampler(&program, 997)?;
     program.ask("split 200")?;
     let done = tracer.stop()?;

@@ -15,6 +15,9 @@ use crate::{
 /// Opens a flow at each job of `Work.java`.
 pub const JOBS: &str = "--java-root=sampling.Work$Jobs.*";
 
+/// For `perf record -p`, which starts this once it is recording.
+pub const UNTIL_STOPPED: [&str; 4] = ["--", "sh", "-c", "echo ready; exec sleep 600"];
+
 #[derive(Debug, Deserialize)]
 pub struct Sample {
     pub process: u32,

@@ -5,8 +5,8 @@ use std::{path::Path, process::Command, thread::sleep, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use testbed::{
-    program::{Program, Signal, eventually},
-    sampling::{JOBS, c, favour, java, node, start},
+    program::{Program, Signal},
+    sampling::{JOBS, UNTIL_STOPPED, c, favour, java, node, start},
     trace::Trace,
     tracer::{Tracer, jvm, live},
 };
@@ -34,9 +34,8 @@ fn profiler(name: &str, hertz: u32, target: &Program, file: &Path) -> Result<Pro
         ));
     }
     let _ = std::fs::remove_file(file);
-    let flags = ["record", "-g", "-N", "-B", "-e", "cpu-clock", "-F", &hertz, "-p", &pid, "-o"];
-    let perf = Program::start(&mut pinned("1", Command::new("perf").args(flags).arg(file)))?;
-    eventually("perf", || file.metadata().ok().filter(|it| it.len() > 0)).map(|_| perf)
+    let flags = ["record", "-g", "-N", "-e", "cpu-clock", "-F", &hertz, "-p", &pid, "-o"];
+    Program::ready(&mut pinned("1", Command::new("perf").args(flags).arg(file).args(UNTIL_STOPPED)))
 }
 
 /// The target reads the clock in a loop, and sums the gaps. Timing its work would drown 1% in noise.

@@ -3,10 +3,11 @@
 use std::{
     collections::{BTreeMap, HashMap},
     fs,
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use serde_json::{Value, json};
+use testbed::program::eventually;
 
 use crate::{saved::*, *};
 
@@ -66,7 +67,17 @@ impl Profiler {
     fn ask(&self, words: &str) -> Result<String> {
         let mut command = consumer("node_modules/.bin/profiler-cli");
         command.env("PROFILER_CLI_SESSION_DIR", &self.0).env("PROFILER_CLI_NO_SYMBOLICATE", "1");
-        stdout_of(command.args(words.split(' ')))
+        stdout_of(command.args(words.split(' ')).arg("--session=test"))
+    }
+
+    /// The command gives its daemon half a second to start, which a busy machine may overrun.
+    fn load(&self, file: &Path) -> Result<()> {
+        match self.ask(&format!("load {}", file.display())) {
+            Err(error) if error.to_string().contains("did not become ready") => {
+                eventually("the profiler", || self.ask("thread list").ok().map(drop))
+            }
+            loaded => loaded.map(drop),
+        }
     }
 
     fn json(&self, words: &str) -> Result<Value> {
@@ -84,7 +95,7 @@ impl Drop for Profiler {
 fn the_firefox_profiler_gives_each_function_its_time_and_lists_the_requests() -> Result<()> {
     for saved in Saved::both()? {
         let profiler = Profiler(saved.path("sessions"));
-        profiler.ask(&format!("load {}", saved.export("firefox")?.display()))?;
+        profiler.load(&saved.export("firefox")?)?;
         let threads = list(&profiler.json("thread list")?["threads"]).len();
         let lanes = (1..threads).map(|at| format!("t-{at}")).collect::<Vec<_>>().join(",");
         let functions = profiler.json("thread functions --limit 1000")?;

@@ -19,6 +19,8 @@ use crate::shell;
 
 const REQUESTS: u64 = 10_000;
 const CALLS_A_REQUEST: u64 = 100;
+/// By then the capped memory of delivered calls, which late callbacks need, has filled.
+const STEADY: u64 = 30_000;
 const SLACK_MB: u64 = 5;
 
 /// Every call is timed, so each is an entry of its own.
@@ -76,20 +78,16 @@ fn peak_megabytes(command: &str, recording: &Path) -> Result<u64> {
 pub fn streaming() -> Result<Vec<Row>> {
     let folder = tempfile::tempdir()?;
     let [short, long] = ["short.ajt", "long.ajt"].map(|name| folder.path().join(name));
-    record(REQUESTS, &[], &short)?;
-    record(4 * REQUESTS, &[], &long)?;
+    record(STEADY, &[], &short)?;
+    record(4 * STEADY, &[], &long)?;
     let views = ["requests", "flow", "report", "graph", "hist", "stat"].map(String::from);
-    let exports = ["json", "html", "chrome", "speedscope", "folded", "pprof", "otlp", "firefox"];
+    // The Firefox Profiler's format has columns for each thread, and cannot stream.
+    let exports = ["json", "html", "chrome", "speedscope", "folded", "pprof", "otlp"];
     let measure = |command: String| {
         let [short, long] = [peak_megabytes(&command, &short)?, peak_megabytes(&command, &long)?];
-        let work =
-            format!("Peak memory of `{command}`, for {REQUESTS} requests and four times that");
+        let work = format!("Peak memory of `{command}`, for {STEADY} requests and four times that");
         let row = Row::new(work, format!("{short} and {long} MB"));
-        // Its format has a column for each thread, and cannot be written until the end.
-        Ok(match command.ends_with("firefox") {
-            true => row,
-            false => row.against("under half as much again", long <= short * 3 / 2 + SLACK_MB),
-        })
+        Ok(row.against("under half as much again", long <= short * 3 / 2 + SLACK_MB))
     };
     views
         .into_iter()

@@ -102,13 +102,14 @@ fn make_debian(prefix: &Path, root: &Path) -> Result<()> {
     let zsh = usr.join("share/zsh");
     fs::rename(zsh.join("site-functions"), zsh.join("vendor-completions"))?;
 
+    let control_file = place(root.join("DEBIAN/control"))?;
     let sizes = prebuilt::files_in(&usr)?.into_iter().map(|file| Ok(file.metadata()?.len()));
     let kilobytes = sizes.sum::<Result<u64>>()? / 1024;
     let control = fs::read_to_string("packaging/deb/control")?
         .replace("@VERSION@", VERSION)
         .replace("@KILOBYTES@", &kilobytes.to_string())
         .replace("@DEPENDS@", &libraries_of(&usr.join("bin/ajaxtrace"))?);
-    fs::write(place(root.join("DEBIAN/control"))?, control)?;
+    fs::write(control_file, control)?;
     for script in ["postinst", "prerm"] {
         let copy = root.join("DEBIAN").join(script);
         fs::copy(Path::new("packaging/deb").join(script), &copy)?;

@@ -11,7 +11,7 @@ use crate::assert_has;
 
 const REQUEST: &str = "request 10000";
 /// The quickest of them is compared, which is the one that the machine disturbed least.
-const ROUNDS: usize = 40;
+const ROUNDS: usize = 60;
 
 #[test]
 fn a_compensated_request_of_10_000_short_calls_reads_within_10_percent_of_its_untraced_time()
@@ -64,7 +64,7 @@ fn the_report_says_what_is_the_probes_and_marks_what_is_too_short() -> Result<()
     let mut program = start(&java(21, &[]))?;
     let tracer =
         Tracer::start(&[&jvm(&program), JOBS, "--mute=off", "--native=libshop:shop::choose"])?;
-    for job in ["muted 2000", "sleep 20"] {
+    for job in ["probed 3000", "sleep 20"] {
         program.ask(job)?;
     }
     let done = tracer.stop()?;

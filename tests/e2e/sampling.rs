@@ -46,7 +46,7 @@ fn c_splits_3_to_1_across_later_threads_and_a_later_library_as_perf_says() -> Re
     let record = format!("record -o perf.data -N -e cpu-clock -F 1999 -p {}", program.pid());
     let mut peer = Program::ready(perf(&record).args(sampling::UNTIL_STOPPED))?;
     let tracer = sampler(&program, 997)?;
-    program.ask("split 200")?;
+    program.ask("split 300")?;
     let done = tracer.stop()?;
     peer.signal(Signal::INT)?;
     peer.wait()?;
@@ -163,7 +163,7 @@ fn profile(words: &[String], job: &str) -> Result<Trace> {
     let mut program = start(words)?;
     keep_busy(&mut program, job, 300)?;
     let tracer = sampler(&program, FAST)?;
-    keep_busy(&mut program, job, 500)?;
+    keep_busy(&mut program, job, if job.starts_with("inlined") { 1000 } else { 500 })?;
     Ok(tracer.stop()?.trace)
 }
 

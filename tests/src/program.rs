@@ -110,7 +110,8 @@ impl Program {
 
     pub fn expect(&mut self, prefix: &str) -> Result<String> {
         let found = self.stdout.find(prefix);
-        found.and_then(|line| line.context("it exited")).with_context(|| {
+        let exit = || format!("it exited: {:?}", self.child.wait());
+        found.and_then(|line| line.with_context(exit)).with_context(|| {
             format!("no {prefix:?} came; it printed:\n{}{}", self.stdout.text(), self.stderr.text())
         })
     }

@@ -39,6 +39,7 @@ require('./driver.cjs')({
     };
     this.lanes = Array.from({ length: LANES }, () => new Promise((resolve) => setImmediate(lane(resolve))));
   },
+  inspector: () => require('node:inspector').url() ?? 'closed',
   tally: () => `${tally.sent} ${tally.answered} ${tally.failed}`,
   async stop() {
     isStopping = true;

@@ -74,8 +74,9 @@ pub fn kills(ajaxtrace: &Path, rounds: u64) -> Result<String> {
         drop(tracer);
         let before = Tally::ask(&mut client, "tally")?.answered;
         eventually("the targets to go on", || {
-            Tally::ask(&mut client, "tally").ok().filter(|now| now.answered > before + 200)
-        })?;
+            let now = Tally::ask(&mut client, "tally");
+            Some(now).filter(|now| !now.as_ref().is_ok_and(|now| now.answered <= before + 200))
+        })??;
         if round == rounds / 2 {
             halfway = Some([Size::of(&server.program)?, Size::of(&client)?]);
         }
@@ -83,6 +84,7 @@ pub fn kills(ajaxtrace: &Path, rounds: u64) -> Result<String> {
     let sizes = [Size::of(&server.program)?, Size::of(&client)?];
     let mut last = live(&mut command())?;
     let tally = Tally::ask(&mut client, "stop")?;
+    ensure!(client.ask("inspector")? == "closed", "the inspector's port was left open");
     last.signal(Signal::INT)?;
     ensure!(last.wait()?.success(), "a last trace failed:\n{}", last.stderr.text());
 

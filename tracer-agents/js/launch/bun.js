@@ -10,7 +10,11 @@ const APPLICATION = /^(?!.*\/node_modules\/).*\.[cm]?[jt]sx?$/;
 const ANY = /\.[cm]?[jt]sx?$/;
 
 const ONLY_COMMON_JS = /\b(module\s*[.[]|exports\s*[.[,)]|require\.main\b|typeof\s+(module|exports)\b)/;
-const MOSTLY_COMMON_JS = /\brequire\b|(?<!\.)\bwith\s*\(|\b__(dir|file)name\b|^(#!.*|\s|\/\/.*|\/\*[^]*?\*\/)*["']use strict["']/;
+const MOSTLY_COMMON_JS = /\brequire\b|(?<!\.)\bwith\s*\(|\b__(dir|file)name\b/;
+/** A plugin is not told of an import's attributes, so they are looked for in the importer. */
+const TEXT_IMPORT = /["'](\.[^"'\n]+)["'][\s,{]*with[\s:]*\{\s*type\s*:\s*["']text["']/g;
+const COMMENT = /#!.*|\/\/.*|\/\*[^]*?\*\//.source;
+const PROSE = new RegExp(`"(\\\\.|[^"\\\\\n])*"|'(\\\\.|[^'\\\\\n])*'|\\\\.|${COMMENT}`, 'g');
 
 /** @param {string} code */
 function isFunctionBody(code) {
@@ -32,21 +36,41 @@ function isCommonJs(path, source, loader) {
     // Bun reports the syntax error itself.
     return false;
   }
-  if (ONLY_COMMON_JS.test(source)) return true;
-  return MOSTLY_COMMON_JS.test(source) && isFunctionBody(loader === 'jsx' ? source : transpiler.transformSync(source));
+  const code = source.replace(PROSE, (text) => (/^["']use strict["']$/.test(text) ? '"strict"' : ' '));
+  if (ONLY_COMMON_JS.test(code)) return true;
+  return (MOSTLY_COMMON_JS.test(code) || /^\s*"strict"/.test(code)) && isFunctionBody(loader === 'jsx' ? source : transpiler.transformSync(source));
+}
+
+/**
+ * Bun is stricter with a plugin's code, and has an error of its own for what JavaScriptCore would refuse.
+ * @param {string} path @param {string} contents @param {string} loader
+ */
+function checked(path, contents, loader) {
+  try {
+    new Bun.Transpiler({ loader }).scan(contents);
+  } catch (/** @type {any} */ error) {
+    const [{ message, position }] = error.errors ?? [error];
+    throw new SyntaxError(`${message} (${path}:${position?.line})`, { cause: error });
+  }
+  return contents;
 }
 
 /** @param {import('./sources.js').Sources} sources @param {boolean} hasIncludes */
 function hookBun(sources, hasIncludes) {
+  /** @type {Set<string>} */
+  const texts = new Set();
   /** @param {string} path */
   function read(path) {
     const loader = extname(path).slice(1).replace(/^[cm]/, '').replace(/^js$/, 'jsx');
     const source = readFileSync(path, 'utf8');
+    for (const [, relative] of source.matchAll(TEXT_IMPORT)) texts.add(join(path, '..', relative));
     const isScript = isCommonJs(path, source, loader);
     const options = { hasJsx: loader.endsWith('x') };
     return { isScript, loader, rewrite: () => sources.rewrite(path, source, options) };
   }
 
+  /** @type {Map<string, {exports: any}>} Those that have begun to run, and must not again. */
+  const scripts = new Map();
   // A plugin's result is always taken for an ES module, so CommonJS goes through `require`.
   const filter = hasIncludes ? ANY : APPLICATION;
   for (const extension of ['.js', '.cjs', '.ts', '.cts']) {
@@ -55,20 +79,26 @@ function hookBun(sources, hasIncludes) {
       const file = filter.test(path) ? read(path) : undefined;
       if (!file?.isScript) return original(module, path);
       const code = file.rewrite();
+      scripts.set(path, module);
       return module._compile(file.loader === 'ts' ? new Bun.Transpiler({ loader: 'ts' }).transformSync(code) : code, path);
     };
   }
-  /** @param {{path: string}} request */
-  function load({ path }) {
-    const { isScript, loader, rewrite } = read(path);
-    // What Bun took for CommonJS after all, it would wrap in a function and never run.
-    if (!isScript) return { contents: `${rewrite()}\nexport {};`, loader };
+  /** @param {string} path */
+  function run(path) {
     const module = new Module(path);
     Object.assign(module, { filename: path, paths: Module._nodeModulePaths(join(path, '..')) });
     require.cache[path] = module;
     Module._extensions[/\.c?ts$/.test(path) ? '.ts' : '.js'](module, path);
     module.loaded = true;
-    const { exports } = module;
+    return module;
+  }
+  /** @param {{path: string}} request */
+  function load({ path }) {
+    if (texts.has(path)) return { loader: 'object', exports: { default: readFileSync(path, 'utf8') } };
+    const { isScript, loader, rewrite } = read(path);
+    // What Bun took for CommonJS after all, it would wrap in a function and never run.
+    if (!isScript) return { contents: checked(path, `${rewrite()}\nexport {};`, loader), loader };
+    const { exports } = scripts.get(path) ?? run(path);
     const named = Object(exports) === exports ? exports : {};
     return { loader: 'object', exports: { ...named, default: named.__esModule && 'default' in named ? named.default : exports, 'module.exports': exports } };
   }

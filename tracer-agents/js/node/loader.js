@@ -16,5 +16,9 @@ function load(builtin, bundle, settings) {
       // The program must not see our errors. ajaxtrace notices that the agent never called.
     }
   });
-  if (settings.closeInspector) builtin('node:inspector').close();
+  if (!settings.closeInspector) return;
+  const [{ close }, { setImmediate }] = [builtin('node:inspector'), builtin('node:timers')];
+  close();
+  // One SIGUSR1 asks for the port twice: by an interrupt, and at the loop's next poll.
+  setImmediate(() => setImmediate(close));
 });

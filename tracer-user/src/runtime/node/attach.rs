@@ -11,7 +11,7 @@ use super::{
     Node,
     decode::Decoder,
     inspector,
-    keeper::Keeper,
+    keeper::{self, Keeper},
     message::{Message, Script},
     sites::{self, V8},
     workers::Workers,
@@ -83,6 +83,9 @@ pub fn examine(process: &Process) -> Result<Attachable> {
     let flags: Vec<String> =
         variable.split_whitespace().map(str::to_owned).chain(process.arguments()).collect();
     let (port, is_inspected) = inspector_options(&flags);
+    if !keeper::wait_until_none_is_left(process, PATIENCE)? {
+        return Err(blocked());
+    }
     let listeners = process.listeners()?;
     let may_be_inspector =
         |listener: &Listener| listener.address.port() == port || (port == 0 && is_inspected);
@@ -181,33 +184,30 @@ fn has_handler(memory: &Memory, map: u64, signal: i32) -> Result<bool> {
     Ok(false)
 }
 
+fn blocked() -> anyhow::Error {
+    let cause = format!("its event loop has been blocked for {} s", PATIENCE.as_secs());
+    refusal(cause, "try again when it is not in a long synchronous call")
+}
+
 impl Attachable {
     fn inject(&self, process: &Process, wishes: &Wishes, workers: &Workers) -> Result<Lease> {
-        let blocked = || {
-            let cause = format!("its event loop has been blocked for {} s", PATIENCE.as_secs());
-            refusal(cause, "try again when it is not in a long synchronous call")
-        };
         let rendezvous = Rendezvous::new(process, false)?;
-        let (listener, keeper) = match self.door {
-            Door::Open(listener) => (listener, None),
-            Door::Closed(port) => {
-                let mut keeper = Keeper::spawn(process, port)?;
-                (keeper.port(PATIENCE)?.ok_or_else(blocked)?, Some(keeper))
-            }
-        };
         let settings = json!({
             "lease": rendezvous.socket(),
             "workersLease": format!("\0{}", workers.socket_name),
-            "closeInspector": keeper.is_some(),
+            "closeInspector": matches!(self.door, Door::Closed(_)),
             "include": wishes.js_include,
             "exclude": wishes.js_exclude,
             "propagate": wishes.propagate,
         });
         let (loader, bundle) = (agents::expression("node/loader.js"), agents::bundle(&["node/"]));
         let expression = format!("{loader}(require, {}, {settings})", json!(bundle));
-        if !inspector::evaluate(process, listener, &expression, PATIENCE)
-            .context("cannot reach its inspector")?
-        {
+        let is_evaluated = match self.door {
+            Door::Open(listener) => inspector::evaluate(process, listener, &expression, PATIENCE)
+                .context("cannot reach its inspector")?,
+            Door::Closed(port) => Keeper::spawn(process, port)?.evaluate(&expression, PATIENCE)?,
+        };
+        if !is_evaluated {
             return Err(blocked());
         }
         rendezvous.accept(PATIENCE)?.ok_or_else(blocked)

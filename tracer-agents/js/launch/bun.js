@@ -12,7 +12,7 @@ const ANY = /\.[cm]?[jt]sx?$/;
 const ONLY_COMMON_JS = /\b(module\s*[.[]|exports\s*[.[,)]|require\.main\b|typeof\s+(module|exports)\b)/;
 const MOSTLY_COMMON_JS = /\brequire\b|(?<!\.)\bwith\s*\(|\b__(dir|file)name\b/;
 /** A plugin is not told of an import's attributes, so they are looked for in the importer. */
-const TEXT_IMPORT = /["'](\.[^"'\n]+)["'][\s,{]*with[\s:]*\{\s*type\s*:\s*["']text["']/g;
+const DATA_IMPORT = /["'](\.[^"'\n]+)["'][\s,{]*with[\s:]*\{\s*type\s*:\s*["'](text|json)["']/g;
 const COMMENT = /#!.*|\/\/.*|\/\*[^]*?\*\//.source;
 const PROSE = new RegExp(`"(\\\\.|[^"\\\\\n])*"|'(\\\\.|[^'\\\\\n])*'|\\\\.|${COMMENT}`, 'g');
 
@@ -57,13 +57,13 @@ function checked(path, contents, loader) {
 
 /** @param {import('./sources.js').Sources} sources @param {boolean} hasIncludes */
 function hookBun(sources, hasIncludes) {
-  /** @type {Set<string>} */
-  const texts = new Set();
+  /** @type {Map<string, string>} Of the files that are imported as data, whatever their names. */
+  const dataTypes = new Map();
   /** @param {string} path */
   function read(path) {
     const loader = extname(path).slice(1).replace(/^[cm]/, '').replace(/^js$/, 'jsx');
     const source = readFileSync(path, 'utf8');
-    for (const [, relative] of source.matchAll(TEXT_IMPORT)) texts.add(join(path, '..', relative));
+    for (const [, relative, type] of source.matchAll(DATA_IMPORT)) dataTypes.set(join(path, '..', relative), type);
     const isScript = isCommonJs(path, source, loader);
     const options = { hasJsx: loader.endsWith('x') };
     return { isScript, loader, rewrite: () => sources.rewrite(path, source, options) };
@@ -94,7 +94,10 @@ function hookBun(sources, hasIncludes) {
   }
   /** @param {{path: string}} request */
   function load({ path }) {
-    if (texts.has(path)) return { loader: 'object', exports: { default: readFileSync(path, 'utf8') } };
+    if (dataTypes.has(path)) {
+      const text = readFileSync(path, 'utf8');
+      return { loader: 'object', exports: { default: dataTypes.get(path) === 'json' ? JSON.parse(text) : text } };
+    }
     const { isScript, loader, rewrite } = read(path);
     // What Bun took for CommonJS after all, it would wrap in a function and never run.
     if (!isScript) return { contents: checked(path, `${rewrite()}\nexport {};`, loader), loader };

@@ -50,6 +50,11 @@ pub struct Probes {
 }
 
 impl Kernel {
+    /// For the benchmark: a program returns at once if its cookie names no target.
+    pub fn has_empty_programs() -> bool {
+        std::env::var_os("AJAXTRACE_EMPTY_PROGRAMS").is_some()
+    }
+
     pub fn attach(&mut self, file: &Path, sites: &[Site], pid: Pid, slot: Slot) -> Result<Probes> {
         self.attach_numbered(file, sites, pid, slot, None)
     }
@@ -66,9 +71,7 @@ impl Kernel {
         let mut probes = Probes::default();
         let failure = || format!("cannot attach uprobes to {}", file.display());
         let pid = NonZeroU32::new(pid.0).context("pid 0 would mean every process")?;
-        // For the benchmark: a program returns at once if its cookie names no target.
-        let are_empty = std::env::var_os("AJAXTRACE_EMPTY_PROGRAMS").is_some();
-        let target = u64::from(if are_empty { u16::MAX } else { slot.0 });
+        let target = u64::from(if Self::has_empty_programs() { u16::MAX } else { slot.0 });
         let cookie = |index: usize| first.map_or(0, |first| (first + index) as u64) << 16 | target;
         if let Some(multi) = &self.multi {
             let mut places: BTreeMap<&str, Vec<(u64, u64)>> = BTreeMap::new();

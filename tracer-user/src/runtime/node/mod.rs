@@ -131,7 +131,10 @@ impl Session for Node {
                 Message::Skipped { name, reason } => out.skipped(name, reason),
                 Message::Worker => self.workers.unreached += 1,
                 Message::Pinned { .. } | Message::Unfit { .. } => {}
-                Message::Ready(_) if kernel.target(self.slot)?.v8.mailbox == 0 => {
+                Message::Ready(_)
+                    if kernel.target(self.slot)?.v8.mailbox == 0
+                        && !Kernel::has_empty_programs() =>
+                {
                     let cause = "the probes on V8's interpreter do not fire, or this V8 is laid out in a new way";
                     return Err(refusal(cause, "use Node 20 to 26, without --use-largepages"));
                 }

@@ -102,14 +102,14 @@ fn the_demo_from_a_jar() -> Result<()> {
         "com.example.usercheck.Main",
         &paths::app("usercheck/web").to_string_lossy(),
     ]))?;
-    server.get("/validate?id=first")?;
-    let node = Program::ready(
+    let mut node = Program::ready(
         Command::new(paths::node(20)).arg(paths::app("usercheck/client.js")).arg(server.origin()),
     )?;
 
-    let done =
-        Tracer::start(&[&js(&node), &jvm(&server.program), "--syscalls", "--duration=2500ms"])?
-            .wait()?;
+    let tracer =
+        Tracer::start(&[&js(&node), &jvm(&server.program), "--syscalls", "--duration=2500ms"])?;
+    node.send("duke")?;
+    let done = tracer.wait()?;
     let trace = &done.trace;
     let read = trace
         .named("read")

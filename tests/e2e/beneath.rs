@@ -56,11 +56,17 @@ fn samples_in_muted_calls_are_theirs_and_change_no_count() -> Result<()> {
     for (words, name) in [(java(21, &[]), "Work.light"), (node(24, &[]), "light")] {
         let trace = launch(&flags, &words, &jobs)?.0.trace;
         assert_counts(&trace, &[(name, 200_000)], name);
-        let beneath =
-            trace.sampled(|it| call_of(&trace, it).is_some_and(|call| call.muted && call.is(name)));
+        let beneath = |muted| {
+            trace.sampled(|it| {
+                call_of(&trace, it).is_some_and(|call| call.muted == muted && call.is(name))
+            })
+        };
+        // Until it is compiled, and after each slow check, its calls are timed ones.
+        let (muted, timed, all) =
+            (beneath(true), beneath(false), trace.sampled(|it| it.has(&[name])));
         assert!(
-            beneath > 300 && beneath > trace.sampled(|it| it.has(&[name])) * 8 / 10,
-            "{name}: {beneath}"
+            muted > 300 && muted > (all - timed.min(all)) * 8 / 10,
+            "{name}: {muted} and {timed} of {all}"
         );
     }
     Ok(())

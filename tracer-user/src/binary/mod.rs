@@ -12,13 +12,16 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use object::{
     Endianness, ReadCache,
-    elf::{FileHeader64, PT_LOAD},
-    read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable},
+    elf::FileHeader64,
+    read::elf::{FileHeader, SectionHeader, SectionTable},
 };
 pub use symbols::{Symbol, Symbols, demangle};
 pub use unwind::{Caller, Frames, REGISTERS, Registers, Rule};
 
-use crate::process::Process;
+use crate::{
+    kernel::elf::{Segment, segments},
+    process::Process,
+};
 
 const LITTLE: Endianness = Endianness::Little;
 /// The file's owner chooses its sizes.
@@ -46,12 +49,6 @@ impl<'a> Sections<'a> {
         let (_, section) = self.table.section_by_name(LITTLE, name.as_bytes())?;
         Some((section.sh_addr(LITTLE), self.contents(section)?))
     }
-}
-
-struct Segment {
-    address: u64,
-    offset: u64,
-    length: u64,
 }
 
 /// Addresses are the file's own.
@@ -87,14 +84,7 @@ impl Binary {
 
     fn read(file: File, debug: impl FnOnce(&Sections) -> Option<Symbols>) -> Result<Self> {
         let data = ReadCache::new(file);
-        let headers = Header::parse(&data)?.program_headers(LITTLE, &data)?;
-        let segments = (headers.iter().filter(|header| header.p_type(LITTLE) == PT_LOAD))
-            .map(|header| Segment {
-                address: header.p_vaddr(LITTLE),
-                offset: header.p_offset(LITTLE),
-                length: header.p_filesz(LITTLE),
-            })
-            .collect();
+        let segments = segments(&data)?;
         let sections = Sections::parse(&data)?;
         let symbols = Symbols::full(&sections)
             .or_else(|| debug(&sections))

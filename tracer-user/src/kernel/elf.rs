@@ -20,10 +20,23 @@ pub struct Symbol {
     pub end: u64,
 }
 
-struct Segment {
-    address: u64,
-    offset: u64,
-    length: u64,
+pub struct Segment {
+    pub address: u64,
+    pub offset: u64,
+    pub length: u64,
+}
+
+/// The parts of a file that are loaded.
+pub fn segments(data: &ReadCache<File>) -> Result<Vec<Segment>> {
+    let headers = FileHeader64::<Endianness>::parse(data)?.program_headers(LITTLE, data)?;
+    let loaded = headers.iter().filter(|header| header.p_type(LITTLE) == PT_LOAD);
+    Ok(loaded
+        .map(|header| Segment {
+            address: header.p_vaddr(LITTLE),
+            offset: header.p_offset(LITTLE),
+            length: header.p_filesz(LITTLE),
+        })
+        .collect())
 }
 
 pub struct Elf {
@@ -36,14 +49,7 @@ impl Elf {
         let data = ReadCache::new(
             File::open(path).with_context(|| format!("cannot open {}", path.display()))?,
         );
-        let headers = FileHeader64::<Endianness>::parse(&data)?.program_headers(LITTLE, &data)?;
-        let segments = (headers.iter().filter(|header| header.p_type(LITTLE) == PT_LOAD))
-            .map(|header| Segment {
-                address: header.p_vaddr(LITTLE),
-                offset: header.p_offset(LITTLE),
-                length: header.p_filesz(LITTLE),
-            })
-            .collect();
+        let segments = segments(&data)?;
         Ok(Self { data, segments })
     }
 

@@ -184,8 +184,12 @@ fn java_splits_3_to_1_in_code_that_was_compiled_before_or_is_interpreted() -> Re
 #[test]
 fn inlined_java_methods_are_told_apart_in_a_launched_jvm() -> Result<()> {
     for jdk in JDKS {
-        // Without this the JVM would be free to call them.
-        let flags = ["-XX:CompileCommand=quiet", "-XX:CompileCommand=inline,sampling.Work::*"];
+        // The JVM would be free to call them. Unrolled, they are not always 3 to 1, by JFR either.
+        let flags = [
+            "-XX:CompileCommand=quiet",
+            "-XX:CompileCommand=inline,sampling.Work::*",
+            "-XX:LoopUnrollLimit=0",
+        ];
         let (done, _) = launch(&["sample", "--hz=7993"], &java(jdk, &flags), &["inlined 900"])?;
         assert_is_3_to_1(
             &done.trace,

@@ -20,6 +20,11 @@ const REPLY = 3;
 /** The first of a note's numbers, as `runtime/node/message.rs` reads them. */
 const ANSWERED = 1;
 const COMPLETED = 2;
+const SENT = 3;
+const CONNECTED = 4;
+
+const NUMBERS_BYTES = 24;
+const PORTS = 65536;
 
 const { stringify } = JSON;
 
@@ -52,17 +57,35 @@ class Mailbox {
    * @param {any} message
    */
   note(message) {
-    const { type } = message;
-    if (type === 'answered' || type === 'completed') {
-      // Half of a request's notes, which JSON would make twice as dear.
-      this.#numbers[0] = type === 'answered' ? ANSWERED : COMPLETED;
-      this.#numbers[1] = message.id;
-      this.#numbers[2] = type === 'answered' ? message.status : Number(message.failed);
-      this.#length[0] = this.#numbers.byteLength;
-    } else {
-      this.#length[0] = this.#text.write(stringify(message));
-    }
+    this.#length[0] = this.#writeBriefly(message) || this.#text.write(stringify(message));
     this.#mark(this.#memory);
+  }
+
+  /**
+   * The notes that every request has, which JSON would make far dearer at both ends.
+   * @param {any} message
+   * @returns {number} The length, or 0 if it is another.
+   */
+  #writeBriefly(message) {
+    const { type, id, socket, lineage } = message;
+    if (type === 'answered') return this.#write(ANSWERED, id, message.status);
+    if (type === 'completed') return this.#write(COMPLETED, id, Number(message.failed));
+    if (type === 'sent' && lineage?.length === 0) {
+      return this.#write(SENT, id, 0, `${message.method}\0${message.origin}\0${message.target}`);
+    }
+    if (type === 'connected' && socket) {
+      const packed = (Number(message.unsent) * PORTS + socket[1]) * PORTS + socket[3];
+      return this.#write(CONNECTED, id, packed, `${socket[0]}\0${socket[2]}\0${message.traceparent ?? ''}`);
+    }
+    return 0;
+  }
+
+  /** @param {number} kind @param {number} id @param {number} value @param {string} [text] */
+  #write(kind, id, value, text) {
+    this.#numbers[0] = kind;
+    this.#numbers[1] = id;
+    this.#numbers[2] = value;
+    return NUMBERS_BYTES + (text ? this.#text.write(text, NUMBERS_BYTES) : 0);
   }
 
   /**

@@ -77,17 +77,31 @@ pub enum Note {
 }
 
 impl Note {
-    /// It is JSON, or for the commonest three doubles: its kind, an id and a value.
+    /// It is JSON, or for the commonest three doubles (its kind, an id and a value) and up to
+    /// three texts, with a NUL between them.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
-        let step = match bytemuck::try_pod_read_unaligned::<[f64; 3]>(bytes) {
-            Ok([1.0, id, status]) => Step::Answered { id: id as u64, status: status as u16 },
-            Ok([2.0, id, failed]) => Step::Completed { id: id as u64, failed: failed != 0.0 },
-            // An untagged variant is reached only by way of two errors, which is slow.
-            _ if bytes.starts_with(br#"{"type":"connected""#) => {
-                serde_json::from_slice(bytes).ok()?
+        if bytes.starts_with(b"{") {
+            return serde_json::from_slice(bytes).ok();
+        }
+        let (numbers, text) = bytes.split_at_checked(size_of::<[f64; 3]>())?;
+        let [kind, id, value] =
+            bytemuck::pod_read_unaligned::<[f64; 3]>(numbers).map(|it| it as u64);
+        let mut texts = text.splitn(3, |&byte| byte == 0).map(str::from_utf8);
+        let mut next = || Some(texts.next()?.ok()?.to_owned());
+        Some(match kind {
+            1 => Self::Step(Step::Answered { id, status: value as u16 }),
+            2 => Self::Step(Step::Completed { id, failed: value != 0 }),
+            3 => {
+                let (method, origin, target) = (next()?, next()?, next()?);
+                Self::Sent { id, method, origin, target, lineage: Some(Vec::new()), after: None }
             }
-            _ => return serde_json::from_slice(bytes).ok(),
-        };
-        Some(Self::Step(step))
+            4 => Self::Step(Step::Connected {
+                id,
+                socket: Some((next()?, (value >> 16) as u16, next()?, value as u16)),
+                traceparent: Some(next()?).filter(|header| !header.is_empty()),
+                unsent: value >> 32 != 0,
+            }),
+            _ => return None,
+        })
     }
 }

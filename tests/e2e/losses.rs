@@ -29,8 +29,8 @@ fn overflow(target: &mut Program, flags: &[&str], job: &str) -> Result<Trace> {
 
 /// Each call is an entry and an exit, and either arrived or is counted as lost.
 fn events_accounted_for(trace: &Trace) -> u64 {
-    trace.lost_events
-        + trace.calls.iter().map(|call| if call.end == "lost" { 1 } else { 2 }).sum::<u64>()
+    let calls = trace.calls.iter().filter(|call| call.name != "(lost caller)");
+    trace.lost_events + calls.map(|call| if call.end == "lost" { 1 } else { 2 }).sum::<u64>()
 }
 
 #[test]
@@ -65,6 +65,9 @@ fn one_flow_of_50_million_calls_takes_bounded_memory() -> Result<()> {
     assert!(tracer.wait()?.success());
     assert!(peak_kb < 200_000, "{peak_kb} kB");
     assert_has(&tracer.stdout.text(), "Flow 1 (part)");
+    // Where the ring overflows, the calls after each gap stay together.
+    let flows = tracer.stdout.text().matches("Flow ").count();
+    assert!(flows < 50_000, "{flows} flows");
     Ok(())
 }
 

@@ -28,8 +28,9 @@ pub mod tag {
     /// The operand is the function, and the time bits are the level beneath the innermost timed
     /// call. Two words follow: the count, and the estimated nanoseconds.
     pub const COUNTED: u8 = 5;
-    /// The operand is a length in bytes. The request's id follows, then that much text, which is
-    /// the request's fields, each ended by a NUL.
+    /// The request's id follows, then a word of the client's port above the server's, or 0 if they
+    /// are unknown. Then come its method, target, protocol, `traceparent`, and the client's and the
+    /// server's address: each a 16-bit length and that much UTF-8, padded to whole words.
     pub const SERVED: u8 = 6;
     /// The request's id follows.
     pub const BIND: u8 = 7;

@@ -102,4 +102,6 @@ pub struct Method {
     pub name: String,
     pub descriptor: String,
     pub line: Option<u32>,
+    /// Whether it opens a flow.
+    pub is_root: bool,
 }

@@ -92,6 +92,8 @@ pub struct State {
     pub mailbox: u64,
     /// The outermost traced frame, or 0 if none is on the stack.
     pub outermost: u64,
+    /// The last `new.target` since a collection that was no generator. Mostly it is `undefined`.
+    pub plain_target: u64,
     /// Of a worker: the index of its target, and its own number.
     pub target: u32,
     pub thread: u32,

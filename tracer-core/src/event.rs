@@ -222,23 +222,10 @@ pub enum Action {
     Enter(FunctionId),
     /// The innermost call ends.
     Exit(End),
-    /// Muted calls. Level 0 lies beneath the innermost call, and each further level beneath the
-    /// latest `Counted` of the level before.
-    Counted {
-        function: FunctionId,
-        level: u16,
-        count: u64,
-        estimate: Nanos,
-    },
+    Counted(Box<Counted>),
     /// Names the innermost call other than a built-in, which has arranged for work that runs later.
     HandOff(Token),
-    /// A call on an empty stack that another call or a request arranged. If it was set off by
-    /// the `reply` to a request that stems from that same cause, it is that request's callback.
-    Callback {
-        function: FunctionId,
-        cause: Token,
-        reply: Option<Token>,
-    },
+    Callback(Box<Callback>),
     /// The innermost call leaves the stack, to go on later.
     Suspend(Token),
     /// If no suspended call has this token, this is the rest of a call whose start is unknown.
@@ -288,8 +275,8 @@ pub enum Action {
     /// The thread does nothing but wait for this request, until its next event.
     Blocks(Token),
     /// Until the matching [`Action::Exit`], the thread does work that a call or a served request
-    /// handed off, or else nobody's. It may be in the middle of another call.
-    TakeUp(Option<Token>),
+    /// handed off. It may be in the middle of another call.
+    TakeUp(Token),
     /// On a thread with no call running, it is nobody's.
     Sample(Box<Sample>),
     /// A native library's function is called. It lasts until an [`Action::NativeExit`].
@@ -301,6 +288,30 @@ pub enum Action {
     SwitchedIn(Nanos),
     /// Despite [`Record::WatchesCpu`], this thread's switches are unknown.
     Unwatched,
+    /// As [`Action::TakeUp`], of work that is nobody's.
+    StepAway,
+}
+
+// Millions of these wait between threads, so whatever is larger and rarer is boxed.
+const _: () = assert!(size_of::<Event>() == 24);
+
+/// Muted calls. Level 0 lies beneath the innermost call, and each further level beneath the
+/// latest `Counted` of the level before.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Counted {
+    pub function: FunctionId,
+    pub level: u16,
+    pub count: u64,
+    pub estimate: Nanos,
+}
+
+/// A call on an empty stack that another call or a request arranged. If it was set off by
+/// the `reply` to a request that stems from that same cause, it is that request's callback.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Callback {
+    pub function: FunctionId,
+    pub cause: Token,
+    pub reply: Option<Token>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -406,7 +417,8 @@ impl Socket {
     /// From addresses as runtimes print them: perhaps with a zone, or as IPv4 mapped into IPv6.
     pub fn parse(client: (&str, u16), server: (&str, u16)) -> Option<Self> {
         let parse = |(address, port): (&str, u16)| {
-            let address: std::net::IpAddr = address.split('%').next()?.parse().ok()?;
+            let without_zone = || address.split('%').next()?.parse().ok();
+            let address: std::net::IpAddr = address.parse().ok().or_else(without_zone)?;
             Some(SocketAddr::new(address.to_canonical(), port))
         };
         Some(Self { client: parse(client)?, server: parse(server)? })
@@ -444,23 +456,23 @@ pub struct Syscall {
 
 impl Action {
     /// The function that it is a call of.
+    #[inline]
     pub fn function_mut(&mut self) -> Option<&mut FunctionId> {
         match self {
-            Self::Enter(function)
-            | Self::Counted { function, .. }
-            | Self::Callback { function, .. }
-            | Self::Resume { function, .. } => Some(function),
+            Self::Enter(function) | Self::Resume { function, .. } => Some(function),
+            Self::Counted(counted) => Some(&mut counted.function),
+            Self::Callback(callback) => Some(&mut callback.function),
             _ => None,
         }
     }
 
     /// The functions that it mentions.
+    #[inline]
     pub fn functions(&self) -> impl Iterator<Item = FunctionId> {
         let (own, more): (_, &[_]) = match self {
-            Self::Enter(function)
-            | Self::Counted { function, .. }
-            | Self::Callback { function, .. }
-            | Self::Resume { function, .. } => (Some(*function), &[]),
+            Self::Enter(function) | Self::Resume { function, .. } => (Some(*function), &[]),
+            Self::Counted(counted) => (Some(counted.function), &[]),
+            Self::Callback(callback) => (Some(callback.function), &[]),
             Self::Span(span) => (Some(span.function), &[]),
             Self::Syscall(syscall) => (Some(syscall.function), &syscall.beneath),
             Self::NativeEnter(native) => (Some(native.function), &native.beneath),

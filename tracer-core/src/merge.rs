@@ -54,10 +54,14 @@ impl Merge {
         let Some(held) = self.held.get_mut(&thread) else { return events };
         let before = held.len();
         let mut merged = Vec::with_capacity(events.len() + before);
-        for event in events {
-            take_before(held, event.time, &mut merged);
-            merged.push(event);
+        let mut events = events.into_iter();
+        while let Some(next) = held.front()
+            && let Some(earlier) = events.as_slice().iter().position(|it| it.time > next.time)
+        {
+            merged.extend(events.by_ref().take(earlier));
+            merged.extend(held.pop_front());
         }
+        merged.extend(events);
         take_before(held, complete, &mut merged);
         self.count -= before - held.len();
         merged

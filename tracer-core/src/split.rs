@@ -131,7 +131,14 @@ pub struct Request<'a> {
 
 /// Of the calls that this part of the flow counts.
 pub fn of_flow(flow: &Flow, catalog: &Catalog) -> Split {
-    sum_upwards(flow, catalog, |_| {})
+    if flow.calls.iter().any(|call| call.http().is_some()) {
+        return sum_upwards(flow, catalog, |_| {});
+    }
+    let mut split = Split::default();
+    for call in flow.calls.iter().filter(|call| call.is_counted()) {
+        split[Share::of(call, catalog)] += call.exclusive;
+    }
+    split
 }
 
 /// The requests that this part of the flow counts, in its order.

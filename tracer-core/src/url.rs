@@ -1,5 +1,9 @@
 //! What is kept of a URL.
 
+use std::borrow::Cow;
+
+use percent_encoding::percent_decode_str;
+
 /// In characters. Both ends of a request are cut alike, so they still compare equal.
 pub const MAX_TARGET: usize = 2048;
 
@@ -25,7 +29,8 @@ const SECRET_WORDS: &[&str] = &["auth", "pass", "sig", "sid", "otp"];
 
 /// Masks the secrets in a request's path and query, and cuts it to a bounded length.
 pub fn for_storage(target: &str) -> String {
-    let cut = target.char_indices().nth(MAX_TARGET).map(|(end, _)| end);
+    let may_be_long = target.len() > MAX_TARGET;
+    let cut = may_be_long.then(|| Some(target.char_indices().nth(MAX_TARGET)?.0)).flatten();
     let mut rest = &target[..cut.unwrap_or(target.len())];
     rest = rest.strip_suffix('?').unwrap_or(rest);
     let mut kept = String::with_capacity(rest.len());
@@ -50,7 +55,9 @@ pub fn for_storage(target: &str) -> String {
 
 /// A request to a proxy has a whole URL, which may hold `user:password@`.
 fn mask_user(mut target: String) -> String {
-    if let Some(host) = target.find("://").filter(|_| !target.starts_with('/')).map(|at| at + 3) {
+    if !target.starts_with('/')
+        && let Some(host) = target.find("://").map(|at| at + 3)
+    {
         let authority = target[host..].split(['/', '?']).next().unwrap_or_default();
         if let Some(end) = authority.rfind('@') {
             target.replace_range(host..host + end, MASK);
@@ -60,8 +67,11 @@ fn mask_user(mut target: String) -> String {
 }
 
 fn is_secret(name: &str) -> bool {
-    let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy().to_lowercase();
-    SECRET_PARTS.iter().any(|part| name.contains(part))
+    let mut name = Cow::from(name);
+    if !name.bytes().all(|byte| byte.is_ascii_lowercase()) {
+        name = percent_decode_str(&name).decode_utf8_lossy().to_lowercase().into();
+    }
+    SECRET_PARTS.iter().any(|part| part.len() <= name.len() && name.contains(part))
         || name.split(|c: char| !c.is_alphanumeric()).any(|word| SECRET_WORDS.contains(&word))
 }
 

@@ -19,7 +19,7 @@ pub static EVENTS: RingBuf = RingBuf::with_byte_size(4096, 0);
 #[map]
 static TARGETS: Array<Target> = Array::with_max_entries(MAX_TARGETS, 0);
 
-const NO_WAKEUP: u64 = BPF_RB_NO_WAKEUP as u64;
+pub const NO_WAKEUP: u64 = BPF_RB_NO_WAKEUP as u64;
 
 #[inline(always)]
 pub fn now() -> u64 {

@@ -7,17 +7,17 @@ use aya_ebpf::{
     bindings::pt_regs,
     helpers::bpf_get_current_pid_tgid,
     macros::{map, uprobe},
-    maps::HashMap,
+    maps::{Array, HashMap},
     programs::ProbeContext,
 };
 use tracer_common::{
-    ring::{Header, kind},
+    ring::{Header, MAX_TARGETS, kind},
     v8::{Context, Event, MAX_WORKERS, State, action, flavour, mailbox},
 };
 
 use crate::{
     memory::{user_record, user_word},
-    ring::{Source, add},
+    ring::{EVENTS, NO_WAKEUP, Source, add},
     syscall,
 };
 
@@ -31,6 +31,26 @@ const FRAME_FUNCTION: u64 = 16;
 /// Keyed by process and thread id together.
 #[map]
 static WORKERS: HashMap<u64, State> = HashMap::with_max_entries(MAX_WORKERS, 0);
+
+/// What was read about a function. Every read is a checked copy, and these are most of a call's.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Known {
+    bytecode: u64,
+    /// Nothing moves or is freed but in a collection, so it holds while their count does.
+    collections: u32,
+    process: u32,
+    script: u32,
+    /// If not, the script may yet come to be, and the positions were not read.
+    is_traced: u32,
+    positions: u64,
+}
+
+const KNOWN_PER_TARGET: u32 = 128;
+
+/// Of main threads, by target and the bytecode's address.
+#[map]
+static KNOWN: Array<Known> = Array::with_max_entries(MAX_TARGETS * KNOWN_PER_TARGET, 0);
 
 /// Heap pointers are tagged: they point one byte past the object's start.
 #[inline(always)]
@@ -79,6 +99,64 @@ fn is_traced_function(state: &State, function: u64) -> bool {
 struct Isolate {
     source: Source,
     state: &'static mut State,
+    process: u32,
+}
+
+impl Isolate {
+    #[inline(always)]
+    fn place_of(&self, bytecode: u64) -> Option<&'static mut Known> {
+        (self.state.thread == 0).then_some(())?;
+        let hash = (bytecode.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32;
+        let index = u32::from(self.source.index) * KNOWN_PER_TARGET + hash % KNOWN_PER_TARGET;
+        // SAFETY: an array's values live as long as the program, and only one thread uses these.
+        KNOWN.get_ptr_mut(index).map(|known| unsafe { &mut *known })
+    }
+
+    #[inline(always)]
+    fn holds(&self, known: &Known, bytecode: u64) -> bool {
+        known.bytecode == bytecode
+            && known.collections == self.state.collections
+            && known.process == self.process
+    }
+
+    /// A function that is being entered.
+    #[inline(always)]
+    fn identify(&self, function: u64, bytecode: u64) -> Known {
+        let (state, place) = (&*self.state, self.place_of(bytecode));
+        let script = match place.as_deref().filter(|known| self.holds(known, bytecode)) {
+            Some(known) if known.is_traced != 0 || known.script == state.marker_script => {
+                return *known;
+            }
+            Some(known) => known.script,
+            None => script_of(state, function),
+        };
+        let is_traced = is_traced(state, script);
+        let known = Known {
+            bytecode,
+            collections: state.collections,
+            process: self.process,
+            script,
+            is_traced: is_traced.into(),
+            positions: match is_traced {
+                true => field(field(bytecode, state.layout.bytecode_positions), BYTE_ARRAY_DATA),
+                false => 0,
+            },
+        };
+        if let Some(place) = place {
+            *place = known;
+        }
+        known
+    }
+
+    /// In a bytecode's handler, where r12 is the running function's bytecode.
+    #[inline(always)]
+    fn is_in_traced_frame(&self, registers: &pt_regs) -> bool {
+        self.state.outermost != 0
+            && match self.place_of(registers.r12).filter(|known| self.holds(known, registers.r12)) {
+                Some(known) => known.is_traced != 0,
+                None => is_traced_function(self.state, user_word(registers.rbp - FRAME_FUNCTION)),
+            }
+    }
 }
 
 #[inline(always)]
@@ -91,7 +169,7 @@ fn in_isolate(context: &ProbeContext, handle: impl FnOnce(&mut Isolate, &pt_regs
     // context is the thread's saved registers.
     let (state, registers) = unsafe { (&mut *state, &*context.regs) };
     source.thread = state.thread as u16;
-    handle(&mut Isolate { source, state }, registers);
+    handle(&mut Isolate { source, state, process: (id >> 32) as u32 }, registers);
     Some(())
 }
 
@@ -119,6 +197,7 @@ fn meet_worker(context: &ProbeContext) -> Option<()> {
         collections: 0,
         mailbox: Some(find_mailbox(user_word(registers.rsp + 16))).filter(|&data| data != 0)?,
         outermost: 0,
+        plain_target: 0,
         target: source.index.into(),
         thread: (user_word(registers.rsp + 32) >> 32) as u32,
     };
@@ -151,11 +230,15 @@ fn event(action: u8, frame: u64) -> Event {
 }
 
 #[inline(always)]
-fn send(Isolate { source, state }: &mut Isolate, event: Event) {
-    let mut record = Record { header: source.header(kind::V8_EVENT, size_of::<Event>()), event };
-    record.event.collections = state.collections as u16;
+fn send(Isolate { source, state, .. }: &mut Isolate, event: Event) {
+    let header = source.header(kind::V8_EVENT, size_of::<Event>());
+    let Some(mut entry) = EVENTS.reserve::<Record>(0) else {
+        return add(&mut source.state.lost, 1);
+    };
+    let event = Event { collections: state.collections as u16, ..event };
+    let record = entry.write(Record { header, event });
     user_record(state.mailbox + mailbox::CONTEXT, &mut record.event.context);
-    source.send(&record);
+    entry.submit(NO_WAKEUP);
 }
 
 /// Sends the event by which `frame`, and all below it, leave the stack.
@@ -169,7 +252,7 @@ fn leave(isolate: &mut Isolate, event: Event) {
 }
 
 #[inline(always)]
-fn send_note(Isolate { source, state }: &mut Isolate, buffer: u64) {
+fn send_note(Isolate { source, state, .. }: &mut Isolate, buffer: u64) {
     if state.mailbox == 0 {
         state.mailbox = find_mailbox(buffer);
         syscall::watch_this_thread(source, 0);
@@ -184,12 +267,13 @@ fn send_note(Isolate { source, state }: &mut Isolate, buffer: u64) {
 #[uprobe]
 pub fn v8_enter(context: ProbeContext) -> u32 {
     let known = in_isolate(&context, |isolate, registers| {
+        let Known { script, is_traced, positions, .. } =
+            isolate.identify(registers.rdi, registers.r12);
         let state = &mut *isolate.state;
-        let script = script_of(state, registers.rdi);
         if script == state.marker_script {
             return send_note(isolate, user_word(registers.rsp + 16));
         }
-        if !is_traced(state, script) {
+        if is_traced == 0 {
             return;
         }
         let frame = registers.rsp - 8;
@@ -197,11 +281,13 @@ pub fn v8_enter(context: ProbeContext) -> u32 {
             syscall::set_track(state.thread + 1);
         }
         state.outermost = state.outermost.max(frame);
-        let flavour = flavour_of(state, registers.rdx);
+        let is_plain = registers.rdx == state.plain_target;
+        let flavour = if is_plain { flavour::NONE } else { flavour_of(state, registers.rdx) };
+        if flavour == flavour::NONE {
+            state.plain_target = registers.rdx;
+        }
         let action = if flavour == flavour::NONE { action::CALL } else { action::RESUME };
-        let table = field(registers.r12, state.layout.bytecode_positions);
-        let positions = field(table, BYTE_ARRAY_DATA).to_le_bytes();
-        let generator = registers.rdx;
+        let (positions, generator) = (positions.to_le_bytes(), registers.rdx);
         send(isolate, Event { flavour, script, positions, generator, ..event(action, frame) });
     });
     known.or_else(|| meet_worker(&context));
@@ -211,10 +297,7 @@ pub fn v8_enter(context: ProbeContext) -> u32 {
 #[uprobe]
 pub fn v8_return(context: ProbeContext) -> u32 {
     in_isolate(&context, |isolate, registers| {
-        let state = &*isolate.state;
-        if state.outermost != 0
-            && is_traced_function(state, user_word(registers.rbp - FRAME_FUNCTION))
-        {
+        if isolate.is_in_traced_frame(registers) {
             leave(isolate, event(action::RETURN, registers.rbp));
         }
     });
@@ -226,13 +309,10 @@ pub fn v8_return(context: ProbeContext) -> u32 {
 #[uprobe]
 pub fn v8_suspend(context: ProbeContext) -> u32 {
     in_isolate(&context, |isolate, registers| {
-        let state = &*isolate.state;
-        if state.outermost != 0
-            && is_traced_function(state, user_word(registers.rbp - FRAME_FUNCTION))
-        {
+        if isolate.is_in_traced_frame(registers) {
             let slot = user_word(registers.r12 + registers.r9 + 1) as i8;
             let generator = user_word(registers.rbp.wrapping_add_signed(i64::from(slot) * 8));
-            let flavour = flavour_of(state, generator);
+            let flavour = flavour_of(isolate.state, generator);
             leave(isolate, Event { flavour, generator, ..event(action::SUSPEND, registers.rbp) });
         }
     });
@@ -264,6 +344,9 @@ pub fn v8_reject(context: ProbeContext) -> u32 {
 
 #[uprobe]
 pub fn v8_collect(context: ProbeContext) -> u32 {
-    in_isolate(&context, |isolate, _| isolate.state.collections += 1);
+    in_isolate(&context, |isolate, _| {
+        isolate.state.collections += 1;
+        isolate.state.plain_target = 0;
+    });
     0
 }

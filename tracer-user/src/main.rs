@@ -1,5 +1,6 @@
 //! The `ajaxtrace` command. This is the one place that exits.
 
+mod allocator;
 mod beneath;
 mod binary;
 mod capture;
@@ -22,6 +23,7 @@ mod user;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
+    allocator::tune();
     let cli = cli::Cli::read();
     if cli.verbose {
         env_logger::Builder::new()

@@ -169,6 +169,7 @@ impl Rewriter {
             else {
                 continue;
             };
+            let is_root = matches!(probe, Probe::Root(_));
             let sites = self.counts_objects.then_some(&mut number_site as Sites);
             let added = class.add_probe(index, probe, &self.probe_class, sites);
             let method = &class.methods[index];
@@ -176,7 +177,7 @@ impl Rewriter {
                 Err(error) => self.outbox.skipped(format!("{name}.{}", method.name), error),
                 Ok(line) => {
                     let (name, descriptor) = (method.name.clone(), method.descriptor.clone());
-                    methods.push(lease::Method { id, name, descriptor, line });
+                    methods.push(lease::Method { id, name, descriptor, line, is_root });
                 }
             }
         }

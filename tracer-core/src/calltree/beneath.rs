@@ -81,7 +81,7 @@ impl Assembler {
     pub(super) fn heal_natives(&mut self, stack: &mut Stack, action: &Action) {
         let mut natives = stack.frames.iter().rev().map_while(|frame| frame.native);
         let are_over = match action {
-            Action::Exit(_) | Action::Suspend(_) | Action::Counted { .. } => true,
+            Action::Exit(_) | Action::Suspend(_) | Action::Counted(_) => true,
             Action::Enter(_) => natives.any(|native| native.muted_caller.is_some()),
             _ => false,
         };

@@ -18,6 +18,8 @@ use crate::{
 
 /// How many calls may be held before large flows are delivered in parts.
 const MAX_HELD_CALLS: usize = 300_000;
+/// What a tree takes besides its calls.
+const CALLS_A_TREE: usize = 3;
 
 /// Valid while its call is held, has a name, or is an undelivered request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -337,8 +339,13 @@ impl Forest {
         waiting[..waiting.len() / 2].iter().map(|&(_, key)| key).collect()
     }
 
+    /// What is held, in the memory of a call.
+    fn weight(&self) -> usize {
+        self.held_calls + CALLS_A_TREE * self.trees.len()
+    }
+
     pub fn is_crowded(&self) -> bool {
-        self.held_calls > MAX_HELD_CALLS.max(self.immovable + self.immovable / 4)
+        self.weight() > MAX_HELD_CALLS.max(self.immovable + self.immovable / 4)
     }
 
     pub fn is_over_half_full(&self) -> bool {
@@ -346,6 +353,6 @@ impl Forest {
     }
 
     pub fn reset_limit(&mut self) {
-        self.immovable = self.held_calls;
+        self.immovable = self.weight();
     }
 }

@@ -74,7 +74,7 @@ impl Assembler {
     /// is later than its progress.
     pub(super) fn must_wait(&self, run: &Run, event: &Event, complete: Option<Time>) -> bool {
         let cause = match &event.action {
-            Action::TakeUp(cause) => *cause,
+            Action::TakeUp(cause) => Some(*cause),
             // A thread of no call's own sends for others.
             Action::Sent(sent) if run.tid == 0 => sent.cause,
             _ => None,

@@ -8,8 +8,8 @@ use super::{
 use crate::{
     catalog::FunctionKey,
     event::{
-        Action, End, Event, Function, FunctionId, Kind, ProcessId, Run, Span, Syscall, Token,
-        Trigger,
+        Action, Callback, Counted, End, Event, Function, FunctionId, Kind, ProcessId, Run, Span,
+        Syscall, Token, Trigger,
     },
     flow::{Call, Detail, Idle},
     link::Key,
@@ -127,17 +127,13 @@ impl Assembler {
         match action {
             Action::Enter(function) => self.enter(stack, function),
             Action::Exit(end) => self.exit(stack, end),
-            Action::Counted { function, level, count, estimate } => {
-                self.count(stack, function, level.into(), count, estimate);
-            }
+            Action::Counted(counted) => self.count(stack, *counted),
             Action::HandOff(token) => {
                 if let Some(node) = self.innermost_function(stack) {
                     self.forest.name(node, (process, token));
                 }
             }
-            Action::Callback { function, cause, reply } => {
-                self.call_back(stack, function, cause, reply)
-            }
+            Action::Callback(callback) => self.call_back(stack, *callback),
             Action::Suspend(token) => self.suspend(stack, token),
             Action::Resume { function, token } => self.resume(stack, function, token),
             Action::Abandon { token, end } => self.abandon((process, token), None, end),
@@ -165,7 +161,8 @@ impl Assembler {
                 self.bind(stack, token);
                 stack.push(Owner::Request((process, token)));
             }
-            Action::TakeUp(cause) => stack.push(Owner::Task(cause.map(|cause| (process, cause)))),
+            Action::TakeUp(cause) => stack.push(Owner::Task(Some((process, cause)))),
+            Action::StepAway => stack.push(Owner::Task(None)),
             Action::Finished { token, status } => self.request_finished(stack, token, status),
             Action::Syscall(syscall) => self.syscall(stack, *syscall),
             Action::Sample(sample) => self.sample(stack, &sample),
@@ -289,13 +286,7 @@ impl Assembler {
         }
     }
 
-    fn call_back(
-        &mut self,
-        stack: &mut Stack,
-        function: FunctionId,
-        cause: Token,
-        reply: Option<Token>,
-    ) {
+    fn call_back(&mut self, stack: &mut Stack, Callback { function, cause, reply }: Callback) {
         let cause = self.forest.find_or_revive((stack.process, cause), stack.now);
         let own_reply = reply.zip(cause).and_then(|(reply, cause)| {
             self.forest.find_request_of((stack.process, reply), cause, stack.now)
@@ -366,14 +357,8 @@ impl Assembler {
         Some(stack.frames.last_mut()?.muted.as_mut()?.add(parent, function, node))
     }
 
-    fn count(
-        &mut self,
-        stack: &mut Stack,
-        function: FunctionId,
-        level: usize,
-        count: u64,
-        estimate: Nanos,
-    ) {
+    fn count(&mut self, stack: &mut Stack, Counted { function, level, count, estimate }: Counted) {
+        let level = usize::from(level);
         let levels =
             stack.frames.last().and_then(|frame| frame.muted.as_ref()).map(|muted| &muted.levels);
         let parent = level.checked_sub(1).and_then(|above| levels?.get(above).copied());

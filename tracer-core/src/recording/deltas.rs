@@ -81,6 +81,12 @@ fn decode(mut bytes: &[u8]) -> Option<Vec<Event>> {
 
 #[inline(always)]
 fn put(mut number: u64, bytes: &mut Vec<u8>) {
+    // Whether a step takes one byte or two is a toss-up, so no branch may depend on it.
+    if number < 1 << 14 {
+        let is_short = number < 0x80;
+        bytes.extend_from_slice(&[number as u8 | u8::from(!is_short) << 7, (number >> 7) as u8]);
+        return bytes.truncate(bytes.len() - usize::from(is_short));
+    }
     while number >= 0x80 {
         bytes.push(number as u8 | 0x80);
         number >>= 7;
@@ -90,6 +96,13 @@ fn put(mut number: u64, bytes: &mut Vec<u8>) {
 
 #[inline(always)]
 fn take(bytes: &mut &[u8]) -> Option<u64> {
+    if let [low, high, ..] = **bytes
+        && low & high < 0x80
+    {
+        let more = low >> 7;
+        *bytes = &bytes[1 + usize::from(more)..];
+        return Some(u64::from(low & 0x7f) | u64::from(high * more) << 7);
+    }
     let (mut number, mut shift) = (0, 0);
     loop {
         let byte = *bytes.split_off_first()?;

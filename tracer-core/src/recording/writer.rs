@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{FULL_CHUNK, MAGIC, MARKER, VERSION};
 use crate::{
-    event::{FunctionId, ProcessId, Record},
+    event::{Action, FunctionId, ProcessId, Record},
     time::Time,
 };
 
@@ -107,12 +107,11 @@ impl<W: Write> Writer<W> {
                     .insert((*process, *id), Definition { encoded, chunk: self.chunk_number });
             }
             Record::Run(run) => {
-                for id in run.events.iter().flat_map(|event| event.action.functions()) {
-                    if let Some(definition) = self.functions.get_mut(&(run.process, id))
-                        && definition.chunk != self.chunk_number
-                    {
-                        definition.chunk = self.chunk_number;
-                        self.chunk.extend(&definition.encoded);
+                for event in &run.events {
+                    match &event.action {
+                        Action::Exit(_) => {}
+                        Action::Enter(id) => self.define(run.process, *id),
+                        other => other.functions().for_each(|id| self.define(run.process, id)),
                     }
                 }
                 self.latest = self.latest.max(run.events.last().map_or(Time(0), |last| last.time));
@@ -122,6 +121,17 @@ impl<W: Write> Writer<W> {
         }
         encode(record, &mut self.chunk)?;
         if self.chunk.len() >= self.full_chunk { self.flush() } else { Ok(()) }
+    }
+
+    /// Repeats a function in this chunk, unless it has it.
+    #[inline]
+    fn define(&mut self, process: ProcessId, id: FunctionId) {
+        if let Some(definition) = self.functions.get_mut(&(process, id))
+            && definition.chunk != self.chunk_number
+        {
+            definition.chunk = self.chunk_number;
+            self.chunk.extend(&definition.encoded);
+        }
     }
 
     /// Ends the chunk, so that all so far can be read even if nothing more is written.

@@ -10,7 +10,7 @@ fn link_of_chain(script: &mut Script, n: u64) {
     let start = 100 * n;
     script.on(SERVER, n as u32);
     if n > 1 {
-        script.at(start, Action::TakeUp(Some(Token(n - 1))));
+        script.at(start, Action::TakeUp(Token(n - 1)));
     }
     script
         .enter(start + 1, &format!("step{n}"))

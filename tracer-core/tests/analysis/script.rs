@@ -104,12 +104,14 @@ impl Script {
 
     pub fn callback(&mut self, time: u64, name: &str, cause: u64, reply: Option<u64>) -> &mut Self {
         let function = self.function(name);
-        self.at(time, Action::Callback { function, cause: Token(cause), reply: reply.map(Token) })
+        let callback = Callback { function, cause: Token(cause), reply: reply.map(Token) };
+        self.at(time, Action::Callback(callback.into()))
     }
 
     pub fn counted(&mut self, name: &str, level: u16, count: u64, estimate: u64) -> &mut Self {
         let function = self.function(name);
-        self.at(0, Action::Counted { function, level, count, estimate: micros(estimate) })
+        let counted = Counted { function, level, count, estimate: micros(estimate) };
+        self.at(0, Action::Counted(counted.into()))
     }
 
     pub fn syscall(&mut self, from: u64, to: u64, name: &str, beneath: &[&str]) -> &mut Self {

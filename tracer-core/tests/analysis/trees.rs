@@ -236,7 +236,7 @@ proptest! {
                 9..=16 => script.exit(time),
                 17 => script.at(time, Action::Exit(End::Throw)),
                 18 => script.at(time, Action::Suspend(Token(7))).resume(time, name, 7),
-                19 => script.at(time, Action::HandOff(Token(8))).at(time, Action::TakeUp(Some(Token(8)))),
+                19 => script.at(time, Action::HandOff(Token(8))).at(time, Action::TakeUp(Token(8))),
                 20 => script.counted(name, 0, 3, step),
                 21 => script.syscall(time, time + 3 * u64::from(steps_back), "read", &[name][..step as usize % 2]),
                 22 => script.send(time, time, "/b").at(time, Action::Blocks(Token(time))),

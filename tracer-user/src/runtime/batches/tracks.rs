@@ -63,15 +63,18 @@ impl Tracks {
         self.merge.doubt_all();
     }
 
-    /// Before a batch's events. If one was lost before it, that ends the track's calls.
-    pub fn begin(&mut self, header: &Header, out: &mut Emitter) {
+    /// Before a batch's events. If one was lost before it, that ends the track's calls, and
+    /// the result is true.
+    pub fn begin(&mut self, header: &Header, out: &mut Emitter) -> bool {
         let thread = ThreadId(header.track);
         let track = self.tracks.entry(thread).or_default();
         track.tid = header.tid;
-        if header.first_record != track.next_record && std::mem::take(&mut track.depth) > 0 {
+        let follows_gap = header.first_record != track.next_record;
+        if follows_gap && std::mem::take(&mut track.depth) > 0 {
             out.run(thread, track.tid, vec![Event { time: track.last_event, action: Action::Gap }]);
         }
         track.next_record = header.first_record.wrapping_add(header.records);
+        follows_gap
     }
 
     /// The track has no other events from before `complete`.
@@ -116,7 +119,8 @@ impl Track {
                 Action::Enter(_)
                 | Action::Bind(_)
                 | Action::TakeUp(_)
-                | Action::Callback { .. }
+                | Action::StepAway
+                | Action::Callback(_)
                 | Action::Resume { .. } => self.depth += 1,
                 Action::Exit(_) | Action::Suspend(_) => self.depth = self.depth.saturating_sub(1),
                 _ => {}

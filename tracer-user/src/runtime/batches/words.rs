@@ -2,7 +2,9 @@
 
 use tracer_common::batch::{OPERAND_BITS, TIME_BITS, tag};
 use tracer_core::{
-    event::{Action, End, Event, FunctionId, Served, Socket, Token, TraceParent},
+    event::{
+        Action, Callback, Counted, End, Event, FunctionId, Served, Socket, Token, TraceParent,
+    },
     time::{Nanos, Time},
     url,
 };
@@ -41,30 +43,27 @@ pub fn parse(
             tag::RETURN | tag::UNBIND => Action::Exit(End::Return),
             tag::THROW => Action::Exit(End::Throw),
             tag::LEFT_OPEN => Action::Exit(End::Open),
-            tag::COUNTED => Action::Counted {
+            tag::COUNTED => Action::Counted(Box::new(Counted {
                 function: FunctionId(operand),
                 level: low.try_into().ok()?,
                 count: word(&mut bytes)?,
                 estimate: Nanos(word(&mut bytes)?),
-            },
-            tag::SERVED => {
-                let token = Token(word(&mut bytes)?);
-                let fields = String::from_utf8_lossy(text(&mut bytes, operand)?);
-                Action::Served(Box::new(served(token, &fields)?))
-            }
+            })),
+            tag::SERVED => Action::Served(served(&mut bytes)?),
             tag::BIND => Action::Bind(Token(word(&mut bytes)?)),
             tag::FINISHED => {
                 Action::Finished { token: Token(word(&mut bytes)?), status: operand as u16 }
             }
             tag::HAND_OFF => Action::HandOff(Token(word(&mut bytes)?)),
-            tag::TAKE_UP => {
-                Action::TakeUp(Some(Token(word(&mut bytes)?)).filter(|cause| cause.0 != 0))
-            }
-            tag::CALLBACK => Action::Callback {
+            tag::TAKE_UP => match word(&mut bytes)? {
+                0 => Action::StepAway,
+                cause => Action::TakeUp(Token(cause)),
+            },
+            tag::CALLBACK => Action::Callback(Box::new(Callback {
                 function: FunctionId(operand),
                 cause: Token(word(&mut bytes)?),
                 reply: Some(Token(word(&mut bytes)?)).filter(|reply| reply.0 != 0),
-            },
+            })),
             tag::SUSPEND => Action::Suspend(Token(word(&mut bytes)?)),
             tag::RESUME => {
                 Action::Resume { function: FunctionId(operand), token: Token(word(&mut bytes)?) }
@@ -90,20 +89,24 @@ fn word(bytes: &mut &[u8]) -> Option<u64> {
     Some(u64::from_le_bytes(*word))
 }
 
-/// The fields are in the order in which `Incoming.java` writes them.
-fn served(token: Token, text: &str) -> Option<Served> {
-    let mut fields = text.split('\0');
-    let (method, target, protocol, traceparent) =
-        (fields.next()?, fields.next()?, fields.next()?, fields.next()?);
-    let mut end = || Some((fields.next()?, fields.next()?.parse().ok()?));
-    Some(Served {
+fn field<'a>(bytes: &mut &'a [u8]) -> Option<&'a str> {
+    let length = u16::from_le_bytes(*bytes.first_chunk()?);
+    str::from_utf8(&text(bytes, 2 + u32::from(length))?[2..]).ok()
+}
+
+fn served(bytes: &mut &[u8]) -> Option<Box<Served>> {
+    let (token, ports) = (Token(word(bytes)?), word(bytes)?);
+    let (method, target, protocol) = (field(bytes)?, field(bytes)?, field(bytes)?);
+    let traceparent = Some(field(bytes)?).filter(|header| !header.is_empty());
+    let (client, server) = ((field(bytes)?, (ports >> 16) as u16), (field(bytes)?, ports as u16));
+    Some(Box::new(Served {
         token,
-        method: method.to_owned(),
+        method: method.into(),
         target: url::for_storage(target),
-        socket: end().zip(end()).and_then(|(client, server)| Socket::parse(client, server)),
-        traceparent: TraceParent::parse(traceparent),
+        socket: Socket::parse(client, server).filter(|_| client.1 != 0 && server.1 != 0),
+        traceparent: traceparent.and_then(TraceParent::parse),
         multiplexed: !protocol.starts_with("HTTP/1"),
-    })
+    }))
 }
 
 #[cfg(test)]
@@ -132,18 +135,12 @@ mod tests {
 
     #[test]
     fn a_request_is_masked_and_its_socket_normalised() {
-        let text = [
-            "GET",
-            "/a?key=1",
-            "HTTP/1.1",
-            "",
-            "::ffff:127.0.0.1",
-            "5",
-            "0:0:0:0:0:0:0:1%lo",
-            "80",
-            "",
-        ];
-        let request = served(Token(1), &text.join("\0")).unwrap();
+        let mut bytes = [1u64, 5 << 16 | 80].map(u64::to_le_bytes).concat();
+        for text in ["GET", "/a?key=1", "HTTP/1.1", "", "::ffff:127.0.0.1", "0:0:0:0:0:0:0:1%lo"] {
+            bytes.extend((text.len() as u16).to_le_bytes().into_iter().chain(text.bytes()));
+            bytes.resize(bytes.len().next_multiple_of(8), 0);
+        }
+        let request = served(&mut &bytes[..]).unwrap();
         assert_eq!(request.target, "/a?key=***");
         assert_eq!(request.socket, Socket::parse(("127.0.0.1", 5), ("::1", 80)));
     }

@@ -126,8 +126,9 @@ impl Requests {
 
     /// Puts a callback beneath the last of a series of redirects.
     pub fn resolve(&self, mut event: Event) -> Event {
-        if let Action::Callback { cause, reply, .. } = &mut event.action {
-            (*cause, *reply) = (self.latest(*cause), reply.map(|reply| self.latest(reply)));
+        if let Action::Callback(callback) = &mut event.action {
+            callback.cause = self.latest(callback.cause);
+            callback.reply = callback.reply.map(|reply| self.latest(reply));
         }
         event
     }

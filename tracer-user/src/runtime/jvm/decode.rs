@@ -1,5 +1,6 @@
 //! Turns the agent's batches, and its threads' syscalls, into runs of events.
 
+use rustc_hash::FxHashSet;
 use tracer_common::{
     batch::{HEARTBEAT_TRACK, OPERAND_BITS, Position},
     lease::{Class, Objects},
@@ -10,7 +11,10 @@ use tracer_core::{
     time::Nanos,
 };
 
-use super::notes;
+use super::{
+    notes,
+    orphans::{self, Orphans},
+};
 use crate::{
     kernel,
     runtime::{
@@ -24,19 +28,24 @@ struct Method {
     function: Function,
     /// Given at its first call, so that a recording names only what it uses.
     id: Option<FunctionId>,
+    is_root: bool,
 }
 
+#[derive(Default)]
 pub struct Decoder {
     /// By the agent's id.
     methods: Vec<Option<Box<Method>>>,
+    roots: FxHashSet<FunctionId>,
     pub tracks: Tracks,
+    orphans: Orphans,
+    stand_in: Option<FunctionId>,
     /// What the JVM's clock is ahead of the kernel's.
     clock_offset: i64,
 }
 
 impl Decoder {
     pub fn new(clock_offset: i64) -> Self {
-        Self { methods: Vec::new(), tracks: Tracks::default(), clock_offset }
+        Self { clock_offset, ..Self::default() }
     }
 
     pub fn learn(&mut self, class: Class) {
@@ -47,18 +56,18 @@ impl Decoder {
                 line: method.line,
                 ..Function::named(Kind::Java, format!("{}.{}", class.name, method.name))
             };
-            self.name(method.id, function);
+            self.name(method.id, function, method.is_root);
         }
     }
 
     pub fn learn_statement(&mut self, id: u32, text: String) {
-        self.name(id, Function::named(Kind::Sql, text));
+        self.name(id, Function::named(Kind::Sql, text), false);
     }
 
-    fn name(&mut self, id: u32, function: Function) {
+    fn name(&mut self, id: u32, function: Function, is_root: bool) {
         let slot = self.slot(id);
         if slot.as_ref().is_none_or(|known| known.function != function) {
-            *slot = Some(Box::new(Method { function, id: None }));
+            *slot = Some(Box::new(Method { function, id: None, is_root }));
         }
     }
 
@@ -77,16 +86,26 @@ impl Decoder {
     }
 
     /// The trace's id for one of the agent's. If there is no name yet, `insist` makes one up.
+    #[inline]
     fn function(&mut self, id: u32, insist: bool, out: &mut Emitter) -> Option<FunctionId> {
+        let known = self.methods.get(id as usize).and_then(|method| method.as_ref()?.id);
+        known.or_else(|| self.define(id, insist, out))
+    }
+
+    #[cold]
+    fn define(&mut self, id: u32, insist: bool, out: &mut Emitter) -> Option<FunctionId> {
         let slot = self.slot(id);
         if slot.is_none() && insist {
             *slot = Some(Box::new(Method {
                 function: Function::named(Kind::Java, "(unknown)"),
                 id: None,
+                is_root: true,
             }));
         }
-        let Method { function, id } = slot.as_deref_mut()?;
-        Some(*id.get_or_insert_with(|| out.define(function.clone())))
+        let Method { function, id, is_root } = slot.as_deref_mut()?;
+        let (id, is_root) = (*id.get_or_insert_with(|| out.define(function.clone())), *is_root);
+        self.roots.extend(is_root.then_some(id));
+        Some(id)
     }
 
     pub fn muted_callers(
@@ -128,7 +147,15 @@ impl Decoder {
             *function = id;
         }
         let events = notes::among_events(batch, sent, out);
-        self.tracks.begin(&header, out);
+        if self.tracks.begin(&header, out) {
+            self.orphans.gap(header.track);
+        }
+        let stand_in = || {
+            let define = || out.define(Function::named(Kind::Java, orphans::STAND_IN));
+            *self.stand_in.get_or_insert_with(define)
+        };
+        let is_root = |function| self.roots.contains(&function);
+        let events = self.orphans.adopt(header.track, events, is_root, stand_in);
         self.tracks.emit(header.track, events, complete, out);
         Decoded::Yes
     }

@@ -4,6 +4,7 @@ mod attach;
 mod decode;
 mod flags;
 mod notes;
+mod orphans;
 
 use std::collections::BTreeSet;
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 use tracer_common::v8::{self, Context, action, flavour};
 use tracer_core::{
-    event::{Action, End, Event, Function, FunctionId, Kind, Sent, ThreadId, Token},
+    event::{Action, Callback, End, Event, Function, FunctionId, Kind, Sent, ThreadId, Token},
     time::Time,
     url,
 };
@@ -249,7 +249,8 @@ impl Decoder {
         } else if let Some(cause) =
             may_be_callback.then(|| request(listening).or(self.makers.of(running as u64))).flatten()
         {
-            Action::Callback { function, cause, reply: request(reply).filter(|_| listening == 0.0) }
+            let reply = request(reply).filter(|_| listening == 0.0);
+            Action::Callback(Box::new(Callback { function, cause, reply }))
         } else {
             Action::Enter(function)
         };

@@ -16,6 +16,19 @@ final class Exchanges {
         void read(Incoming into) throws Exception;
     }
 
+    /** A request that only its own thread knows of, which is far cheaper than to share it. */
+    static final class Own {
+        final Object request;
+        final Object key;
+        final long id;
+
+        Own(Object request, Object key, long id) {
+            this.request = request;
+            this.key = key;
+            this.id = id;
+        }
+    }
+
     private final Map<Object, Long> open = new ConcurrentHashMap<>();
     private final Lottery lottery;
 
@@ -26,44 +39,67 @@ final class Exchanges {
         this.lottery = lottery;
     }
 
-    /** Returns whether the request is traced. */
-    boolean begin(Track track, Object key, long time, Reader reader) throws Exception {
+    /** Records a request and returns its id, or 0 if it is not traced. */
+    long serve(Track track, long time, Reader reader) throws Exception {
         Object traceparent = reader.traceparent();
         if (!lottery.picks(traceparent)) {
-            // The container's last request with this key may never have finished.
-            open.remove(key);
-            return false;
+            return 0;
         }
         Incoming request = new Incoming();
         request.traceparent = traceparent;
         reader.read(request);
         long id = Session.nextToken();
-        if (open.size() >= MAX_OPEN) {
-            open.clear();
-        }
-        open.put(key, id);
-        track.records.served(id, request.encode(), time);
-        return true;
+        track.records.served(id, request.ports(), request.texts(), time);
+        return id;
     }
 
     /** The same, for a container's own hook. */
-    boolean beginInContainer(Track track, Object key, long time, Reader reader) throws Exception {
-        boolean isTraced = begin(track, key, time, reader);
-        if (!isTraced && !isContainerPicking) {
+    long begin(Track track, Object key, long time, Reader reader) throws Exception {
+        // The container's last request with this key may never have finished.
+        withdraw(key);
+        long id = serve(track, time, reader);
+        if (id == 0 && !isContainerPicking) {
             isContainerPicking = true;
         }
-        return isTraced;
+        return id;
     }
 
-    /** Makes the thread work for a request, unless it is in a flow already. May return null. */
+    /** Lets any thread find a request. */
+    void share(Object key, long id) {
+        if (id != 0) {
+            if (open.size() >= MAX_OPEN) {
+                open.clear();
+            }
+            open.put(key, id);
+        }
+    }
+
+    void shareOwn(Track track) {
+        Own own = track.own;
+        if (own != null) {
+            share(own.key, own.id);
+            track.own = null;
+        }
+    }
+
+    boolean sharesNone() {
+        return open.isEmpty();
+    }
+
+    /** Returns the id of a request that was shared, or 0. */
+    long withdraw(Object key) {
+        Long id = key == null || sharesNone() ? null : open.remove(key);
+        return id == null ? 0 : id;
+    }
+
+    /** Makes the thread work for a shared request, unless it is in a flow already. May return null. */
     Path bind(Track track, Object key) {
         Long id = key == null || !track.isIdle() ? null : open.get(key);
         return id == null ? null : track.bind(id);
     }
 
-    void finish(Track track, Object key, Object status) {
-        Long id = key == null ? null : open.remove(key);
-        if (id != null && track.live) {
+    static void finish(Track track, long id, Object status) {
+        if (track.live) {
             track.records.finished(id, status == null ? 0 : (Integer) status, Clock.now());
         }
     }

@@ -8,10 +8,26 @@ import java.util.concurrent.ConcurrentHashMap;
 
 /** A method or field of a class that the agent cannot name: a container's, or one inside the JDK. */
 final class Getter {
+    private static final class Member {
+        final Class<?> type;
+        final Field field;
+        final Method method;
+
+        Member(Class<?> type, AccessibleObject found) {
+            this.type = type;
+            this.field = found instanceof Field ? (Field) found : null;
+            this.method = found instanceof Method ? (Method) found : null;
+        }
+    }
+
     private static final Object[] NO_ARGUMENTS = {};
 
     private final String[] names;
-    private final Map<Class<?>, AccessibleObject> members = new ConcurrentHashMap<>();
+    private final Map<Class<?>, Member> members = new ConcurrentHashMap<>();
+
+    /** Most getters only ever meet one class. */
+    private Member first;
+
     private Class<?>[] parameters = {};
 
     /** The first of these names that exists is used, as versions differ. */
@@ -32,13 +48,23 @@ final class Getter {
         if (target == null) {
             return null;
         }
-        AccessibleObject member = members.get(target.getClass());
-        if (member == null) {
-            member = find(target.getClass());
-            makeAccessible(member);
-            members.put(target.getClass(), member);
+        Member member = first;
+        if (member == null || member.type != target.getClass()) {
+            member = memberOf(target.getClass());
         }
-        return member instanceof Field ? ((Field) member).get(target) : ((Method) member).invoke(target, arguments);
+        return member.method != null ? member.method.invoke(target, arguments) : member.field.get(target);
+    }
+
+    private Member memberOf(Class<?> type) throws NoSuchMethodException {
+        Member member = members.get(type);
+        if (member == null) {
+            AccessibleObject found = find(type);
+            makeAccessible(found);
+            member = new Member(type, found);
+            members.put(type, member);
+            first = first == null ? member : first;
+        }
+        return member;
     }
 
     /** Unlike {@code setAccessible}, it needs no module to be opened, to the application too. */

@@ -1,7 +1,6 @@
 package java.ajaxtrace;
 
 import java.net.InetSocketAddress;
-import java.nio.charset.StandardCharsets;
 
 /** What is recorded of a request. No body, cookie or other header is ever read. */
 final class Incoming {
@@ -28,23 +27,28 @@ final class Incoming {
         }
     }
 
-    /** The text of a {@code SERVED} record. */
-    byte[] encode() {
-        StringBuilder text = new StringBuilder(160);
-        append(text, method, MAX_FIELD);
-        append(text, target, MAX_TARGET);
-        append(text, protocol, MAX_FIELD);
-        append(text, traceparent, MAX_FIELD);
-        append(text, clientAddress, MAX_FIELD);
-        append(text, clientPort, MAX_FIELD);
-        append(text, serverAddress, MAX_FIELD);
-        append(text, serverPort, MAX_FIELD);
-        return text.toString().getBytes(StandardCharsets.UTF_8);
+    /** In the order of a {@code SERVED} record. */
+    String[] texts() {
+        return new String[] {
+            cut(method, MAX_FIELD),
+            cut(target, MAX_TARGET),
+            cut(protocol, MAX_FIELD),
+            cut(traceparent, MAX_FIELD),
+            cut(clientAddress, MAX_FIELD),
+            cut(serverAddress, MAX_FIELD),
+        };
     }
 
-    private static void append(StringBuilder text, Object field, int limit) {
-        // A NUL of the client's would shift the later fields, and let it choose its own socket.
-        String value = field == null ? "" : field.toString().replace('\0', '\ufffd');
-        text.append(value.length() > limit ? value.substring(0, limit) : value).append('\0');
+    long ports() {
+        return (long) port(clientPort) << 16 | port(serverPort);
+    }
+
+    private static int port(Object port) {
+        return port instanceof Integer && (Integer) port >>> 16 == 0 ? (Integer) port : 0;
+    }
+
+    private static String cut(Object field, int limit) {
+        String text = field == null ? "" : field.toString();
+        return text.length() > limit ? text.substring(0, limit) : text;
     }
 }

@@ -86,7 +86,7 @@ final class Jetty {
             @Override
             Scope enter(Track track, final Object channel, final Object head, Object second)
                     throws Exception {
-                exchanges.beginInContainer(track, channel, Clock.now(), new Exchanges.Reader() {
+                long id = exchanges.begin(track, channel, Clock.now(), new Exchanges.Reader() {
                     @Override
                     public Object traceparent() throws Exception {
                         return header.get(fields.get(head), Outgoing.TRACEPARENT);
@@ -99,6 +99,7 @@ final class Jetty {
                         Jetty.this.read(head, endPoint.get(holder), into);
                     }
                 });
+                exchanges.share(channel, id);
                 return null;
             }
         };
@@ -115,7 +116,10 @@ final class Jetty {
         return new Hook(NAME, channelClass, methodName, "(") {
             @Override
             Scope enter(Track track, Object channel, Object first, Object second) throws Exception {
-                exchanges.finish(track, channel, status.get(response.get(channel)));
+                long id = exchanges.withdraw(channel);
+                if (id != 0) {
+                    Exchanges.finish(track, id, status.get(response.get(channel)));
+                }
                 return null;
             }
         };

@@ -1,6 +1,8 @@
 package java.ajaxtrace;
 
 import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.nio.charset.StandardCharsets;
 import java.util.concurrent.atomic.AtomicLongFieldUpdater;
 
 /**
@@ -26,6 +28,8 @@ final class Records {
     private static final int TIME_BITS = 40;
     private static final int OPERAND_BITS = 20;
     private static final int MAX_WORDS = 2048;
+    private static final int LENGTH_BYTES = 2;
+    private static final int MAX_BYTES_A_CHAR = 3;
 
     private static final AtomicLongFieldUpdater<Records> PUBLISHED =
             AtomicLongFieldUpdater.newUpdater(Records.class, "published");
@@ -87,13 +91,47 @@ final class Records {
         publish(3);
     }
 
-    void served(long request, byte[] fields, long time) {
-        int length = 2 + (fields.length + 7) / 8;
-        int at = reserve(length);
-        words[at] = head(SERVED, fields.length, time);
+    void served(long request, long ports, String[] texts, long time) {
+        int most = 3;
+        for (String text : texts) {
+            most += 1 + (LENGTH_BYTES + MAX_BYTES_A_CHAR * text.length()) / 8;
+        }
+        int at = reserve(most);
+        words[at] = head(SERVED, 0, time);
         words[at + 1] = request;
-        pack(fields, at + 2);
-        publish(length);
+        words[at + 2] = ports;
+        int end = at + 3;
+        for (String text : texts) {
+            end = putText(text, end);
+        }
+        publish(end - at);
+    }
+
+    /** Returns the next free word. Nearly all text is ASCII, which needs no copy. */
+    private int putText(String text, int start) {
+        int at = start;
+        long word = text.length();
+        int shift = 8 * LENGTH_BYTES;
+        int seen = 0;
+        for (int i = 0; i < text.length(); i++) {
+            if (shift == Long.SIZE) {
+                words[at++] = word;
+                word = 0;
+                shift = 0;
+            }
+            long c = text.charAt(i);
+            seen |= (int) c;
+            word |= c << shift;
+            shift += 8;
+        }
+        words[at] = word;
+        return seen < 0x80 ? at + 1 : putEncoded(text.getBytes(StandardCharsets.UTF_8), start);
+    }
+
+    private int putEncoded(byte[] text, int at) {
+        ByteBuffer field = ByteBuffer.allocate(LENGTH_BYTES + text.length).order(ByteOrder.LITTLE_ENDIAN);
+        pack(field.putShort((short) text.length).put(text).array(), at);
+        return at + (field.capacity() + 7) / 8;
     }
 
     void note(byte[] json, long time) {

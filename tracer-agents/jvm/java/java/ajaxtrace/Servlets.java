@@ -54,8 +54,7 @@ final class Servlets {
                 if (!track.isIdle() || track.isPassingOver || exchanges.isContainerPicking) {
                     return null;
                 }
-                final Object key = new Object();
-                boolean isTraced = exchanges.begin(track, key, Clock.now(), new Exchanges.Reader() {
+                final long id = exchanges.serve(track, Clock.now(), new Exchanges.Reader() {
                     @Override
                     public Object traceparent() throws Exception {
                         return Servlets.this.traceparent(request);
@@ -66,15 +65,15 @@ final class Servlets {
                         Servlets.this.read(request, into);
                     }
                 });
-                if (!isTraced) {
+                if (id == 0) {
                     return passOver(track);
                 }
-                final Scope bound = exchanges.bind(track, key);
+                final Scope bound = track.bind(id);
                 return new Scope() {
                     @Override
                     public void exit(Object result, boolean threw) throws Exception {
                         bound.exit(result, threw);
-                        exchanges.finish(track, key, status.get(response));
+                        Exchanges.finish(track, id, status.get(response));
                     }
                 };
             }

@@ -35,6 +35,7 @@ final class Tomcat {
                     @Override
                     public void exit(Object result, boolean threw) {
                         track.endAbove(outer == null ? -1 : outer.depth, Records.THROW);
+                        exchanges.shareOwn(track);
                     }
                 };
             }
@@ -46,11 +47,23 @@ final class Tomcat {
                 return new Scope() {
                     @Override
                     public void exit(Object result, boolean threw) throws Exception {
-                        if (exchanges.beginInContainer(track, key, start, reader(request))) {
-                            exchanges.bind(track, key);
+                        exchanges.shareOwn(track);
+                        long id = exchanges.begin(track, key, start, reader(request));
+                        if (id != 0) {
+                            track.own = new Exchanges.Own(request, key, id);
+                            if (track.isIdle()) {
+                                track.bind(id);
+                            }
                         }
                     }
                 };
+            }
+        });
+        hooks.add(new Hook(NAME, REQUEST, "startAsync", "(") {
+            @Override
+            Scope enter(Track track, Object self, Object first, Object second) {
+                exchanges.shareOwn(track);
+                return null;
             }
         });
         hooks.add(exchanges.new Binding(NAME, ADAPTER, "asyncDispatch", "(") {
@@ -71,11 +84,23 @@ final class Tomcat {
         hooks.add(new Hook(NAME, REQUEST, "recycle", "()") {
             @Override
             Scope enter(Track track, Object self, Object first, Object second) throws Exception {
-                Object key = coyoteRequest.get(self);
-                exchanges.finish(track, key, status.get(response.get(key)));
+                Exchanges.Own own = track.own;
+                if (own != null && own.request == self) {
+                    track.own = null;
+                    finish(track, own.id, own.key);
+                } else if (!exchanges.sharesNone()) {
+                    Object key = coyoteRequest.get(self);
+                    finish(track, exchanges.withdraw(key), key);
+                }
                 return null;
             }
         });
+    }
+
+    private void finish(Track track, long id, Object key) throws Exception {
+        if (id != 0) {
+            Exchanges.finish(track, id, status.get(response.get(key)));
+        }
     }
 
     private Exchanges.Reader reader(final Object request) {

@@ -33,6 +33,9 @@ final class Track {
     /** The root that the thread got from the call that started it. */
     Path inherited;
 
+    /** The request that the thread is serving, until another thread may need it. */
+    Exchanges.Own own;
+
     /** The SQL statement that is running. */
     Path statement;
 
@@ -264,6 +267,7 @@ final class Track {
     void close() {
         // It may be a carrier's, which runs another thread by now.
         position = null;
+        own = null;
         unmuteAll();
         for (Path path = innermost(); path != null; path = path.parent != null ? path.parent : path.outer) {
             leaveTimed(path, Records.LEFT_OPEN);

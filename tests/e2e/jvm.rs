@@ -245,3 +245,18 @@ fn other_agents_go_on_working_and_stay_out_of_flows() -> Result<()> {
     assert!(fs::metadata(server.folder.path().join("jacoco.exec"))?.len() > 0);
     Ok(())
 }
+
+#[test]
+fn a_target_is_recorded_whatever_its_length_and_letters() -> Result<()> {
+    // Tomcat refuses these.
+    let server = Server::truth(Container::Jetty9, 17, &[])?;
+    let tracer = Tracer::start(&[&jvm(&server.program)])?;
+    let ends = ["", "ë", "€", "😀"].map(|end| (0..9).map(move |n| "a".repeat(n) + end));
+    let targets: Vec<_> = ends.into_iter().flatten().map(|it| format!("/jitter?q={it}")).collect();
+    targets.iter().try_for_each(|target| server.get(target).map(drop))?;
+    let trace = tracer.stop()?.trace;
+    for target in targets {
+        assert_eq!(trace.only(&format!("GET {target}")).status, Some(200));
+    }
+    Ok(())
+}

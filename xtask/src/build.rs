@@ -39,6 +39,7 @@ pub fn cargo_for_ebpf(verb: &str) -> Result<Command> {
             "--quiet",
             "--package",
             "tracer-ebpf",
+            "--examples",
             "--features",
             "bpf",
             "--profile",
@@ -51,7 +52,7 @@ pub fn cargo_for_ebpf(verb: &str) -> Result<Command> {
 
 pub fn ebpf() -> Result<Vec<u8>> {
     run(&mut cargo_for_ebpf("build")?)?;
-    Ok(fs::read(bpf_folder().join(BPF_TARGET).join("ebpf/tracer-ebpf"))?)
+    Ok(fs::read(bpf_folder().join(BPF_TARGET).join("ebpf/examples/tracer-ebpf"))?)
 }
 
 /// Each class file after its length. The compiler's version is fixed, so the bytes repeat.

@@ -3,10 +3,11 @@
 use std::{fs, process::Command};
 
 use anyhow::{Result, ensure};
+use serde_json::Value;
 use testbed::paths;
 
 use crate::{
-    apps, build, consumers, dist, prebuilt,
+    apps, build, consumers, dist, fuzz, prebuilt,
     shell::{self, cargo, run},
     tools,
 };
@@ -30,18 +31,32 @@ pub fn test(filter: Option<String>) -> Result<()> {
         .arg("--test-threads=1"))
 }
 
+/// With a second, `cargo install --git` would ask for a package's name.
+fn ensure_one_program() -> Result<()> {
+    let metadata = shell::output(cargo().args(["metadata", "--no-deps", "--format-version=1"]))?;
+    let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
+    let packages = list(&serde_json::from_str::<Value>(&metadata)?["packages"]);
+    let targets = packages.iter().flat_map(|package| list(&package["targets"]));
+    let programs: Vec<_> =
+        targets.filter(|it| it["kind"][0] == "bin").map(|it| it["name"].clone()).collect();
+    ensure!(programs == ["ajaxtrace"], "make all but ajaxtrace examples: {programs:?}");
+    Ok(())
+}
+
 pub fn lint() -> Result<()> {
     prebuilt::EBPF.ensure_current(&paths::root())?;
     prebuilt::JAVA.ensure_current(&paths::root())?;
+    ensure_one_program()?;
+    let of_fuzz = format!("--manifest-path={}/Cargo.toml", fuzz::PACKAGE);
     let deny_warnings = ["--", "-D", "warnings"];
     run(cargo().args(["fmt", "--all", "--check"]))?;
-    run(cargo().args(["fmt", "--check", "--manifest-path=fuzz/Cargo.toml"]))?;
+    run(cargo().args(["fmt", "--check", &of_fuzz]))?;
     run(cargo().args(["clippy", "--quiet", "--workspace", "--all-targets"]).args(deny_warnings))?;
     // Nothing is linked, so libFuzzer need not be built.
     let mut fuzz = cargo();
     fuzz.env("CUSTOM_LIBFUZZER_PATH", "/usr/lib/libfuzzer.a")
         .env("CARGO_TARGET_DIR", paths::target());
-    run(fuzz.args(["clippy", "--quiet", "--manifest-path=fuzz/Cargo.toml"]).args(deny_warnings))?;
+    run(fuzz.args(["clippy", "--quiet", &of_fuzz]).args(deny_warnings))?;
     run(build::cargo_for_ebpf("clippy")?.args(deny_warnings))?;
 
     // Symbol names in the object depend on where it was built, so its bytes are not compared.

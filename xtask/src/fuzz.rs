@@ -11,6 +11,7 @@ use crate::{
     tools,
 };
 
+pub const PACKAGE: &str = "fuzz/.package";
 const TARGETS: [&str; 5] = ["class_file", "batch", "recording", "records", "usdt_notes"];
 
 fn seed(target: &str, corpus: &Path) -> Result<()> {
@@ -43,7 +44,7 @@ pub fn run(filter: &str, seconds: u32) -> Result<()> {
         // The parsers have no unsafe code, so stable Rust will do, without a sanitiser.
         shell::run(
             std::process::Command::new(tool.join("bin/cargo-fuzz"))
-                .args(["fuzz", "run", "--sanitizer=none", "--target-dir"])
+                .args(["fuzz", "run", "--sanitizer=none", "--fuzz-dir", PACKAGE, "--target-dir"])
                 .args([output.as_path(), target.as_ref(), &corpus, "--".as_ref()])
                 .args([&format!("-max_total_time={seconds}"), "-timeout=10", "-verbosity=0"])
                 .args(["-print_final_stats=1", &format!("-artifact_prefix={}/", output.display())]),

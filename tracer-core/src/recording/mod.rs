@@ -12,9 +12,11 @@
 //! [`crate::event::Record::Progress`] before its clock, which says where it takes up.
 
 pub(crate) mod deltas;
+mod packed;
 mod reader;
 mod writer;
 
+pub use packed::Packed;
 pub use reader::Reader;
 pub use writer::Writer;
 

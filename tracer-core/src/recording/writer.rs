@@ -5,9 +5,9 @@ use std::{
 
 use rustc_hash::FxHashMap;
 
-use super::{FULL_CHUNK, MAGIC, MARKER, VERSION};
+use super::{FULL_CHUNK, MAGIC, MARKER, Packed, VERSION};
 use crate::{
-    event::{Action, FunctionId, ProcessId, Record},
+    event::{FunctionId, ProcessId, Record},
     time::Time,
 };
 
@@ -45,7 +45,7 @@ pub struct Writer<W> {
     limit: Option<Limit>,
 }
 
-fn encode(record: &Record, into: &mut Vec<u8>) -> io::Result<()> {
+pub(super) fn encode(record: &Record, into: &mut Vec<u8>) -> io::Result<()> {
     *into = postcard::to_extend(record, std::mem::take(into)).map_err(io::Error::other)?;
     Ok(())
 }
@@ -76,9 +76,10 @@ impl<W: Write> Writer<W> {
     }
 
     pub fn write(&mut self, record: &Record) -> io::Result<()> {
-        if self.chunk.is_empty() {
-            self.chunk.extend(self.clock.iter().chain(self.processes.values().flatten()));
+        if let Some(run) = Packed::of(record)? {
+            return self.write_packed(&run);
         }
+        self.begin_chunk();
         match record {
             Record::Clock(_) => encode(record, &mut self.clock)?,
             Record::Process(process) => {
@@ -106,32 +107,36 @@ impl<W: Write> Writer<W> {
                 self.functions
                     .insert((*process, *id), Definition { encoded, chunk: self.chunk_number });
             }
-            Record::Run(run) => {
-                for event in &run.events {
-                    match &event.action {
-                        Action::Exit(_) => {}
-                        Action::Enter(id) => self.define(run.process, *id),
-                        other => other.functions().for_each(|id| self.define(run.process, id)),
-                    }
-                }
-                self.latest = self.latest.max(run.events.last().map_or(Time(0), |last| last.time));
-            }
             Record::Progress { time, .. } => self.latest = self.latest.max(*time),
             _ => {}
         }
         encode(record, &mut self.chunk)?;
-        if self.chunk.len() >= self.full_chunk { self.flush() } else { Ok(()) }
+        self.flush_if_full()
     }
 
-    /// Repeats a function in this chunk, unless it has it.
-    #[inline]
-    fn define(&mut self, process: ProcessId, id: FunctionId) {
-        if let Some(definition) = self.functions.get_mut(&(process, id))
-            && definition.chunk != self.chunk_number
-        {
-            definition.chunk = self.chunk_number;
-            self.chunk.extend(&definition.encoded);
+    pub fn write_packed(&mut self, run: &Packed) -> io::Result<()> {
+        self.begin_chunk();
+        for &id in &run.functions {
+            if let Some(definition) = self.functions.get_mut(&(run.process, id))
+                && definition.chunk != self.chunk_number
+            {
+                definition.chunk = self.chunk_number;
+                self.chunk.extend(&definition.encoded);
+            }
         }
+        self.latest = self.latest.max(run.end);
+        self.chunk.extend(&run.bytes);
+        self.flush_if_full()
+    }
+
+    fn begin_chunk(&mut self) {
+        if self.chunk.is_empty() {
+            self.chunk.extend(self.clock.iter().chain(self.processes.values().flatten()));
+        }
+    }
+
+    fn flush_if_full(&mut self) -> io::Result<()> {
+        if self.chunk.len() >= self.full_chunk { self.flush() } else { Ok(()) }
     }
 
     /// Ends the chunk, so that all so far can be read even if nothing more is written.

@@ -3,6 +3,7 @@
 //! Analysis and output run on a thread of their own, so that a slow terminal can cost events,
 //! which are counted, but can never delay the restoring of a target.
 
+mod outbox;
 mod pipeline;
 mod rates;
 mod recorder;
@@ -36,6 +37,7 @@ use crate::{
     process::Process,
     runtime::{Runtime, Setup, Wishes, rewritten::Listeners},
 };
+use outbox::Outbox;
 use pipeline::{Delivery, Pipeline};
 use scout::{Finding, Scout};
 use signals::StopSignals;
@@ -59,12 +61,15 @@ pub fn run(options: &Capture, show: Show) -> Result<u8> {
         // First, so that no signal finds a target half attached.
         let mut signals = StopSignals::new()?;
         let pipeline = Pipeline::new(options, show)?;
-        let mut capture = Loop::attach(options, &mut launcher)?;
+        let mut capture = Loop::attach(options, &mut launcher, pipeline.outbox())?;
 
         let (sender, receiver) = mpsc::channel(ROUNDS_QUEUED);
         let analysis = std::thread::spawn(move || pipeline.run(receiver));
-        let captured = capture.run(&mut signals, sender).await;
+        let captured = capture.run(&mut signals, &sender).await;
+        let rest = Delivery::Items(capture.outbox.take());
         drop(capture);
+        // On a thread, since a pipeline that is stuck must not keep signals from being heard.
+        std::thread::spawn(move || drop(sender.blocking_send(rest)));
         signals.ensure_patient()?;
         while !analysis.is_finished() {
             tokio::select! {
@@ -93,7 +98,7 @@ struct Loop<'a> {
     last_process: u32,
     kernel: Kernel,
     clock: Clock,
-    records: Vec<Record>,
+    outbox: Outbox,
     listeners: Arc<Listeners>,
     launcher: &'a mut Option<Launcher>,
     scout: Option<Scout>,
@@ -105,7 +110,11 @@ struct Loop<'a> {
 
 impl<'a> Loop<'a> {
     /// Checks every target before it touches any.
-    fn attach(options: &'a Capture, launcher: &'a mut Option<Launcher>) -> Result<Self> {
+    fn attach(
+        options: &'a Capture,
+        launcher: &'a mut Option<Launcher>,
+        mut outbox: Outbox,
+    ) -> Result<Self> {
         let jvms = options.jvm_pid.iter().map(|&pid| (Pid(pid), Runtime::Jvm));
         let mut wanted = Vec::new();
         for target in jvms.chain(options.js_pid.iter().map(|&pid| (Pid(pid), Runtime::Node))) {
@@ -149,14 +158,14 @@ impl<'a> Loop<'a> {
         }
 
         let clock = start_clock();
-        let (targets, records) = (Vec::new(), vec![Record::Clock(clock.clone())]);
+        outbox.push(Record::Clock(clock.clone()));
         let mut capture = Self {
             options,
-            targets,
+            targets: Vec::new(),
             last_process: 0,
             kernel,
             clock,
-            records,
+            outbox,
             listeners,
             launcher,
             scout: None,
@@ -248,7 +257,7 @@ impl<'a> Loop<'a> {
     }
 
     fn skip(&mut self, name: String, reason: String) {
-        self.records.push(Record::Skipped { process: ProcessId::default(), name, reason });
+        self.outbox.push(Record::Skipped { process: ProcessId::default(), name, reason });
     }
 
     /// With `--open` and a command, the command may be the page's server, and goes first.
@@ -274,7 +283,7 @@ impl<'a> Loop<'a> {
     async fn run(
         &mut self,
         signals: &mut StopSignals,
-        analysis: mpsc::Sender<Delivery>,
+        analysis: &mpsc::Sender<Delivery>,
     ) -> Result<()> {
         let mut deadline: Option<Instant> = None;
         let (mut is_live, mut is_stopping, mut is_behind) = (false, false, false);
@@ -324,9 +333,11 @@ impl<'a> Loop<'a> {
             }
             let Some(permit) = turn else { continue };
             is_behind = !self.round()?;
-            let records = std::mem::take(&mut self.records);
-            if let Ok(permit) = permit {
-                permit.send(Delivery::Records(records));
+            if self.outbox.is_due() {
+                let items = self.outbox.take();
+                if let Ok(permit) = permit {
+                    permit.send(Delivery::Items(items));
+                }
             }
         }
         self.targets.iter_mut().find_map(|target| target.failure.take()).map_or(Ok(()), Err)
@@ -348,14 +359,14 @@ impl<'a> Loop<'a> {
         for target in self.targets.iter_mut().filter(|target| target.phase != Phase::Ended) {
             target.before_round(&mut self.kernel)?;
         }
-        let targets = &mut self.targets;
+        let (targets, outbox) = (&mut self.targets, &mut self.outbox);
         let ran_empty = self.kernel.drain(ROUND_BYTES, |header, payload| {
             if let Some(target) = targets.get_mut(usize::from(header.target)) {
-                target.take(&header, payload);
+                target.take(&header, payload, outbox);
             }
         });
         for target in &mut self.targets {
-            target.after_round(ran_empty.then_some(began), &mut self.kernel, &mut self.records)?;
+            target.after_round(ran_empty.then_some(began), &mut self.kernel, &mut self.outbox)?;
         }
         Ok(ran_empty)
     }

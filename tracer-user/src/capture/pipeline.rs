@@ -11,7 +11,6 @@ use tokio::sync::mpsc::Receiver;
 use tracer_core::{
     calltree::Assembler,
     catalog::Catalog,
-    event::{Action, Record, Run},
     export::{Exporter, json},
     filter::{Criteria, Filter},
     flow::Flow,
@@ -24,7 +23,11 @@ use tracer_core::{
     },
 };
 
-use super::{rates::Rates, recorder::Recorder};
+use super::{
+    outbox::{Item, Outbox},
+    rates::Rates,
+    recorder::Recorder,
+};
 use crate::{
     cli::{Capture, Look, Outputs},
     command::{self, flow::print},
@@ -40,7 +43,7 @@ const CHUNK_INTERVAL: Duration = Duration::from_secs(1);
 pub enum Delivery {
     /// Every probe is live, so there is a trace to replace old files with.
     Live,
-    Records(Vec<Record>),
+    Items(Vec<Item>),
 }
 
 /// What goes to stdout.
@@ -122,6 +125,10 @@ impl Pipeline {
         })
     }
 
+    pub fn outbox(&self) -> Outbox {
+        Outbox::new(self.only_records)
+    }
+
     /// An error closes the channel, which stops the capture. The other outputs are still finished.
     pub fn run(mut self, mut deliveries: Receiver<Delivery>) -> Result<()> {
         let mut result = Ok(());
@@ -140,20 +147,13 @@ impl Pipeline {
     }
 
     fn take(&mut self, delivery: Delivery) -> Result<()> {
-        let Delivery::Records(records) = delivery else {
+        let Delivery::Items(items) = delivery else {
             self.is_live = true;
             self.record(Recorder::publish)?;
             return self.json.iter_mut().try_for_each(|(file, _)| file.publish());
         };
-        let mut result = Ok(());
-        for record in records {
-            result = result.and(self.record(|recorder| recorder.write(&record)));
-            match record {
-                Record::Run(run) if self.only_records => self.pass_over(&run),
-                record => self.assembler.push(record),
-            }
-            result = result.and(self.deliver_flows());
-        }
+        let mut result =
+            items.into_iter().map(|item| self.take_item(item)).fold(Ok(()), Result::and);
         let skipped = self.assembler.catalog.skipped.iter().take(warnings::MAX_SKIPPED_SHOWN);
         for skipped in skipped.skip(self.skipped_shown) {
             warn(warnings::skipped(skipped));
@@ -175,15 +175,20 @@ impl Pipeline {
         }))
     }
 
-    fn pass_over(&mut self, run: &Run) {
-        self.assembler.catalog.events += run.events.len() as u64;
-        // A runtime's own upkeep does not make a trace less empty.
-        if run
-            .events
-            .iter()
-            .any(|event| !matches!(event.action, Action::Span(_) | Action::Sample(_)))
-        {
-            (self.filter.flows_in, self.filter.flows_out) = (1, 1);
+    fn take_item(&mut self, item: Item) -> Result<()> {
+        match item {
+            Item::Record(record) => {
+                let recorded = self.record(|recorder| recorder.write(&record));
+                self.assembler.push(record);
+                recorded.and(self.deliver_flows())
+            }
+            Item::Packed { run, events, is_work } => {
+                self.assembler.catalog.events += events as u64;
+                if is_work {
+                    (self.filter.flows_in, self.filter.flows_out) = (1, 1);
+                }
+                self.record(|recorder| recorder.write_packed(&run))
+            }
         }
     }
 

@@ -3,7 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use tracer_core::{event::Record, recording::Writer};
+use tracer_core::{
+    event::Record,
+    recording::{Packed, Writer},
+};
 
 use crate::{
     messages::refusal,
@@ -36,6 +39,11 @@ impl Recorder {
 
     pub fn write(&mut self, record: &Record) -> Result<()> {
         self.writer.write(record).with_context(|| self.destination.failure())?;
+        self.make_room()
+    }
+
+    pub fn write_packed(&mut self, run: &Packed) -> Result<()> {
+        self.writer.write_packed(run).with_context(|| self.destination.failure())?;
         self.make_room()
     }
 

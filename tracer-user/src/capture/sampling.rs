@@ -22,6 +22,7 @@ use tracer_core::{
 
 use super::{
     GRACE, POLL_INTERVAL, ROUNDS_QUEUED, Show,
+    outbox::Outbox,
     pipeline::{Delivery, Pipeline},
     signals::StopSignals,
 };
@@ -59,7 +60,7 @@ struct Sampling<'a> {
     /// Ours, which a launched command has until its `exec`.
     own_image: u64,
     lost: u64,
-    records: Vec<Record>,
+    outbox: Outbox,
 }
 
 /// Returns the exit status, which is a launched command's own.
@@ -138,10 +139,11 @@ impl<'a> Sampling<'a> {
             ..Beneath::default()
         };
         let mut kernel = Kernel::load(options.buffer_size, false, false, beneath)?;
-        let clock = super::start_clock();
+        let (clock, mut outbox) = (super::start_clock(), Outbox::new(false));
+        outbox.push(Record::Clock(clock.clone()));
         let mut sampling = Self {
             options,
-            records: vec![Record::Clock(clock.clone())],
+            outbox,
             clock,
             named,
             subjects: BTreeMap::new(),
@@ -203,11 +205,10 @@ impl<'a> Sampling<'a> {
             }
             is_behind = !self.round(kernel)?;
             // The channel closes when the analysis fails.
-            is_stopping |=
-                analysis.send(Delivery::Records(std::mem::take(&mut self.records))).await.is_err();
+            is_stopping |= analysis.send(Delivery::Items(self.outbox.take())).await.is_err();
         }
         std::mem::take(&mut self.subjects).into_values().for_each(|subject| self.end(subject));
-        let _ = analysis.send(Delivery::Records(std::mem::take(&mut self.records))).await;
+        let _ = analysis.send(Delivery::Items(self.outbox.take())).await;
         Ok(())
     }
 
@@ -230,10 +231,10 @@ impl<'a> Sampling<'a> {
         self.update(kernel);
 
         let (lost, now) = (kernel.target(SLOT)?.lost, self.now());
-        self.subjects.values_mut().for_each(|it| self.records.append(&mut it.out.records));
+        self.subjects.values_mut().for_each(|it| self.outbox.extend(it.out.records.drain(..)));
         if lost > self.lost {
             let count = lost - std::mem::replace(&mut self.lost, lost);
-            self.records.push(Record::Loss {
+            self.outbox.push(Record::Loss {
                 process: ProcessId::default(),
                 count,
                 from: now,
@@ -287,7 +288,7 @@ impl<'a> Sampling<'a> {
         });
         self.last_process += 1;
         let id = ProcessId(self.last_process);
-        self.records.push(Record::Process(event::Process {
+        self.outbox.push(Record::Process(event::Process {
             id,
             host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
             pid,
@@ -299,13 +300,13 @@ impl<'a> Sampling<'a> {
             ..event::Process::default()
         }));
         let what = format!("every thread, at {} Hz", self.options.hz);
-        self.records.push(Record::Selected { process: id, what });
+        self.outbox.push(Record::Selected { process: id, what });
         let subject = Subject { sampler, out: Emitter::new(id, self.clock.monotonic_ns) };
         self.subjects.insert(pid, subject).into_iter().for_each(|earlier| self.end(earlier));
     }
 
     fn end(&mut self, Subject { mut out, .. }: Subject) {
-        self.records.append(&mut out.records);
-        self.records.push(Record::Ended { process: out.process(), time: self.now() });
+        self.outbox.extend(out.records.drain(..));
+        self.outbox.push(Record::Ended { process: out.process(), time: self.now() });
     }
 }

@@ -13,7 +13,7 @@ use tracer_core::{
     view::text::printable,
 };
 
-use super::scout::why_skipped;
+use super::{outbox::Outbox, scout::why_skipped};
 use crate::{
     beneath::Overlay,
     kernel::{self, Kernel, Slot},
@@ -246,13 +246,15 @@ impl Target {
         }
     }
 
-    pub fn take(&mut self, header: &Header, payload: &[u8]) {
+    pub fn take(&mut self, header: &Header, payload: &[u8], outbox: &mut Outbox) {
         if !self.waiting.is_empty() || self.decode(header, payload, false) == Decoded::NotYet {
             if self.waiting.is_empty() {
                 self.waiting_since = Instant::now();
             }
             self.waiting_bytes += size_of::<Header>() + payload.len();
             self.waiting.push_back((*header, payload.to_vec()));
+        } else if outbox.packs && self.phase != Phase::Ended {
+            outbox.extend(self.out.records.drain(..));
         }
     }
 
@@ -282,11 +284,11 @@ impl Target {
         &mut self,
         complete: Option<u64>,
         kernel: &mut Kernel,
-        records: &mut Vec<Record>,
+        outbox: &mut Outbox,
     ) -> Result<()> {
         if self.phase == Phase::Ended {
             // One that never went live has only the reason to tell.
-            records.extend(
+            outbox.extend(
                 self.out.records.drain(..).filter(|it| matches!(it, Record::Skipped { .. })),
             );
         }
@@ -315,7 +317,7 @@ impl Target {
         if self.phase == Phase::Draining && complete.is_some() {
             self.end(kernel)?;
         }
-        records.append(&mut self.out.records);
+        outbox.extend(self.out.records.drain(..));
         Ok(())
     }
 

@@ -141,7 +141,20 @@ const STEP: &str = "truth.TruthServlet.step";
 /// The compiler needs some 150,000 requests to settle.
 const SATURATED_ROUNDS: (u32, u32) = (24, 21);
 
-pub fn saturated() -> Result<Vec<Row>> {
+/// Two JVMs compile one program differently, by several percent, so the rounds of several are pooled.
+fn pooled<const N: usize>(measure: impl Fn() -> Result<[Tomcat; N]>) -> Result<[Account; N]> {
+    const JVMS: usize = 3;
+    let mut pools = [(); N].map(|()| Account::new());
+    for _ in 0..JVMS {
+        for (pool, (_, account)) in pools.iter_mut().zip(measure()?) {
+            pool.total.values.extend(account.total.values);
+            pool.tracers.values.extend(account.tracers.values);
+        }
+    }
+    Ok(pools)
+}
+
+fn race_saturated() -> Result<[Tomcat; 4]> {
     let exporters = ["traces", "metrics", "logs"].map(|it| format!("-Dotel.{it}.exporter=none"));
     let mut peer =
         tomcat(&[&open_telemetry_agent()?, &exporters[0], &exporters[1], &exporters[2]])?;
@@ -155,17 +168,22 @@ pub fn saturated() -> Result<Vec<Row>> {
     )?;
     traced.1.finish(STEP, |requests| 17 * requests)?;
     sampled.1.finish(STEP, |requests| 17 * requests / 100)?;
-    let plain = &untraced.1.total;
+    Ok([untraced, traced, sampled, peer])
+}
+
+pub fn saturated() -> Result<Vec<Row>> {
+    let [untraced, traced, sampled, peer] = pooled(race_saturated)?;
+    let plain = &untraced.total;
     Ok(vec![
         Row::new("CPU a request on a saturated Tomcat, untraced", plain),
-        traced.1.row("… with 20 calls traced", plain, Some(("≤ 1.15", 1.15))),
-        sampled.1.row("… with `--one-in 100`", plain, Some(("≤ 1.03", 1.03))),
-        peer.1.row("… with the OpenTelemetry agent: one span, not exported", plain, None),
+        traced.row("… with 20 calls traced", plain, Some(("≤ 1.15", 1.15))),
+        sampled.row("… with `--one-in 100`", plain, Some(("≤ 1.03", 1.03))),
+        peer.row("… with the OpenTelemetry agent: one span, not exported", plain, None),
     ])
 }
 
 /// Every process pays for the syscall probes, so the untraced rounds come before and after.
-pub fn saturated_with_syscalls() -> Result<Vec<Row>> {
+fn race_with_syscalls() -> Result<[Tomcat; 2]> {
     let (mut untraced, mut traced) = (tomcat(&[])?, tomcat(&[])?);
     let (warm_ups, rounds) = SATURATED_ROUNDS;
     race(&mut [&mut untraced], (warm_ups, rounds), &twenty_calls)?;
@@ -175,10 +193,15 @@ pub fn saturated_with_syscalls() -> Result<Vec<Row>> {
     for _ in 0..rounds {
         untraced.1.measure(untraced.0.program.pid(), || twenty_calls(untraced.0.port))?;
     }
-    let plain = &untraced.1.total;
+    Ok([untraced, traced])
+}
+
+pub fn saturated_with_syscalls() -> Result<Vec<Row>> {
+    let [untraced, traced] = pooled(race_with_syscalls)?;
+    let plain = &untraced.total;
     Ok(vec![
         Row::new("CPU a request on a saturated Tomcat, untraced", plain),
-        traced.1.row("… with `--syscalls`", plain, Some(("≤ 1.4", 1.4))),
+        traced.row("… with `--syscalls`", plain, Some(("≤ 1.4", 1.4))),
     ])
 }
 

@@ -1,6 +1,6 @@
 //! When watched threads leave a CPU within a flow, and when they are back.
 //!
-//! Every switch on the host runs these while they are attached, and pays three failed look-ups.
+//! Every switch on the host runs these while they are attached, and pays four failed look-ups.
 
 use aya_ebpf::{
     helpers::bpf_get_current_pid_tgid, macros::raw_tracepoint, programs::RawTracePointContext,
@@ -33,6 +33,12 @@ fn send(thread: &Thread, ready_since: u64) {
 }
 
 #[inline(always)]
+fn arrive(thread: &mut Thread) {
+    send(thread, thread.switch.ready_since);
+    thread.switch.track = 0;
+}
+
+#[inline(always)]
 fn away(task: u64) -> Option<&'static mut Thread> {
     // SAFETY: the map is preallocated, and the scheduler handles one event of a thread at a time.
     let thread = unsafe { &mut *THREADS.get_ptr_mut(task::key_of(task))? };
@@ -54,8 +60,16 @@ pub fn sched_switch(context: RawTracePointContext) -> i32 {
         }
     }
     if let Some(thread) = away(context.arg(2)) {
-        send(thread, thread.switch.ready_since);
-        thread.switch.track = 0;
+        arrive(thread);
+    }
+    0
+}
+
+/// Some kernels leave out a `sched_switch` now and then. This runs after it, on the new thread.
+#[raw_tracepoint(tracepoint = "sched_exit_tp")]
+pub fn sched_exit_tp(_: RawTracePointContext) -> i32 {
+    if let Some(thread) = this_thread().filter(|thread| thread.switch.track != 0) {
+        arrive(thread);
     }
     0
 }

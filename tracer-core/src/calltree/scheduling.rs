@@ -23,6 +23,10 @@ pub struct Scheduling {
 }
 
 impl Scheduling {
+    pub fn is_off(&self) -> bool {
+        self.off_since.is_some()
+    }
+
     pub fn switch_out(&mut self, time: Time) {
         self.off_since.get_or_insert(time);
     }

@@ -168,7 +168,13 @@ impl Assembler {
             Action::Sample(sample) => self.sample(stack, &sample),
             Action::NativeEnter(native) => self.enter_native(stack, *native),
             Action::NativeExit(end) => self.exit_native(stack, end),
-            Action::SwitchedOut => stack.scheduling.switch_out(time),
+            Action::SwitchedOut => {
+                if stack.scheduling.is_off() {
+                    let reason = "the kernel did not report them, so some times on a CPU read low";
+                    self.catalog.skip("some returns to a CPU", reason);
+                }
+                stack.scheduling.switch_out(time)
+            }
             Action::SwitchedIn(waited) => stack.scheduling.switch_in(time, waited),
             Action::Unwatched => {
                 (stack.scheduling.is_known, stack.scheduling.is_unwatched) = (false, true)
@@ -428,6 +434,8 @@ impl Assembler {
         let node = self.forest.open(call, Some(caller));
         stack.now = stack.now + duration;
         if stack.scheduling.is_known && result.is_some() {
+            // It returned, so it was back by then, even if the kernel did not say so.
+            stack.scheduling.switch_in(stack.now, Nanos::ZERO);
             let idle = stack.scheduling.within_syscall(stack.now);
             self.forest.call_mut(node).add_idle(idle);
             self.share_idle(node, idle);

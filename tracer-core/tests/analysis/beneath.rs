@@ -48,6 +48,22 @@ fn time_off_a_cpu_goes_to_the_calls_and_the_syscall_that_it_fell_in() {
 }
 
 #[test]
+fn an_unreported_return_to_a_cpu_is_taken_from_its_syscall_or_else_said() {
+    let mut script = watching_cpu();
+    script.enter(0, "waits").at(12, Action::SwitchedOut).syscall(10, 90, "futex", &[]).exit(100);
+    let outcome = script.finish();
+    assert_eq!(
+        ["futex", "waits"].map(|it| outcome.only(it).cpu()),
+        [2, 22].map(|it| Some(micros(it)))
+    );
+    assert!(outcome.catalog.skipped.is_empty());
+
+    let mut script = watching_cpu();
+    script.enter(0, "spins").at(10, Action::SwitchedOut).away(50, 60, 10).exit(100);
+    assert_eq!(script.finish().catalog.skipped[0].name, "some returns to a CPU");
+}
+
+#[test]
 fn a_suspended_call_has_no_cpu_time_meanwhile_and_an_unwatched_one_has_none_at_all() {
     let mut script = watching_cpu();
     script

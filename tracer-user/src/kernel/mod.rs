@@ -118,6 +118,10 @@ impl Kernel {
         for name in beneath.tracepoints() {
             tracepoints.push(attach_tracepoint(&mut ebpf, name)?);
         }
+        if beneath.cpu {
+            // Older kernels lack it. It only makes up for switches that went unreported.
+            tracepoints.extend(attach_tracepoint(&mut ebpf, "sched_exit_tp").ok());
+        }
         let timers = beneath.start_timers(&mut ebpf)?;
         let logger = is_verbose.then(|| EbpfLogger::init(&mut ebpf)).transpose()?;
         let ring = ebpf.take_map("EVENTS").context("no ring")?.try_into()?;

@@ -154,31 +154,33 @@ fn pooled<const N: usize>(measure: impl Fn() -> Result<[Tomcat; N]>) -> Result<[
     Ok(pools)
 }
 
-fn race_saturated() -> Result<[Tomcat; 4]> {
+fn race_saturated() -> Result<[Tomcat; 5]> {
     let exporters = ["traces", "metrics", "logs"].map(|it| format!("-Dotel.{it}.exporter=none"));
     let mut peer =
         tomcat(&[&open_telemetry_agent()?, &exporters[0], &exporters[1], &exporters[2]])?;
     let (mut untraced, mut traced, mut sampled) = (tomcat(&[])?, tomcat(&[])?, tomcat(&[])?);
+    let mut control = tomcat(&[])?;
     traced.1.record(&jvm(&traced.0.program), &[])?;
     sampled.1.record(&jvm(&sampled.0.program), &["--one-in=100"])?;
     race(
-        &mut [&mut untraced, &mut traced, &mut sampled, &mut peer],
+        &mut [&mut untraced, &mut traced, &mut sampled, &mut peer, &mut control],
         SATURATED_ROUNDS,
         &twenty_calls,
     )?;
     traced.1.finish(STEP, |requests| 17 * requests)?;
     sampled.1.finish(STEP, |requests| 17 * requests / 100)?;
-    Ok([untraced, traced, sampled, peer])
+    Ok([untraced, traced, sampled, peer, control])
 }
 
 pub fn saturated() -> Result<Vec<Row>> {
-    let [untraced, traced, sampled, peer] = pooled(race_saturated)?;
+    let [untraced, traced, sampled, peer, control] = pooled(race_saturated)?;
     let plain = &untraced.total;
     Ok(vec![
         Row::new("CPU a request on a saturated Tomcat, untraced", plain),
         traced.row("… with 20 calls traced", plain, Some(("≤ 1.15", 1.15))),
         sampled.row("… with `--one-in 100`", plain, Some(("≤ 1.03", 1.03))),
         peer.row("… with the OpenTelemetry agent: one span, not exported", plain, None),
+        control.row("… untraced too, which shows the noise", plain, None),
     ])
 }
 

@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde_json::Value;
 use testbed::{
     browser::Firefox,
+    program::Signal,
     server::{Container, Server},
     tracer::{Tracer, js},
 };
@@ -135,6 +136,29 @@ fn every_kind_of_code_is_traced_and_none_of_the_browsers() -> Result<()> {
         assert!(file.starts_with("http://") || file == "about:srcdoc", "{file}");
     }
     assert_eq!(trace.skipped, [] as [Value; 0]);
+    Ok(())
+}
+
+#[test]
+fn a_content_process_that_starts_as_tracing_ends_is_named_only_if_it_lost_calls() -> Result<()> {
+    // More than Firefox has spare processes.
+    const SITES: usize = 6;
+    let (firefox, server) = showing("calls.html")?;
+    let tracer = Tracer::start(&[&js(&firefox.program)])?;
+    let mut session = firefox.session()?;
+    tracer.program.signal(Signal::STOP)?;
+    for site in 0..SITES {
+        let host = format!("site{site}.localhost");
+        session.open_tab(&server.page("clock.html").replace("127.0.0.1", &host))?;
+        session.run("run(1, false)")?;
+    }
+    drop(session);
+    tracer.program.signal(Signal::INT)?;
+    tracer.program.signal(Signal::CONT)?;
+    let trace = tracer.wait()?.trace;
+    let is_late = |it: &Value| it["reason"] == "tracing ended before its probe was attached";
+    assert!(trace.skipped.iter().all(is_late), "{:?}", trace.skipped);
+    assert_eq!(trace.named("tick").len() + trace.skipped.len(), SITES, "{:?}", trace.skipped);
     Ok(())
 }
 

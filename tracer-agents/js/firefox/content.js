@@ -24,7 +24,11 @@ const CENSUS_SHARE = 20;
 function trace(settings, report, undo) {
   const { track } = settings;
   const probe = new Probe(settings.code.probe);
-  undo.push(() => probe.close());
+  undo.push(() => {
+    probe.close();
+    const name = `the calls of content process ${Services.appinfo.processID}`;
+    if (probe.holdsRecords) report({ type: 'skipped', name, reason: 'tracing ended before its probe was attached' });
+  });
   const probeCostNs = settings.calibrates ? measureProbeCost(settings) : undefined;
 
   const position = settings.syscalls ? new Uint32Array(1 << 16) : null;

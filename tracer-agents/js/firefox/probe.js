@@ -54,6 +54,11 @@ class Probe {
     else this.dropped += batch[3];
   }
 
+  /** Whether records wait for ajaxtrace to attach. */
+  get holdsRecords() {
+    return this.#waiting?.some((batch) => batch[3] > 0) ?? false;
+  }
+
   /** ajaxtrace has attached. */
   open() {
     const waiting = this.#waiting ?? [];

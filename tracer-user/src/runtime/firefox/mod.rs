@@ -64,6 +64,7 @@ struct Firefox {
     probe_cost: Nanos,
     url: Option<String>,
     counts_objects: bool,
+    is_stopping: bool,
     is_restored: bool,
 }
 
@@ -90,6 +91,7 @@ impl Firefox {
             probe_cost: Nanos::ZERO,
             url,
             counts_objects: options.objects,
+            is_stopping: false,
             is_restored: false,
         }
     }
@@ -108,7 +110,8 @@ impl Firefox {
                         self.lease.send(&Command::Open { track });
                     }
                     Err(error) if track == PARENT_TRACK => return Err(error),
-                    Err(_) if process.has_exited() => {}
+                    // One that starts as we stop closes its probe, and says if that cost any calls.
+                    Err(_) if self.is_stopping || process.has_exited() => {}
                     Err(error) => {
                         self.coming.remove(&track);
                         out.skipped(process.to_string(), format!("{error:#}"));
@@ -220,6 +223,7 @@ impl Session for Firefox {
     }
 
     fn stop(&mut self, _: Vec<Thread>, _: &mut Emitter) {
+        self.is_stopping = true;
         self.lease.send(&Command::Stop);
     }
 

@@ -144,16 +144,17 @@ fn a_content_process_that_starts_as_tracing_ends_is_named_only_if_it_lost_calls(
     // More than Firefox has spare processes.
     const SITES: usize = 6;
     let (firefox, server) = showing("calls.html")?;
-    let tracer = Tracer::start(&[&js(&firefox.program)])?;
-    let mut session = firefox.session()?;
+    let tracer = Tracer::start(&[&js(&firefox.program), "--duration=3s"])?;
+    // It wakes past its time, and so stops before it hears of the new processes.
     tracer.program.signal(Signal::STOP)?;
+    let mut session = firefox.session()?;
     for site in 0..SITES {
         let host = format!("site{site}.localhost");
         session.open_tab(&server.page("clock.html").replace("127.0.0.1", &host))?;
         session.run("run(1, false)")?;
     }
     drop(session);
-    tracer.program.signal(Signal::INT)?;
+    sleep(Duration::from_secs(3));
     tracer.program.signal(Signal::CONT)?;
     let trace = tracer.wait()?.trace;
     let is_late = |it: &Value| it["reason"] == "tracing ended before its probe was attached";

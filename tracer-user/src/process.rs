@@ -345,14 +345,22 @@ fn without_deleted(path: &Path) -> PathBuf {
 pub struct Memory(File);
 
 impl Memory {
+    /// The file reads as empty once the address space is gone, which is before the process is.
+    fn fill(&self, bytes: &mut [u8], address: u64) -> io::Result<()> {
+        self.0.read_exact_at(bytes, address).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => io::Error::other("it ended before it could be read"),
+            _ => error,
+        })
+    }
+
     pub fn bytes<const N: usize>(&self, address: u64) -> io::Result<[u8; N]> {
         let mut bytes = [0; N];
-        self.0.read_exact_at(&mut bytes, address).map(|()| bytes)
+        self.fill(&mut bytes, address).map(|()| bytes)
     }
 
     pub fn run(&self, address: u64, length: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; length];
-        self.0.read_exact_at(&mut bytes, address).map(|()| bytes)
+        self.fill(&mut bytes, address).map(|()| bytes)
     }
 
     pub fn word(&self, address: u64) -> io::Result<u64> {

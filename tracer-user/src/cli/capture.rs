@@ -80,8 +80,9 @@ pub struct Capture {
     /// Stop after this long, as in 10s
     #[arg(long, value_name = "TIME", value_parser = duration)]
     pub duration: Option<Duration>,
-    /// The size of the ring buffer, rounded up to a power of two
+    /// The size of the ring buffer, rounded up to a power of two. With --sample, 64M by default
     #[arg(long, value_name = "SIZE", default_value = "16M", value_parser = ring_size)]
+    #[arg(default_value_if("sample", clap::builder::ArgPredicate::IsPresent, "64M"))]
     pub buffer_size: u32,
     #[command(flatten)]
     pub outputs: Outputs,

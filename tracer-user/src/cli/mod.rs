@@ -152,4 +152,16 @@ mod tests {
     fn the_definition_is_consistent() {
         <Cli as clap::CommandFactory>::command().debug_assert();
     }
+
+    #[test]
+    fn samples_get_a_larger_ring_unless_one_is_asked_for() {
+        let megabytes = |flags: &[&str]| {
+            let words = [&["ajaxtrace", "--jvm-pid=1"], flags].concat();
+            let matches = <Cli as clap::CommandFactory>::command().get_matches_from(words);
+            matches.get_one::<u32>("buffer_size").map(|bytes| bytes >> 20)
+        };
+        assert_eq!(megabytes(&[]), Some(16));
+        assert_eq!(megabytes(&["--sample=99"]), Some(64));
+        assert_eq!(megabytes(&["--sample=99", "--buffer-size=1M"]), Some(1));
+    }
 }

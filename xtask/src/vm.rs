@@ -79,7 +79,9 @@ pub fn test(filter: Option<String>) -> Result<()> {
     initial_files(&kernel, &version, filter.as_deref().unwrap_or(DEFAULT_FILTER), archive.path())?;
 
     let mut qemu = Command::new("qemu-system-x86_64");
-    qemu.args("-accel tcg -cpu Nehalem -smp 2 -m 4G -nic none -display none -no-reboot".split(' '))
+    // With a thread for each emulated CPU, even an untraced JVM often hangs or dies as it starts.
+    qemu.args(["-accel", "tcg,thread=single"])
+        .args("-cpu Nehalem -smp 2 -m 4G -nic none -display none -no-reboot".split(' '))
         .args(["-serial", "stdio", "-append", "console=ttyS0 quiet panic=-1 mitigations=off"])
         .args([
             "-virtfs",

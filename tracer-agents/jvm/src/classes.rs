@@ -9,7 +9,6 @@ use std::{
 
 use crate::{
     classfile::decode_text,
-    hooks::Hooked,
     jni::{Env, Object, Result},
     jvmti::{Event, Jvmti},
     lease::Outbox,
@@ -169,20 +168,13 @@ impl Classes {
         })
     }
 
-    fn is_jdbc(self, class: Object) -> bool {
-        let interfaces = self.jvmti.interfaces(class).unwrap_or_default();
-        self.jvmti.class_name(class).is_some_and(|name| name.starts_with("java/sql/"))
-            || interfaces.into_iter().chain(self.env.superclass(class)).any(|of| self.is_jdbc(of))
-    }
-
     fn wants(self, loaded: &Loaded, survey: &mut Survey) -> Result<bool> {
         let Loaded { class, internal_name, name, is_in_boot_loader } = loaded;
         let (hooked, is_changed) = with_rewriter(|rewriter| {
             (rewriter.hooks.on(internal_name), rewriter.changed.contains(internal_name))
         })
         .ok_or("tracing has ended")?;
-        let needs_hooks = !is_changed
-            && (hooked == Hooked::Yes || (hooked == Hooked::IfItIsJdbc && self.is_jdbc(*class)));
+        let needs_hooks = !is_changed && hooked.applies_to(self.env, self.jvmti, *class);
         if *is_in_boot_loader {
             return Ok(needs_hooks);
         }

@@ -3,7 +3,6 @@
 use std::{
     ffi::{CStr, c_void},
     mem::MaybeUninit,
-    panic::catch_unwind,
 };
 
 use tracer_common::{
@@ -15,12 +14,12 @@ use crate::{
     classes::with_rewriter,
     classfile::Class,
     heap,
-    hooks::{HookSite, Hooks},
+    hooks::Hooks,
     jni::{
         Argument::{self, Flag, Number},
         Env, Object, Result, Returned,
     },
-    usdt,
+    statements, usdt,
 };
 
 const SOURCE_PACKAGE: &str = "java/ajaxtrace/";
@@ -88,7 +87,7 @@ pub fn install(env: Env) -> Result<()> {
             make_accessible as _,
         ),
         ("Threads", c"isTraced", c"(Ljava/lang/String;)Z", is_traced as _),
-        ("Statements", c"function", c"(Ljava/lang/String;)I", statement_function as _),
+        ("Statements", statements::NATIVE.0, statements::NATIVE.1, statements::NATIVE.2),
     ];
     natives.into_iter().try_for_each(|(class, name, descriptor, function)| {
         let class = env.find_class(&class_name(class))?;
@@ -104,11 +103,6 @@ extern "system" fn make_accessible(env: Env, _class: Object, member: Object) {
 
 extern "system" fn is_traced(env: Env, _class: Object, name: Object) -> bool {
     env.text(name).is_ok_and(|name| with_rewriter(|it| it.traced.contains(&name)) == Some(true))
-}
-
-extern "system" fn statement_function(env: Env, _class: Object, sql: Object) -> u32 {
-    let Ok(sql) = env.text(sql) else { return 0 };
-    catch_unwind(|| with_rewriter(|it| it.statement(&sql))?).ok().flatten().unwrap_or(0)
 }
 
 const HEADER_WORDS: usize = size_of::<Header>() / 8;
@@ -195,13 +189,7 @@ impl Helper {
             [Flag(settings.mute), Flag(settings.syscalls), Number(settings.one_in as i32), origins];
         let fields =
             self.texts(c"prepare", c"(ZZILjava/lang/String;)[Ljava/lang/String;", &arguments)?;
-        let site = |[subject, owner, method, descriptor_prefix]: [String; 4]| HookSite {
-            subject,
-            owner,
-            method,
-            descriptor_prefix,
-        };
-        Ok(Hooks::new(fields.as_chunks().0.iter().cloned().map(site).collect()))
+        Ok(Hooks::new(&fields))
     }
 
     pub fn calibrate(&self, may_use_counter: bool) -> Result<u64> {

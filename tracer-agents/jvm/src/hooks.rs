@@ -1,18 +1,25 @@
 //! The methods that `Hook.java` wants to surround: of containers, JDBC drivers and the JDK.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use wildmatch::WildMatch;
 
-use crate::classfile::Method;
+use crate::{
+    classfile::{Class, Method, Probe},
+    helper,
+    jni::{Env, Object},
+    jvmti::Jvmti,
+    lease::Outbox,
+    rewriter::Origin,
+};
 
-pub struct HookSite {
+struct HookSite {
     /// As in "requests to Tomcat".
-    pub subject: String,
+    subject: String,
     /// An internal name or a pattern. One that starts with `*` is for JDBC drivers.
-    pub owner: String,
-    pub method: String,
-    pub descriptor_prefix: String,
+    owner: String,
+    method: String,
+    descriptor_prefix: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,7 +29,22 @@ pub enum Hooked {
     IfItIsJdbc,
 }
 
+impl Hooked {
+    /// Whether a loaded class must be rewritten for its hooks.
+    pub fn applies_to(self, env: Env, jvmti: Jvmti, class: Object) -> bool {
+        self == Self::Yes || (self == Self::IfItIsJdbc && is_jdbc(env, jvmti, class))
+    }
+}
+
+fn is_jdbc(env: Env, jvmti: Jvmti, class: Object) -> bool {
+    let interfaces = jvmti.interfaces(class).unwrap_or_default();
+    jvmti.class_name(class).is_some_and(|name| name.starts_with("java/sql/"))
+        || interfaces.into_iter().chain(env.superclass(class)).any(|of| is_jdbc(env, jvmti, of))
+}
+
 pub struct Hooks {
+    /// The servlet containers that have got hooks.
+    pub containers: BTreeSet<String>,
     sites: Vec<HookSite>,
     /// Each with the indices of its sites.
     owners: Vec<(Owner, Vec<u32>)>,
@@ -44,7 +66,15 @@ impl Owner {
 }
 
 impl Hooks {
-    pub fn new(sites: Vec<HookSite>) -> Self {
+    /// From `Integrations.sites`.
+    pub fn new(fields: &[String]) -> Self {
+        let site = |[subject, owner, method, descriptor_prefix]: [String; 4]| HookSite {
+            subject,
+            owner,
+            method,
+            descriptor_prefix,
+        };
+        let sites: Vec<_> = fields.as_chunks().0.iter().cloned().map(site).collect();
         let mut by_owner = BTreeMap::<&str, Vec<u32>>::new();
         for (index, site) in (0..).zip(&sites) {
             by_owner.entry(&site.owner).or_default().push(index);
@@ -55,7 +85,7 @@ impl Hooks {
             Some(_) => Owner::Pattern(WildMatch::new(name), Hooked::Yes),
         };
         let owners = by_owner.into_iter().map(|(name, sites)| (owner(name), sites)).collect();
-        Self { sites, owners }
+        Self { containers: BTreeSet::new(), sites, owners }
     }
 
     pub fn on(&self, class: &str) -> Hooked {
@@ -65,8 +95,40 @@ impl Hooks {
             .unwrap_or(Hooked::No)
     }
 
+    /// Returns the class with its hooks, or `None` if it gets none.
+    pub fn add_to(
+        &mut self,
+        internal_name: &str,
+        origin: Origin,
+        bytes: &[u8],
+        outbox: &Outbox,
+    ) -> Option<Vec<u8>> {
+        let hooked = match (self.on(internal_name), origin) {
+            (Hooked::No, _) | (Hooked::IfItIsJdbc, Origin::BootLoader) => return None,
+            (hooked, _) => hooked,
+        };
+        let name = internal_name.replace('/', ".");
+        let mut class = Class::parse(bytes).map_err(|error| outbox.skipped(&name, error)).ok()?;
+        if hooked == Hooked::IfItIsJdbc && !class.mentions("java/sql/SQLException") {
+            return None;
+        }
+        let probe_class = helper::class_name("Probe");
+        for index in 0..class.methods.len() {
+            let method = Some(&class.methods[index]).filter(|method| method.is_in_source());
+            let Some((site, subject)) = method.and_then(|it| self.find(internal_name, it)) else {
+                continue;
+            };
+            let container = subject.strip_prefix("requests to ").map(String::from);
+            match class.add_probe(index, Probe::Hook(site), &probe_class, None) {
+                Ok(_) => self.containers.extend(container),
+                Err(error) => outbox.skipped(format!("{subject}, at {name}"), error),
+            }
+        }
+        class.finish()
+    }
+
     /// The index and subject of the hook on a method.
-    pub fn find(&self, class: &str, method: &Method) -> Option<(u32, &str)> {
+    fn find(&self, class: &str, method: &Method) -> Option<(u32, &str)> {
         let owners = self.owners.iter().filter(|(owner, _)| owner.of(class) != Hooked::No);
         owners.flat_map(|(_, sites)| sites).find_map(|&index| {
             let site = &self.sites[index as usize];

@@ -16,6 +16,7 @@ mod selection;
 mod session;
 mod sql;
 mod startup;
+mod statements;
 #[path = "../../usdt.rs"]
 mod usdt;
 

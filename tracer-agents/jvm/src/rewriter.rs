@@ -1,7 +1,7 @@
 //! Decides, class by class, which methods get which probes, and remembers what was changed.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{HashMap, HashSet},
     sync::{Arc, Mutex},
 };
 
@@ -14,19 +14,16 @@ use crate::{
     classfile::{Class, Method, Probe, Sites},
     heap::{self, Site},
     helper,
-    hooks::{Hooked, Hooks},
+    hooks::Hooks,
     lease::Outbox,
     selection::{Selection, is_servlet_type},
-    sql,
+    statements::Statements,
 };
-
-/// Further statements share one name.
-const MAX_STATEMENTS: usize = 10_000;
 
 /// Ids last for the JVM's life, so that code left from an earlier session cannot take another's.
 static FUNCTION_IDS: Mutex<Option<HashMap<String, u32>>> = Mutex::new(None);
 
-fn function_id(key: String) -> Option<u32> {
+pub fn function_id(key: String) -> Option<u32> {
     let mut ids = FUNCTION_IDS.lock().ok()?;
     let ids = ids.get_or_insert_default();
     let next = ids.len() as u32 + 1;
@@ -43,9 +40,7 @@ pub struct Rewriter {
     pub traced: HashSet<String>,
     /// Set when a servlet brought in a package whose loaded classes must be looked at again.
     pub selection_grew: bool,
-    pub containers: BTreeSet<String>,
-    statements: HashMap<String, u32>,
-    sql_has_loose_quotes: bool,
+    pub statements: Statements,
     counts_objects: bool,
     probe_class: String,
     outbox: Arc<Outbox>,
@@ -64,29 +59,11 @@ impl Rewriter {
             changed: HashSet::new(),
             traced: HashSet::new(),
             selection_grew: false,
-            containers: BTreeSet::new(),
-            statements: HashMap::new(),
-            sql_has_loose_quotes: false,
+            statements: Statements::new(outbox.clone()),
             counts_objects,
             probe_class: helper::class_name("Probe"),
             outbox,
         }
-    }
-
-    /// The function that stands for an SQL statement.
-    pub fn statement(&mut self, sql: &str) -> Option<u32> {
-        let mut text = sql::masked(sql, self.sql_has_loose_quotes);
-        if self.statements.len() >= MAX_STATEMENTS && !self.statements.contains_key(&text) {
-            text = "(other statements)".into();
-        }
-        if let Some(&id) = self.statements.get(&text) {
-            return Some(id);
-        }
-        // By number, so that many sessions do not use the ids up.
-        let id = function_id(format!("statement {}", self.statements.len()))?;
-        self.statements.insert(text.clone(), id);
-        self.outbox.send(&Report::Statement { id, text });
-        Some(id)
     }
 
     /// Returns the class with its probes, or `None` to leave it as it is. A class of the boot
@@ -97,10 +74,10 @@ impl Rewriter {
         origin: Origin,
         bytes: &[u8],
     ) -> Option<Vec<u8>> {
-        let hooked = match (self.hooks.on(internal_name), origin) {
-            (Hooked::No, _) | (Hooked::IfItIsJdbc, Origin::BootLoader) => None,
-            (hooked, _) => self.add_hooks(internal_name, hooked, bytes),
-        };
+        let hooked = self.hooks.add_to(internal_name, origin, bytes, &self.outbox);
+        if hooked.is_some() {
+            self.statements.notice_driver(internal_name);
+        }
         let traced = match origin {
             Origin::BootLoader => None,
             Origin::Path(path) => {
@@ -110,30 +87,6 @@ impl Rewriter {
         let rewritten = traced.or(hooked)?;
         self.changed.insert(internal_name.to_owned());
         Some(rewritten)
-    }
-
-    fn add_hooks(&mut self, internal_name: &str, hooked: Hooked, bytes: &[u8]) -> Option<Vec<u8>> {
-        let name = internal_name.replace('/', ".");
-        let mut class =
-            Class::parse(bytes).map_err(|error| self.outbox.skipped(&name, error)).ok()?;
-        if hooked == Hooked::IfItIsJdbc && !class.mentions("java/sql/SQLException") {
-            return None;
-        }
-        self.sql_has_loose_quotes |= sql::has_loose_quotes(internal_name);
-        for index in 0..class.methods.len() {
-            let method = Some(&class.methods[index]).filter(|method| method.is_in_source());
-            let Some((site, subject)) = method.and_then(|it| self.hooks.find(internal_name, it))
-            else {
-                continue;
-            };
-            match class.add_probe(index, Probe::Hook(site), &self.probe_class, None) {
-                Ok(_) => {
-                    self.containers.extend(subject.strip_prefix("requests to ").map(String::from))
-                }
-                Err(error) => self.outbox.skipped(format!("{subject}, at {name}"), error),
-            }
-        }
-        class.finish()
     }
 
     fn add_calls(

@@ -138,7 +138,8 @@ impl Session<'_> {
         self.helper.start()?;
 
         let patterns = settings.include.iter().chain(&settings.roots);
-        let containers = with_rewriter(|rewriter| rewriter.containers.clone()).unwrap_or_default();
+        let containers =
+            with_rewriter(|rewriter| rewriter.hooks.containers.clone()).unwrap_or_default();
         outbox.send(&Report::Ready(Ready {
             version: self.helper.java_version()?,
             probe_cost_ns,

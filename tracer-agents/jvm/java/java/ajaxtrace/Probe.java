@@ -83,10 +83,10 @@ public final class Probe {
     /** Enters a hooked method. Returns what to do when it ends, or null. */
     public static Object enterHook(int site, Object self, Object first, Object second) {
         Session session = Session.current;
-        if (session == null || site >= session.hooks.size()) {
+        Hook hook = session == null ? null : session.integrations.at(site);
+        if (hook == null) {
             return null;
         }
-        Hook hook = session.hooks.get(site);
         try {
             return hook.enter(hook.track(), self, first, second);
         } catch (Exception | LinkageError | VirtualMachineError e) {

@@ -36,8 +36,7 @@ final class Session {
     /** A bit for each function that ran outside any flow. Racing writers may lose one. */
     private static long[] outsideFlows = NO_WORDS;
 
-    /** By site, in the order that {@code prepare} gives. */
-    final List<Hook> hooks = new ArrayList<>();
+    final Integrations integrations;
 
     private final boolean mute;
     private final boolean watchSyscalls;
@@ -48,15 +47,15 @@ final class Session {
 
     private final Map<Integer, Position> positionsByTid = new ConcurrentHashMap<>();
     private final Tasks starting = new Tasks();
-    private final Lottery lottery;
     private final Outgoing outgoing;
     private final Map<String, String> skipped = new ConcurrentHashMap<>();
 
     private Session(boolean mute, boolean watchSyscalls, int oneIn, String origins) {
         this.mute = mute;
         this.watchSyscalls = watchSyscalls;
-        lottery = new Lottery(oneIn);
+        Lottery lottery = new Lottery(oneIn);
         outgoing = new Outgoing(new Records(nextTrack(), 0), origins, lottery);
+        integrations = new Integrations(lottery, outgoing, starting, watchSyscalls);
     }
 
     /** The calling thread's track, or null if it has none. */
@@ -130,37 +129,10 @@ final class Session {
         }
     }
 
-    /** Returns the subject, class, method and descriptor prefix of each hook's sites in turn. */
+    /** Returns {@link Integrations#sites}. */
     static String[] prepare(boolean mute, boolean watchSyscalls, int oneIn, String origins) {
         prepared = new Session(mute, watchSyscalls, oneIn, origins);
-        List<String> fields = new ArrayList<>();
-        for (Hook hook : prepared.makeHooks()) {
-            for (int site = 0; site < hook.sites.size(); site += 3) {
-                prepared.hooks.add(hook);
-                fields.add(hook.subject);
-                fields.addAll(hook.sites.subList(site, site + 3));
-            }
-        }
-        return fields.toArray(new String[0]);
-    }
-
-    /** Code from an earlier session may still run, so a site's index must never change. */
-    private List<Hook> makeHooks() {
-        Exchanges exchanges = new Exchanges(lottery);
-        Tasks tasks = new Tasks();
-        List<Hook> all = new ArrayList<>();
-        Tomcat.addHooks(all, exchanges, tasks);
-        Jetty.addHooks(all, exchanges, tasks);
-        Servlets.addHooks(all, exchanges);
-        Pools.addHooks(all, tasks);
-        Threads.addHooks(all, starting);
-        UrlConnections.addHooks(all, outgoing);
-        HttpClients.addHooks(all, outgoing);
-        Statements.addHooks(all);
-        if (watchSyscalls) {
-            Threads.addMountHooks(all);
-        }
-        return all;
+        return prepared.integrations.sites();
     }
 
     /** Measures what timing one call costs, in nanoseconds. It also gets the probes compiled. */

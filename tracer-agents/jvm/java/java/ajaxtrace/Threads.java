@@ -2,10 +2,10 @@ package java.ajaxtrace;
 
 import java.util.List;
 
-/** Follows work onto new threads, and virtual threads onto their carriers. */
+/** Follows work onto new threads. */
 final class Threads {
     private static final String SUBJECT = Tasks.SUBJECT;
-    private static final String VIRTUAL = "java/lang/VirtualThread";
+    static final String VIRTUAL = "java/lang/VirtualThread";
     private static final String PER_TASK = "java/util/concurrent/ThreadPerTaskExecutor";
     private static final String QUEUES = "java/util/concurrent/";
 
@@ -14,9 +14,6 @@ final class Threads {
         "java.ajaxtrace.", "java.lang.", "java.util.stream.", "java.util.Array", "java.util.Spliterator",
         "kotlin.concurrent.",
     };
-
-    private static final byte[] MOUNTED = new Note("mounted", 0).encode();
-    private static final byte[] UNMOUNTED = new Note("unmounted", 0).encode();
 
     private Threads() {}
 
@@ -96,48 +93,5 @@ final class Threads {
             taking.also(QUEUES + queue, "take", "(").also(QUEUES + queue, "poll", "(");
         }
         hooks.add(taking);
-    }
-
-    /** The kernel sees only carriers, so a virtual thread borrows its carrier's position. */
-    static void addMountHooks(List<Hook> hooks) {
-        final String subject = "the syscalls of virtual threads";
-        final Hook.Scope unmounted = new Hook.Scope() {
-            @Override
-            public void exit(Object result, boolean threw) {
-                unmount(Session.existingTrack());
-            }
-        };
-        hooks.add(new Hook(subject, VIRTUAL, "runContinuation", "(") {
-            @Override
-            Scope enter(Track carrier, Object thread, Object first, Object second) {
-                Track track = Session.trackOf(thread);
-                if (track != null && carrier.position != null) {
-                    track.mount(carrier.position);
-                    tell(track, MOUNTED);
-                }
-                return unmounted;
-            }
-        });
-        hooks.add(new Hook.Passive(subject, VIRTUAL, "afterYield", "(") {
-            @Override
-            Scope enter(Track carrier, Object thread, Object first, Object second) {
-                unmount(carrier);
-                tell(Session.trackOf(thread), UNMOUNTED);
-                return null;
-            }
-        });
-    }
-
-    /** The carrier may write the record, since the virtual thread cannot run meanwhile. */
-    private static void tell(Track track, byte[] note) {
-        if (track != null && track.live && track.top != null) {
-            track.records.note(note, Clock.now());
-        }
-    }
-
-    private static void unmount(Track carrier) {
-        if (carrier != null && carrier.position != null) {
-            carrier.mount(carrier.position);
-        }
     }
 }

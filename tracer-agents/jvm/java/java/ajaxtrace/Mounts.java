@@ -1,0 +1,53 @@
+package java.ajaxtrace;
+
+import java.util.List;
+
+/** The kernel sees only carriers, so a virtual thread borrows its carrier's position. */
+final class Mounts {
+    private static final byte[] MOUNTED = new Note("mounted", 0).encode();
+    private static final byte[] UNMOUNTED = new Note("unmounted", 0).encode();
+
+    private Mounts() {}
+
+    static void addHooks(List<Hook> hooks) {
+        final String subject = "the syscalls of virtual threads";
+        final Hook.Scope unmounted = new Hook.Scope() {
+            @Override
+            public void exit(Object result, boolean threw) {
+                unmount(Session.existingTrack());
+            }
+        };
+        hooks.add(new Hook(subject, Threads.VIRTUAL, "runContinuation", "(") {
+            @Override
+            Scope enter(Track carrier, Object thread, Object first, Object second) {
+                Track track = Session.trackOf(thread);
+                if (track != null && carrier.position != null) {
+                    track.mount(carrier.position);
+                    tell(track, MOUNTED);
+                }
+                return unmounted;
+            }
+        });
+        hooks.add(new Hook.Passive(subject, Threads.VIRTUAL, "afterYield", "(") {
+            @Override
+            Scope enter(Track carrier, Object thread, Object first, Object second) {
+                unmount(carrier);
+                tell(Session.trackOf(thread), UNMOUNTED);
+                return null;
+            }
+        });
+    }
+
+    /** The carrier may write the record, since the virtual thread cannot run meanwhile. */
+    private static void tell(Track track, byte[] note) {
+        if (track != null && track.live && track.top != null) {
+            track.records.note(note, Clock.now());
+        }
+    }
+
+    private static void unmount(Track carrier) {
+        if (carrier != null && carrier.position != null) {
+            carrier.mount(carrier.position);
+        }
+    }
+}

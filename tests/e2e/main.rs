@@ -2,9 +2,12 @@
 
 mod applications;
 mod beneath;
+mod blocked_output;
 mod chromium;
+mod chromium_safety;
 mod commands;
 mod everything;
+mod evidence;
 mod features;
 mod firefox;
 mod firefox_attach;
@@ -12,18 +15,25 @@ mod firefox_requests;
 mod hand_offs;
 mod heap;
 mod hotspot;
+mod integrations;
 mod jvm;
+mod jvm_safety;
 mod kernels;
 mod launch;
+mod launch_safety;
 mod leases;
 mod linking;
 mod losses;
 mod node;
+mod node_safety;
+mod node_servers;
 mod observer;
 mod onward;
 mod refusals;
 mod sampling;
+mod secrets;
 mod soak;
+mod sql;
 mod syscalls;
 mod transports;
 

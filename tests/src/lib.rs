@@ -3,6 +3,8 @@
 //! Everything listens on loopback, and every process is ended by its pid when it is dropped.
 
 pub mod browser;
+pub mod compat;
+pub mod install;
 pub mod namespace;
 pub mod paths;
 pub mod program;

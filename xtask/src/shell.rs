@@ -3,19 +3,12 @@
 use std::{
     env,
     ffi::OsString,
-    path::PathBuf,
     process::{Command, Stdio},
 };
 
 use anyhow::{Context, Result, ensure};
+pub use testbed::install::{on_path, run};
 use testbed::paths;
-
-pub fn run(command: &mut Command) -> Result<()> {
-    let status =
-        command.status().with_context(|| format!("cannot run {:?}", command.get_program()))?;
-    ensure!(status.success(), "{command:?} failed ({status})");
-    Ok(())
-}
 
 pub fn output(command: &mut Command) -> Result<String> {
     let output = command.stderr(Stdio::inherit()).output();
@@ -35,12 +28,6 @@ pub fn cargo() -> Command {
         }
     }
     cargo
-}
-
-pub fn on_path(program: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?)
-        .map(|folder| folder.join(program))
-        .find(|path| path.is_file())
 }
 
 /// What to put before a command to run it as root, with this user's tools.

@@ -1,76 +1,15 @@
 //! Installs runtimes and compilers. All but Debian's packages go to the user's cache.
 
-use std::{
-    env, fs,
-    os::unix::fs::{PermissionsExt, symlink},
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{fs, os::unix::fs::symlink, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result};
+pub use testbed::install::{from_conda_forge, jdk, node, npm, once, packages};
 use testbed::paths;
 
 use crate::shell::{self, cargo, run};
 
 /// The last that builds with Rust 1.95.
 const BPF_LINKER: &str = "0.13.0";
-const MICROMAMBA: &str =
-    "https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-linux-64";
-
-pub fn packages(names: &[&str]) -> Result<()> {
-    run(Command::new("scripts/install-packages.sh").args(names))
-}
-
-/// Runs `install` unless it has finished before. What an interrupted run left is removed.
-pub fn once(folder: &Path, install: impl FnOnce() -> Result<()>) -> Result<()> {
-    let stamp = folder.join(".installed");
-    if !stamp.exists() {
-        eprintln!("Installing {}", folder.display());
-        let _ = fs::remove_dir_all(folder);
-        fs::create_dir_all(paths::tools())?;
-        install()?;
-        fs::write(stamp, "")?;
-    }
-    Ok(())
-}
-
-fn micromamba() -> Result<PathBuf> {
-    if let Some(installed) = shell::on_path("micromamba") {
-        return Ok(installed);
-    }
-    let folder = paths::tools().join("micromamba");
-    let program = folder.join("micromamba");
-    once(&folder, || {
-        packages(&["curl", "ca-certificates"])?;
-        run(Command::new("curl")
-            .args(["--fail", "--location", "--create-dirs", MICROMAMBA, "--output"])
-            .arg(&program))
-        .context("cannot fetch micromamba; install it, and run this again")?;
-        Ok(fs::set_permissions(&program, fs::Permissions::from_mode(0o755))?)
-    })?;
-    Ok(program)
-}
-
-pub fn from_conda_forge(folder: &Path, package: &str) -> Result<()> {
-    once(folder, || {
-        let options = ["create", "--quiet", "--yes", "--channel", "conda-forge", "--prefix"];
-        run(Command::new(micromamba()?).args(options).arg(folder).arg(package))
-    })
-}
-
-/// Debian's own Node lacks the symbols that attaching needs.
-pub fn node(major: u32) -> Result<PathBuf> {
-    from_conda_forge(&paths::node_home(major), &format!("nodejs={major}"))?;
-    Ok(paths::node(major))
-}
-
-/// With Node 24 first on its path.
-pub fn npm() -> Result<Command> {
-    let (bin, path) = (node(24)?.with_file_name(""), env::var_os("PATH").unwrap_or_default());
-    let mut npm = Command::new("npm");
-    npm.env("PATH", env::join_paths([bin].into_iter().chain(env::split_paths(&path)))?);
-    Ok(npm)
-}
 
 pub fn npm_packages(names: &[&str]) -> Result<()> {
     let folder = paths::packages().with_file_name("");
@@ -94,10 +33,6 @@ pub fn servers() -> Result<()> {
     ["postgresql", "nginx"]
         .into_iter()
         .try_for_each(|name| from_conda_forge(&paths::tools().join(name), name))
-}
-
-pub fn jdk(major: u32) -> Result<()> {
-    from_conda_forge(&paths::jdk_home(major), &format!("openjdk={major}"))
 }
 
 /// What builds eBPF programs with the stable compiler.

@@ -1,0 +1,1 @@
+//! Each release of the servlet containers that the manual claims.

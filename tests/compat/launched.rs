@@ -1,0 +1,1 @@
+//! Each release of Node, Bun and Deno that the manual claims, launched.

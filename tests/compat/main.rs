@@ -1,0 +1,12 @@
+//! ajaxtrace on software that we did not write. `cargo xtask compat` runs the long form.
+
+mod containers;
+mod databases;
+mod launched;
+mod moments;
+mod neighbours;
+mod nodes;
+mod pages;
+mod reflection;
+mod suites;
+mod tools;

@@ -1,0 +1,1 @@
+//! Attaching at every moment of a process's life.

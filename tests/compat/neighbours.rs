@@ -1,0 +1,1 @@
+//! Tracing beside pm2 and the OpenTelemetry agents.

@@ -1,0 +1,1 @@
+//! Each release of Node that the manual claims, attached.

@@ -1,0 +1,1 @@
+//! All that reflection shows is the same before, during and after a trace.

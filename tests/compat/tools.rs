@@ -1,0 +1,1 @@
+//! Everyday tools do the same plain and traced.

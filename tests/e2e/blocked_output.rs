@@ -1,0 +1,1 @@
+//! Nothing depends on stdout being read.

@@ -1,0 +1,1 @@
+//! A page in Chromium, and its server, see the same while traced.

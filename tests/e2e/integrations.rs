@@ -1,0 +1,1 @@
+//! Containers and HTTP clients, and the check that their hooks fit.

@@ -1,0 +1,1 @@
+//! A JVM behaves the same while traced, and afterwards.

@@ -1,0 +1,1 @@
+//! A launched program behaves as it does untraced.

@@ -1,0 +1,1 @@
+//! An attached Node behaves the same while traced, and afterwards.

@@ -1,0 +1,1 @@
+//! JDBC statements, against the database's own log.

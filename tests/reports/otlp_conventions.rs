@@ -1,0 +1,1 @@
+//! Requests, SQL and spans in OTLP, as a collector gets them.

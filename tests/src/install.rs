@@ -1,0 +1,191 @@
+//! Installs runtimes and libraries into the user's cache, each when it is first asked for.
+
+use std::{
+    env, fs,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
+
+use crate::paths;
+
+const MICROMAMBA: &str =
+    "https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-linux-64";
+
+pub fn run(command: &mut Command) -> Result<()> {
+    let status =
+        command.status().with_context(|| format!("cannot run {:?}", command.get_program()))?;
+    ensure!(status.success(), "{command:?} failed ({status})");
+    Ok(())
+}
+
+pub fn on_path(program: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|folder| folder.join(program))
+        .find(|path| path.is_file())
+}
+
+/// From Debian.
+pub fn packages(names: &[&str]) -> Result<()> {
+    run(Command::new(paths::root().join("scripts/install-packages.sh")).args(names))
+}
+
+/// Runs `install` unless it has finished before. What an interrupted run left is removed.
+pub fn once(folder: &Path, install: impl FnOnce() -> Result<()>) -> Result<()> {
+    let stamp = folder.join(".installed");
+    if stamp.exists() {
+        return Ok(());
+    }
+    fs::create_dir_all(paths::tools())?;
+    // Two checkouts may share the cache.
+    let lock = fs::File::create(folder.with_added_extension("lock"))?;
+    lock.lock()?;
+    if !stamp.exists() {
+        eprintln!("Installing {}", folder.display());
+        let _ = fs::remove_dir_all(folder);
+        install()?;
+        fs::write(stamp, "")?;
+    }
+    Ok(())
+}
+
+fn micromamba() -> Result<PathBuf> {
+    if let Some(installed) = on_path("micromamba") {
+        return Ok(installed);
+    }
+    let folder = paths::tools().join("micromamba");
+    let program = folder.join("micromamba");
+    once(&folder, || {
+        packages(&["curl", "ca-certificates"])?;
+        run(Command::new("curl")
+            .args(["--fail", "--location", "--create-dirs", MICROMAMBA, "--output"])
+            .arg(&program))
+        .context("cannot fetch micromamba; install it, and run this again")?;
+        Ok(fs::set_permissions(&program, fs::Permissions::from_mode(0o755))?)
+    })?;
+    Ok(program)
+}
+
+pub fn from_conda_forge(folder: &Path, package: &str) -> Result<()> {
+    once(folder, || {
+        let options = ["create", "--quiet", "--yes", "--channel", "conda-forge", "--prefix"];
+        run(Command::new(micromamba()?).args(options).arg(folder).arg(package))
+    })
+}
+
+/// A program from conda-forge, as in `("nodejs=22.17", "node")`.
+pub fn program(package: &str, name: &str) -> Result<PathBuf> {
+    let folder = paths::tools().join(package.replace('=', "-"));
+    from_conda_forge(&folder, package)?;
+    Ok(folder.join("bin").join(name))
+}
+
+/// Debian's own Node lacks the symbols that attaching needs.
+pub fn node(major: u32) -> Result<PathBuf> {
+    from_conda_forge(&paths::node_home(major), &format!("nodejs={major}"))?;
+    Ok(paths::node(major))
+}
+
+pub fn jdk(major: u32) -> Result<()> {
+    from_conda_forge(&paths::jdk_home(major), &format!("openjdk={major}"))
+}
+
+/// A `PATH` on which the programs beside this one come first.
+pub fn path_with(program: &Path) -> Result<std::ffi::OsString> {
+    let (first, rest) = (program.with_file_name(""), env::var_os("PATH").unwrap_or_default());
+    Ok(env::join_paths([first].into_iter().chain(env::split_paths(&rest)))?)
+}
+
+/// With Node 24 first on its path.
+pub fn npm() -> Result<Command> {
+    let mut npm = Command::new("npm");
+    npm.env("PATH", path_with(&node(24)?)?);
+    Ok(npm)
+}
+
+/// A folder in the cache for this very set of packages.
+fn folder_for(registry: &str, names: &[&str]) -> PathBuf {
+    let first = names[0].replace(|it: char| !it.is_ascii_alphanumeric() && it != '.', "-");
+    let hash = format!("{:x}", Sha256::digest(names.join(" ")));
+    paths::tools().join(format!("{registry}-{first}-{}", &hash[..8]))
+}
+
+/// Returns the `node_modules` that holds these packages, each given as `name@version`.
+pub fn from_npm(names: &[&str]) -> Result<PathBuf> {
+    let folder = folder_for("npm", names);
+    once(&folder, || {
+        let options = ["--no-audit", "--no-fund", "--ignore-scripts", "--legacy-peer-deps"];
+        run(npm()?
+            .args(["install", "--loglevel=error"])
+            .args(options)
+            .arg("--prefix")
+            .arg(&folder)
+            .args(names))
+    })?;
+    Ok(folder.join("node_modules"))
+}
+
+/// Returns a class path of these artifacts, each given as `group:name:version[:classifier]`, and
+/// of all that they depend on.
+pub fn from_maven(artifacts: &[&str]) -> Result<PathBuf> {
+    let folder = folder_for("maven", artifacts);
+    once(&folder, || {
+        let element = |(tag, text)| format!("<{tag}>{text}</{tag}>");
+        let fields = |artifact: &str| -> String {
+            let tags = ["groupId", "artifactId", "version", "classifier"];
+            tags.into_iter().zip(artifact.split(':').map(str::to_owned)).map(element).collect()
+        };
+        let dependencies = artifacts.iter().map(|it| element(("dependency", fields(it))));
+        let project = element(("modelVersion", "4.0.0".into()))
+            + &fields("com.example:jars:1")
+            + &element(("dependencies", dependencies.collect()));
+        fs::create_dir_all(&folder)?;
+        fs::write(folder.join("pom.xml"), element(("project", project)))?;
+        let goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
+        run(Command::new("mvn").env("JAVA_HOME", paths::SYSTEM_JDK).current_dir(&folder).args([
+            "--batch-mode",
+            "--quiet",
+            "-DoutputDirectory=.",
+            goal,
+        ]))
+    })?;
+    Ok(folder.join("*"))
+}
+
+/// Compiles the Java sources in a folder of `tests/apps`, for JDK `release` and later. Returns a
+/// class path of the result and the `libraries`.
+pub fn compile(app: &str, release: u32, libraries: &[&str], flags: &[&str]) -> Result<String> {
+    let jars = if libraries.is_empty() { PathBuf::new() } else { from_maven(libraries)? };
+    let mut sources = Vec::new();
+    let mut folders = vec![paths::app(app)];
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(folder)? {
+            let path = entry?.path();
+            if path.is_dir() {
+                folders.push(path);
+            } else if path.extension().is_some_and(|it| it == "java") {
+                sources.push(path);
+            }
+        }
+    }
+    sources.sort();
+    let mut hash = Sha256::new_with_prefix(format!("{release} {libraries:?} {flags:?}"));
+    sources.iter().try_for_each(|source| fs::read(source).map(|text| hash.update(text)))?;
+    let classes = paths::built(&format!("{}-{:.8x}", app.replace('/', "-"), hash.finalize()));
+    fs::create_dir_all(&classes)?;
+    let compiler = if release <= 17 { 17 } else { 25 };
+    jdk(compiler)?;
+    once(&classes, || {
+        run(Command::new(paths::jdk_tool(compiler, "javac"))
+            .args(["-g", "-proc:none", "-Xlint:-options", "-encoding", "UTF-8"])
+            .arg(format!("--release={release}"))
+            .args(flags)
+            .args(["-cp".as_ref(), jars.as_os_str(), "-d".as_ref(), classes.as_os_str()])
+            .args(&sources))
+    })?;
+    let jars = if libraries.is_empty() { String::new() } else { format!(":{}", jars.display()) };
+    Ok(format!("{}{jars}", classes.display()))
+}

@@ -27,7 +27,7 @@ function followServers(host, requests, knowsSockets) {
       if (token === undefined) return;
       const { remoteAddress, remotePort, localAddress, localPort } = request.socket;
       const socket = [remoteAddress, remotePort, localAddress, localPort];
-      const { traceparent } = request.headers;
+      const traceparent = request.headers.traceparent ?? request.headers['ajaxtrace-id'];
       tokens.set(request, token);
       requests.mailbox.note({
         type: 'served',

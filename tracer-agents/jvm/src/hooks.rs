@@ -20,6 +20,7 @@ struct HookSite {
     owner: String,
     method: String,
     descriptor_prefix: String,
+    may_be_static: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -68,11 +69,12 @@ impl Owner {
 impl Hooks {
     /// From `Integrations.sites`.
     pub fn new(fields: &[String]) -> Self {
-        let site = |[subject, owner, method, descriptor_prefix]: [String; 4]| HookSite {
+        let site = |[subject, owner, method, descriptor_prefix, kind]: [String; 5]| HookSite {
             subject,
             owner,
             method,
             descriptor_prefix,
+            may_be_static: kind == "static",
         };
         let sites: Vec<_> = fields.as_chunks().0.iter().cloned().map(site).collect();
         let mut by_owner = BTreeMap::<&str, Vec<u32>>::new();
@@ -80,6 +82,9 @@ impl Hooks {
             by_owner.entry(&site.owner).or_default().push(index);
         }
         let owner = |name: &str| match name.find('*') {
+            None if name.starts_with('+') => {
+                Owner::Pattern(WildMatch::new("*"), Hooked::IfItIsJdbc)
+            }
             None => Owner::Named(name.to_owned()),
             Some(0) => Owner::Pattern(WildMatch::new(name), Hooked::IfItIsJdbc),
             Some(_) => Owner::Pattern(WildMatch::new(name), Hooked::Yes),
@@ -108,7 +113,11 @@ impl Hooks {
             (hooked, _) => hooked,
         };
         let name = internal_name.replace('/', ".");
-        let mut class = Class::parse(bytes).map_err(|error| outbox.skipped(&name, error)).ok()?;
+        let parsed = Class::parse(bytes);
+        if hooked == Hooked::IfItIsJdbc && parsed.is_err() {
+            return None;
+        }
+        let mut class = parsed.map_err(|error| outbox.skipped(&name, error)).ok()?;
         if hooked == Hooked::IfItIsJdbc && !class.mentions("java/sql/SQLException") {
             return None;
         }
@@ -132,8 +141,10 @@ impl Hooks {
         let owners = self.owners.iter().filter(|(owner, _)| owner.of(class) != Hooked::No);
         owners.flat_map(|(_, sites)| sites).find_map(|&index| {
             let site = &self.sites[index as usize];
-            (site.method == method.name && method.descriptor.starts_with(&site.descriptor_prefix))
-                .then_some((index, &*site.subject))
+            (site.method == method.name
+                && (site.may_be_static || !method.is_static())
+                && method.descriptor.starts_with(&site.descriptor_prefix))
+            .then_some((index, &*site.subject))
         })
     }
 }

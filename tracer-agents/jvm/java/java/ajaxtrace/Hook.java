@@ -26,19 +26,65 @@ abstract class Hook {
     /** What goes missing if the hook fails, as in "requests to Tomcat". */
     final String subject;
 
-    /** A class, a method and the start of its descriptor in turn. A class may hold wildcards. */
-    final List<String> sites = new ArrayList<>();
+    /** The methods that it surrounds. */
+    final List<Site> sites = new ArrayList<>();
 
+    /** Those, and what its getters read. A release that lacks one does not fit. */
+    final List<Site> needs = new ArrayList<>();
+
+    /** See {@link Site#owner} for the forms that an owner can take. */
     Hook(String subject, String owner, String method, String descriptorPrefix) {
         this.subject = subject;
         also(owner, method, descriptorPrefix);
     }
 
     final Hook also(String owner, String method, String descriptorPrefix) {
-        sites.add(owner);
-        sites.add(method);
-        sites.add(descriptorPrefix);
+        Site site = new Site(owner, method, descriptorPrefix);
+        sites.add(site);
+        needs.add(site);
         return this;
+    }
+
+    /** Where other releases have the method that was named last. One of them is enough. */
+    final Hook or(String owner, String method, String descriptorPrefix) {
+        Site site = new Site(owner, method, descriptorPrefix);
+        sites.add(site);
+        last().alternatives.add(site);
+        return this;
+    }
+
+    /** Says that the hook uses these getters on objects of this class. */
+    final Hook reads(String owner, Getter... getters) {
+        needs.add(new Site(owner, getters));
+        return this;
+    }
+
+    /** What was named last is needed only from this JDK on. */
+    final Hook since(int jdk) {
+        last().firstJdk = jdk;
+        return this;
+    }
+
+    /** What was named last is needed only up to this JDK. */
+    final Hook until(int jdk) {
+        last().lastJdk = jdk;
+        return this;
+    }
+
+    /** The class that was named last may be missing. If it is there, it must fit. */
+    final Hook ifPresent() {
+        last().isOptional = true;
+        return this;
+    }
+
+    /** The method that was named last may be static. The hook then gets its first three arguments. */
+    final Hook evenIfStatic() {
+        sites.get(sites.size() - 1).mayBeStatic = true;
+        return this;
+    }
+
+    private Site last() {
+        return needs.get(needs.size() - 1);
     }
 
     Track track() {

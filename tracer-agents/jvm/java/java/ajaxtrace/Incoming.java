@@ -18,6 +18,12 @@ final class Incoming {
     Object serverAddress;
     Object serverPort;
 
+    /** Or else the header of the same form that a traced client sends unasked. */
+    static Object traceparent(Getter header, Object headers) throws ReflectiveOperationException {
+        Object standard = header.get(headers, Outgoing.TRACEPARENT);
+        return standard != null ? standard : header.get(headers, "ajaxtrace-id");
+    }
+
     void setSocket(Object client, Object server) {
         if (client instanceof InetSocketAddress && server instanceof InetSocketAddress) {
             clientAddress = ((InetSocketAddress) client).getAddress().getHostAddress();

@@ -1,6 +1,7 @@
 package java.ajaxtrace;
 
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 
 /** The hooks of one session. */
@@ -26,15 +27,15 @@ final class Integrations {
             Mounts.addHooks(all);
         }
         for (Hook hook : all) {
-            for (int site = 0; site < hook.sites.size(); site += 3) {
-                bySite.add(hook);
-                fields.add(hook.subject);
-                fields.addAll(hook.sites.subList(site, site + 3));
+            for (Site site : hook.sites) {
+                bySite.add(site.isByType() ? new TypedHook(hook, site) : hook);
+                String kind = site.mayBeStatic ? "static" : "";
+                Collections.addAll(fields, hook.subject, site.owner, site.method, site.descriptorPrefix, kind);
             }
         }
     }
 
-    /** Returns the subject, class, method and descriptor prefix of each hook's sites in turn. */
+    /** Returns the subject, class, method, descriptor prefix and kind of each hook's sites in turn. */
     String[] sites() {
         return fields.toArray(new String[0]);
     }

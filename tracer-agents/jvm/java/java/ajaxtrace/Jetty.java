@@ -89,7 +89,7 @@ final class Jetty {
                 long id = exchanges.begin(track, channel, Clock.now(), new Exchanges.Reader() {
                     @Override
                     public Object traceparent() throws Exception {
-                        return header.get(fields.get(head), Outgoing.TRACEPARENT);
+                        return Incoming.traceparent(header, fields.get(head));
                     }
 
                     @Override

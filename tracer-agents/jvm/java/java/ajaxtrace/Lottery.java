@@ -43,11 +43,9 @@ final class Lottery {
     String newTraceparent() {
         long bits = ThreadLocalRandom.current().nextLong();
         long number = bits & (DIGITS_RANGE - 1);
-        return "00-" + randomId() + id(bits - number % oneIn) + "-" + randomId() + "-01";
-    }
-
-    private static String randomId() {
-        return id(ThreadLocalRandom.current().nextLong());
+        // ajaxtrace knows its own headers by a span id that is the first half of the trace's.
+        String span = id(ThreadLocalRandom.current().nextLong());
+        return "00-" + span + id(bits - number % oneIn) + "-" + span + "-01";
     }
 
     /** Sixteen digits, as the highest bit is set. */

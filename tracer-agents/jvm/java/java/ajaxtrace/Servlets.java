@@ -25,7 +25,7 @@ final class Servlets {
     }
 
     Object traceparent(Object request) throws ReflectiveOperationException {
-        return header.get(request, Outgoing.TRACEPARENT);
+        return Incoming.traceparent(header, request);
     }
 
     static void addHooks(List<Hook> hooks, Exchanges exchanges) {

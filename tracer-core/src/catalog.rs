@@ -54,12 +54,27 @@ pub struct ClockShift {
     pub requests: u64,
 }
 
+/// The wall clock was found to have been set, or the machine to have slept.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClockStep {
+    #[serde(rename = "at_ns")]
+    pub time: Time,
+    /// What the wall clock read then.
+    pub unix_ns: u64,
+}
+
+/// The attributes that OpenTelemetry knows a process by, such as `service.name`.
+pub type Service = BTreeMap<String, String>;
+
 #[derive(Default)]
 pub struct Catalog {
     pub started_unix_ns: u64,
+    /// By time.
+    pub clock_steps: Vec<ClockStep>,
     pub ended: Time,
     pub processes: BTreeMap<ProcessId, Process>,
     pub selected: BTreeMap<ProcessId, String>,
+    pub services: BTreeMap<ProcessId, Service>,
     /// The servers that trace only the requests that they pick.
     pub pickers: rustc_hash::FxHashSet<ProcessId>,
     pub skipped: Vec<Skipped>,
@@ -85,6 +100,20 @@ impl Catalog {
     pub fn started(&self) -> String {
         let started = UNIX_EPOCH + Duration::from_nanos(self.started_unix_ns);
         humantime::format_rfc3339_nanos(started).to_string()
+    }
+
+    /// A recording repeats its latest step in every chunk.
+    pub fn add_clock_step(&mut self, step: ClockStep) {
+        if let Err(place) = self.clock_steps.binary_search_by_key(&step.time, |known| known.time) {
+            self.clock_steps.insert(place, step);
+        }
+    }
+
+    /// What time zero was, by the wall clock as it was set at `time`.
+    pub fn origin_at(&self, time: Time) -> Nanos {
+        let before = &self.clock_steps[..self.clock_steps.partition_point(|it| it.time <= time)];
+        let origin = |step: &ClockStep| step.unix_ns.saturating_sub(step.time.0);
+        Nanos(before.last().map_or(self.started_unix_ns, origin))
     }
 
     /// In the order of their keys.

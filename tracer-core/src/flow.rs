@@ -4,6 +4,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use crate::{
     catalog::{Catalog, FunctionKey},
+    context::Context,
     event::{End, Kind, ProbeCost, ProcessId, TraceParent},
     link::Link,
     samples::ByStack,
@@ -59,7 +60,7 @@ pub struct Call {
     pub observed: Option<Box<Observed>>,
 }
 
-/// What only some calls have, and only with `--cpu`, `--sample` or `--native`.
+/// What only some calls have, and mostly with `--cpu`, `--sample` or `--native`.
 #[derive(Clone, Debug, Default)]
 pub struct Observed {
     pub idle: Idle,
@@ -67,6 +68,8 @@ pub struct Observed {
     pub samples: ByStack,
     /// If it differs from that of its process's other calls.
     pub probe_cost: Option<ProbeCost>,
+    /// Of a request, if it is not the default.
+    context: Option<Box<Context>>,
 }
 
 /// Time in which a thread did not run.
@@ -164,6 +167,17 @@ impl Call {
 
     pub fn samples(&self) -> Option<&ByStack> {
         Some(&self.observed.as_ref()?.samples).filter(|samples| !samples.is_empty())
+    }
+
+    pub fn context(&self) -> Option<&Context> {
+        self.observed.as_ref()?.context.as_deref()
+    }
+
+    /// Both ends of a request may tell. The first is kept.
+    pub fn add_context(&mut self, context: Context) {
+        if self.http().is_some() && context != Context::default() {
+            self.observe().context.get_or_insert_with(|| context.into());
+        }
     }
 
     pub fn idle(&self) -> Idle {

@@ -9,6 +9,7 @@ pub mod call_paths;
 pub mod calltree;
 pub mod catalog;
 mod clocks;
+pub mod context;
 pub mod event;
 pub mod export;
 pub mod filter;

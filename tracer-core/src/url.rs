@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 /// In characters. Both ends of a request are cut alike, so they still compare equal.
 pub const MAX_TARGET: usize = 2048;
 
-const MASK: &str = "***";
+pub const MASK: &str = "***";
 
 /// A parameter whose name contains one of these is a secret.
 const SECRET_PARTS: &[&str] = &[
@@ -66,7 +66,8 @@ fn mask_user(mut target: String) -> String {
     target
 }
 
-fn is_secret(name: &str) -> bool {
+/// Whether a parameter of this name holds a secret.
+pub fn is_secret(name: &str) -> bool {
     let mut name = Cow::from(name);
     if !name.bytes().all(|byte| byte.is_ascii_lowercase()) {
         name = percent_decode_str(&name).decode_utf8_lossy().to_lowercase().into();

@@ -4,6 +4,8 @@
 
 mod client;
 mod queue;
+pub mod service;
+pub mod wall_clock;
 
 use std::{
     hash::{BuildHasher, RandomState},

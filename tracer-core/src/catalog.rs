@@ -89,6 +89,8 @@ pub struct Catalog {
     pub samples: Samples,
     functions: Vec<Function>,
     keys: FxHashMap<Function, FunctionKey>,
+    /// Keys that were given up, and stand for nothing until they are given out again.
+    released: Vec<FunctionKey>,
     /// By method and path.
     requests: FxHashMap<String, FunctionKey>,
     /// Kept so that a look-up allocates nothing.
@@ -129,10 +131,30 @@ impl Catalog {
         if let Some(&key) = self.keys.get(&function) {
             return key;
         }
-        let key = FunctionKey(self.functions.len() as u32);
-        self.functions.push(function.clone());
+        let key = self.released.pop().unwrap_or(FunctionKey(self.functions.len() as u32));
+        match self.functions.get_mut(key.index()) {
+            Some(vacant) => *vacant = function.clone(),
+            None => self.functions.push(function.clone()),
+        }
         self.keys.insert(function, key);
         key
+    }
+
+    pub fn function_count(&self) -> usize {
+        self.keys.len()
+    }
+
+    /// Forgets the functions that are not wanted, and returns their keys, which will be used again.
+    pub fn retain_functions(
+        &mut self,
+        is_wanted: impl Fn(FunctionKey, &Function) -> bool,
+    ) -> &[FunctionKey] {
+        let before = self.released.len();
+        for (_, key) in self.keys.extract_if(|function, key| !is_wanted(*key, function)) {
+            self.functions[key.index()] = Function::named(Kind::Lib, "");
+            self.released.push(key);
+        }
+        &self.released[before..]
     }
 
     /// The function under which a request is totalled: its method and path.

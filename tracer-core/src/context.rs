@@ -56,7 +56,8 @@ pub fn parse_traceparent(header: &str) -> Option<(TraceParent, u8)> {
 fn valid_members(header: &str) -> String {
     let is_valid = |member: &&str| {
         member.split_once('=').is_some_and(|(key, value)| {
-            let in_key = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-' | b'*' | b'/' | b'@');
+            let in_key =
+                |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-' | b'*' | b'/' | b'@');
             let in_value = |byte| matches!(byte, b' '..=b'~') && byte != b'=';
             key.starts_with(|first: char| first.is_ascii_alphanumeric())
                 && key.bytes().all(in_key)

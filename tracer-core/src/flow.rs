@@ -52,6 +52,8 @@ pub struct Call {
     pub partial: bool,
     /// Its times are estimates.
     pub muted: bool,
+    /// Its exclusive time is an estimate, and holds whatever a slow muted callee took unseen.
+    pub has_muted_callees: bool,
     pub detail: Option<Arc<Detail>>,
     /// On a root: the event or timer that set it off.
     pub trigger: Option<Arc<String>>,
@@ -68,6 +70,8 @@ pub struct Observed {
     pub samples: ByStack,
     /// If it differs from that of its process's other calls.
     pub probe_cost: Option<ProbeCost>,
+    /// How many of the muted calls that it stands for threw.
+    pub threw: u64,
     /// Of a request, if it is not the default.
     context: Option<Box<Context>>,
 }
@@ -154,6 +158,7 @@ impl Call {
             is_async: false,
             partial: false,
             muted: false,
+            has_muted_callees: false,
             detail: None,
             trigger: None,
             knows_cpu: false,
@@ -177,6 +182,14 @@ impl Call {
     pub fn add_context(&mut self, context: Context) {
         if self.http().is_some() && context != Context::default() {
             self.observe().context.get_or_insert_with(|| context.into());
+        }
+    }
+
+    /// How many of the calls that it stands for threw.
+    pub fn throws(&self) -> u64 {
+        match self.muted {
+            true => self.observed.as_ref().map_or(0, |observed| observed.threw),
+            false => (self.end == End::Throw).into(),
         }
     }
 

@@ -70,7 +70,8 @@ fn combine(name: Option<String>, attributes: &str, default: String) -> Service {
     service.extend(name.filter(|it| !it.trim().is_empty()).map(|it| (NAME.into(), it)));
     service.entry(NAME.into()).or_insert(default);
     for (key, value) in &mut service {
-        *value = if url::is_secret(key) { url::MASK.into() } else { url::for_storage(value.trim()) };
+        *value =
+            if url::is_secret(key) { url::MASK.into() } else { url::for_storage(value.trim()) };
         value.truncate(value.floor_char_boundary(MAX_TEXT));
     }
     service

@@ -36,7 +36,8 @@ impl WallClock {
         let time = Time(after.saturating_sub(self.origin));
         let lead = unix_ns.saturating_sub(time.0);
         // A thread that lost its CPU between the readings has measured nothing.
-        let is_step = after - before < SMALLEST_STEP / 4 && lead.abs_diff(self.lead) > SMALLEST_STEP;
+        let is_step =
+            after - before < SMALLEST_STEP / 4 && lead.abs_diff(self.lead) > SMALLEST_STEP;
         is_step.then(|| {
             self.lead = lead;
             ClockStep { time, unix_ns }
@@ -53,10 +54,14 @@ mod tests {
         const SECOND: u64 = 1_000_000_000;
         let clock = Clock { unix_ns: 1000 * SECOND, monotonic_ns: 5 * SECOND, ..Clock::default() };
         let mut wall = WallClock::new(&clock);
-        let mut look = |before, unix, after| wall.compare(before * SECOND, unix * SECOND, after * SECOND);
+        let mut look =
+            |before, unix, after| wall.compare(before * SECOND, unix * SECOND, after * SECOND);
         assert_eq!(look(6, 1001, 6), None);
         assert_eq!(look(7, 1002, 9), None);
-        assert_eq!(look(10, 900, 10), Some(ClockStep { time: Time(5 * SECOND), unix_ns: 900 * SECOND }));
+        assert_eq!(
+            look(10, 900, 10),
+            Some(ClockStep { time: Time(5 * SECOND), unix_ns: 900 * SECOND })
+        );
         assert_eq!(look(11, 901, 11), None);
     }
 }

@@ -31,19 +31,19 @@ pub struct Definition {
     pub name_at: Option<(u32, u32)>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Functions {
     pub by_position: FxHashMap<u32, Definition>,
     /// Its implicit constructor starts at 0, as the top-level code does.
     pub starts_with_class: bool,
 }
 
-/// Returns `None` if the source has syntax that the parser lacks.
+/// Returns `None` if the source has syntax that the parser lacks, or is beyond its limits.
 pub fn find(source: &str) -> Option<Functions> {
     let parse = || {
         [SourceType::cjs(), SourceType::mjs()].into_iter().find_map(|kind| parse_as(source, kind))
     };
-    super::on_large_stack(parse)?
+    super::bounded::parse(source, false, parse).ok()?
 }
 
 fn parse_as(source: &str, kind: SourceType) -> Option<Functions> {

@@ -30,6 +30,11 @@ pub struct Library {
     pub range: Range<u32>,
 }
 
+/// Builds the patterns, so that a forked child need not.
+pub fn prepare() {
+    LazyLock::force(&REGEXES);
+}
+
 pub fn is_library_file(path: &str) -> bool {
     REGEXES[0].is_match(path)
 }

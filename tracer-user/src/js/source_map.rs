@@ -10,7 +10,9 @@ use tracer_core::event::{Function, Kind};
 use super::functions::Definition;
 
 const COMMENT: &str = "# sourceMappingURL=";
-const MAX_BYTES: u64 = 256 << 20;
+const MAX_BYTES: usize = 128_000_000;
+/// A mapping may take two bytes in the file, and takes about thirty once it is read.
+const MAX_MAPPINGS: usize = 10_000_000;
 
 pub struct SourceMap {
     map: sourcemap::SourceMap,
@@ -53,7 +55,7 @@ pub fn read_file(path: &str) -> Result<Vec<u8>> {
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&*path)?;
     ensure!(file.metadata()?.is_file(), "it is not a file");
     let mut bytes = Vec::new();
-    file.take(MAX_BYTES).read_to_end(&mut bytes)?;
+    file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
@@ -83,6 +85,9 @@ impl SourceMap {
     }
 
     fn parse(bytes: &[u8], location: String) -> Result<Self> {
+        ensure!(bytes.len() <= MAX_BYTES, "it is larger than 128 MB");
+        let separators = bytes.iter().filter(|byte| b",;".contains(byte)).count();
+        ensure!(separators <= MAX_MAPPINGS, "it has more than ten million mappings");
         let map = match sourcemap::decode_slice(bytes)? {
             DecodedMap::Regular(map) => map,
             DecodedMap::Index(index) => index.flatten()?,
@@ -157,6 +162,15 @@ mod tests {
         ] {
             assert_eq!(resolve(base, reference), resolved);
         }
+    }
+
+    #[test]
+    fn a_map_that_is_too_long_or_too_deep_is_refused() {
+        let refusal = |map: String| SourceMap::parse(map.as_bytes(), String::new()).err().unwrap();
+        let long = format!(r#"{{"version":3,"mappings":"{}"}}"#, "A,".repeat(MAX_MAPPINGS));
+        assert!(refusal(long).to_string().contains("ten million"));
+        let deep = r#"{"sections":[{"offset":{"line":0,"column":0},"map":"#.repeat(100_000);
+        assert!(refusal(deep).to_string().contains("recursion limit"));
     }
 
     #[test]

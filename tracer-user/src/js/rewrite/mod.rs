@@ -97,8 +97,8 @@ pub fn plan(source: &str, options: Options) -> Result<Plan, &'static str> {
         let is_valid = !parsed.panicked && parsed.diagnostics.is_empty() && !is_misread;
         is_valid.then(|| planner::plan(&parsed.program, options))?
     };
-    let mut plan =
-        super::on_large_stack(|| kinds.iter().find_map(attempt)).flatten().ok_or(UNPARSED)?;
+    let parse = || kinds.iter().find_map(attempt);
+    let mut plan = super::bounded::parse(source, options.has_types, parse)?.ok_or(UNPARSED)?;
     plan.must_say_so = plan.is_module && options.goal == Goal::Unknown;
     if wrapped.is_some() {
         // The end of the body comes after a line break, in case its last line is a comment.

@@ -25,8 +25,8 @@ pub mod tag {
     pub const THROW: u8 = 3;
     /// The innermost call was still running when tracing ended.
     pub const LEFT_OPEN: u8 = 4;
-    /// The operand is the function, and the time bits are the level beneath the innermost timed
-    /// call. Two words follow: the count, and the estimated nanoseconds.
+    /// The operand is the function. The low 8 time bits are the level beneath the innermost timed
+    /// call, and the others how many threw. Two words follow: the count, and the estimated nanoseconds.
     pub const COUNTED: u8 = 5;
     /// The request's id follows, then a word of the client's port above the server's, or 0 if they
     /// are unknown. Then come its method, target, protocol, `traceparent`, and the client's and the

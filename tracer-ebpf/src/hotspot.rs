@@ -3,20 +3,21 @@
 //! Only those of selected classes, beneath a root, go to the ring.
 
 use aya_ebpf::{
+    bindings::pt_regs,
     helpers::{bpf_get_current_pid_tgid, generated::bpf_probe_read_user},
     macros::{map, uprobe},
-    maps::{HashMap, LpmTrie},
+    maps::{HashMap, LpmTrie, lpm_trie::Key},
     programs::ProbeContext,
 };
 use tracer_common::{
-    hotspot::{Argument, Hit, MAX_FLOWS, MAX_RULES, Name, action, rule},
+    hotspot::{Argument, Hit, MAX_FLOWS, MAX_RULES, Method, Name, action, rule},
     ring::{Header, kind},
 };
 
 use crate::{
     memory::{kernel_word, user_word},
     ring::{Source, add},
-    syscall,
+    scratch, syscall,
 };
 
 /// A frame changes its size when it is compiled, by less than this.
@@ -43,8 +44,8 @@ struct Record {
 }
 
 #[inline(always)]
-fn value_of(argument: &Argument, context: &ProbeContext) -> u64 {
-    let register = kernel_word(context.regs as u64 + u64::from(argument.register));
+fn value_of(argument: &Argument, registers: &pt_regs) -> u64 {
+    let register = kernel_word(&raw const *registers as u64 + u64::from(argument.register));
     match argument.is_in_memory {
         0 => register,
         _ => user_word(register.wrapping_add_signed(argument.displacement.into())),
@@ -61,71 +62,90 @@ fn read_text(address: u64, length: u64, into: &mut [u8]) {
 
 #[inline(always)]
 fn send(source: &mut Source, record: &mut Record, action: u32) {
-    record.hit.action = action;
+    (record.hit.action, record.hit.tid) = (action, bpf_get_current_pid_tgid() as u32);
     record.header = source.header(kind::METHOD, size_of::<Hit>());
     source.send(record);
 }
 
 #[inline(always)]
-fn end_flow(id: u64) {
-    let _ = FLOWS.remove(id);
-    syscall::set_track(0);
+fn this_flow() -> Option<&'static mut Flow> {
+    // SAFETY: the map is preallocated, and only the thread that an entry is keyed by writes to it.
+    FLOWS.get_ptr_mut(bpf_get_current_pid_tgid()).map(|flow| unsafe { &mut *flow })
+}
+
+#[inline(never)]
+fn begin_flow(source: &mut Source, stack: u64) {
+    if FLOWS.insert(bpf_get_current_pid_tgid(), Flow { stack, open_roots: 0 }, 0).is_err() {
+        add(&mut source.state.lost, 1);
+    }
+    syscall::watch_this_thread(source, 0);
+    syscall::set_track(bpf_get_current_pid_tgid() as u32);
 }
 
 #[inline(always)]
-fn on_method(context: &ProbeContext, action: u32) -> Option<()> {
-    let mut source = Source::of_uprobe(context)?;
-    let id = bpf_get_current_pid_tgid();
-    // SAFETY: a uprobe's context is the thread's saved registers, and a record is all integers.
-    let (stack, mut record): (_, Record) = unsafe { ((*context.regs).rsp, core::mem::zeroed()) };
-    record.hit.tid = id as u32;
+fn end_flow() {
+    let _ = FLOWS.remove(bpf_get_current_pid_tgid());
+    syscall::set_track(0);
+}
 
-    // SAFETY: the map is preallocated, and only the thread that an entry is keyed by writes to it.
-    let this_flow = || FLOWS.get_ptr_mut(id).map(|flow| unsafe { &mut *flow });
-    let mut flow = this_flow();
-    if flow.take_if(|flow| stack > flow.stack + STACK_SLACK).is_some() {
-        end_flow(id);
-        send(&mut source, &mut record, action::LEFT);
-    }
-    if flow.is_none() && action == action::RETURN {
-        return None;
-    }
-
-    let method = &mut record.hit.method;
-    for (index, argument) in source.state.hotspot[action as usize].iter().enumerate() {
+/// Fills in the method that a probe tells of, and returns its rule.
+#[inline(never)]
+fn identify(source: &Source, registers: &pt_regs, action: u32, method: &mut Method) -> u32 {
+    let arguments = &source.state.hotspot[usize::from(action == action::RETURN)];
+    for (index, argument) in arguments.iter().enumerate() {
         // A length fills only half of its register.
         let mask = if index % 2 == 0 { u64::MAX } else { 0xffff };
-        method.texts[index] = value_of(argument, context) & mask;
+        method.texts[index] = value_of(argument, registers) & mask;
     }
     method.name_bits = 8 * size_of::<Name>() as u32;
     method.name.target = source.index.to_le_bytes();
     read_text(method.texts[0], method.texts[1], &mut method.name.class);
     read_text(method.texts[2], method.texts[3], &mut method.name.method);
     // SAFETY: the count of bits and the name follow each other, as they do in a key.
-    let rule = *RULES.get(unsafe {
-        &*(&raw const method.name_bits).cast::<aya_ebpf::maps::lpm_trie::Key<Name>>()
-    })?;
-    let is_root = rule & rule::ROOT != 0;
+    let key = unsafe { &*(&raw const method.name_bits).cast::<Key<Name>>() };
+    RULES.get(key).map_or(0, |&rule| rule.into())
+}
 
-    if flow.is_none() && is_root {
-        if FLOWS.insert(id, Flow { stack, open_roots: 0 }, 0).is_err() {
-            add(&mut source.state.lost, 1);
-        }
-        flow = this_flow();
-        syscall::watch_this_thread(&mut source, 0);
-        syscall::set_track(id as u32);
+#[inline(never)]
+fn report(source: &mut Source, registers: &pt_regs, action: u32, record: &mut Record) {
+    let mut flow = this_flow();
+    if flow.take_if(|flow| registers.rsp > flow.stack + STACK_SLACK).is_some() {
+        end_flow();
+        send(source, record, action::LEFT);
     }
-    let flow = flow.filter(|_| rule != 0)?;
+    if flow.is_none() && action == action::RETURN {
+        return;
+    }
+    let rule = identify(source, registers, action, &mut record.hit.method);
+    let is_root = rule & u32::from(rule::ROOT) != 0;
+    if flow.is_none() && is_root {
+        begin_flow(source, registers.rsp);
+        flow = this_flow();
+    }
+    let Some(flow) = flow.filter(|_| rule != 0) else { return };
     if is_root && action == action::ENTRY {
         flow.open_roots += 1;
     } else if is_root {
         flow.open_roots -= 1;
         if flow.open_roots == 0 {
-            end_flow(id);
+            end_flow();
         }
     }
-    send(&mut source, &mut record, action);
-    None
+    send(source, record, action);
+}
+
+#[inline(always)]
+fn on_method(context: &ProbeContext, action: u32) {
+    let Some(mut source) = Source::of_uprobe(context) else { return };
+    if action == action::RETURN && this_flow().is_none() {
+        return;
+    }
+    // SAFETY: a uprobe's context is the thread's saved registers, and a record is all integers.
+    unsafe {
+        scratch::borrow(&mut source, |source, record| {
+            report(source, &*context.regs, action, record)
+        })
+    }
 }
 
 #[uprobe]

@@ -2,6 +2,8 @@
 //!
 //! Only the sampler compares pids: a uprobe is scoped to its process and knows its target by its
 //! cookie, and the tracepoints watch only the threads that such a uprobe has registered.
+//!
+//! Each function of a uprobe's program must keep to 48 bytes of stack. `scratch.rs` says why.
 #![no_std]
 #![no_main]
 #![feature(core_intrinsics)]
@@ -16,6 +18,7 @@ mod native;
 mod ring;
 mod sample;
 mod sched;
+mod scratch;
 mod syscall;
 mod task;
 mod v8;

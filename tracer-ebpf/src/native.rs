@@ -13,7 +13,11 @@ use tracer_common::{
     ring::{Header, kind},
 };
 
-use crate::{memory::user_word, ring::Source, syscall, task};
+use crate::{
+    memory::user_word,
+    ring::{EVENTS, NO_WAKEUP, Source, add},
+    syscall, task,
+};
 
 /// glibc's `jmp_buf` holds the stack pointer here, mangled with a secret of the process.
 const SAVED_STACK_POINTER: u64 = 48;
@@ -28,18 +32,22 @@ struct Record {
 
 #[inline(always)]
 fn report(context: &ProbeContext, stack_pointer: u64) {
-    let Some(mut source) = Source::of_uprobe(context) else { return };
-    // SAFETY: the record is all integers.
-    let mut record: Record = unsafe { core::mem::zeroed() };
-    syscall::read_position(&mut record.hit.position);
-    if record.hit.position.track != 0 {
-        // SAFETY: this is the context that the kernel passed to the program.
-        record.hit.site = unsafe { bpf_get_attach_cookie(context.as_ptr()) } >> 16;
-        record.hit.stack_pointer = stack_pointer;
-        record.hit.return_address = user_word(stack_pointer);
-        record.header = source.header(kind::NATIVE, size_of::<NativeHit>());
-        source.send(&record);
+    let Some(source) = Source::of_uprobe(context) else { return };
+    if syscall::track() == 0 {
+        return;
     }
+    let Some(mut entry) = EVENTS.reserve::<Record>(0) else {
+        return add(&mut source.state.lost, 1);
+    };
+    // SAFETY: the record is all integers, so whatever the ring held there is a valid one.
+    let record = unsafe { &mut *entry.as_mut_ptr() };
+    syscall::read_position(&mut record.hit.position);
+    // SAFETY: this is the context that the kernel passed to the program.
+    record.hit.site = unsafe { bpf_get_attach_cookie(context.as_ptr()) } >> 16;
+    record.hit.stack_pointer = stack_pointer;
+    record.hit.return_address = user_word(stack_pointer);
+    record.header = source.header(kind::NATIVE, size_of::<NativeHit>());
+    entry.submit(NO_WAKEUP);
 }
 
 #[uprobe]

@@ -12,9 +12,8 @@ use tracer_common::{
 };
 
 use crate::{
-    memory::user_word,
     ring::{Source, now},
-    syscall::{THREADS, this_thread},
+    syscall::{THREADS, this_thread, track_of},
     task,
 };
 
@@ -49,10 +48,7 @@ fn away(task: u64) -> Option<&'static mut Thread> {
 pub fn sched_switch(context: RawTracePointContext) -> i32 {
     // The thread that leaves is still the current one, and its memory is still mapped.
     if let Some(thread) = this_thread() {
-        let track = match thread.position {
-            0 => thread.syscall.position.track,
-            address => user_word(address) as u32,
-        };
+        let track = track_of(thread);
         // If no wake-up follows, it was preempted, and is ready all the while.
         thread.switch = Switch { track: track.into(), ready_since: now() };
         if track != 0 {

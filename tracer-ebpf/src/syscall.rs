@@ -20,7 +20,7 @@ use tracer_common::{
 
 use crate::{
     descriptor,
-    memory::{kernel_word, user_record, user_string},
+    memory::{kernel_word, user_record, user_string, user_word},
     ring::{Source, add, now},
 };
 
@@ -72,6 +72,20 @@ pub fn set_track(track: u32) {
         && let Some(thread) = this_thread()
     {
         thread.syscall.position.track = track;
+    }
+}
+
+/// 0 if the thread is not watched, or in no flow.
+#[inline(always)]
+pub fn track() -> u32 {
+    this_thread().map_or(0, track_of)
+}
+
+#[inline(always)]
+pub fn track_of(thread: &mut Thread) -> u32 {
+    match thread.position {
+        0 => thread.syscall.position.track,
+        address => user_word(address) as u32,
     }
 }
 

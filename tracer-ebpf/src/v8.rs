@@ -18,7 +18,7 @@ use tracer_common::{
 use crate::{
     memory::{user_record, user_word},
     ring::{EVENTS, NO_WAKEUP, Source, add},
-    syscall,
+    scratch, syscall,
 };
 
 // Offsets that have no `v8dbg_` symbol, and are the same from Node 20 to 26.
@@ -183,29 +183,35 @@ fn find_mailbox(buffer: u64) -> u64 {
 }
 
 /// Script ids say nothing on an unknown thread, so its agent is known by the marker's arguments.
-#[inline(always)]
-fn meet_worker(context: &ProbeContext) -> Option<()> {
-    let mut source = Source::of_uprobe(context)?;
+#[inline(never)]
+fn meet_worker(context: &ProbeContext) {
     // SAFETY: a uprobe's context is the thread's saved registers.
     let registers = unsafe { &*context.regs };
     // A small integer is in the upper half of its word.
-    (user_word(registers.rsp + 24) == mailbox::GREETING << 32).then_some(())?;
-    let main = &source.state.v8;
-    let state = State {
-        layout: main.layout,
-        marker_script: script_of(main, registers.rdi),
-        collections: 0,
-        mailbox: Some(find_mailbox(user_word(registers.rsp + 16))).filter(|&data| data != 0)?,
-        outermost: 0,
-        plain_target: 0,
-        target: source.index.into(),
-        thread: (user_word(registers.rsp + 32) >> 32) as u32,
-    };
+    if user_word(registers.rsp + 24) == mailbox::GREETING << 32
+        && let Some(mut source) = Source::of_uprobe(context)
+    {
+        // SAFETY: a state is all integers.
+        unsafe {
+            scratch::borrow(&mut source, |source, state| add_worker(source, registers, state))
+        }
+    }
+}
+
+#[inline(never)]
+fn add_worker(source: &mut Source, registers: &pt_regs, state: &mut State) {
+    state.mailbox = find_mailbox(user_word(registers.rsp + 16));
+    if state.mailbox == 0 {
+        return;
+    }
+    state.layout = source.state.v8.layout;
+    state.marker_script = script_of(state, registers.rdi);
+    state.target = source.index.into();
+    state.thread = (user_word(registers.rsp + 32) >> 32) as u32;
     if WORKERS.insert(bpf_get_current_pid_tgid(), state, 0).is_err() {
         add(&mut source.state.lost, 1);
     }
-    syscall::watch_this_thread(&mut source, 0);
-    Some(())
+    syscall::watch_this_thread(source, 0);
 }
 
 #[repr(C)]
@@ -214,52 +220,78 @@ struct Record {
     event: Event,
 }
 
+/// The event is made in the ring, since it is too large for the stack. `fill` adds what only some have.
 #[inline(always)]
-fn event(action: u8, frame: u64) -> Event {
-    let context = Context { made: 0.0, running: 0.0, listening: 0.0, reply: 0.0 };
-    Event {
-        action,
-        flavour: flavour::NONE,
-        collections: 0,
-        script: 0,
-        frame,
-        positions: [0; 8],
-        generator: 0,
-        context,
-    }
-}
-
-#[inline(always)]
-fn send(Isolate { source, state, .. }: &mut Isolate, event: Event) {
-    let header = source.header(kind::V8_EVENT, size_of::<Event>());
+fn send(
+    source: &mut Source,
+    state: &mut State,
+    action: u8,
+    frame: u64,
+    fill: impl FnOnce(&mut Event, &mut State),
+) {
     let Some(mut entry) = EVENTS.reserve::<Record>(0) else {
         return add(&mut source.state.lost, 1);
     };
-    let event = Event { collections: state.collections as u16, ..event };
-    let record = entry.write(Record { header, event });
-    user_record(state.mailbox + mailbox::CONTEXT, &mut record.event.context);
+    // SAFETY: the record is all numbers, so whatever the ring held there is a valid one.
+    let Record { header, event } = unsafe { &mut *entry.as_mut_ptr() };
+    *header = source.header(kind::V8_EVENT, size_of::<Event>());
+    (event.action, event.frame, event.collections) = (action, frame, state.collections as u16);
+    (event.flavour, event.script, event.positions, event.generator) = (flavour::NONE, 0, [0; 8], 0);
+    fill(event, state);
+    user_record(state.mailbox + mailbox::CONTEXT, &mut event.context);
     entry.submit(NO_WAKEUP);
 }
 
 /// Sends the event by which `frame`, and all below it, leave the stack.
 #[inline(always)]
-fn leave(isolate: &mut Isolate, event: Event) {
-    if event.frame >= isolate.state.outermost {
+fn leave(isolate: &mut Isolate, action: u8, frame: u64, fill: impl FnOnce(&mut Event, &mut State)) {
+    if frame >= isolate.state.outermost {
         isolate.state.outermost = 0;
         syscall::set_track(0);
     }
-    send(isolate, event);
+    send(&mut isolate.source, isolate.state, action, frame, fill);
 }
 
+/// For a function of its own: looking the target up again takes less stack than passing it on.
 #[inline(always)]
-fn send_note(Isolate { source, state, .. }: &mut Isolate, buffer: u64) {
+fn source_of(target: u16, state: &State) -> Option<Source> {
+    Some(Source { thread: state.thread as u16, ..Source::at(target)? })
+}
+
+#[inline(never)]
+fn send_note(target: u16, state: &mut State, buffer: u64) {
+    let Some(mut source) = source_of(target, state) else { return };
     if state.mailbox == 0 {
         state.mailbox = find_mailbox(buffer);
-        syscall::watch_this_thread(source, 0);
+        syscall::watch_this_thread(&mut source, 0);
     }
     let length = user_word(state.mailbox + mailbox::NOTE_LENGTH) & 0xffff_ffff;
     let length = size_of::<Context>() as u64 + length;
     source.forward(kind::V8_NOTE, state.mailbox + mailbox::CONTEXT, length, 1);
+}
+
+/// Of the function that is being entered.
+#[inline(never)]
+fn entered_flavour(state: &mut State, new_target: u64) -> u8 {
+    let is_plain = new_target == state.plain_target;
+    let flavour = if is_plain { flavour::NONE } else { flavour_of(state, new_target) };
+    if flavour == flavour::NONE {
+        state.plain_target = new_target;
+    }
+    flavour
+}
+
+#[inline(never)]
+fn send_entry(target: u16, state: &mut State, registers: &pt_regs, script: u32, positions: u64) {
+    let Some(mut source) = source_of(target, state) else { return };
+    send(&mut source, state, action::CALL, 0, |event, state| {
+        (event.script, event.positions) = (script, positions.to_le_bytes());
+        (event.frame, event.generator) = (registers.rsp - 8, registers.rdx);
+        event.flavour = entered_flavour(state, registers.rdx);
+        if event.flavour != flavour::NONE {
+            event.action = action::RESUME;
+        }
+    });
 }
 
 /// At the `push %rbp` of `InterpreterEntryTrampoline`: rdi is the function, r12 its bytecode, and
@@ -269,28 +301,20 @@ pub fn v8_enter(context: ProbeContext) -> u32 {
     let known = in_isolate(&context, |isolate, registers| {
         let Known { script, is_traced, positions, .. } =
             isolate.identify(registers.rdi, registers.r12);
-        let state = &mut *isolate.state;
+        let (target, state) = (isolate.source.index, &mut *isolate.state);
         if script == state.marker_script {
-            return send_note(isolate, user_word(registers.rsp + 16));
+            send_note(target, state, user_word(registers.rsp + 16));
+        } else if is_traced != 0 {
+            if state.outermost == 0 {
+                syscall::set_track(state.thread + 1);
+            }
+            state.outermost = state.outermost.max(registers.rsp - 8);
+            send_entry(target, state, registers, script, positions);
         }
-        if is_traced == 0 {
-            return;
-        }
-        let frame = registers.rsp - 8;
-        if state.outermost == 0 {
-            syscall::set_track(state.thread + 1);
-        }
-        state.outermost = state.outermost.max(frame);
-        let is_plain = registers.rdx == state.plain_target;
-        let flavour = if is_plain { flavour::NONE } else { flavour_of(state, registers.rdx) };
-        if flavour == flavour::NONE {
-            state.plain_target = registers.rdx;
-        }
-        let action = if flavour == flavour::NONE { action::CALL } else { action::RESUME };
-        let (positions, generator) = (positions.to_le_bytes(), registers.rdx);
-        send(isolate, Event { flavour, script, positions, generator, ..event(action, frame) });
     });
-    known.or_else(|| meet_worker(&context));
+    if known.is_none() {
+        meet_worker(&context);
+    }
     0
 }
 
@@ -298,7 +322,7 @@ pub fn v8_enter(context: ProbeContext) -> u32 {
 pub fn v8_return(context: ProbeContext) -> u32 {
     in_isolate(&context, |isolate, registers| {
         if isolate.is_in_traced_frame(registers) {
-            leave(isolate, event(action::RETURN, registers.rbp));
+            leave(isolate, action::RETURN, registers.rbp, |_, _| {});
         }
     });
     0
@@ -313,7 +337,9 @@ pub fn v8_suspend(context: ProbeContext) -> u32 {
             let slot = user_word(registers.r12 + registers.r9 + 1) as i8;
             let generator = user_word(registers.rbp.wrapping_add_signed(i64::from(slot) * 8));
             let flavour = flavour_of(isolate.state, generator);
-            leave(isolate, Event { flavour, generator, ..event(action::SUSPEND, registers.rbp) });
+            leave(isolate, action::SUSPEND, registers.rbp, |event, _| {
+                (event.flavour, event.generator) = (flavour, generator);
+            });
         }
     });
     0
@@ -324,7 +350,7 @@ pub fn v8_suspend(context: ProbeContext) -> u32 {
 pub fn v8_catch(context: ProbeContext) -> u32 {
     in_isolate(&context, |isolate, registers| {
         if isolate.state.outermost != 0 {
-            leave(isolate, event(action::CATCH, registers.rsp));
+            leave(isolate, action::CATCH, registers.rsp, |_, _| {});
         }
     });
     0
@@ -336,7 +362,7 @@ pub fn v8_reject(context: ProbeContext) -> u32 {
     in_isolate(&context, |isolate, registers| {
         let state = &*isolate.state;
         if is_traced_function(state, field(registers.rax, GENERATOR_FUNCTION)) {
-            send(isolate, event(action::REJECT, 0));
+            send(&mut isolate.source, isolate.state, action::REJECT, 0, |_, _| {});
         }
     });
     0

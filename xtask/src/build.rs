@@ -75,5 +75,5 @@ pub fn java() -> Result<Vec<u8>> {
 pub fn publish(product: &Prebuilt, bytes: &[u8]) -> Result<()> {
     let root = paths::root();
     fs::write(root.join(product.file), bytes)?;
-    Ok(fs::write(product.stamp(&root), prebuilt::fingerprint(&root, product.sources)? + "\n")?)
+    Ok(fs::write(product.stamp(&root), product.fingerprint(&root)? + "\n")?)
 }

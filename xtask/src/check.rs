@@ -1,5 +1,7 @@
 //! The tests and the linters.
 
+mod ebpf_code;
+
 use std::{fs, process::Command};
 
 use anyhow::{Result, ensure};
@@ -59,8 +61,7 @@ pub fn lint() -> Result<()> {
     run(fuzz.args(["clippy", "--quiet", &of_fuzz]).args(deny_warnings))?;
     run(build::cargo_for_ebpf("clippy")?.args(deny_warnings))?;
 
-    // Symbol names in the object depend on where it was built, so its bytes are not compared.
-    ensure!(!build::ebpf()?.is_empty(), "the eBPF object came out empty");
+    ebpf_code::ensure_same(&build::ebpf()?, &fs::read(prebuilt::EBPF.file)?)?;
     let is_same = build::java()? == fs::read(prebuilt::JAVA.file)?;
     ensure!(
         is_same,

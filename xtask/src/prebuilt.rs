@@ -11,41 +11,46 @@ use std::{
 use sha2::{Digest, Sha256};
 
 pub struct Prebuilt {
-    /// From the repository's root, as `sources` are.
+    /// From the repository's root, as the others are.
     pub file: &'static str,
+    /// Whole folders, so that a new file counts without being listed.
     pub sources: &'static [&'static str],
+    /// The files among them that do not go into it.
+    except: &'static [&'static str],
     /// The xtask that builds it.
     pub task: &'static str,
 }
 
 pub const EBPF: Prebuilt = Prebuilt {
     file: "tracer-ebpf/prebuilt/tracer.bpf.o",
-    sources: &[
-        "tracer-ebpf/src",
-        "tracer-common/src/batch.rs",
-        "tracer-common/src/beneath.rs",
-        "tracer-common/src/ring.rs",
-        "tracer-common/src/syscall.rs",
-        "tracer-common/src/v8.rs",
-    ],
+    sources: &["tracer-ebpf/Cargo.toml", "tracer-ebpf/src", "tracer-common/src"],
+    // It is behind a feature that the kernel programs cannot use.
+    except: &["tracer-common/src/lease.rs"],
     task: "build-ebpf",
 };
 
 pub const JAVA: Prebuilt = Prebuilt {
     file: "tracer-agents/jvm/prebuilt/helper.classes",
     sources: &["tracer-agents/jvm/java"],
+    except: &[],
     task: "build-java",
 };
 
 impl Prebuilt {
-    /// Holds the [`fingerprint`] of the sources that it was built from.
+    pub fn fingerprint(&self, root: &Path) -> io::Result<String> {
+        let mut files = all_files(root, self.sources)?;
+        files.retain(|file| !self.except.iter().any(|other| *file == root.join(other)));
+        hash_of(&files)
+    }
+
+    /// Holds the fingerprint of the sources that it was built from.
     pub fn stamp(&self, root: &Path) -> PathBuf {
         root.join(self.file).with_file_name("sources.sha256")
     }
 
     pub fn ensure_current(&self, root: &Path) -> io::Result<()> {
         let stamp = fs::read_to_string(self.stamp(root)).unwrap_or_default();
-        if stamp.trim() == fingerprint(root, self.sources)? {
+        if stamp.trim() == self.fingerprint(root)? {
             return Ok(());
         }
         Err(io::Error::other(format!("{} is stale: run `cargo xtask {}`", self.file, self.task)))
@@ -69,11 +74,18 @@ pub fn files_in(path: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 pub fn fingerprint(root: &Path, sources: &[&str]) -> io::Result<String> {
+    hash_of(&all_files(root, sources)?)
+}
+
+fn all_files(root: &Path, sources: &[&str]) -> io::Result<Vec<PathBuf>> {
+    let lists: io::Result<Vec<_>> = sources.iter().map(|it| files_in(&root.join(it))).collect();
+    Ok(lists?.concat())
+}
+
+fn hash_of(files: &[PathBuf]) -> io::Result<String> {
     let mut hash = Sha256::new();
-    for source in sources {
-        for file in files_in(&root.join(source))? {
-            hash.update(fs::read(file)?);
-        }
+    for file in files {
+        hash.update(fs::read(file)?);
     }
     Ok(format!("{:x}", hash.finalize()))
 }

@@ -4,6 +4,8 @@ mod beneath;
 mod btf;
 pub mod elf;
 pub mod requirements;
+#[cfg(test)]
+mod stack_depth;
 pub mod syscalls;
 mod uprobe;
 pub mod usdt;

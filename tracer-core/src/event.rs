@@ -7,7 +7,11 @@ use std::{fmt, net::SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::time::{Nanos, Time};
+use crate::{
+    catalog::{ClockStep, Service},
+    context::{self, Context},
+    time::{Nanos, Time},
+};
 
 macro_rules! identifiers {
     ($($(#[$doc:meta])* $name:ident($type:ty);)*) => {$(
@@ -98,6 +102,12 @@ pub enum Record {
     WatchesCpu {
         process: ProcessId,
     },
+    /// A process that has one also tells of its requests' [`Action::Context`].
+    Service {
+        process: ProcessId,
+        service: Service,
+    },
+    ClockStep(ClockStep),
 }
 
 /// The objects of one class that one line creates.
@@ -290,6 +300,8 @@ pub enum Action {
     Unwatched,
     /// As [`Action::TakeUp`], of work that is nobody's.
     StepAway,
+    /// More about a request that has just been served or sent.
+    Context(Box<(Token, Context)>),
 }
 
 // Millions of these wait between threads, so whatever is larger and rarer is boxed.
@@ -434,11 +446,7 @@ pub struct TraceParent {
 
 impl TraceParent {
     pub fn parse(header: &str) -> Option<Self> {
-        let mut fields = header.trim().split('-').skip(1);
-        let trace = fields.next().filter(|field| field.len() == 32)?;
-        let span = fields.next().filter(|field| field.len() == 16)?;
-        let (trace, span) = (u128::from_str_radix(trace, 16), u64::from_str_radix(span, 16));
-        Some(Self { trace: trace.ok()?, span: span.ok()? }).filter(|ids| ids.trace != 0)
+        context::parse_traceparent(header).map(|(ids, _)| ids)
     }
 }
 

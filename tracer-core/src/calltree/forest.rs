@@ -293,6 +293,9 @@ impl Forest {
 
         let Node { tree: index, position: in_place_of_root, .. } = self[onto];
         let tree = &mut self.trees[index as usize];
+        if let Some(context) = grafted.calls[0].context() {
+            tree.calls[in_place_of_root as usize].add_context(context.clone());
+        }
         let shift = tree.calls.len() as u32 - 1;
         let moved = |position| if position == 0 { in_place_of_root } else { position + shift };
         let calls = grafted.calls.into_iter().skip(1);

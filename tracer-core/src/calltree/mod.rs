@@ -87,6 +87,10 @@ impl Assembler {
                 self.linker.loss(from, to);
             }
             Record::Selected { process, what } => _ = self.catalog.selected.insert(process, what),
+            Record::Service { process, service } => {
+                self.catalog.services.insert(process, service);
+            }
+            Record::ClockStep(step) => self.catalog.add_clock_step(step),
             Record::Skipped { name, reason, .. } => self.catalog.skip(name, reason),
             Record::Ended { process, time } => self.end_process(process, time),
             Record::Objects { time, changes, .. } => {

@@ -150,6 +150,11 @@ impl Assembler {
                     self.forest.call_mut(request).is_async = false;
                 }
             }
+            Action::Context(told) => {
+                if let Some(request) = self.forest.find((process, told.0)) {
+                    self.forest.call_mut(request).add_context(told.1);
+                }
+            }
             Action::Cached { token, status } => self.cached((process, token), time, status),
             Action::Triggered(trigger) => stack.trigger = Some(trigger),
             Action::Span(span) => self.span(stack, &span),

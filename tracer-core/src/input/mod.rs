@@ -255,6 +255,8 @@ impl Input {
         let common_time = |time| common_time(time, correction, catalog);
         match source.adapt(record, common_time, &mut self.last_process) {
             Record::Clock(_) => {}
+            // The first host's clock is the one that is kept.
+            Record::ClockStep(_) if source.host != 0 => {}
             record @ (Record::Progress { .. } | Record::Ended { .. }) => {
                 source.held_back = Some(record)
             }

@@ -82,6 +82,10 @@ impl Source {
         let shift = |time: &mut Time| *time = common_time(origin.saturating_add_unsigned(time.0));
         let process = match &mut record {
             Record::Clock(_) | Record::Damage | Record::Skipped { .. } => return record,
+            Record::ClockStep(step) => {
+                shift(&mut step.time);
+                return record;
+            }
             Record::Process(process) => {
                 shift(&mut process.since);
                 &mut process.id
@@ -107,6 +111,7 @@ impl Source {
                 process
             }
             Record::Function { process, .. }
+            | Record::Service { process, .. }
             | Record::OneIn { process, .. }
             | Record::ProbeCost { process, .. }
             | Record::WatchesCpu { process }

@@ -35,6 +35,7 @@ pub struct Writer<W> {
     written: u64,
     /// Every chunk starts with the clock, and with what is known of the processes that go on.
     clock: Vec<u8>,
+    clock_step: Vec<u8>,
     processes: BTreeMap<ProcessId, Vec<u8>>,
     functions: FxHashMap<(ProcessId, FunctionId), Definition>,
     chunk: Vec<u8>,
@@ -57,6 +58,7 @@ impl<W: Write> Writer<W> {
             out,
             written: 0,
             clock: Vec::new(),
+            clock_step: Vec::new(),
             processes: BTreeMap::new(),
             functions: FxHashMap::default(),
             chunk: Vec::new(),
@@ -82,11 +84,16 @@ impl<W: Write> Writer<W> {
         self.begin_chunk();
         match record {
             Record::Clock(_) => encode(record, &mut self.clock)?,
+            Record::ClockStep(_) => {
+                self.clock_step.clear();
+                encode(record, &mut self.clock_step)?
+            }
             Record::Process(process) => {
                 encode(record, self.processes.entry(process.id).or_default())?
             }
             Record::Selected { process, .. }
             | Record::ProbeCost { process, .. }
+            | Record::Service { process, .. }
             | Record::OneIn { process, .. }
             | Record::WatchesCpu { process } => {
                 self.processes.get_mut(process).map(|known| encode(record, known)).transpose()?;
@@ -131,7 +138,8 @@ impl<W: Write> Writer<W> {
 
     fn begin_chunk(&mut self) {
         if self.chunk.is_empty() {
-            self.chunk.extend(self.clock.iter().chain(self.processes.values().flatten()));
+            self.chunk.extend(self.clock.iter().chain(&self.clock_step));
+            self.chunk.extend(self.processes.values().flatten());
         }
     }
 

@@ -33,6 +33,7 @@ use crate::{
     kernel::{self, Kernel, Slot, requirements},
     launch::{Arrival, Launcher, browser::Browser},
     messages::say,
+    otlp::wall_clock::WallClock,
     output,
     process::Process,
     runtime::{Runtime, Setup, Wishes, rewritten::Listeners},
@@ -98,6 +99,7 @@ struct Loop<'a> {
     last_process: u32,
     kernel: Kernel,
     clock: Clock,
+    wall_clock: WallClock,
     outbox: Outbox,
     listeners: Arc<Listeners>,
     launcher: &'a mut Option<Launcher>,
@@ -164,6 +166,7 @@ impl<'a> Loop<'a> {
             targets: Vec::new(),
             last_process: 0,
             kernel,
+            wall_clock: WallClock::new(&clock),
             clock,
             outbox,
             listeners,
@@ -355,6 +358,7 @@ impl<'a> Loop<'a> {
 
     /// Decodes what is in the ring. Returns whether that was all of it.
     fn round(&mut self) -> Result<bool> {
+        self.outbox.extend(self.wall_clock.look().map(Record::ClockStep));
         let began = kernel::now();
         for target in self.targets.iter_mut().filter(|target| target.phase != Phase::Ended) {
             target.before_round(&mut self.kernel)?;

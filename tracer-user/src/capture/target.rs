@@ -18,6 +18,7 @@ use crate::{
     beneath::Overlay,
     kernel::{self, Kernel, Slot},
     messages::say,
+    otlp::service,
     process::Process,
     runtime::{Decoded, Emitter, Greeting, News, Runtime, Session},
 };
@@ -240,6 +241,8 @@ impl Target {
         self.selected = greeting.selected;
         self.out.records.insert(0, Record::Process(process));
         self.out.records.push(Record::Selected { process: id, what: self.selected.clone() });
+        let service = service::of(&self.process, self.runtime.name());
+        self.out.records.push(Record::Service { process: id, service });
         self.enter(Phase::Live);
         if let Some(Provenance::Found(_)) = self.provenance {
             self.introduce();

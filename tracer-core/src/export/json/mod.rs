@@ -11,7 +11,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    catalog::{Catalog, FunctionKey},
+    catalog::{Catalog, FunctionKey, Service},
     event::{End, Kind, Pid, ProcessId},
     link::Link,
     time::{Nanos, Time},
@@ -45,6 +45,8 @@ pub struct ProcessRow {
     pub probes: String,
     pub probe_cost_ns: Nanos,
     pub selected: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource: Option<Service>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -90,6 +92,12 @@ pub(super) struct CallRow<'a> {
     trigger: Option<Text<'a>>,
     #[serde(default, skip_serializing_if = "is_false")]
     cached: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    tls: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trace_flags: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trace_state: Option<Text<'a>>,
 
     // The outer option says whether the call's kind has the field, which may then be null.
     #[serde(skip_serializing_if = "Option::is_none")]

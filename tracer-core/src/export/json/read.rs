@@ -14,7 +14,8 @@ use serde::Deserialize;
 
 use super::{CallRow, FunctionRow, ProcessRow, SCHEMA, samples::SampleRow};
 use crate::{
-    catalog::{Catalog, ClockShift, Skipped},
+    catalog::{Catalog, ClockShift, ClockStep, Skipped},
+    context::Context,
     event::{Function, Kind, ProbeCost, Process, ProcessId},
     flow::{Call, Detail, Flow, Http, Idle},
     input::Problem,
@@ -33,6 +34,8 @@ pub struct Document {
     processes: Vec<ProcessRow>,
     #[serde(default)]
     clocks: Vec<ClockShift>,
+    #[serde(default)]
+    clock_steps: Vec<ClockStep>,
     calls: Vec<CallRow<'static>>,
     #[serde(default)]
     functions: Vec<FunctionRow<'static>>,
@@ -94,6 +97,7 @@ impl Document {
             let ProcessRow { host, pid, name, runtime, version, probes, .. } = row;
             let (id, probe_cost) = (renumber(row.id), row.probe_cost_ns);
             catalog.selected.extend(row.selected.map(|selected| (id, selected)));
+            catalog.services.extend(row.resource.map(|service| (id, service)));
             let process = Process {
                 id,
                 host,
@@ -108,6 +112,9 @@ impl Document {
             catalog.processes.insert(id, process);
         }
         catalog.clocks.extend(self.clocks);
+        for step in self.clock_steps {
+            catalog.add_clock_step(ClockStep { time: step.time + shift, ..step });
+        }
         catalog.ended = catalog.ended.max(self.duration_ns + shift);
         catalog.lost_events = catalog.lost_events.saturating_add(self.lost_events);
         for (why, count) in self.unlinked {
@@ -222,6 +229,10 @@ fn call_of(row: CallRow, column: Option<u32>, shift: Nanos, catalog: &mut Catalo
         detail: detail.map(Arc::new),
         ..Call::new(row.id, function, row.process, row.tid, row.start_ns + shift)
     };
+    if let Some(flags) = row.trace_flags {
+        let state = row.trace_state.unwrap_or_default().into();
+        call.add_context(Context { is_secure: row.tls, flags, state });
+    }
     if let Some(cpu) = row.cpu_ns {
         let waiting = row.cpu_wait_ns.unwrap_or_default();
         call.add_idle(Idle { off_cpu: call.inclusive - call.wait - cpu, waiting });

@@ -25,6 +25,7 @@ pub struct Writer<W> {
 pub fn processes(catalog: &Catalog) -> Vec<ProcessRow> {
     let rows = catalog.processes.values().cloned().map(|process| ProcessRow {
         selected: catalog.selected.get(&process.id).cloned(),
+        resource: catalog.services.get(&process.id).cloned(),
         id: process.id,
         host: process.host,
         pid: process.pid,
@@ -93,6 +94,9 @@ impl<W: Write> Exporter for Writer<W> {
         if !catalog.clocks.is_empty() {
             self.field("clocks", &catalog.clocks)?;
         }
+        if !catalog.clock_steps.is_empty() {
+            self.field("clock_steps", &catalog.clock_steps)?;
+        }
         self.field("functions", &functions)?;
         if let Some(objects) = &catalog.objects {
             self.field("objects", &objects.rows(objects.resolution()))?;
@@ -152,6 +156,9 @@ pub(in crate::export) fn call_row<'a>(
         muted: call.muted,
         trigger: call.trigger.as_deref().map(Into::into),
         cached: http.is_some_and(|http| http.cached),
+        tls: call.context().is_some_and(|it| it.is_secure),
+        trace_flags: call.context().map(|it| it.flags),
+        trace_state: call.context().filter(|it| !it.state.is_empty()).map(|it| (&*it.state).into()),
         link: http.map(|http| http.link),
         status: http.map(|http| http.status),
         origin: http.map(|http| text(&http.origin)),

@@ -17,6 +17,7 @@ pub struct Edge {
     /// Whether the caller waited for none of them on its stack.
     pub is_async: bool,
     pub is_estimate: bool,
+    pub has_muted_callees: bool,
 }
 
 #[derive(Default)]
@@ -40,6 +41,7 @@ impl CallGraph {
                 exclusive: Nanos::ZERO,
                 is_async: true,
                 is_estimate: false,
+                has_muted_callees: false,
             });
             edge.calls = edge.calls.saturating_add(call.count);
             edge.exclusive += call.exclusive;
@@ -48,6 +50,7 @@ impl CallGraph {
             }
             edge.is_async &= call.is_async;
             edge.is_estimate |= call.muted;
+            edge.has_muted_callees |= call.has_muted_callees;
         });
     }
 

@@ -108,6 +108,13 @@ pub enum Record {
         service: Service,
     },
     ClockStep(ClockStep),
+    /// Where the process accepts connections.
+    Listens {
+        process: ProcessId,
+        addresses: Vec<SocketAddr>,
+        /// Named if it is one whose requests are not followed.
+        server: Option<String>,
+    },
 }
 
 /// The objects of one class that one line creates.
@@ -302,6 +309,8 @@ pub enum Action {
     StepAway,
     /// More about a request that has just been served or sent.
     Context(Box<(Token, Context)>),
+    /// So many of the calls of the [`Action::Counted`] just before it threw.
+    Threw(u64),
 }
 
 // Millions of these wait between threads, so whatever is larger and rarer is boxed.

@@ -38,8 +38,21 @@ impl Share {
             [self as usize]
     }
 
-    /// Where a call's exclusive time belongs.
-    pub fn of(call: &Call, catalog: &Catalog) -> Self {
+    /// Where the exclusive time of each of a flow's calls belongs. What a query does or waits for,
+    /// such as a `poll` or the driver's own code, is the database's time.
+    pub fn of_each(flow: &Flow, catalog: &Catalog) -> Vec<Self> {
+        let mut shares: Vec<Self> = Vec::with_capacity(flow.calls.len());
+        for call in &flow.calls {
+            let is_nested = !call.is_async && call.http().is_none();
+            shares.push(match call.parent_index().map(|parent| shares[parent]) {
+                Some(Self::Database) if is_nested => Self::Database,
+                _ => Self::of(call, catalog),
+            });
+        }
+        shares
+    }
+
+    fn of(call: &Call, catalog: &Catalog) -> Self {
         match (call.detail.as_deref(), catalog[call.function].kind) {
             (Some(Detail::Http(http)), _) if http.is_incoming() => Self::Server,
             (Some(Detail::Http(http)), _) if http.cached => Self::Client,
@@ -135,8 +148,9 @@ pub fn of_flow(flow: &Flow, catalog: &Catalog) -> Split {
         return sum_upwards(flow, catalog, |_| {});
     }
     let mut split = Split::default();
-    for call in flow.calls.iter().filter(|call| call.is_counted()) {
-        split[Share::of(call, catalog)] += call.exclusive;
+    let calls = flow.calls.iter().zip(Share::of_each(flow, catalog));
+    for (call, share) in calls.filter(|(call, _)| call.is_counted()) {
+        split[share] += call.exclusive;
     }
     split
 }
@@ -157,6 +171,7 @@ fn sum_upwards<'a>(flow: &'a Flow, catalog: &Catalog, mut take: impl FnMut(Reque
     // The extra entry is the whole flow's. A request's holds only what its server ran.
     let mut beneath = vec![Split::default(); flow.calls.len() + 1];
     let mut callbacks = rustc_hash::FxHashMap::<usize, Split>::default();
+    let shares = Share::of_each(flow, catalog);
     for (index, call) in flow.calls.iter().enumerate().rev() {
         let mut split = beneath[index];
         match call.http().filter(|_| call.is_counted()) {
@@ -166,10 +181,10 @@ fn sum_upwards<'a>(flow: &'a Flow, catalog: &Catalog, mut take: impl FnMut(Reque
             }
             Some(http) => {
                 split = split.fit_into(http.server.unwrap_or_default());
-                split[Share::of(call, catalog)] += call.exclusive;
+                split[shares[index]] += call.exclusive;
                 take(Request { index, call, http, split });
             }
-            None if call.is_counted() => split[Share::of(call, catalog)] += call.exclusive,
+            None if call.is_counted() => split[shares[index]] += call.exclusive,
             None => {}
         }
         split += callbacks.remove(&index).unwrap_or_default();
@@ -188,7 +203,7 @@ fn sum_upwards<'a>(flow: &'a Flow, catalog: &Catalog, mut take: impl FnMut(Reque
 /// A root or a callback, with the calls beneath it, is shared evenly among the requests that it
 /// makes. A callback that makes none belongs to the request that it answers.
 fn script_times(flow: &Flow, catalog: &Catalog) -> Vec<Nanos> {
-    let calls = &flow.calls;
+    let (calls, shares) = (&flow.calls, Share::of_each(flow, catalog));
     let mut stretches = vec![(Nanos::ZERO, 0); calls.len()];
     let mut heads: Vec<usize> = Vec::with_capacity(calls.len());
     for (index, call) in calls.iter().enumerate() {
@@ -199,7 +214,7 @@ fn script_times(flow: &Flow, catalog: &Catalog) -> Vec<Nanos> {
         let spans_parts = flow.is_part && call.wait > Nanos::ZERO;
         if call.http().is_some() {
             *requests += 1;
-        } else if call.is_counted() && !spans_parts && Share::of(call, catalog) == Share::Client {
+        } else if call.is_counted() && !spans_parts && shares[index] == Share::Client {
             *time += call.exclusive;
         }
     }

@@ -24,6 +24,8 @@ pub struct Total {
     pub exclusive: Nanos,
     /// How many of the calls were muted, and have estimated times.
     pub muted_calls: u64,
+    /// Whether its exclusive time is an estimate, as its calls or their callees were muted.
+    pub is_exclusive_estimated: bool,
     /// On a CPU, and waiting for one. Both are parts of `inclusive`.
     pub cpu: Option<(Nanos, Nanos)>,
     pub samples: ByStack,
@@ -103,6 +105,7 @@ impl Totals {
                 inclusive: Nanos::ZERO,
                 exclusive: Nanos::ZERO,
                 muted_calls: 0,
+                is_exclusive_estimated: false,
                 cpu: None,
                 samples: ByStack::new(),
                 probe_cost: Nanos::ZERO,
@@ -119,6 +122,7 @@ impl Totals {
                     total.cpu = Some((running + cpu, waiting + call.idle().waiting));
                 }
             }
+            total.is_exclusive_estimated |= call.muted || call.has_muted_callees;
             if call.muted {
                 total.muted_calls = total.muted_calls.saturating_add(call.count);
             } else {

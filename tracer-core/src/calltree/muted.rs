@@ -57,6 +57,18 @@ impl MutedCalls {
         }
     }
 
+    /// Of the entry that was counted last.
+    pub fn threw(&self, count: u64, forest: &mut Forest) {
+        if let Some(node) = self.levels.last().and_then(|&entry| self.node(entry)) {
+            let call = forest.call_mut(node);
+            call.observe().threw = call.throws().saturating_add(count).min(call.count);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
     pub fn add_measured(&mut self, entry: usize, time: Nanos) {
         self.entries[entry].measured += time;
     }
@@ -105,7 +117,11 @@ impl MutedCalls {
             call.exclusive = own[index].share(left.min(wanted).0, wanted.0);
             call.inclusive = call.exclusive + entry.measured + beneath[index];
             // Muted calls are counted as they end, so with no count it never did.
-            call.end = if call.count == 0 { End::Lost } else { End::Return };
+            call.end = match call.count {
+                0 => End::Lost,
+                count if count == call.throws() => End::Throw,
+                _ => End::Return,
+            };
             call.count = call.count.max(1);
             call.start = call.start.min(now - call.inclusive);
             taken += call.exclusive;

@@ -128,6 +128,11 @@ impl Assembler {
             Action::Enter(function) => self.enter(stack, function),
             Action::Exit(end) => self.exit(stack, end),
             Action::Counted(counted) => self.count(stack, *counted),
+            Action::Threw(count) => {
+                if let Some(muted) = stack.frames.last().and_then(|top| top.muted.as_ref()) {
+                    muted.threw(count, &mut self.forest);
+                }
+            }
             Action::HandOff(token) => {
                 if let Some(node) = self.innermost_function(stack) {
                     self.forest.name(node, (process, token));
@@ -249,6 +254,11 @@ impl Assembler {
         let muted = stack.frames.last_mut().and_then(|frame| frame.muted.as_mut());
         let Some((node, beneath)) = muted.and_then(|muted| muted.unmute(function, &self.forest))
         else {
+            if let Some(Frame { owner: Owner::Task(None), .. }) = stack.frames.last() {
+                let reason = "it came through a library's task, a queue or a shared Runnable, and \
+                              nothing says whose it is, so it is in flows of its own";
+                self.catalog.skip("the requests of some handed-off work", reason);
+            }
             let caller = self.innermost(stack);
             let is_async = caller.is_some() && stack.is_in_bare_task();
             let call = Call { is_async, ..self.new_call(stack, function) };
@@ -272,6 +282,9 @@ impl Assembler {
         };
         if let Some(mut muted) = frame.muted.take() {
             self.settle_samples(stack, frame.owner, &mut muted);
+            if let Owner::Call(node) = frame.owner {
+                self.forest.call_mut(node).has_muted_callees |= !muted.is_empty();
+            }
             frame.own -= muted.close(frame.own, stack.now, &mut self.forest);
         }
         if let Owner::Call(node) = frame.owner {

@@ -112,6 +112,7 @@ impl Source {
             }
             Record::Function { process, .. }
             | Record::Service { process, .. }
+            | Record::Listens { process, .. }
             | Record::OneIn { process, .. }
             | Record::ProbeCost { process, .. }
             | Record::WatchesCpu { process }

@@ -94,6 +94,7 @@ impl<W: Write> Writer<W> {
             Record::Selected { process, .. }
             | Record::ProbeCost { process, .. }
             | Record::Service { process, .. }
+            | Record::Listens { process, .. }
             | Record::OneIn { process, .. }
             | Record::WatchesCpu { process } => {
                 self.processes.get_mut(process).map(|known| encode(record, known)).transpose()?;

@@ -47,6 +47,9 @@ pub fn write(
         let mut label = text::call_name(call, catalog);
         if call.muted {
             label += &format!(" ×{}  ~{}", text::count(call.count), call.inclusive);
+            if call.throws() > 0 {
+                label += &format!("  [{} threw]", text::count(call.throws()));
+            }
         }
         // A location belongs with the entry, and a result with the return.
         if (arrow == "<-") == matches!(kind, Kind::Http | Kind::Syscall) {

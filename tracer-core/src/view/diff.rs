@@ -94,7 +94,9 @@ pub fn write(out: &mut impl Write, old: Side, new: Side, order: Order) -> io::Re
     for pair in &pairs {
         let time = |figure: Order| {
             pair.new.map_or("-".into(), |total| {
-                text::marked(crate::time::Nanos(figure.size_of(total)), total.muted_calls > 0)
+                let is_estimate = total.muted_calls > 0
+                    || (figure == Order::Exclusive && total.is_exclusive_estimated);
+                text::marked(crate::time::Nanos(figure.size_of(total)), is_estimate)
             })
         };
         let relative = match (pair.old.map(|total| figure.size_of(total)), pair.new) {

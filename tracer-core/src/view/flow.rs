@@ -293,8 +293,9 @@ impl Printer<'_> {
         match *row {
             Row::Line(index) => {
                 let line = &self.lines[index];
-                let [inclusive, exclusive] = [line.inclusive, line.exclusive]
-                    .map(|time| text::marked(time, line.is_estimate));
+                let inclusive = text::marked(line.inclusive, line.is_estimate);
+                let exclusive =
+                    text::marked(line.exclusive, line.is_estimate || line.has_muted_callees);
                 let kind = self.palette.kind(self.catalog[self.call(index).function].kind);
                 writeln!(
                     out,
@@ -353,7 +354,9 @@ impl Printer<'_> {
             label +=
                 &text::call_outcome(self.call(*line.chain.last().unwrap_or(&index)), self.catalog);
         }
-        if let Some(remark) =
+        if line.is_estimate && line.throws > 0 {
+            label += &format!("  [{} threw]", text::count(line.throws));
+        } else if let Some(remark) =
             line.remarkable.and_then(|call| text::call_remark(&self.flow.calls[call]))
         {
             label += &format!("  [{remark}]");

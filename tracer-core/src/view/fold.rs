@@ -37,6 +37,8 @@ pub struct Line {
     pub cpu: Option<(Nanos, Nanos)>,
     pub samples: ByStack,
     pub is_estimate: bool,
+    pub has_muted_callees: bool,
+    pub throws: u64,
     /// Whether its syscalls' results differ.
     pub is_mixed: bool,
     /// The lines that were joined to this one, each the only child of the one before.
@@ -139,6 +141,8 @@ impl Lines {
                 samples::merge(&mut line.samples, own);
             }
             line.is_estimate |= call.muted;
+            line.has_muted_callees |= call.has_muted_callees;
+            line.throws = line.throws.saturating_add(call.throws());
             line.is_mixed |= syscall_of(first).1 != syscall_of(call).1;
             line.has_request |= has_request[index];
             if super::text::call_remark(call).is_some() {
@@ -239,11 +243,13 @@ impl Lines {
                 let (exclusive, children) =
                     (lines[joined].exclusive, std::mem::take(&mut lines[joined].children));
                 lines[head].exclusive += exclusive;
+                lines[head].has_muted_callees |= lines[joined].has_muted_callees;
                 lines[head].children = children;
             }
             lines[head].minor = std::mem::take(&mut lines[last].minor);
             lines[head].samples = std::mem::take(&mut lines[last].samples);
             lines[head].remarkable = lines[last].remarkable;
+            lines[head].throws = lines[last].throws;
             lines[head].chain = chain;
         }
     }

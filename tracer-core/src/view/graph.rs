@@ -48,8 +48,8 @@ fn count(calls: u64, inclusive: Nanos, catalog: &Catalog) -> u64 {
     if catalog.samples.is_shown { catalog.samples.count_in(inclusive) } else { calls }
 }
 
-fn line(calls: &str, times: [Nanos; 2], is_estimate: bool, name: &str) -> String {
-    let [exclusive, inclusive] = times.map(|time| text::marked(time, is_estimate));
+fn line(calls: &str, times: [Nanos; 2], are_estimates: [bool; 2], name: &str) -> String {
+    let [exclusive, inclusive] = [0, 1].map(|at| text::marked(times[at], are_estimates[at]));
     format!("{calls:>15}  {exclusive:>10}  {inclusive:>10}  {name}")
 }
 
@@ -79,7 +79,7 @@ pub fn write(
         line(
             &format!("{}/{all}", count(edge.calls, edge.inclusive, catalog)),
             times,
-            edge.is_estimate,
+            [edge.is_estimate || edge.has_muted_callees, edge.is_estimate],
             &name,
         )
     };
@@ -93,7 +93,9 @@ pub fn write(
         let name = format!("[{number}] {}", labels.of(&catalog[total.function]));
         let times = [total.exclusive, total.inclusive];
         let count = count(total.calls, total.inclusive, catalog).to_string();
-        let own = line(&count, times, total.muted_calls > 0 || catalog.samples.is_shown, &name);
+        let are_estimates = [total.is_exclusive_estimated, total.muted_calls > 0];
+        let own =
+            line(&count, times, are_estimates.map(|it| it || catalog.samples.is_shown), &name);
         writeln!(out, "{}", palette.strong(&own))?;
         for (place, edge) in (1..).zip(callees) {
             let fork = if place == callees.len() { '└' } else { '├' };

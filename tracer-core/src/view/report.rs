@@ -90,8 +90,9 @@ pub fn write_table(
     for total in &rows {
         let function = &catalog[total.function];
         let time = |time| text::marked(time, total.muted_calls > 0);
+        let exclusive = text::marked(total.exclusive, total.is_exclusive_estimated);
         // Without separators, for awk.
-        let mut cells = vec![total.calls.to_string(), time(total.exclusive), time(total.inclusive)];
+        let mut cells = vec![total.calls.to_string(), exclusive, time(total.inclusive)];
         if has_cpu {
             let known = total.cpu.map(|(running, waiting)| [time(running), time(waiting)]);
             cells.extend(known.unwrap_or(["-".into(), "-".into()]));
@@ -130,10 +131,11 @@ pub fn write(
         "{calls} of {functions}; {} lost.",
         text::counted(catalog.lost_events, "event", "events")
     )?;
-    if totals.iter().any(|total| total.muted_calls > 0) {
+    if totals.iter().any(|total| total.is_exclusive_estimated) {
         writeln!(
             out,
-            "~ marks estimates: hot, tiny calls were counted exactly, but not each timed."
+            "~ marks estimates: hot, tiny calls were counted exactly, but not each timed. \
+             A slow one counts for its caller."
         )?;
     }
     if totals.iter().any(Total::is_too_short) {

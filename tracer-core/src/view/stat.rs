@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::text;
 use crate::{
     catalog::Catalog,
-    event::{End, Kind},
+    event::Kind,
     flow::{Call, Flow},
     time::{Nanos, Time},
 };
@@ -46,7 +46,9 @@ impl Counts {
             _ => &mut self.calls,
         };
         *count = count.saturating_add(call.count);
-        self.exceptions += u64::from(call.end == End::Throw && kind != Kind::Http);
+        if kind != Kind::Http {
+            self.exceptions = self.exceptions.saturating_add(call.throws());
+        }
     }
 
     fn merge(&mut self, other: Self) {

@@ -161,6 +161,7 @@ pub fn call_remark(call: &Call) -> Option<&'static str> {
         End::Lost => "events lost",
         End::Open => "still open",
         End::Return if call.partial => "began earlier",
+        End::Return if call.throws() > 0 => "some threw",
         End::Return => return None,
     })
 }

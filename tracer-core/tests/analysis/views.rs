@@ -1,6 +1,7 @@
 use insta::assert_snapshot;
 use tracer_core::{
-    event::{Action, Token},
+    event::{Action, Function, Kind, Record, Token},
+    export::{Exporter, json},
     filter::{Criteria, Filter},
     flow::Role,
     view::{self, report::Order},
@@ -168,4 +169,45 @@ fn compensating_takes_each_probe_out_once() {
         [95, 77].map(micros)
     );
     assert_eq!(outcome.named("inner")[0].0.inclusive, micros(9));
+}
+
+#[test]
+fn muted_calls_tell_their_throws_and_make_their_callers_own_time_an_estimate() {
+    let mut script = Script::new();
+    script.on(SERVER, 1).enter(0, "root").call(0, 1000, "timed").enter(1000, "caller");
+    script.counted("parse", 0, 500, 500).at(0, Action::Threw(3));
+    script.counted("fail", 0, 200, 400).at(0, Action::Threw(200)).exit(3000).exit(4000);
+    let mut outcome = script.finish();
+    let text = outcome.text();
+    assert!(text.contains("parse ×500  [3 threw]") && text.contains("×200  [200 threw]"), "{text}");
+    let marks = |name| text.lines().find(|line| line.ends_with(name)).unwrap().matches('~').count();
+    assert_eq!(["root", "timed", "caller"].map(marks), [0, 0, 1], "{text}");
+
+    let json = written(|out| {
+        let mut writer = json::Writer::new(out);
+        writer.add(&outcome.flows[0], &outcome.catalog)?;
+        writer.finish(&mut outcome.catalog)
+    });
+    let json: serde_json::Value = serde_json::from_str(&json).unwrap();
+    let fields = |table: &str, field: &str| -> String {
+        json[table].as_array().unwrap().iter().map(|row| format!("{} ", row[field])).collect()
+    };
+    assert_eq!(fields("calls", "threw"), "null null null 3 200 ");
+    assert_eq!(fields("calls", "end"), r#""return" "return" "return" "return" "throw" "#);
+    for table in ["calls", "functions"] {
+        assert_eq!(fields(table, "exclusive_estimated"), "null null true true true ");
+    }
+}
+
+#[test]
+fn what_a_query_waits_for_is_the_databases_time() {
+    let mut script = Script::new();
+    let id = script.on(SERVER, 1).function("select 1");
+    let function = Function::named(Kind::Sql, "select 1");
+    script.records.push(Record::Function { process: SERVER, id, function });
+    script.take(0, 1, "/", 1, None).enter(0, "load").enter(1000, "select 1");
+    script.enter(1100, "Driver.receive").syscall(2000, 120_000, "futex", &[]).exit(120_500);
+    script.exit(121_000).syscall(121_000, 123_000, "futex", &[]).exit(123_000).let_go(123_000, 1);
+    let text = script.finish().text();
+    assert!(text.contains("server 1.00 ms, database 120.00 ms, syscalls 2.00 ms"), "{text}");
 }

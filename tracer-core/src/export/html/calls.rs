@@ -39,6 +39,7 @@ struct Traits {
     share: &'static str,
     is_async: bool,
     is_muted: bool,
+    is_exclusive_estimated: bool,
     /// It is here only as a caller, and its times are another part's.
     is_context: bool,
     waits: bool,
@@ -75,7 +76,7 @@ pub struct Block {
     known: FxHashMap<Traits, usize>,
 }
 
-fn traits(call: &Call, catalog: &Catalog) -> Traits {
+fn traits(call: &Call, share: Share, catalog: &Catalog) -> Traits {
     let subject = match call.detail.as_deref() {
         Some(Detail::Syscall { detail, .. }) => Some(detail.clone().unwrap_or_default()),
         _ => None,
@@ -94,9 +95,10 @@ fn traits(call: &Call, catalog: &Catalog) -> Traits {
     Traits {
         process: call.process.0,
         tid: call.tid,
-        share: Share::of(call, catalog).name(),
+        share: share.name(),
         is_async: call.is_async,
         is_muted: call.muted,
+        is_exclusive_estimated: call.muted || call.has_muted_callees,
         is_context: call.role != Role::Final || call.partial,
         waits: call.wait > Nanos::ZERO,
         remark: text::call_remark(call).filter(|_| call.role != Role::Delivered),
@@ -121,6 +123,7 @@ impl Block {
                 .for_each(|parent| in_children[parent] += call.inclusive);
         }
         let mut cursors: Vec<Time> = flow.calls.iter().map(|call| call.start).collect();
+        let shares = Share::of_each(flow, catalog);
         let difference = |one: u64, other: u64| one.wrapping_sub(other).cast_signed();
         for (index, call) in flow.calls.iter().enumerate() {
             let (parent, end) = (call.parent_index(), call.finish_time());
@@ -135,10 +138,12 @@ impl Block {
                 .rest
                 .push(difference(call.exclusive.0, (call.inclusive - in_children[index]).0));
             columns.count.push(call.count);
-            let like = self.known.entry(traits(call, catalog)).or_insert_with_key(|traits| {
-                columns.traits.push(json!(traits));
-                columns.traits.len() - 1
-            });
+            let like = self.known.entry(traits(call, shares[index], catalog)).or_insert_with_key(
+                |traits| {
+                    columns.traits.push(json!(traits));
+                    columns.traits.len() - 1
+                },
+            );
             columns.like.push(*like);
         }
     }

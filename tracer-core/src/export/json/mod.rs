@@ -88,6 +88,11 @@ pub(super) struct CallRow<'a> {
     count: Option<u64>,
     #[serde(default, skip_serializing_if = "is_false")]
     muted: bool,
+    /// Null where the ends of muted calls are not watched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    threw: Option<Option<u64>>,
+    #[serde(default, skip_serializing_if = "is_false")]
+    exclusive_estimated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     trigger: Option<Text<'a>>,
     #[serde(default, skip_serializing_if = "is_false")]
@@ -145,6 +150,8 @@ pub struct FunctionRow<'a> {
     #[serde(skip_deserializing)]
     muted_calls: u64,
     #[serde(skip_deserializing, skip_serializing_if = "is_false")]
+    exclusive_estimated: bool,
+    #[serde(skip_deserializing, skip_serializing_if = "is_false")]
     too_short: bool,
     #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
     cpu_ns: Option<Nanos>,
@@ -182,6 +189,7 @@ impl<'a> FunctionRow<'a> {
             mean_ns: traced.map(Total::mean).unwrap_or_default(),
             p99_ns: total.and_then(Total::p99),
             muted_calls: traced.map_or(0, |total| total.muted_calls),
+            exclusive_estimated: traced.is_some_and(|total| total.is_exclusive_estimated),
             too_short: total.is_some_and(Total::is_too_short),
             cpu_ns,
             cpu_wait_ns,

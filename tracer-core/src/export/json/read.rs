@@ -225,6 +225,7 @@ fn call_of(row: CallRow, column: Option<u32>, shift: Nanos, catalog: &mut Catalo
         is_async: row.is_async,
         partial: row.partial,
         muted: row.muted,
+        has_muted_callees: row.exclusive_estimated && !row.muted,
         trigger: row.trigger.map(|name| Arc::new(name.into())),
         detail: detail.map(Arc::new),
         ..Call::new(row.id, function, row.process, row.tid, row.start_ns + shift)
@@ -232,6 +233,9 @@ fn call_of(row: CallRow, column: Option<u32>, shift: Nanos, catalog: &mut Catalo
     if let Some(flags) = row.trace_flags {
         let state = row.trace_state.unwrap_or_default().into();
         call.add_context(Context { is_secure: row.tls, flags, state });
+    }
+    if let Some(threw) = row.threw.flatten() {
+        call.observe().threw = threw;
     }
     if let Some(cpu) = row.cpu_ns {
         let waiting = row.cpu_wait_ns.unwrap_or_default();

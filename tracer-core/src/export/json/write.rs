@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::{CallRow, FunctionRow, ProcessRow, SCHEMA, function_id, samples::Held, text};
 use crate::{
     catalog::{Catalog, FunctionKey},
+    event::Kind,
     export::Exporter,
     flow::{Call, Detail, Flow, Role},
     totals::Totals,
@@ -129,6 +130,10 @@ pub(in crate::export) fn call_row<'a>(
         _ => None,
     };
     let own_cost = call.observed.as_ref().and_then(|observed| observed.probe_cost);
+    let process = catalog.processes.get(&call.process);
+    // Seeing the end of a built-in would cost Firefox more than the rest of its probe.
+    let is_unwatched =
+        function.kind == Kind::Native && process.is_some_and(|it| it.runtime == "firefox");
     CallRow {
         id: call.id,
         parent: call.parent_index().map(|parent| flow.calls[parent].id),
@@ -141,7 +146,7 @@ pub(in crate::export) fn call_row<'a>(
         file: text(&function.file),
         line: function.line,
         process: call.process,
-        pid: catalog.processes.get(&call.process).map(|process| process.pid).unwrap_or_default(),
+        pid: process.map(|process| process.pid).unwrap_or_default(),
         tid: call.tid,
         start_ns: call.start,
         inclusive_ns: call.inclusive,
@@ -154,6 +159,12 @@ pub(in crate::export) fn call_row<'a>(
         partial: call.partial,
         count: call.muted.then_some(call.count),
         muted: call.muted,
+        threw: match call.throws() {
+            _ if !call.muted => None,
+            0 => is_unwatched.then_some(None),
+            throws => Some(Some(throws)),
+        },
+        exclusive_estimated: call.muted || call.has_muted_callees,
         trigger: call.trigger.as_deref().map(Into::into),
         cached: http.is_some_and(|http| http.cached),
         tls: call.context().is_some_and(|it| it.is_secure),

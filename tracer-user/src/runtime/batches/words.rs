@@ -43,12 +43,20 @@ pub fn parse(
             tag::RETURN | tag::UNBIND => Action::Exit(End::Return),
             tag::THROW => Action::Exit(End::Throw),
             tag::LEFT_OPEN => Action::Exit(End::Open),
-            tag::COUNTED => Action::Counted(Box::new(Counted {
-                function: FunctionId(operand),
-                level: low.try_into().ok()?,
-                count: word(&mut bytes)?,
-                estimate: Nanos(word(&mut bytes)?),
-            })),
+            tag::COUNTED => {
+                let counted = Action::Counted(Box::new(Counted {
+                    function: FunctionId(operand),
+                    level: (low as u8).into(),
+                    count: word(&mut bytes)?,
+                    estimate: Nanos(word(&mut bytes)?),
+                }));
+                if low >> 8 == 0 {
+                    counted
+                } else {
+                    events.push(Event { time, action: counted });
+                    Action::Threw(low >> 8)
+                }
+            }
             tag::SERVED => Action::Served(served(&mut bytes)?),
             tag::BIND => Action::Bind(Token(word(&mut bytes)?)),
             tag::FINISHED => {

@@ -14,6 +14,7 @@ import { printable } from './words.js';
  * @property {?string} location
  * @property {number} calls
  * @property {number} muted_calls
+ * @property {true} [exclusive_estimated]
  * @property {number} inclusive_ns
  * @property {number} exclusive_ns
  * @property {number} mean_ns
@@ -64,6 +65,7 @@ import { printable } from './words.js';
  * @property {string} share
  * @property {boolean} isAsync
  * @property {boolean} isMuted
+ * @property {boolean} isExclusiveEstimated
  * @property {boolean} isContext
  * @property {boolean} waits
  * @property {?string} remark

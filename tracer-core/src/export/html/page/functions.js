@@ -43,7 +43,7 @@ function describeFunction(fn, { functions, edges, isProfile }) {
       [isProfile ? 'Samples' : 'Calls', count(fn.calls)],
       ['Muted', fn.muted_calls > 0 && count(fn.muted_calls)],
       ['Inclusive', time(fn.inclusive_ns, fn.muted_calls > 0)],
-      ['Exclusive', time(fn.exclusive_ns, fn.muted_calls > 0)],
+      ['Exclusive', time(fn.exclusive_ns, fn.exclusive_estimated || fn.muted_calls > 0)],
       ['On a CPU', fn.cpu_ns !== undefined && time(fn.cpu_ns)],
       ['Waiting for a CPU', fn.cpu_wait_ns !== undefined && time(fn.cpu_wait_ns)],
       ['Accuracy', fn.too_short && 'Too short to be timed well'],
@@ -55,9 +55,12 @@ function describeFunction(fn, { functions, edges, isProfile }) {
   ];
 }
 
-/** @param {string} name @param {(fn: Fn) => ?number} figure @param {boolean} [isTimed] @returns {Column<Fn>} */
-function timeColumn(name, figure, isTimed) {
-  const cell = (/** @type {Fn} */ fn) => [figure(fn) === null ? '–' : time(figure(fn) ?? 0, !isTimed && fn.muted_calls > 0)];
+/**
+ * @param {string} name @param {(fn: Fn) => ?number} figure @param {(fn: Fn) => boolean | undefined} isEstimate
+ * @returns {Column<Fn>}
+ */
+function timeColumn(name, figure, isEstimate = (fn) => fn.muted_calls > 0) {
+  const cell = (/** @type {Fn} */ fn) => [figure(fn) === null ? '–' : time(figure(fn) ?? 0, isEstimate(fn))];
   return { name, width: '84px', isNumber: true, key: (fn) => figure(fn) ?? -1, cell };
 }
 
@@ -75,10 +78,10 @@ export function functionsView(summary) {
     columns: [
       { name: 'Function', width: 'minmax(0, 1fr)', key: (fn) => fn.short, cell: label },
       { name: summary.isProfile ? 'Samples' : 'Calls', width: '80px', isNumber: true, key: (fn) => fn.calls, cell: (fn) => [count(fn.calls)] },
-      timeColumn('Exclusive', (fn) => fn.exclusive_ns),
+      timeColumn('Exclusive', (fn) => fn.exclusive_ns, (fn) => fn.exclusive_estimated || fn.muted_calls > 0),
       { name: '', width: '64px', cell: (fn) => [timeBar(shareOfKind(fn), fn.exclusive_ns, 0, most)] },
       timeColumn('Inclusive', (fn) => fn.inclusive_ns),
-      ...(summary.isProfile ? [] : [timeColumn('Mean', (fn) => fn.mean_ns), timeColumn('p99', (fn) => fn.p99_ns, true)]),
+      ...(summary.isProfile ? [] : [timeColumn('Mean', (fn) => fn.mean_ns), timeColumn('p99', (fn) => fn.p99_ns, () => false)]),
     ],
     onChoose(fn) {
       showInAddress(`#function=${fn.id}`);

@@ -29,9 +29,9 @@ function lineLabel({ calls, aside, count: times }) {
   ];
 }
 
-/** @param {Line} line @param {number} nanos */
-function lineTime(line, nanos) {
-  return [!(line.aside && nanos === 0) && time(nanos, line.calls.some((call) => call.traits.isMuted))];
+/** @param {Line} line @param {number} nanos @param {'isMuted' | 'isExclusiveEstimated'} doubt */
+function lineTime(line, nanos, doubt) {
+  return [!(line.aside && nanos === 0) && time(nanos, line.calls.some((call) => call.traits[doubt]))];
 }
 
 /** @param {Line} line */
@@ -55,8 +55,8 @@ export class CallTree {
       role: 'treegrid',
       columns: [
         { name: 'Call', width: 'minmax(0, 1fr)', cell: (line) => [this.#twisty(line), ...lineLabel(line)] },
-        { name: 'Inclusive', width: '84px', isNumber: true, cell: (line) => lineTime(line, line.inclusive) },
-        { name: 'Exclusive', width: '84px', isNumber: true, cell: (line) => lineTime(line, line.exclusive) },
+        { name: 'Inclusive', width: '84px', isNumber: true, cell: (line) => lineTime(line, line.inclusive, 'isMuted') },
+        { name: 'Exclusive', width: '84px', isNumber: true, cell: (line) => lineTime(line, line.exclusive, 'isExclusiveEstimated') },
         { name: '', width: 'clamp(48px, 15%, 160px)', cell: bar },
         { name: '', width: '14px', cell: link },
       ],

@@ -46,7 +46,7 @@ function layOut(calls, summary) {
 /** @param {Call} call */
 function describeCall(call) {
   const { fn, traits } = call;
-  const times = `${time(call.end - call.start, traits.isMuted)} inclusive, ${time(call.exclusive, traits.isMuted)} exclusive`;
+  const times = `${time(call.end - call.start, traits.isMuted)} inclusive, ${time(call.exclusive, traits.isExclusiveEstimated)} exclusive`;
   return [
     `${callName(call)} ${traits.outcome ?? fn.location ?? ''}`,
     times,

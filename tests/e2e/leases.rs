@@ -101,7 +101,7 @@ fn a_node_keeps_nothing_of_an_attach() -> Result<()> {
 }
 
 #[test]
-fn a_blocked_node_is_refused_and_its_port_is_closed_even_if_it_opens_late() -> Result<()> {
+fn a_blocked_node_is_refused_and_nothing_happens_once_it_is_free() -> Result<()> {
     for job in ["block 6500", "spin 6500"] {
         let mut node = Program::node(22, &[], "calls.js")?;
         let unpatched = node.ask("patched")?;
@@ -109,11 +109,8 @@ fn a_blocked_node_is_refused_and_its_port_is_closed_even_if_it_opens_late() -> R
         node.expect("blocking")?;
         crate::refusals::assert_refused(&[&js(&node)], "its event loop has been blocked");
         node.expect("done")?;
-        node.stderr.find("Debugger attached")?;
-        eventually("the port to close", || {
-            (node.ask("inspector").unwrap() == "closed").then_some(())
-        })?;
-        assert_eq!(node.ask("patched")?, unpatched);
+        assert_eq!([node.ask("patched")?, node.ask("inspector")?], [&unpatched, "closed"]);
+        assert_eq!(node.stderr.text(), "");
     }
     Ok(())
 }

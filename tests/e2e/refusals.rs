@@ -142,17 +142,23 @@ fn targets_in_their_first_milliseconds_survive() -> Result<()> {
 }
 
 #[test]
-fn a_node_whose_inspector_we_cannot_have_is_left_alone() -> Result<()> {
-    let mut node = Program::node(24, &[], "calls.js")?;
-    let other = Program::node(24, &["--inspect"], "calls.js")?;
-    assert_refused(&[&js(&node)], "its inspector's port, 9229, is taken by another process");
-    assert!(!other.stderr.text().contains("attached"));
-    drop(other);
-
-    node.ask("handleSignal")?;
-    assert_refused(&[&js(&node)], "it has a SIGUSR1 handler of its own");
-    node.ask("counts 1")?;
-    assert!(!node.stdout.text().contains("signalled"));
+fn a_node_that_forbids_debuggers_or_cannot_take_probes_is_left_alone() -> Result<()> {
+    // A title takes the place of the arguments, so that the flag cannot be read.
+    for (flag, title, cause) in [
+        ("--disable-sigusr1", "", "it was started with --disable-sigusr1"),
+        ("--disable-sigusr1", "--title=service", "it takes no debugger"),
+        ("--permission", "", "it was started with --permission"),
+        ("--permission", "--title=service", "it has no inspector"),
+    ] {
+        let reads = if flag == "--permission" { "--allow-fs-read=*" } else { "" };
+        let flags: Vec<_> = [flag, reads, title].into_iter().filter(|it| !it.is_empty()).collect();
+        let mut node = Program::node(24, &flags, "calls.js")?;
+        if cause == "it has no inspector" {
+            node.ask("handleSignal")?;
+        }
+        assert_refused(&[&js(&node)], cause);
+        assert_eq!([node.ask("counts 1")?, node.stderr.text()], ["999055", ""]);
+    }
 
     let mut node = Program::node(22, &["--interpreted-frames-native-stack"], "calls.js")?;
     assert_refused(&[&js(&node)], "--interpreted-frames-native-stack");

@@ -1,14 +1,17 @@
 //! A process that may be traced. It belongs to someone else, and nothing in it is trusted.
 
+mod memory;
+
 use std::{
     collections::HashSet,
     fmt,
     fs::{self, File},
     io,
     net::SocketAddr,
+    ops::Range,
     os::{
-        fd::{AsFd, OwnedFd},
-        unix::fs::{FileExt, MetadataExt},
+        fd::{AsFd, BorrowedFd, OwnedFd},
+        unix::fs::MetadataExt,
     },
     path::{Path, PathBuf},
     thread,
@@ -16,6 +19,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
+pub use memory::Memory;
 use procfs::{
     net::TcpState,
     process::{FDTarget, MMapPath, Status},
@@ -60,6 +64,12 @@ pub struct Listener {
 impl fmt::Display for Process {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} (pid {})", self.name, self.pid)
+    }
+}
+
+impl AsFd for Process {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.handle.as_fd()
     }
 }
 
@@ -154,7 +164,7 @@ impl Process {
         pidfd_send_signal(&self.handle, signal).context("cannot signal it")
     }
 
-    /// Whether it has a handler for the signal. Both that we send would otherwise kill it.
+    /// Whether it has a handler for the signal. Without one, the signal would kill it.
     pub fn catches(&self, signal: Signal) -> Result<bool> {
         Ok(self.status()?.sigcgt >> (signal.as_raw() - 1) & 1 != 0)
     }
@@ -165,19 +175,6 @@ impl Process {
         self.proc.stat().is_ok_and(|stat| {
             uptime.saturating_sub(stat.starttime / procfs::ticks_per_second()) < 5
         })
-    }
-
-    fn first_number<T: std::str::FromStr>(&self, file: &str) -> Option<T> {
-        fs::read_to_string(self.path(file)).ok()?.split(' ').next()?.parse().ok()
-    }
-
-    /// The one in which its first thread is blocked.
-    pub fn syscall(&self) -> Option<i64> {
-        self.first_number("syscall")
-    }
-
-    pub fn main_cpu_time(&self) -> Duration {
-        Duration::from_nanos(self.first_number("schedstat").unwrap_or(0))
     }
 
     pub fn arguments(&self) -> Vec<String> {
@@ -233,6 +230,27 @@ impl Process {
         let unreadable =
             |error| refusal(format!("cannot read its memory: {error}"), "run ajaxtrace with sudo");
         File::open(self.path("mem")).map(Memory).map_err(unreadable)
+    }
+
+    pub fn mapping_at(&self, address: u64) -> Option<Range<u64>> {
+        let maps = fs::read(self.path("maps")).ok()?;
+        String::from_utf8_lossy(&maps).lines().find_map(|line| {
+            let (start, end) = line.split(' ').next()?.split_once('-')?;
+            let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
+            range.contains(&address).then_some(range)
+        })
+    }
+
+    /// Only where it could write itself. One of its threads must be held, so that the pid is its own.
+    pub fn write(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
+        let span = |start: *const u8| libc::iovec { iov_base: start as _, iov_len: bytes.len() };
+        let (ours, theirs) = (span(bytes.as_ptr()), span(address as *const u8));
+        // SAFETY: of our own memory, it only reads `bytes` and the two descriptions.
+        match unsafe { libc::process_vm_writev(self.pid.0 as i32, &ours, 1, &theirs, 1, 0) } {
+            -1 => Err(io::Error::last_os_error()),
+            written if written as usize == bytes.len() => Ok(()),
+            _ => Err(io::ErrorKind::WriteZero.into()),
+        }
     }
 
     pub fn network_namespace(&self) -> u64 {
@@ -325,8 +343,8 @@ impl Process {
     }
 }
 
-/// Credentials and namespaces belong to a thread, so they end with this one.
-fn on_own_thread<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+/// Credentials, namespaces and ptrace belong to a thread, so they end with this one.
+pub fn on_own_thread<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     thread::scope(|scope| scope.spawn(work).join())
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
@@ -340,38 +358,4 @@ fn without_deleted(path: &Path) -> PathBuf {
     path.to_str()
         .and_then(|path| path.strip_suffix(" (deleted)"))
         .map_or(path.to_owned(), PathBuf::from)
-}
-
-pub struct Memory(File);
-
-impl Memory {
-    /// The file reads as empty once the address space is gone, which is before the process is.
-    fn fill(&self, bytes: &mut [u8], address: u64) -> io::Result<()> {
-        self.0.read_exact_at(bytes, address).map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => io::Error::other("it ended before it could be read"),
-            _ => error,
-        })
-    }
-
-    pub fn bytes<const N: usize>(&self, address: u64) -> io::Result<[u8; N]> {
-        let mut bytes = [0; N];
-        self.fill(&mut bytes, address).map(|()| bytes)
-    }
-
-    pub fn run(&self, address: u64, length: usize) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; length];
-        self.fill(&mut bytes, address).map(|()| bytes)
-    }
-
-    pub fn word(&self, address: u64) -> io::Result<u64> {
-        self.bytes(address).map(u64::from_le_bytes)
-    }
-
-    /// A C string, cut at 64 bytes.
-    pub fn text(&self, address: u64) -> io::Result<String> {
-        let mut bytes = [0; 64];
-        let length = self.0.read_at(&mut bytes, address)?;
-        let text = bytes[..length].split(|&byte| byte == 0).next().unwrap_or_default();
-        Ok(String::from_utf8_lossy(text).into_owned())
-    }
 }

@@ -5,19 +5,17 @@
 const { readlinkSync } = require('node:fs');
 const { connect } = require('node:net');
 const { performance } = require('node:perf_hooks');
+const { threadId } = require('node:worker_threads');
 const { Mailbox } = require('./mailbox.js');
 const { Pins } = require('./pins.js');
 const { followPromises } = require('./promises.js');
 const { followRequests } = require('./requests.js');
 const { Selection } = require('./selection.js');
 const { followTimings } = require('./timings.js');
-const { enterWorkers } = require('./workers.js');
 
 /**
  * @typedef {object} Settings
  * @property {string} lease The socket's path.
- * @property {string} [workersLease] That for worker threads. Only the main thread has it.
- * @property {boolean} closeInspector False if the port was open before we came.
  * @property {string[]} include
  * @property {string[]} exclude
  * @property {string[]} propagate Origins.
@@ -26,11 +24,8 @@ const { enterWorkers } = require('./workers.js');
 /** Flags under which V8 copies its interpreter, and with it our probes' trap instructions. */
 const COPIES_INTERPRETER = /--(interpreted.frames.native.stack|perf.basic.prof|perf.prof)\b/;
 
-/**
- * @param {Settings} settings
- * @param {(settings: Settings) => string} loading The expression that loads this agent again.
- */
-module.exports = function attach(settings, loading) {
+/** @param {Settings} settings */
+module.exports = function attach(settings) {
   /** @type {(() => void)[]} */
   const undo = [];
   const lease = connect(settings.lease).unref();
@@ -80,14 +75,12 @@ module.exports = function attach(settings, loading) {
     lease.once('data', guarded((/** @type {Buffer} */ thread) => {
       mailbox.greet(Number(thread));
       const promises = followPromises(mailbox, undo);
-      followRequests(mailbox, promises, settings.propagate, undo, guarded);
+      const requests = followRequests(mailbox, promises, settings.propagate, undo, guarded);
+      requests.subscribe('worker_threads', ({ worker }) => send({ type: 'worker', threadId: worker.threadId }));
       followTimings(mailbox, undo, guarded);
       trace(empty.scriptId, '', '');
       const probeCostNs = measure(empty.value);
-      send({ type: 'ready', version: process.versions.node, probeCostNs, ...selection.summary() });
-      if (!settings.workersLease) return;
-      const ofWorkers = { ...settings, lease: settings.workersLease, workersLease: undefined, closeInspector: false };
-      enterWorkers(loading(ofWorkers), () => send({ type: 'worker' }), undo);
+      send({ type: 'ready', version: process.versions.node, threadId, probeCostNs, ...selection.summary() });
     }));
   }));
 };

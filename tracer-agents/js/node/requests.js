@@ -189,6 +189,7 @@ function followRequests(mailbox, promises, propagate, undo, guarded) {
     }
   }
   followServers({ newToken: () => requests.newId(), serving }, requests, true);
+  return requests;
 }
 
 module.exports = { Attempt, Requests, followRequests };

@@ -1,7 +1,8 @@
 //! Finds a frame's caller by `.eh_frame`, which code has whether or not it keeps frame pointers.
 
-use std::ops::Range;
+use std::{fs::File, ops::Range, path::Path};
 
+use anyhow::Result;
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, Encoding, EndianSlice, EvaluationResult,
     FrameDescriptionEntry, LittleEndian, Location, RegisterRule, UnwindContext, UnwindExpression,
@@ -71,6 +72,11 @@ pub struct Frames {
 }
 
 impl Frames {
+    /// Without the symbols, which take far longer to read.
+    pub fn open(path: &Path) -> Result<Self> {
+        Ok(Self::read(&Sections::parse(&object::ReadCache::new(File::open(path)?))?))
+    }
+
     pub(super) fn read(sections: &Sections) -> Self {
         let [table, index] =
             [".eh_frame", ".eh_frame_hdr"].map(|it| sections.named(it).unwrap_or_default());

@@ -114,9 +114,6 @@ pub enum Command {
     /// Writes a man page for each command, for the packages
     #[command(hide = true)]
     ManPages { folder: PathBuf },
-    /// Opens a Node's inspector for ajaxtrace, and sees that it is closed again
-    #[command(hide = true)]
-    InspectorKeeper { pid: u32, port: u16 },
     /// Removes the files of an attach if ajaxtrace is killed during it
     #[command(hide = true)]
     Sweeper { pid: u32 },

@@ -29,7 +29,6 @@ use crate::{
     messages::{refusal, say, warn},
     output::Sink,
     process::Process,
-    runtime::node::keeper,
     terminal::{self, Manner},
 };
 
@@ -59,9 +58,6 @@ pub fn run(cli: Cli) -> Result<u8> {
         Some(Command::List { json }) => list::run(json),
         Some(Command::Doctor { pid, json }) => doctor::run(pid.map(Pid), json),
         Some(Command::Sweeper { pid }) => Process::open(Pid(pid)).map(|it| helper::sweep(&it)),
-        Some(Command::InspectorKeeper { pid, port }) => {
-            keeper::keep(&Process::open(Pid(pid))?, port)
-        }
     };
     done.map(|()| 0)
 }

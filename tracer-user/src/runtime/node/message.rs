@@ -27,8 +27,10 @@ pub enum Message {
         marker_script: u32,
         tid: u32,
     },
-    /// The main thread has seen a worker, and is sending the agent in.
-    Worker,
+    /// The thread has started a worker.
+    Worker {
+        thread_id: u64,
+    },
     Ready(Ready),
 }
 
@@ -44,6 +46,8 @@ pub struct Script {
 #[serde(rename_all = "camelCase")]
 pub struct Ready {
     pub version: String,
+    /// Node's number for the thread.
+    pub thread_id: u64,
     pub probe_cost_ns: u64,
     pub unmatched: Vec<String>,
     pub left_out: Vec<String>,

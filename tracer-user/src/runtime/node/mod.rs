@@ -2,9 +2,9 @@
 
 mod attach;
 mod decode;
-pub mod inspector;
-pub mod keeper;
+mod entry;
 mod message;
+mod search;
 mod sites;
 mod ties;
 mod workers;
@@ -129,7 +129,7 @@ impl Session for Node {
                 Message::Failed { cause } => bail!("its agent failed: {cause}"),
                 Message::Script(script) => self.decoder.learn(script, &self.process, out),
                 Message::Skipped { name, reason } => out.skipped(name, reason),
-                Message::Worker => self.workers.unreached += 1,
+                Message::Worker { thread_id } => self.workers.expect(thread_id),
                 Message::Pinned { .. } | Message::Unfit { .. } => {}
                 Message::Ready(_)
                     if kernel.target(self.slot)?.v8.mailbox == 0
@@ -138,7 +138,10 @@ impl Session for Node {
                     let cause = "the probes on V8's interpreter do not fire, or this V8 is laid out in a new way";
                     return Err(refusal(cause, "use Node 20 to 26, without --use-largepages"));
                 }
-                Message::Ready(ready) => return Ok(News::Ready(self.greeting(ready, out))),
+                Message::Ready(ready) => {
+                    self.workers.look();
+                    return Ok(News::Ready(self.greeting(ready, out)));
+                }
             }
         }
         Ok(if self.lease.is_closed() { News::Done } else { News::Nothing })
@@ -198,13 +201,11 @@ impl Session for Node {
         blocked.iter().for_each(|thread| self.syscall(&thread.syscall, when, false, out));
         self.decoder.flush(out);
         self.workers.flush(None, out);
-        if self.workers.unreached > 0 {
+        let unreached = self.workers.unreached();
+        if unreached > 0 {
             let reason = "they ended, or stayed busy, before the agent could start in them; \
                           launch it to trace them from their start: ajaxtrace -- node …";
-            out.skipped(
-                counted(self.workers.unreached as u64, "worker thread", "worker threads"),
-                reason,
-            );
+            out.skipped(counted(unreached, "worker thread", "worker threads"), reason);
         }
     }
 }

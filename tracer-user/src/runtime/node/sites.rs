@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use iced_x86::{Code, Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 use tracer_common::v8::Layout;
 
+use super::entry::{self, Entrance};
 use crate::{
     kernel::{
         Site,
@@ -17,8 +18,6 @@ use crate::{
 
 const TRAMPOLINE: &str = "Builtins_InterpreterEntryTrampoline";
 const COLLECTOR: &str = "_ZN2v88internal4Heap24PerformGarbageCollectionE";
-/// Node's count of JavaScript handlers for each signal.
-const HANDLED_SIGNALS: &str = "_ZN4node12_GLOBAL__N_1L15handled_signalsE";
 const MAX_CODE: u64 = 4096;
 
 type Chooser = fn(&[Instruction]) -> Option<&Instruction>;
@@ -35,8 +34,7 @@ const BUILTINS: [(&str, &str, &str, Chooser); 5] = [
 pub struct V8 {
     pub sites: Vec<Site>,
     pub layout: Layout,
-    /// In the file's own addresses.
-    pub handled_signals: Option<u64>,
+    pub entrance: Entrance,
 }
 
 fn first_cheap(code: &[Instruction]) -> Option<&Instruction> {
@@ -61,9 +59,10 @@ fn branch_after_unwinding(code: &[Instruction]) -> Option<&Instruction> {
     code[start..].iter().find(|at| at.is_jcc_short_or_near() || at.mnemonic() == Mnemonic::Jmp)
 }
 
-pub fn find(elf: &Elf) -> Result<V8> {
+/// `base` is where the process has the file's start.
+pub fn find(elf: &Elf, base: u64) -> Result<V8> {
     let prefixes =
-        BUILTINS.iter().map(|builtin| builtin.1).chain(["v8dbg_", COLLECTOR, HANDLED_SIGNALS]);
+        BUILTINS.iter().map(|builtin| builtin.1).chain(["v8dbg_", COLLECTOR]).chain(entry::SYMBOLS);
     let symbols =
         elf.symbols(|name| prefixes.clone().any(|prefix| name.starts_with(prefix.as_bytes())))?;
     if !symbols.iter().any(|symbol| symbol.name == TRAMPOLINE) {
@@ -73,15 +72,15 @@ pub fn find(elf: &Elf) -> Result<V8> {
         return Err(refusal(cause, help));
     }
     let unknown = |error| {
-        refusal(format!("its V8 is not one that ajaxtrace knows: {error:#}"), "use Node 20 to 26")
+        refusal(
+            format!("its build is not one that ajaxtrace knows: {error:#}"),
+            "use Node 20 to 26",
+        )
     };
     Ok(V8 {
         sites: sites(elf, &symbols).map_err(unknown)?,
         layout: layout(elf, &symbols).map_err(unknown)?,
-        handled_signals: symbols
-            .iter()
-            .find(|symbol| symbol.name.starts_with(HANDLED_SIGNALS))
-            .map(|it| it.address),
+        entrance: Entrance::find(&symbols, elf.runtime_address(0, base)).map_err(unknown)?,
     })
 }
 

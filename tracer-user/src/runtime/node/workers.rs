@@ -10,7 +10,12 @@ use std::{
 
 use anyhow::Result;
 
-use super::{decode::Decoder, message::Message};
+use super::{
+    decode::Decoder,
+    entry::{Command, Entrance},
+    message::Message,
+    search::{Finding, Search},
+};
 use crate::{
     kernel::{self, Kernel, Slot},
     lease::{self, Lease},
@@ -31,21 +36,56 @@ struct Worker {
 pub struct Workers {
     /// It has no file, as it must outlast the attach. Anyone can connect, so peers are checked.
     listener: UnixListener,
-    pub socket_name: String,
+    /// Until the trace stops.
+    search: Option<Search>,
     /// By a number that is not 0.
     threads: BTreeMap<u16, Worker>,
     last_number: u16,
-    /// Those that the main thread has seen, less those whose agents became ready.
-    pub unreached: i64,
+    /// Those whose threads were found, and whose agents have not become ready.
+    found: u64,
+    /// The same of those whose start an agent saw, which may end before they are found.
+    started: u64,
+    /// Node numbers its workers in the order of their starts.
+    first_started: u64,
 }
 
 impl Workers {
-    pub fn new(process: &Process) -> Result<Self> {
+    /// `loading` gives the command that loads an agent, from the address of its socket.
+    pub fn new(
+        process: &Process,
+        entrance: &Entrance,
+        loading: impl FnOnce(&str) -> Command,
+    ) -> Result<Self> {
         let socket_name = format!("{:-<NAME_LENGTH$}", lease::random_name()?);
         let address = SocketAddr::from_abstract_name(&socket_name)?;
         let listener = process.in_its_network(|| Ok(UnixListener::bind_addr(&address)?))?;
         listener.set_nonblocking(true)?;
-        Ok(Self { listener, socket_name, threads: BTreeMap::new(), last_number: 0, unreached: 0 })
+        let command = loading(&format!("\0{socket_name}"));
+        Ok(Self {
+            listener,
+            search: Some(Search::start(process.try_clone()?, entrance.clone(), command)),
+            threads: BTreeMap::new(),
+            last_number: 0,
+            found: 0,
+            started: 0,
+            first_started: u64::MAX,
+        })
+    }
+
+    pub fn look(&self) {
+        self.search.iter().for_each(Search::look);
+    }
+
+    /// An agent has seen this worker start.
+    pub fn expect(&mut self, thread_id: u64) {
+        self.started += 1;
+        self.first_started = self.first_started.min(thread_id);
+        self.look();
+    }
+
+    /// At least so many have run untraced.
+    pub fn unreached(&self) -> u64 {
+        self.found.max(self.started)
     }
 
     pub fn decoder(&mut self, number: u16) -> Option<&mut Decoder> {
@@ -63,6 +103,12 @@ impl Workers {
         slot: Slot,
         out: &mut Emitter,
     ) -> Result<()> {
+        while let Some(finding) = self.search.as_ref().and_then(Search::next_finding) {
+            match finding {
+                Finding::Worker => self.found += 1,
+                Finding::Failed(cause) => out.skipped("a worker thread", cause),
+            }
+        }
         while let Ok((socket, _)) = self.listener.accept() {
             let mut numbers =
                 (self.last_number..u16::MAX).chain(0..self.last_number).map(|it| it + 1);
@@ -74,6 +120,7 @@ impl Workers {
                     .insert(number, Worker { lease: Lease::new(socket)?, decoder, left: None });
             }
         }
+        let mut started = Vec::new();
         for (&number, worker) in self.threads.iter_mut().filter(|(_, worker)| worker.left.is_none())
         {
             while let Some(message) = worker.lease.receive()? {
@@ -83,12 +130,19 @@ impl Workers {
                         worker.decoder.tid = tid;
                         worker.lease.send(&number);
                     }
-                    Message::Ready(_) => self.unreached -= 1,
+                    Message::Ready(ready) => {
+                        let was_seen_to_start = ready.thread_id >= self.first_started;
+                        self.started = self.started.saturating_sub(was_seen_to_start.into());
+                        self.found = self.found.saturating_sub(1);
+                        // It may have started workers of its own before it had an agent.
+                        self.search.iter().for_each(Search::look);
+                    }
+                    Message::Worker { thread_id } => started.push(thread_id),
                     Message::Skipped { name, reason } => out.skipped(name, reason),
                     Message::Failed { cause } => {
                         out.skipped("a worker thread", format!("its agent failed: {cause}"))
                     }
-                    Message::Unfit { .. } | Message::Worker => {}
+                    Message::Unfit { .. } => {}
                 }
             }
             if worker.lease.is_closed() {
@@ -96,6 +150,7 @@ impl Workers {
                 kernel.forget_workers(slot, Some(number))?;
             }
         }
+        started.into_iter().for_each(|thread_id| self.expect(thread_id));
         Ok(())
     }
 
@@ -112,6 +167,7 @@ impl Workers {
     }
 
     pub fn stop(&mut self) {
+        self.search = None;
         self.threads.values_mut().for_each(|worker| worker.lease.end());
     }
 }

@@ -1,5 +1,6 @@
 //! ajaxtrace on software that we did not write. `cargo xtask compat` runs the long form.
 
+mod comparison;
 mod containers;
 mod databases;
 mod launched;

@@ -1,0 +1,12 @@
+import { expect, test, vi } from 'vitest';
+import { total } from './cart';
+
+test('adds up', () => expect(total([{ cents: 10, count: 3 }])).toMatchInlineSnapshot(`30`));
+test('refuses', () => expect(() => total([])).toThrow(RangeError));
+test('fails', () => expect(total([{ cents: 1, count: 1 }])).toBe(2));
+test('fakes timers', async () => {
+  vi.useFakeTimers();
+  const later = new Promise((resolve) => setTimeout(resolve, 60_000, 'later'));
+  await vi.runAllTimersAsync();
+  expect(await later).toBe('later');
+});

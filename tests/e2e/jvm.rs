@@ -100,8 +100,7 @@ fn every_class_of_tomcat_and_jetty_verifies_with_probes() -> Result<()> {
         assert_eq!(java.ask("verify")?, untraced);
         // Only the few that could not be linked before either, for want of optional libraries.
         let skipped = tracer.stop()?.trace.skipped;
-        let is_unlinkable =
-            |reason: &str| reason.contains("INTERNAL") || reason.contains("INVALID_CLASS)");
+        let is_unlinkable = |reason: &str| reason.contains("cannot be linked");
         assert!(skipped.len() < 30, "{skipped:?}");
         assert!(
             skipped.iter().all(|it| is_unlinkable(it["reason"].as_str().unwrap())),

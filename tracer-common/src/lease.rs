@@ -33,6 +33,16 @@ pub struct Settings {
     pub from_start: bool,
     /// Whether calls may be timed by the cycle counter.
     pub cycle_counter: bool,
+    pub limits: Limits,
+}
+
+/// On the JVM's memory, in bytes. Each is `None` if it is out of reach.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Limits {
+    pub metaspace: Option<u64>,
+    pub class_space: Option<u64>,
+    /// What is left under its cgroup's limit.
+    pub memory: Option<u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

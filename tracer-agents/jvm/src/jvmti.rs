@@ -6,12 +6,13 @@ use std::{
 };
 
 use crate::{
-    classfile::decode_text,
-    jni::{Env, Object, Result, Vm},
+    classfile::{self, Constants, decode_text},
+    jni::{Env, Global, MethodId, Object, Result, Vm},
 };
 
 const VERSION_1_2: i32 = 0x3001_0200;
-const CAN_RETRANSFORM_CLASSES: u128 = 1 << 37;
+/// To read constant pools, and to retransform.
+const CAN_REWRITE_CLASSES: u128 = 1 << 35 | 1 << 37;
 /// To tag objects, and to hear of collections and of freed objects.
 const CAN_WATCH_HEAP: u128 = 1 | 1 << 31 | 1 << 32;
 
@@ -37,6 +38,22 @@ pub type ClassFileLoadHook = unsafe extern "system" fn(
     new_length: *mut i32,
     new_bytes: *mut *mut u8,
 );
+
+/// A method of a linked class.
+pub struct Method {
+    pub id: MethodId,
+    pub name: String,
+    pub descriptor: String,
+    pub access: u16,
+    /// 0 if it is abstract or native.
+    pub code_bytes: usize,
+}
+
+impl Method {
+    pub fn can_have_probes(&self) -> bool {
+        self.code_bytes > 0 && classfile::is_in_source(&self.name, self.access)
+    }
+}
 
 /// The start of `jvmtiEventCallbacks`.
 #[repr(C)]
@@ -88,7 +105,7 @@ impl Jvmti {
     ) -> Result<Self> {
         let callbacks =
             Callbacks { vm_init: 0, vm_death, thread_start_and_end: [0; 2], class_file_load };
-        Self::with(vm, CAN_RETRANSFORM_CLASSES, &callbacks)
+        Self::with(vm, CAN_REWRITE_CLASSES, &callbacks)
     }
 
     pub fn for_startup(vm: Vm, vm_init: extern "system" fn(Jvmti, Env, Object)) -> Result<Self> {
@@ -97,6 +114,20 @@ impl Jvmti {
 
     pub fn for_heap(vm: Vm, hooks: HeapHooks) -> Result<Self> {
         Self::with(vm, CAN_WATCH_HEAP, &HeapCallbacks { earlier: [0; _], hooks })
+    }
+
+    /// `None` while the JVM is starting or ending. The calling thread must be one of its own.
+    pub fn system_thread_group(vm: Vm) -> Option<Global> {
+        let (env, jvmti) = (vm.env()?, Self(vm.interface(VERSION_1_2)? as _));
+        // SAFETY: GetTopThreadGroups fills in a count and an array of references, and nothing else
+        // has the environment.
+        let groups = unsafe {
+            let groups = jvmti
+                .list(|count, all| call!(jvmti, 13, count => *mut i32, all => *mut *mut Object));
+            jvmti.dispose();
+            groups
+        };
+        env.keep(*groups.ok()?.first()?)
     }
 
     fn with<T>(vm: Vm, capabilities: u128, callbacks: &T) -> Result<Self> {
@@ -118,6 +149,14 @@ impl Jvmti {
     pub unsafe fn dispose(self) {
         // SAFETY: function 127 is DisposeEnvironment.
         unsafe { call!(self, 127,) };
+    }
+
+    /// From JDK 9 on it is the JDK's.
+    pub fn major_version(self) -> u16 {
+        let mut version = 0;
+        // SAFETY: GetVersionNumber writes one number.
+        unsafe { call!(self, 88, &mut version => *mut i32) };
+        (version >> 16 & 0xfff) as u16
     }
 
     pub fn set_tag(self, object: Object, tag: u64) -> bool {
@@ -210,22 +249,40 @@ impl Jvmti {
         }
     }
 
-    pub fn method_names(self, class: Object) -> Result<Vec<String>> {
+    /// Fails for a class that is loaded but not yet linked.
+    pub fn methods(self, class: Object) -> Result<Vec<Method>> {
         // SAFETY: GetClassMethods fills in a count and an array of method ids.
-        let methods = unsafe {
+        let ids = unsafe {
             self.list(|count, all| {
-                call!(self, 52, class => Object, count => *mut i32, all => *mut *mut usize)
+                call!(self, 52, class => Object, count => *mut i32, all => *mut *mut MethodId)
             })
         }?;
-        let name_of = |method| {
-            let mut name = null_mut();
-            // SAFETY: GetMethodName allocates the name, and takes null for the signatures.
-            unsafe {
-                call!(self, 64, method => usize, &mut name => *mut *mut c_char, 0 => usize, 0 => usize);
-                self.take_text(name)
-            }
+        let describe = |id| {
+            let (mut name, mut descriptor, mut access) = (null_mut(), null_mut(), 0);
+            let (mut first, mut last) = (0, -1);
+            // SAFETY: GetMethodName allocates both texts, and takes null for the generic signature.
+            // GetMethodModifiers and GetMethodLocation write numbers of these sizes, or fail.
+            let (name, descriptor) = unsafe {
+                call!(self, 64, id => MethodId, &mut name => *mut *mut c_char, &mut descriptor => *mut *mut c_char, 0 => usize);
+                call!(self, 66, id => MethodId, &mut access => *mut i32);
+                call!(self, 71, id => MethodId, &mut first => *mut i64, &mut last => *mut i64);
+                (self.take_text(name), self.take_text(descriptor))
+            };
+            Method { id, name, descriptor, access: access as u16, code_bytes: (last + 1) as usize }
         };
-        Ok(methods.into_iter().map(name_of).collect())
+        Ok(ids.into_iter().map(describe).collect())
+    }
+
+    /// Of any class, linked or not.
+    pub fn constants(self, class: Object) -> Result<Constants> {
+        let mut count = 0;
+        // SAFETY: GetConstantPool fills in the count of entries, a count of bytes, and those.
+        let bytes = unsafe {
+            self.list(|length, bytes| {
+                call!(self, 146, class => Object, &mut count => *mut i32, length => *mut i32, bytes => *mut *mut u8)
+            })
+        }?;
+        Constants::parse(count as u16, &bytes).map_err(|error| error.to_string())
     }
 
     /// The internal name, such as `com/acme/Outer$Inner`, or `None` for an array.
@@ -239,11 +296,12 @@ impl Jvmti {
         Some(signature.strip_prefix('L')?.strip_suffix(';')?.to_owned())
     }
 
-    pub fn is_in_boot_loader(self, class: Object) -> bool {
+    /// `None` for the boot loader.
+    pub fn loader(self, class: Object) -> Option<Object> {
         let mut loader = None;
         // SAFETY: GetClassLoader writes one reference, which may be null.
         unsafe { call!(self, 57, class => Object, &mut loader => *mut Option<Object>) };
-        loader.is_none()
+        loader
     }
 
     pub fn is_modifiable(self, class: Object) -> bool {

@@ -12,6 +12,9 @@ use std::{
 
 use tracer_common::lease::{Command, Report};
 
+/// How much may wait for an ajaxtrace that is stopped or slow.
+const MAX_UNSENT_BYTES: usize = 8 << 20;
+
 pub enum Heard {
     Command(Command),
     Nothing,
@@ -37,7 +40,7 @@ impl Lease {
     }
 
     pub fn listen(&mut self, patience: Duration) -> Heard {
-        self.outbox.push(&[]);
+        self.outbox.catch_up();
         let read = self.commands.get_ref().set_read_timeout(Some(patience));
         match read.and_then(|()| self.commands.read_until(b'\n', &mut self.line)) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => Heard::Nothing,
@@ -68,24 +71,66 @@ fn is_of_root_or_own_user(socket: &UnixStream) -> bool {
 /// Reports on their way. What the socket cannot take now waits here.
 pub struct Outbox {
     socket: UnixStream,
-    unsent: Mutex<Vec<u8>>,
+    unsent: Mutex<Unsent>,
+}
+
+#[derive(Default)]
+struct Unsent {
+    bytes: Vec<u8>,
+    /// How many reports found no room.
+    dropped: u64,
+}
+
+impl Unsent {
+    fn add(&mut self, line: &[u8]) {
+        self.bytes.extend(line);
+        self.bytes.push(b'\n');
+    }
+
+    fn admit_drops(&mut self) {
+        let count @ 1.. = std::mem::take(&mut self.dropped) else { return };
+        let name = format!("{count} of the agent's reports of names, pauses and objects");
+        let reason = "ajaxtrace was stopped or slow, and a JVM holds at most 8 MB for it".into();
+        if let Ok(line) = serde_json::to_vec(&Report::Skipped { name, reason }) {
+            self.add(&line);
+        }
+    }
 }
 
 impl Outbox {
     pub fn send(&self, report: &Report) {
-        if let Ok(mut line) = serde_json::to_vec(report) {
-            line.push(b'\n');
-            self.push(&line);
+        let comes_once = matches!(
+            report,
+            Report::Failed(_) | Report::Ready(_) | Report::Stopped { .. } | Report::Restored
+        );
+        let (Ok(line), Ok(mut unsent)) = (serde_json::to_vec(report), self.unsent.lock()) else {
+            return;
+        };
+        if comes_once || unsent.bytes.len() < MAX_UNSENT_BYTES {
+            if comes_once {
+                unsent.admit_drops();
+            }
+            unsent.add(&line);
+        } else {
+            unsent.dropped += 1;
         }
+        self.push(&mut unsent.bytes);
+    }
+
+    fn catch_up(&self) {
+        let Ok(mut unsent) = self.unsent.lock() else { return };
+        if unsent.bytes.is_empty() {
+            unsent.bytes = Vec::new();
+            unsent.admit_drops();
+        }
+        self.push(&mut unsent.bytes);
     }
 
     pub fn skipped(&self, name: impl Into<String>, reason: impl ToString) {
         self.send(&Report::Skipped { name: name.into(), reason: reason.to_string() });
     }
 
-    fn push(&self, bytes: &[u8]) {
-        let Ok(mut unsent) = self.unsent.lock() else { return };
-        unsent.extend(bytes);
+    fn push(&self, unsent: &mut Vec<u8>) {
         if unsent.is_empty() {
             return;
         }
@@ -95,5 +140,31 @@ impl Outbox {
             libc::send(self.socket.as_raw_fd(), unsent.as_ptr().cast(), unsent.len(), flags)
         };
         unsent.drain(..usize::try_from(sent).unwrap_or(0));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_an_unread_outbox_holds_is_bounded_and_the_rest_is_counted() {
+        let (socket, reader) = UnixStream::pair().unwrap();
+        let outbox = Outbox { socket, unsent: Mutex::default() };
+        let waiting = || outbox.unsent.lock().unwrap().bytes.len();
+        (0..200).for_each(|id| outbox.send(&Report::Statement { id, text: "x".repeat(1 << 16) }));
+        outbox.send(&Report::Restored);
+        assert!(waiting() < MAX_UNSENT_BYTES + (1 << 17));
+
+        let lines = std::thread::spawn(|| BufReader::new(reader).lines().collect());
+        while waiting() > 0 {
+            outbox.catch_up();
+            std::thread::yield_now();
+        }
+        drop(outbox);
+        let lines: io::Result<Vec<String>> = lines.join().unwrap();
+        let [kept @ .., drops, last] = &lines.unwrap()[..] else { panic!("too few reports") };
+        assert!(drops.contains(&format!("\"{} of the agent's", 200 - kept.len())), "{drops}");
+        assert_eq!(last, "\"Restored\"");
     }
 }

@@ -11,12 +11,16 @@ mod hooks;
 mod jni;
 mod jvmti;
 mod lease;
+mod natives;
+mod retransform;
 mod rewriter;
+mod room;
 mod selection;
 mod session;
 mod sql;
 mod startup;
 mod statements;
+mod survey;
 #[path = "../../usdt.rs"]
 mod usdt;
 
@@ -26,6 +30,7 @@ use std::{
         linux::net::SocketAddrExt,
         unix::{ffi::OsStrExt, net::SocketAddr},
     },
+    time::Duration,
 };
 
 use jni_sys::{JavaVM, jint};
@@ -47,10 +52,21 @@ pub unsafe extern "system" fn Agent_OnAttach(
     }
     // SAFETY: the JVM passes itself, and its options as a C string.
     let (vm, options) = unsafe { (jni::Vm::new(vm), CStr::from_ptr(options)) };
+    let Some(group) = once_started(vm) else { return libc::EAGAIN };
     let started = SocketAddr::from_pathname(OsStr::from_bytes(options.to_bytes()))
         .and_then(|address| lease::Lease::connect(&address))
-        .and_then(|lease| std::thread::Builder::new().spawn(move || session::run(vm, lease)));
+        .and_then(|lease| {
+            std::thread::Builder::new().spawn(move || session::run(vm, group, lease))
+        });
     started.map_or_else(|error| error.raw_os_error().unwrap_or(libc::EIO), |_| 0)
+}
+
+/// Before JDK 21 a JVM loads agents while it is still starting, when Java code may crash it.
+fn once_started(vm: jni::Vm) -> Option<jni::Global> {
+    let pause = Duration::from_millis(5);
+    (0..1000).find_map(|_| {
+        jvmti::Jvmti::system_thread_group(vm).ok_or_else(|| std::thread::sleep(pause)).ok()
+    })
 }
 
 /// The same for `-agentpath`, with the name of an abstract socket. The JVM starts whatever happens.

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    hash::{DefaultHasher, Hasher},
     sync::{Arc, Mutex},
 };
 
@@ -16,19 +17,26 @@ use crate::{
     helper,
     hooks::Hooks,
     lease::Outbox,
+    room::{self, Ledger},
     selection::{Selection, is_servlet_type},
     statements::Statements,
 };
 
+/// Probes add less than a quarter of what a whole new version of their class takes.
+const PROBES_SHARE: i64 = 4;
+
 /// Ids last for the JVM's life, so that code left from an earlier session cannot take another's.
-static FUNCTION_IDS: Mutex<Option<HashMap<String, u32>>> = Mutex::new(None);
+/// They go by a hash of the name, so that a million take under 40 MB.
+static FUNCTION_IDS: Mutex<Option<HashMap<u64, u32>>> = Mutex::new(None);
 
 pub fn function_id(key: String) -> Option<u32> {
     let mut ids = FUNCTION_IDS.lock().ok()?;
     let ids = ids.get_or_insert_default();
-    let next = ids.len() as u32 + 1;
-    let id = *ids.entry(key).or_insert(next);
-    (id < 1 << OPERAND_BITS).then_some(id)
+    let mut hasher = DefaultHasher::new();
+    hasher.write(key.as_bytes());
+    let (key, next) = (hasher.finish(), Some(ids.len() as u32 + 1));
+    let next = next.filter(|&id| id < 1 << OPERAND_BITS);
+    ids.get(&key).copied().or_else(|| Some(*ids.entry(key).or_insert(next?)))
 }
 
 pub struct Rewriter {
@@ -36,8 +44,13 @@ pub struct Rewriter {
     pub hooks: Hooks,
     /// The internal names of the classes that have been through here and need restoring.
     pub changed: HashSet<String>,
+    /// Those of them that were loaded before they got their probes.
+    pub retransformed: HashSet<String>,
     /// The names of those whose calls are traced.
     pub traced: HashSet<String>,
+    /// The names of the loaded classes that could not be rewritten.
+    pub passed_over: HashSet<String>,
+    pub ledger: Ledger,
     /// Set when a servlet brought in a package whose loaded classes must be looked at again.
     pub selection_grew: bool,
     pub statements: Statements,
@@ -51,13 +64,17 @@ impl Rewriter {
         selection: Selection,
         counts_objects: bool,
         hooks: Hooks,
+        ledger: Ledger,
         outbox: Arc<Outbox>,
     ) -> Self {
         Self {
             selection,
             hooks,
             changed: HashSet::new(),
+            retransformed: HashSet::new(),
             traced: HashSet::new(),
+            passed_over: HashSet::new(),
+            ledger,
             selection_grew: false,
             statements: Statements::new(outbox.clone()),
             counts_objects,
@@ -67,25 +84,30 @@ impl Rewriter {
     }
 
     /// Returns the class with its probes, or `None` to leave it as it is. A class of the boot
-    /// loader gets only hooks, since the probes use such classes.
+    /// loader gets only hooks, since the probes use such classes. Room has been set aside for one
+    /// that `is_planned`.
     pub fn rewrite(
         &mut self,
         internal_name: &str,
         origin: Origin,
         bytes: &[u8],
+        is_planned: bool,
     ) -> Option<Vec<u8>> {
         let hooked = self.hooks.add_to(internal_name, origin, bytes, &self.outbox);
-        if hooked.is_some() {
-            self.statements.notice_driver(internal_name);
-        }
         let traced = match origin {
             Origin::BootLoader => None,
             Origin::Path(path) => {
-                self.add_calls(internal_name, path, hooked.as_deref().unwrap_or(bytes))
+                self.add_calls(internal_name, path, hooked.as_deref().unwrap_or(bytes), is_planned)
             }
         };
         let rewritten = traced.or(hooked)?;
         self.changed.insert(internal_name.to_owned());
+        if is_planned {
+            self.retransformed.insert(internal_name.to_owned());
+        } else {
+            let cost = Class::parse(bytes).map_or(0, |class| cost_of(&class));
+            self.ledger.take(cost / PROBES_SHARE, cost);
+        }
         Some(rewritten)
     }
 
@@ -94,6 +116,7 @@ impl Rewriter {
         internal_name: &str,
         location: Option<&str>,
         bytes: &[u8],
+        is_planned: bool,
     ) -> Option<Vec<u8>> {
         let name = internal_name.replace('/', ".");
         let parsed = Class::parse(bytes);
@@ -106,6 +129,15 @@ impl Rewriter {
             return None;
         }
         let mut class = parsed.map_err(|error| self.outbox.skipped(&name, error)).ok()?;
+        let is_root = |it: &Method| self.selection.roots_matching(&name, &it.name).next().is_some();
+        if !class.methods.iter().any(|method| is_selected || is_root(method)) {
+            return None;
+        }
+        let cost = cost_of(&class);
+        if !(is_planned || self.ledger.has_room(cost / PROBES_SHARE, cost)) {
+            self.ledger.left_out.push(name);
+            return None;
+        }
 
         let package = internal_name.rfind('/').map_or("", |end| &internal_name[..=end]);
         let file =
@@ -158,6 +190,11 @@ impl Rewriter {
         };
         Some((if is_root { Probe::Root(id) } else { Probe::Call(id) }, id))
     }
+}
+
+/// Most of a `Code` attribute is tables, which [`room::cost`] allows for.
+fn cost_of(class: &Class) -> i64 {
+    room::cost(class.constant_count(), class.methods.iter().map(|method| method.code_bytes() / 2))
 }
 
 /// Where a class comes from.

@@ -60,6 +60,10 @@ pub fn package_of(class: &str) -> &str {
     class.rsplit_once('.').map_or("", |(package, _)| package)
 }
 
+fn without_package(class: &str) -> &str {
+    class.rsplit('.').next().unwrap_or(class)
+}
+
 pub fn is_servlet_type(class: &str) -> bool {
     class.ends_with("Servlet")
 }
@@ -129,14 +133,19 @@ impl Selection {
         self.roots.iter().any(|glob| {
             let pattern = glob.pattern();
             let literal = pattern.split(['*', '?']).next().unwrap_or_default();
-            class.starts_with(literal) || literal.starts_with(class)
+            let fits = |name: &str| name.starts_with(literal) || literal.starts_with(name);
+            fits(class) || fits(without_package(class))
         })
     }
 
-    /// The `--java-root` patterns that name this method, or its whole class.
+    /// The `--java-root` patterns that name this method or its whole class, with or without the
+    /// package.
     pub fn roots_matching(&self, class: &str, method: &str) -> impl Iterator<Item = String> {
         let name = format!("{class}.{method}");
-        let matches = move |glob: &&WildMatch| glob.matches(&name) || glob.matches(class);
+        let (short, end) = (class.len() - without_package(class).len(), class.len());
+        let matches = move |glob: &&WildMatch| {
+            [&name, class, &name[short..], &name[short..end]].iter().any(|it| glob.matches(it))
+        };
         self.roots.iter().filter(matches).map(WildMatch::pattern)
     }
 

@@ -18,10 +18,12 @@ use crate::{
     classes::{self, Classes, with_rewriter},
     heap::Heap,
     helper::{self, Helper},
-    jni::{Env, Result, Vm},
+    jni::{Env, Global, Result, Vm},
     jvmti::{Event, Jvmti},
     lease::{Heard, Lease},
+    natives,
     rewriter::Rewriter,
+    room::{Gauge, Ledger},
     selection::Selection,
     startup,
 };
@@ -54,7 +56,8 @@ extern "system" fn on_vm_death(_: Jvmti, _: Env) {
     take_turn(PATIENCE_AT_EXIT);
 }
 
-pub fn run(vm: Vm, mut lease: Lease) {
+/// The thread joins the JVM's own group, as an application may wait for its group to be empty.
+pub fn run(vm: Vm, group: Global, mut lease: Lease) {
     let settings = loop {
         match lease.listen(Duration::from_secs(1)) {
             Heard::Command(Command::Start(settings)) => break settings,
@@ -65,13 +68,17 @@ pub fn run(vm: Vm, mut lease: Lease) {
     let Some(mut turn) = take_turn(PATIENCE_FOR_TURN) else {
         return lease.outbox.send(&Report::Failed("another ajaxtrace is tracing it".into()));
     };
-    vm.attached(c"ajaxtrace", |env| {
+    vm.attached(c"ajaxtrace", group, |env| {
         let outcome = install(vm, env, &mut turn).and_then(|jvmti| {
-            let (classes, helper) = (Classes { env, jvmti }, Helper::find(env)?);
+            let gauge = Gauge::new(env, settings.limits)?;
+            let (classes, helper) = (Classes { env, jvmti, gauge }, Helper::find(env)?);
             let heap = Heap::watch(vm, settings.objects)?;
             Session { classes, helper, heap, lease: &mut lease }.run(&settings)
         });
-        if let Err(cause) = outcome {
+        // Every call into a JVM that is exiting fails.
+        if let Err(cause) = outcome
+            && !VM_IS_EXITING.load(Ordering::Relaxed)
+        {
             lease.outbox.send(&Report::Failed(cause));
         }
     });
@@ -88,6 +95,7 @@ fn install(vm: Vm, env: Env, installed: &mut Option<Jvmti>) -> Result<Jvmti> {
     let jvmti = Jvmti::new(vm, classes::on_class_file, on_vm_death)?;
     jvmti.enable(Event::VmDeath, true)?;
     helper::install(env)?;
+    natives::register(env)?;
     Ok(*installed.insert(jvmti))
 }
 
@@ -105,12 +113,13 @@ impl Session<'_> {
             self.keep_flushing()
         }));
         let outbox = &self.lease.outbox;
+        self.classes.settle_room(outbox);
         self.heap.settle();
         self.heap.report_objects(outbox);
         let stopped =
             self.helper.stop().map(|outside_flows| outbox.send(&Report::Stopped { outside_flows }));
         if !VM_IS_EXITING.load(Ordering::Relaxed) {
-            self.classes.restore()?;
+            self.classes.restore(outbox)?;
         }
         traced.map_err(|_| "the agent panicked")??;
         stopped.map(|()| outbox.send(&Report::Restored))
@@ -118,6 +127,7 @@ impl Session<'_> {
 
     fn start(&self, settings: &Settings) -> Result<()> {
         let outbox = &self.lease.outbox;
+        natives::set_heap_budget(self.classes.env, settings.limits)?;
         let probe_cost_ns = self.helper.calibrate(settings.cycle_counter)?;
         let main_class = self.helper.main_class()?;
         let main =
@@ -131,6 +141,7 @@ impl Session<'_> {
             selection,
             settings.objects,
             self.helper.prepare(settings)?,
+            Ledger::new(self.classes.gauge),
             outbox.clone(),
         );
         let survey = self.classes.begin(rewriter, outbox)?;
@@ -165,6 +176,7 @@ impl Session<'_> {
             if counted_objects.elapsed() >= OBJECTS_INTERVAL {
                 counted_objects = Instant::now();
                 self.heap.report_objects(outbox);
+                self.classes.settle_room(outbox);
             }
             // A JVM that is out of memory for a moment is tried again.
             let resynchronise = matches!(heard, Heard::Command(Command::Resynchronise));

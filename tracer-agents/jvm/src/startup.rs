@@ -28,8 +28,9 @@ extern "system" fn on_vm_init(_: Jvmti, _: Env, _thread: Object) {
     let Some((vm, lease)) = WAITING.lock().unwrap_or_else(PoisonError::into_inner).take() else {
         return;
     };
+    let Some(group) = Jvmti::system_thread_group(vm) else { return };
     let session = std::thread::Builder::new().spawn(move || {
-        session::run(vm, lease);
+        session::run(vm, group, lease);
         let_run();
     });
     if let (Ok(_), Ok(may_run)) = (session, MAY_RUN.0.lock()) {

@@ -26,6 +26,8 @@ const ENTER_HOOK: &str =
 const EXIT_HOOK: &str = "(Ljava/lang/Object;Ljava/lang/Object;)V";
 /// From Java 6 a class may have stack map frames.
 const FIRST_VERSION_WITH_FRAMES: u16 = 50;
+/// Java 26.
+const LAST_KNOWN_VERSION: u16 = 70;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Probe {
@@ -327,7 +329,7 @@ pub fn rewrite<'a>(
         bytecode.extend(&snippets.thrown);
     }
 
-    let mut attributes = move_debug_tables(&code, &layout)?;
+    let mut attributes = move_debug_tables(&code, &layout, owner.version)?;
     if owner.version >= FIRST_VERSION_WITH_FRAMES {
         let object = Type::Object(pool.add_class("java/lang/Object")?);
         for frame in &mut frames {
@@ -352,13 +354,15 @@ fn move_frame(frame: &mut Frame, layout: &Layout) -> Result<()> {
 }
 
 /// Other attributes of code, such as type annotations, mean nothing to a JVM and are dropped.
-fn move_debug_tables(code: &Code, layout: &Layout) -> Result<Vec<(u16, Vec<u8>)>> {
+fn move_debug_tables(code: &Code, layout: &Layout, version: u16) -> Result<Vec<(u16, Vec<u8>)>> {
     let mut moved = Vec::new();
     for attribute in &code.attributes {
         let has_ranges = match attribute.name {
             b"LineNumberTable" => false,
             b"LocalVariableTable" | b"LocalVariableTypeTable" => true,
-            _ => continue,
+            b"StackMapTable" => continue,
+            name if version <= LAST_KNOWN_VERSION || name.ends_with(b"TypeAnnotations") => continue,
+            _ => return Err(Error::TooNew),
         };
         let mut reader = Reader::new(attribute.body);
         let mut table = Vec::new();

@@ -105,7 +105,7 @@ pub fn parse(table: &[u8], mut locals: Vec<Type>) -> Result<Vec<Frame>> {
         let delta = match kind {
             0..=127 => kind % 64,
             247.. => reader.u16()?,
-            _ => return Err(Error::Malformed),
+            _ => return Err(Error::TooNew),
         };
         let mut stack = Vec::new();
         match kind {

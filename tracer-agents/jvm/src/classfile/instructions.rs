@@ -84,7 +84,7 @@ fn operand_length(opcode: u8, mut ahead: Reader) -> Result<usize> {
             let (_default, pairs) = (ahead.i32()?, ahead.i32()?);
             8 + 8 * count(pairs.into())?
         }
-        0xca.. => return Err(Error::Malformed),
+        0xca.. => return Err(Error::TooNew),
         _ => 0,
     })
 }

@@ -7,29 +7,32 @@ mod code;
 mod creations;
 mod frames;
 mod instructions;
+mod parameters;
 mod pool;
 #[cfg(test)]
 mod tests;
 
 use std::{fmt, ops::Range};
 
-use bytes::{Reader, Writer};
+use bytes::Reader;
 pub use code::Probe;
 pub use creations::Sites;
+pub use parameters::{Parameter, ParameterNames};
+pub use pool::Constants;
 use pool::Pool;
 
 const MAGIC: u32 = 0xCAFE_BABE;
-/// Java 1.1 to Java 26.
-const KNOWN_VERSIONS: std::ops::RangeInclusive<u16> = 45..=70;
 
-const ACC_STATIC: u16 = 0x0008;
+pub const ACC_STATIC: u16 = 0x0008;
 const ACC_BRIDGE: u16 = 0x0040;
 const ACC_SYNTHETIC: u16 = 0x1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Error {
     Malformed,
-    UnknownVersion(u16),
+    /// It has a constant, an instruction or a frame that Java 26 does not, or something else on
+    /// which its code may depend.
+    TooNew,
     MethodTooLarge,
     TooManyConstants,
 }
@@ -38,7 +41,7 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Malformed => write!(f, "its class file is malformed"),
-            Self::UnknownVersion(major) => write!(f, "class file version {major} is unknown"),
+            Self::TooNew => write!(f, "its class file has a feature that is newer than ajaxtrace"),
             Self::MethodTooLarge => write!(f, "with probes it would be too large for the JVM"),
             Self::TooManyConstants => write!(f, "its class has no room for more constants"),
         }
@@ -61,11 +64,20 @@ impl Method {
         self.access & ACC_STATIC != 0
     }
 
-    /// Whether a person wrote it. Compilers and other agents add bridges and accessors.
-    pub fn is_in_source(&self) -> bool {
-        let generated = self.access & (ACC_BRIDGE | ACC_SYNTHETIC) != 0;
-        !generated || self.name.contains("lambda$") || self.name.starts_with("$anonfun$")
+    /// With its tables.
+    pub fn code_bytes(&self) -> usize {
+        self.code.len()
     }
+
+    pub fn is_in_source(&self) -> bool {
+        is_in_source(&self.name, self.access)
+    }
+}
+
+/// Whether a person wrote a method. Compilers and other agents add bridges and accessors.
+pub fn is_in_source(name: &str, access: u16) -> bool {
+    let generated = access & (ACC_BRIDGE | ACC_SYNTHETIC) != 0;
+    !generated || name.contains("lambda$") || name.starts_with("$anonfun$")
 }
 
 pub struct Class<'a> {
@@ -77,7 +89,9 @@ pub struct Class<'a> {
     pub supertypes: Vec<String>,
     pub methods: Vec<Method>,
     pub source_file: Option<String>,
-    /// New `Code` bodies, by where the old ones lie.
+    /// Where the count of methods stands.
+    method_table: usize,
+    /// New bytes, by where the old ones lie.
     replacements: Vec<(Range<usize>, Vec<u8>)>,
 }
 
@@ -89,9 +103,6 @@ impl<'a> Class<'a> {
             return Err(Error::Malformed);
         }
         let (_minor, version) = (reader.u16()?, reader.u16()?);
-        if !KNOWN_VERSIONS.contains(&version) {
-            return Err(Error::UnknownVersion(version));
-        }
         let pool = Pool::parse(&mut reader)?;
         let (_access, this_class, superclass) = (reader.u16()?, reader.u16()?, reader.u16()?);
         let mut supertypes = Vec::new();
@@ -105,7 +116,7 @@ impl<'a> Class<'a> {
             reader.take(6)?;
             find_attribute(&mut reader, &pool, b"")?;
         }
-        let mut methods = Vec::new();
+        let (method_table, mut methods) = (reader.position(), Vec::new());
         for _ in 0..reader.u16()? {
             let (access, name, descriptor) = (reader.u16()?, reader.u16()?, reader.u16()?);
             if let Some(code) = find_attribute(&mut reader, &pool, b"Code")? {
@@ -125,12 +136,17 @@ impl<'a> Class<'a> {
             supertypes,
             methods,
             source_file,
+            method_table,
             replacements,
         })
     }
 
     pub fn name(&self) -> Result<String> {
         self.pool.class_name(self.this_class)
+    }
+
+    pub fn constant_count(&self) -> usize {
+        self.pool.count()
     }
 
     /// Whether the constant pool has this very text.
@@ -150,7 +166,8 @@ impl<'a> Class<'a> {
         let owner = code::Owner { this_class: self.this_class, version: self.version, helper };
         let body = &self.bytes[method.code.clone()];
         let (rewritten, line) = code::rewrite(body, method, probe, &owner, sites, &mut self.pool)?;
-        self.replacements.push((method.code.clone(), rewritten));
+        let with_length = [&(rewritten.len() as u32).to_be_bytes()[..], &rewritten].concat();
+        self.replacements.push((method.code.start - 4..method.code.end, with_length));
         Ok(line)
     }
 
@@ -163,10 +180,9 @@ impl<'a> Class<'a> {
         let mut out = self.bytes[..8].to_vec();
         self.pool.write(&mut out);
         let mut copied = self.pool.end();
-        for (range, body) in &self.replacements {
-            out.extend(&self.bytes[copied..range.start - 4]);
-            out.put_u32(body.len() as u32);
-            out.extend(body);
+        for (range, new) in &self.replacements {
+            out.extend(&self.bytes[copied..range.start]);
+            out.extend(new);
             copied = range.end;
         }
         out.extend(&self.bytes[copied..]);

@@ -28,6 +28,21 @@ pub struct Pool<'a> {
     added_indices: HashMap<Vec<u8>, u16>,
 }
 
+/// What the pool of a loaded class holds.
+pub struct Constants {
+    pub count: usize,
+    pub texts: Vec<String>,
+}
+
+impl Constants {
+    pub fn parse(count: u16, entries: &[u8]) -> Result<Self> {
+        let bytes = [&count.to_be_bytes(), entries].concat();
+        let pool = Pool::parse(&mut Reader::new(&bytes))?;
+        let texts = (1..count).filter_map(|index| pool.text(index).ok()).collect();
+        Ok(Self { count: count.into(), texts })
+    }
+}
+
 impl<'a> Pool<'a> {
     pub fn parse(reader: &mut Reader<'a>) -> Result<Self> {
         let count = usize::from(reader.u16()?);
@@ -41,7 +56,7 @@ impl<'a> Pool<'a> {
                 15 => 3,
                 INTEGER | 4 | 9..=12 | 17 | 18 => 4,
                 LONG | DOUBLE => 8,
-                _ => return Err(Error::Malformed),
+                _ => return Err(Error::TooNew),
             };
             reader.take(length)?;
             entries.push(&reader.consumed()[start..]);
@@ -73,9 +88,14 @@ impl<'a> Pool<'a> {
     }
 
     pub fn has_text(&self, wanted: &str) -> bool {
-        self.entries
-            .iter()
-            .any(|entry| matches!(entry, [UTF8, _, _, text @ ..] if text == wanted.as_bytes()))
+        self.find_text(wanted).is_some()
+    }
+
+    pub fn find_text(&self, wanted: &str) -> Option<u16> {
+        let wanted = cesu8::to_java_cesu8(wanted);
+        let is_wanted =
+            |entry: &&[u8]| matches!(entry, [UTF8, _, _, text @ ..] if *text == *wanted);
+        self.entries.iter().position(is_wanted).map(|index| index as u16)
     }
 
     pub fn class_name(&self, index: u16) -> Result<String> {
@@ -102,7 +122,7 @@ impl<'a> Pool<'a> {
         Ok((self.class_name(u16::from_be_bytes([a, b]))?, self.text(u16::from_be_bytes([e, f]))?))
     }
 
-    fn count(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.entries.len() + self.added_indices.len()
     }
 

@@ -27,10 +27,14 @@ fn a_rewritten_class_keeps_its_methods_and_can_be_rewritten_again() {
 }
 
 #[test]
-fn an_unknown_version_is_refused() {
-    let mut bytes = class_files().next().unwrap().to_vec();
-    bytes[7] = 99;
-    assert_eq!(Class::parse(&bytes).err(), Some(Error::UnknownVersion(99)));
+fn a_later_version_is_refused_only_for_what_it_holds() {
+    let has_lines = |bytes: &&[u8]| Class::parse(bytes).unwrap().mentions("LineNumberTable");
+    let mut bytes = class_files().find(has_lines).unwrap().to_vec();
+    let mut expected = rewrite_all(&bytes).unwrap().unwrap();
+    (bytes[7], expected[7]) = (71, 71);
+    assert_eq!(rewrite_all(&bytes), Ok(Some(expected)));
+    let unknown = Class::parse(&bytes).unwrap().renamed(|it| it.replace("LineNumber", "Later"));
+    assert_eq!(rewrite_all(&unknown), Err(Error::TooNew));
 }
 
 proptest! {

@@ -2,37 +2,54 @@
 
 use std::{
     collections::BTreeSet,
-    fs::{self, File},
-    io::{Read, Write},
+    fs,
     os::unix::{ffi::OsStrExt, net::UnixStream},
-    path::{Path, PathBuf},
-    time::Duration,
+    path::PathBuf,
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use rustix::process::Signal;
-use tracer_common::lease::Settings;
+use anyhow::{Context, Result, bail};
+use tracer_common::lease::{Limits, Settings};
 
-use super::{Jvm, LIBRARY, decode::Decoder, flags::Tables};
+use super::{
+    Jvm, LIBRARY,
+    decode::Decoder,
+    flags::Tables,
+    limits,
+    socket::{PATIENCE, Signals, Socket},
+};
 use crate::{
     cli::Mute,
-    helper::Litter,
     kernel::{self, elf::Elf, usdt},
     lease::{self, Lease, Rendezvous},
     messages::refusal,
     process::{Mapped, Process, wait_for},
-    runtime::{Candidate, Session, Setup, Wishes, comes_to_catch},
+    runtime::{Candidate, Session, Setup, Wishes},
 };
 
 pub static AGENT: &[u8] = include_bytes!(env!("AJAXTRACE_JVM_AGENT"));
 pub const AGENT_NAME: &str = concat!("libajaxtrace-", env!("AJAXTRACE_AGENT_VERSION"), ".so");
 
-const PATIENCE: Duration = Duration::from_secs(10);
+/// Calling the cycle counter loads the JDK's foreign function interface, which is megabytes.
+const METASPACE_FOR_COUNTER: u64 = 32 << 20;
 
 pub struct HotSpot {
-    /// Its pid as it knows it, which names its attach socket.
-    own_pid: i32,
+    socket: Socket,
+    signals: Signals,
+    room: Room,
     lease: Option<Lease>,
+}
+
+#[derive(Clone, Copy)]
+struct Room {
+    limits: Limits,
+    /// What is free under the cap, if there is one.
+    metaspace: Option<u64>,
+}
+
+impl Room {
+    fn new(limits: Limits) -> Self {
+        Self { limits, metaspace: limits.metaspace }
+    }
 }
 
 fn mapped(process: &Process, prefix: &str) -> Result<Option<Mapped>> {
@@ -58,14 +75,7 @@ pub fn examine(process: &Process) -> Result<HotSpot> {
         ));
     }
     let (_, tables) = tables(process)?;
-    let status = process.status()?;
-    let hotspot = HotSpot {
-        own_pid: status.nspid.and_then(|pids| pids.last().copied()).unwrap_or(status.pid),
-        lease: None,
-    };
-    // A JVM sets its handler after it has read its flags.
-    let can_be_asked =
-        hotspot.connect(process)?.is_some() || comes_to_catch(process, Signal::QUIT)?;
+    let socket = Socket::of(process)?;
     let flags =
         tables.flags(&["DisableAttachMechanism", "EnableDynamicAgentLoading", "ReduceSignalUsage"]);
     let flags = flags.context("cannot read its flags")?;
@@ -83,67 +93,44 @@ pub fn examine(process: &Process) -> Result<HotSpot> {
         let cause = format!("a JVM needs /tmp for its attach socket, and {problem}");
         return Err(refusal(cause, "give it a writable /tmp"));
     }
-    match (can_be_asked, flags.get("ReduceSignalUsage")) {
-        (true, _) => Ok(hotspot),
-        (false, Some(true)) => forbidden("-Xrs, and its attach socket is gone"),
-        (false, _) => Err(refusal(
-            "it does not catch SIGQUIT, which starts an attach",
-            "try again once it has started",
-        )),
-    }
+    let signals = Signals {
+        is_reduced: flags.get("ReduceSignalUsage") == Some(&true),
+        // JDK 8 calls itself HotSpot 25.
+        reopens: tables.version().is_ok_and(|it| !(it.starts_with("25.") && it.contains("-b"))),
+    };
+    socket.check(process, signals)?;
+    let limits = limits::read(process, &tables)?;
+    limits::check_memory(limits)?;
+    Ok(HotSpot { socket, signals, room: Room::new(limits), lease: None })
 }
 
 impl HotSpot {
-    /// A JVM speaks only to its own user. A stale or planted socket counts as none.
-    fn connect(&self, process: &Process) -> Result<Option<UnixStream>> {
-        let socket = process.as_its_user(|| {
-            Ok(UnixStream::connect(format!("/tmp/.java_pid{}", self.own_pid)).ok())
-        })?;
-        Ok(socket.filter(|socket| lease::is_connected_to(socket, process)))
-    }
-
-    /// SIGQUIT makes a JVM listen if it finds the trigger file, and dump its threads if not.
-    fn summon(&self, process: &Process, litter: &mut Litter) -> Result<UnixStream> {
-        if let Some(socket) = self.connect(process)? {
-            return Ok(socket);
-        }
-        let trigger = format!("/tmp/.attach_pid{}", self.own_pid);
-        litter.expect(trigger.as_ref())?;
-        process.as_its_user(|| {
-            let _ = fs::remove_file(&trigger);
-            File::create_new(&trigger).with_context(|| format!("cannot create {trigger}"))
-        })?;
-        // A JVM that is still starting drops the signal.
-        let ask = |_| {
-            ensure!(process.catches(Signal::QUIT)?, "it no longer catches SIGQUIT");
-            process.signal(Signal::QUIT)?;
-            wait_for(PATIENCE / 4, || self.connect(process))
+    fn load(&mut self, process: &Process) -> Result<()> {
+        // A JVM never unloads an agent. Given the old name, the dynamic linker reuses the library
+        // though its file is long gone, so attaching again adds nothing to the process.
+        let loaded = mapped(process, AGENT_NAME)?;
+        let mut rendezvous = Rendezvous::new(process, loaded.is_none())?;
+        self.socket.open(process, self.signals, &mut rendezvous.litter)?;
+        self.room.metaspace = limits::check_metaspace(self.room.limits, &self.socket, process)?;
+        let library: PathBuf = match loaded {
+            Some(library) => library.name,
+            None => process.as_its_user(|| {
+                let library = fs::canonicalize(rendezvous.folder())?.join(AGENT_NAME);
+                fs::write(&library, AGENT)
+                    .with_context(|| format!("cannot write {}", library.display()))?;
+                Ok(library)
+            })?,
         };
-        let socket = (0..3).map(ask).find_map(Result::transpose);
-        socket.unwrap_or_else(|| {
-            let help = "if something has deleted /tmp/.java_pid*, JDKs before 11 need a restart";
-            Err(refusal("it did not open its attach socket", help))
-        })
-    }
-
-    fn load(&self, process: &Process, library: &Path, rendezvous: &mut Rendezvous) -> Result<()> {
-        let mut socket = self.summon(process, &mut rendezvous.litter)?;
         let options = rendezvous.socket();
-        let request = [
-            b"1",
-            &b"load"[..],
-            library.as_os_str().as_bytes(),
-            b"true",
-            options.as_os_str().as_bytes(),
-            b"",
-        ];
-        let mut reply = Vec::new();
-        socket.set_read_timeout(Some(PATIENCE))?;
-        (socket
-            .write_all(&request.join(&0))
-            .and_then(|()| socket.take(4096).read_to_end(&mut reply)))
-        .map_err(|error| anyhow::anyhow!("it did not answer on its attach socket: {error}"))?;
-        check_reply(&String::from_utf8_lossy(&reply))
+        let arguments = [library.as_os_str().as_bytes(), b"true", options.as_os_str().as_bytes()];
+        // Newer JVMs turn an agent away until they have started.
+        let reply = wait_for(PATIENCE, || {
+            let reply = self.socket.ask(process, "load", arguments)?;
+            Ok(Some(reply).filter(|reply| !reply.contains("live phase")))
+        })?;
+        check_reply(&reply.context("it has not finished starting")?)?;
+        self.lease = rendezvous.accept(PATIENCE)?;
+        Ok(())
     }
 }
 
@@ -164,26 +151,14 @@ fn check_reply(reply: &str) -> Result<()> {
 
 impl Candidate for HotSpot {
     fn prepare(&mut self, process: &Process, _: &Wishes) -> Result<()> {
-        // A JVM never unloads an agent. Given the old name, the dynamic linker reuses the library
-        // though its file is long gone, so attaching again adds nothing to the process.
-        let loaded = mapped(process, AGENT_NAME)?;
-        let mut rendezvous = Rendezvous::new(process, loaded.is_none())?;
-        let library: PathBuf = match loaded {
-            Some(library) => library.name,
-            None => process.as_its_user(|| {
-                let library = fs::canonicalize(rendezvous.folder())?.join(AGENT_NAME);
-                fs::write(&library, AGENT)
-                    .with_context(|| format!("cannot write {}", library.display()))?;
-                Ok(library)
-            })?,
-        };
-        self.load(process, &library, &mut rendezvous)?;
-        self.lease = rendezvous.accept(PATIENCE)?;
-        Ok(())
+        let loaded = self.load(process);
+        self.socket.leave(process);
+        loaded
     }
 
     fn attach(self: Box<Self>, process: &Process, setup: Setup) -> Result<Box<dyn Session>> {
-        session(self.lease.context("its agent did not call back")?, false, process, setup)
+        let lease = self.lease.context("its agent did not call back")?;
+        session(lease, false, self.room, process, setup)
     }
 }
 
@@ -199,13 +174,15 @@ impl Starting {
 
 impl Candidate for Starting {
     fn attach(self: Box<Self>, process: &Process, setup: Setup) -> Result<Box<dyn Session>> {
-        session(self.0, true, process, setup)
+        let limits = limits::read(process, &tables(process)?.1)?;
+        session(self.0, true, Room::new(limits), process, setup)
     }
 }
 
 fn session(
     lease: Lease,
     from_start: bool,
+    room: Room,
     process: &Process,
     setup: Setup,
 ) -> Result<Box<dyn Session>> {
@@ -224,7 +201,10 @@ fn session(
         objects: options.objects,
         from_start,
         // A syscall is placed among calls by its time, which takes the kernel's very clock.
-        cycle_counter: !options.watches_threads() && kernel::trusts_cycle_counter(),
+        cycle_counter: !options.watches_threads()
+            && kernel::trusts_cycle_counter()
+            && room.metaspace.is_none_or(|free| free >= METASPACE_FOR_COUNTER),
+        limits: room.limits,
     };
     Ok(Box::new(Jvm {
         lease,
@@ -234,6 +214,7 @@ fn session(
         classes: BTreeSet::new(),
         must_resynchronise: false,
         has_stopped: false,
+        dropped: 0,
         outside_flows: Vec::new(),
     }))
 }

@@ -112,6 +112,19 @@ impl Tables {
 
     /// The values of those of the `wanted` boolean flags that this JVM has.
     pub fn flags(&self, wanted: &[&str]) -> Result<HashMap<String, bool>> {
+        self.values(wanted, |[value]| value != 0)
+    }
+
+    /// The same for flags that are numbers of bytes.
+    pub fn sizes(&self, wanted: &[&str]) -> Result<HashMap<String, u64>> {
+        self.values(wanted, u64::from_le_bytes)
+    }
+
+    fn values<T, const BYTES: usize>(
+        &self,
+        wanted: &[&str],
+        decode: fn([u8; BYTES]) -> T,
+    ) -> Result<HashMap<String, T>> {
         let mut fields = HashMap::new();
         for entry in self.entries("Struct", is_flag_type)? {
             fields
@@ -138,9 +151,9 @@ impl Tables {
             let flag = first.wrapping_add(index.wrapping_mul(size));
             let name = self.memory.text(self.memory.word(flag.wrapping_add(name_offset))?)?;
             if wanted.contains(&name.as_str()) {
-                let [value] =
+                let value =
                     self.memory.bytes(self.memory.word(flag.wrapping_add(value_offset))?)?;
-                flags.insert(name, value != 0);
+                flags.insert(name, decode(value));
             }
         }
         Ok(flags)

@@ -3,8 +3,10 @@
 mod attach;
 mod decode;
 mod flags;
+mod limits;
 mod notes;
 mod orphans;
+mod socket;
 
 use std::collections::BTreeSet;
 
@@ -25,9 +27,9 @@ use tracer_core::{
 
 use super::{Decoded, Emitter, Greeting, News, Session};
 use crate::{
-    kernel::{self, Kernel, Probes, syscalls},
+    kernel::{Kernel, Probes, syscalls},
     lease::Lease,
-    messages::{nothing_matches, some_of},
+    messages::{nothing_matches, refusal, some_of},
 };
 
 pub const LIBRARY: &str = "libjvm.so";
@@ -41,6 +43,8 @@ struct Jvm {
     classes: BTreeSet<String>,
     must_resynchronise: bool,
     has_stopped: bool,
+    /// Calls whose probes found the stack or the heap full.
+    dropped: u64,
     /// Functions that ran outside any flow, known once it has stopped.
     outside_flows: Vec<u32>,
 }
@@ -134,7 +138,10 @@ impl Session for Jvm {
     fn listen(&mut self, _: &mut Kernel, out: &mut Emitter) -> Result<News> {
         while let Some(report) = self.lease.receive()? {
             match report {
-                Report::Failed(cause) => bail!(cause),
+                Report::Failed(cause) => match cause.split_once("\n  help: ") {
+                    Some((cause, help)) => return Err(refusal(cause, help)),
+                    None => bail!(cause),
+                },
                 Report::Ready(ready) => return Ok(News::Ready(self.greeting(ready, out))),
                 Report::Class(class) => {
                     self.classes.insert(class.name.clone());
@@ -142,7 +149,7 @@ impl Session for Jvm {
                 }
                 Report::Statement { id, text } => self.decoder.learn_statement(id, text),
                 Report::Skipped { name, reason } => out.skipped(name, reason),
-                Report::Dropped(count) => out.loss(count, kernel::now()),
+                Report::Dropped(count) => self.dropped = self.dropped.saturating_add(count),
                 Report::Pause { start, end } => self.decoder.pause(start, end, out),
                 Report::Objects(changes) => decode::objects(changes, out),
                 Report::Restored => return Ok(News::Done),
@@ -203,6 +210,10 @@ impl Session for Jvm {
     fn finish(&mut self, out: &mut Emitter) {
         self.decoder.tracks.finish(out);
         self.mention_calls_outside_flows(out);
+        if self.dropped > 0 {
+            let reason = "the JVM's stack or heap had no room for their probes; raise -Xss or -Xmx";
+            out.skipped(counted(self.dropped, "Java call", "Java calls"), reason);
+        }
         if !self.has_stopped {
             let reason = "it was killed, or did not answer, before it could send them";
             out.skipped("the JVM's calls of its last 20 ms", reason);

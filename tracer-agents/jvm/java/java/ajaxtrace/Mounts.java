@@ -27,7 +27,7 @@ final class Mounts {
                 }
                 return unmounted;
             }
-        });
+        }.since(21));
         hooks.add(new Hook.Passive(subject, Threads.VIRTUAL, "afterYield", "(") {
             @Override
             Scope enter(Track carrier, Object thread, Object first, Object second) {
@@ -35,7 +35,7 @@ final class Mounts {
                 tell(Session.trackOf(thread), UNMOUNTED);
                 return null;
             }
-        });
+        }.since(21));
     }
 
     /** The carrier may write the record, since the virtual thread cannot run meanwhile. */

@@ -54,6 +54,9 @@ final class Path implements Hook.Scope {
     /** Muted calls that have ended and are not yet recorded. */
     long counted;
 
+    /** How many of those threw. */
+    int thrown;
+
     /** What a slow one among those took beyond the mean. */
     long surplusNanos;
 
@@ -110,9 +113,10 @@ final class Path implements Hook.Scope {
         if (child != null) {
             return child;
         }
+        boolean isKept = track.admit(depth + 1);
         child = new Path(this, callee);
         // A path that is not kept is never muted, so its calls are all recorded.
-        if (track.mayKeepPath()) {
+        if (isKept) {
             if (2 * (childCount + 1) > children.length) {
                 grow();
             }

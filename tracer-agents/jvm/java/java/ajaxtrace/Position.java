@@ -2,6 +2,8 @@ package java.ajaxtrace;
 
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
 
 /** What the kernel copies onto a thread's syscalls: {@code Position}, in {@code batch.rs}. */
 final class Position {
@@ -10,12 +12,39 @@ final class Position {
     private static final int TRACK = 0;
     private static final int LEVELS = 4;
 
-    private final ByteBuffer bytes =
-            ByteBuffer.allocateDirect(8 + 4 * MAX_MUTED_LEVELS).order(ByteOrder.nativeOrder());
+    /** Their memory is never freed, so a late write harms nothing. */
+    private static final Queue<Position> UNUSED = new ConcurrentLinkedQueue<>();
 
-    /** Has the kernel watch the calling thread. */
-    Position(Records records) {
-        records.announce(bytes);
+    private final ByteBuffer bytes;
+
+    private Position(ByteBuffer bytes) {
+        this.bytes = bytes.order(ByteOrder.nativeOrder());
+    }
+
+    /** Null if there are too many. */
+    private static native ByteBuffer allocate();
+
+    /** Has the kernel watch the calling thread. Returns null if there are too many. */
+    static Position watch(Records records) {
+        Position position = UNUSED.poll();
+        if (position == null) {
+            ByteBuffer bytes = allocate();
+            if (bytes == null) {
+                Session.skip("the syscalls of some Java threads", "at most 32,768 are watched at once");
+                return null;
+            }
+            position = new Position(bytes);
+        }
+        position.setTrack(0);
+        position.setLevels(0);
+        records.announce(position.bytes);
+        return position;
+    }
+
+    /** Once its thread has ended, or tracing has. */
+    void release() {
+        setTrack(0);
+        UNUSED.add(this);
     }
 
     /** With 0, syscalls are of no interest. */

@@ -11,15 +11,15 @@ public final class Probe {
     /** Returns the call's path, or null if the thread is in no flow. */
     public static Object enter(int function) {
         try {
-            Track track = Session.TRACKS.get();
-            Path caller = track != null && track.live ? track.top : null;
+            Track track = Session.existingTrack();
+            Path caller = track == null ? null : track.top;
             if (caller == null) {
                 Session.noteOutsideFlow(function);
                 return null;
             }
             return track.enter(caller, function);
         } catch (RuntimeException | VirtualMachineError e) {
-            Session.dropped++;
+            Session.dropped += e == Budget.SPENT ? 0 : 1;
             return null;
         }
     }
@@ -33,7 +33,7 @@ public final class Probe {
             }
             return track.top == null ? track.openRoot(function) : track.enter(track.top, function);
         } catch (RuntimeException | VirtualMachineError e) {
-            Session.dropped++;
+            Session.dropped += e == Budget.SPENT ? 0 : 1;
             return null;
         }
     }
@@ -90,7 +90,11 @@ public final class Probe {
         try {
             return hook.enter(hook.track(), self, first, second);
         } catch (Exception | LinkageError | VirtualMachineError e) {
-            hookFailed(hook.subject, e);
+            try {
+                hookFailed(hook.subject, e);
+            } catch (VirtualMachineError noRoomToSay) {
+                Session.dropped++;
+            }
             return null;
         }
     }
@@ -109,18 +113,19 @@ public final class Probe {
                 ((Hook.Scope) scope).exit(result, threw);
             }
         } catch (Exception | LinkageError | VirtualMachineError e) {
-            hookFailed("requests or tasks", e);
+            try {
+                hookFailed("requests or tasks", e);
+            } catch (VirtualMachineError noRoomToSay) {
+                Session.dropped++;
+            }
         }
     }
 
     private static void hookFailed(String subject, Throwable cause) {
-        if (Session.current != null) {
+        if (cause instanceof VirtualMachineError) {
             Session.dropped++;
-        }
-        try {
+        } else if (cause != Budget.SPENT) {
             Session.skip("some " + subject, "the agent could not read them: " + cause.getClass().getName());
-        } catch (VirtualMachineError e) {
-            // The count of dropped events tells of it.
         }
     }
 }

@@ -3,6 +3,7 @@ package java.ajaxtrace;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
+import java.util.concurrent.atomic.AtomicIntegerFieldUpdater;
 import java.util.concurrent.atomic.AtomicLongFieldUpdater;
 
 /**
@@ -10,6 +11,9 @@ import java.util.concurrent.atomic.AtomicLongFieldUpdater;
  *
  * <p>The thread appends without a lock. The agent's own thread sends what has been published, so
  * that a quiet or hung thread's records arrive too.
+ *
+ * <p>Sending takes no monitor. A virtual thread that waited for one would leave its carrier, whose
+ * own hook would then wait behind it for good.
  */
 final class Records {
     static final int RETURN = 2;
@@ -27,12 +31,18 @@ final class Records {
 
     private static final int TIME_BITS = 40;
     private static final int OPERAND_BITS = 20;
+    private static final int MIN_WORDS = 24;
+    private static final int FIRST_WORDS = 128;
     private static final int MAX_WORDS = 2048;
     private static final int LENGTH_BYTES = 2;
     private static final int MAX_BYTES_A_CHAR = 3;
 
     private static final AtomicLongFieldUpdater<Records> PUBLISHED =
             AtomicLongFieldUpdater.newUpdater(Records.class, "published");
+    private static final AtomicIntegerFieldUpdater<Records> SENDING =
+            AtomicIntegerFieldUpdater.newUpdater(Records.class, "sending");
+
+    static final long[] NO_WORDS = {};
 
     /** The track that is used to measure the probes' cost. Its records go nowhere. */
     static final int CALIBRATION = -1;
@@ -41,7 +51,13 @@ final class Records {
     final int tid;
 
     /** Starts small, as a virtual thread may live for one short request. */
-    private long[] words = new long[128];
+    private long[] words;
+
+    /** The length that the budget allows. A longer record has a buffer only until it is sent. */
+    private int granted = MIN_WORDS;
+
+    /** 1 while a thread is sending, which it does without waiting for anything. */
+    private volatile int sending;
 
     /** Records ever written in the high half, and words now in use in the low half. */
     private volatile long published;
@@ -55,6 +71,8 @@ final class Records {
     Records(int track, int tid) {
         this.track = track;
         this.tid = tid;
+        grow(FIRST_WORDS);
+        words = new long[granted];
     }
 
     /** Fires the USDT probe. A position asks the kernel to watch the calling thread's syscalls. */
@@ -71,6 +89,8 @@ final class Records {
 
     static native int currentTid();
 
+    private static native void pause();
+
     void enter(int function, long time) {
         int at = reserve(1);
         words[at] = head(ENTER, function, time);
@@ -83,9 +103,9 @@ final class Records {
         publish(1);
     }
 
-    void counted(int function, int level, long count, long nanos) {
+    void counted(int function, int level, long count, int thrown, long nanos) {
         int at = reserve(3);
-        words[at] = head(COUNTED, function, level);
+        words[at] = head(COUNTED, function, (long) thrown << 8 | level);
         words[at + 1] = count;
         words[at + 2] = nanos;
         publish(3);
@@ -104,7 +124,7 @@ final class Records {
         for (String text : texts) {
             end = putText(text, end);
         }
-        publish(end - at);
+        publishText(end - at);
     }
 
     /** Returns the next free word. Nearly all text is ASCII, which needs no copy. */
@@ -139,7 +159,7 @@ final class Records {
         int at = reserve(length);
         words[at] = head(NOTE, json.length, time);
         pack(json, at + 1);
-        publish(length);
+        publishText(length);
     }
 
     private void pack(byte[] text, int at) {
@@ -190,20 +210,62 @@ final class Records {
         written = next;
     }
 
-    private synchronized int makeRoom(int length) {
-        // The record about to be written already has its time, so nothing is complete yet.
-        flush(0, false);
-        if (words.length < MAX_WORDS) {
-            words = new long[Math.min(MAX_WORDS, Math.max(length, 4 * words.length))];
+    private void publishText(int length) {
+        publish(length);
+        if (words.length > granted) {
+            makeRoom(0);
         }
-        sent &= -1L << 32;
-        published = sent;
-        written = sent;
-        return 0;
+    }
+
+    private void grow(int length) {
+        if (length > granted && Budget.BUFFERS.take(8L * (length - granted))) {
+            granted = length;
+        }
+    }
+
+    private void lock() {
+        while (!SENDING.compareAndSet(this, 0, 1)) {
+            pause();
+        }
+    }
+
+    private int makeRoom(int length) {
+        lock();
+        try {
+            // The record about to be written already has its time, so nothing is complete yet.
+            sendNew(0, false);
+            grow(Math.min(MAX_WORDS, 4 * granted));
+            int size = Math.min(MAX_WORDS, Math.max(length, granted));
+            if (words.length != size) {
+                words = new long[size];
+            }
+            sent &= -1L << 32;
+            published = sent;
+            written = sent;
+            return 0;
+        } finally {
+            sending = 0;
+        }
     }
 
     /** Sends what is new. The caller must have read the time before this reads the buffer. */
-    synchronized void flush(long completeUntil, boolean evenIfEmpty) {
+    void flush(long completeUntil, boolean evenIfEmpty) {
+        lock();
+        try {
+            sendNew(completeUntil, evenIfEmpty);
+        } finally {
+            sending = 0;
+        }
+    }
+
+    /** After the last flush. A thread's local goes on holding its track. */
+    void release() {
+        words = NO_WORDS;
+        Budget.BUFFERS.give(8L * (granted - MIN_WORDS));
+        granted = MIN_WORDS;
+    }
+
+    private void sendNew(long completeUntil, boolean evenIfEmpty) {
         long upTo = published;
         if ((upTo != sent || evenIfEmpty) && track != CALIBRATION) {
             int first = (int) (sent >>> 32);

@@ -1,19 +1,23 @@
 package java.ajaxtrace;
 
-import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Iterator;
-import java.util.List;
 import java.util.Map;
 import java.util.Queue;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.ConcurrentSkipListMap;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.atomic.AtomicReference;
 
-/** One spell of tracing. The agent's native thread calls it from {@code prepare} to {@code stop}. */
+/**
+ * One spell of tracing. The agent's native thread calls it from {@code prepare} to {@code stop}.
+ *
+ * <p>Nothing here takes a lock, since the scheduler of virtual threads runs through it.
+ */
 final class Session {
     /** A thread's first look also tells whether it was started by a traced call. */
-    static final ThreadLocal<Track> TRACKS = new ThreadLocal<Track>() {
+    private static final ThreadLocal<Track> TRACKS = new ThreadLocal<Track>() {
         @Override
         protected Track initialValue() {
             Session session = current;
@@ -23,7 +27,11 @@ final class Session {
 
     private static final AtomicInteger LAST_TRACK = new AtomicInteger();
     private static final AtomicLong LAST_TOKEN = new AtomicLong();
-    private static final long[] NO_WORDS = {};
+    private static final long[] NO_WORDS = Records.NO_WORDS;
+    private static final int MAX_SKIPPED = 1000;
+
+    /** Null before JDK 19. */
+    private static final Class<?> VIRTUAL_THREAD = virtualThreadClass();
 
     /** Null unless tracing is on. */
     static volatile Session current;
@@ -45,10 +53,12 @@ final class Session {
     /** Some pools erase their threads' locals between tasks. */
     private final Identities<Track> byThread = new Identities<>(null);
 
-    private final Map<Integer, Position> positionsByTid = new ConcurrentHashMap<>();
+    private final Map<Integer, Position> positionsByTid = new ConcurrentSkipListMap<>();
     private final Tasks starting = new Tasks();
     private final Outgoing outgoing;
-    private final Map<String, String> skipped = new ConcurrentHashMap<>();
+
+    /** Names and reasons in turn. */
+    private final AtomicReference<String[]> skipped = new AtomicReference<>(new String[0]);
 
     private Session(boolean mute, boolean watchSyscalls, int oneIn, String origins) {
         this.mute = mute;
@@ -58,19 +68,39 @@ final class Session {
         integrations = new Integrations(lottery, outgoing, starting, watchSyscalls);
     }
 
+    private static Class<?> virtualThreadClass() {
+        try {
+            return Class.forName("java.lang.VirtualThread", false, null);
+        } catch (ClassNotFoundException e) {
+            return null;
+        }
+    }
+
+    private static boolean isOnVirtualThread() {
+        return VIRTUAL_THREAD != null && Thread.currentThread().getClass() == VIRTUAL_THREAD;
+    }
+
+    /** A look at a thread's locals gives it a table of them, and these threads may be millions. */
+    private static Track virtualTrack() {
+        Session session = current;
+        return session == null ? null : session.firstTrack();
+    }
+
     /** The calling thread's track, or null if it has none. */
     static Track existingTrack() {
-        Track track = TRACKS.get();
+        Track track = isOnVirtualThread() ? virtualTrack() : TRACKS.get();
         return track != null && track.live ? track : null;
     }
 
-    /** The calling thread's track, or null if tracing is off. */
+    /** The calling thread's track, or null if tracing is off. May throw {@link Budget#SPENT}. */
     static Track track() {
         Track track = existingTrack();
         Session session = current;
         if (track == null && session != null) {
             track = session.newTrack();
-            TRACKS.set(track);
+            if (!isOnVirtualThread()) {
+                TRACKS.set(track);
+            }
         }
         return track;
     }
@@ -82,23 +112,30 @@ final class Session {
 
     private Track firstTrack() {
         Track track = byThread.get(Thread.currentThread());
-        long cause = starting.take(Thread.currentThread());
-        if (track == null && cause != 0) {
-            track = newTrack();
+        long cause = track == null ? starting.take(Thread.currentThread()) : 0;
+        if (cause != 0) {
+            try {
+                track = newTrack();
+            } catch (RuntimeException spent) {
+                return null;
+            }
             track.inherited = track.takeUp(cause);
         }
         return track;
     }
 
     private Track newTrack() {
+        Budget.THREADS.insist(Track.BYTES);
         Track track = new Track(new Records(nextTrack(), Records.currentTid()), mute);
         tracks.add(track);
         byThread.put(track.thread, track);
-        if (watchSyscalls && Threads.isVirtual(track.thread)) {
+        if (watchSyscalls && isOnVirtualThread()) {
             track.position = positionsByTid.get(Records.currentTid());
         } else if (watchSyscalls) {
-            track.position = new Position(track.records);
-            positionsByTid.put(track.records.tid, track.position);
+            track.position = Position.watch(track.records);
+            if (track.position != null) {
+                positionsByTid.put(track.records.tid, track.position);
+            }
         }
         track.live = current == this;
         return track;
@@ -124,8 +161,19 @@ final class Session {
     /** Tells the user, once, of something that goes untraced. */
     static void skip(String name, String reason) {
         Session session = current;
-        if (session != null && !session.skipped.containsKey(name)) {
-            session.skipped.put(name, reason);
+        while (session != null) {
+            String[] said = session.skipped.get();
+            for (int at = 0; at < said.length; at += 2) {
+                if (said[at].equals(name) || at >= 2 * MAX_SKIPPED) {
+                    return;
+                }
+            }
+            String[] more = Arrays.copyOf(said, said.length + 2);
+            more[said.length] = name;
+            more[said.length + 1] = reason;
+            if (session.skipped.compareAndSet(said, more)) {
+                return;
+            }
         }
     }
 
@@ -153,6 +201,7 @@ final class Session {
             Thread.sleep(3);
         }
         TRACKS.remove();
+        track.records.release();
         return best / calls;
     }
 
@@ -168,11 +217,15 @@ final class Session {
         long now = Clock.now();
         for (Iterator<Track> all = prepared.tracks.iterator(); all.hasNext(); ) {
             Track track = all.next();
-            if (!track.thread.isAlive()) {
+            boolean isOver = !track.thread.isAlive();
+            if (isOver) {
                 all.remove();
                 prepared.forget(track);
             }
             track.records.flush(now, evenIfEmpty);
+            if (isOver) {
+                track.release();
+            }
         }
         prepared.outgoing.records.flush(now, evenIfEmpty);
         Records.send(0, 0, 0, 0, now, null, NO_WORDS, 0, 0);
@@ -181,20 +234,16 @@ final class Session {
 
     private void forget(Track track) {
         byThread.replace(track.thread, track, null);
-        if (track.position != null && !Threads.isVirtual(track.thread)) {
+        if (track.position != null && track.thread.getClass() != VIRTUAL_THREAD) {
             positionsByTid.remove(track.records.tid, track.position);
+            track.position.release();
         }
         track.close();
     }
 
     /** Returns a name and a reason for each thing that is going untraced. */
     static String[] limits() {
-        List<String> limits = new ArrayList<>();
-        for (Map.Entry<String, String> limit : prepared.skipped.entrySet()) {
-            limits.add(limit.getKey());
-            limits.add(limit.getValue());
-        }
-        return limits.toArray(new String[0]);
+        return prepared.skipped.get();
     }
 
     /** Ends tracing and sends what is left. Returns the bits of the functions outside flows. */
@@ -209,9 +258,12 @@ final class Session {
             // Lets threads that are inside a probe finish the record that they are writing.
             Thread.sleep(10);
             for (Track track : prepared.tracks) {
-                track.close();
+                prepared.forget(track);
             }
             flush(true);
+            for (Track track : prepared.tracks) {
+                track.release();
+            }
             prepared = null;
         }
         return bits;

@@ -9,7 +9,10 @@ package java.ajaxtrace;
  * was, and an exit first ends whatever was left above it.
  */
 final class Track {
-    /** Bounds what one flow takes of the target's heap, at about 100 bytes a path. */
+    /** With its smallest buffer, its first two paths, and its entries in the session. */
+    static final int BYTES = 800;
+
+    /** So that one flow does not take all of {@link Budget#PATHS}. */
     private static final int MAX_PATHS = 20_000;
 
     final Thread thread = Thread.currentThread();
@@ -46,7 +49,12 @@ final class Track {
     Position position;
 
     private final boolean mute;
+    private final Allowance allowance = new Allowance();
+
+    /** How many paths are kept beneath the innermost root, and beneath all. */
     private int paths;
+
+    private int allPaths;
 
     Track(Records records, boolean mute) {
         this.records = records;
@@ -62,8 +70,15 @@ final class Track {
         return top == null || top.function == Path.TASK;
     }
 
-    boolean mayKeepPath() {
-        return paths < MAX_PATHS && ++paths > 0;
+    /** Makes room for a new path. Returns whether it may be kept after its call. */
+    boolean admit(int depth) {
+        allowance.reach(depth);
+        if (paths >= MAX_PATHS || !allowance.mayKeep(allPaths + 1)) {
+            return false;
+        }
+        paths++;
+        allPaths++;
+        return true;
     }
 
     Path openRoot(int function) {
@@ -217,6 +232,9 @@ final class Track {
             path.checked(Clock.now() - path.start);
         }
         path.counted++;
+        if (how == Records.THROW) {
+            path.thrown++;
+        }
         path.parent.hasCountedChildren = true;
         top = path.parent;
     }
@@ -233,7 +251,11 @@ final class Track {
         records.exit(path.function < 0 ? Records.UNBIND : how, now);
         if (path.parent == null) {
             goTo(path.outer);
+            allPaths -= paths;
             paths = path.outerPaths;
+            if (path.outer == null) {
+                allowance.trim();
+            }
         } else {
             top = path.parent;
         }
@@ -243,7 +265,9 @@ final class Track {
     }
 
     private void recordCounted(Path path, int level) {
-        records.counted(path.function, level, path.counted, path.counted * path.meanNanos + path.surplusNanos);
+        long nanos = path.counted * path.meanNanos + path.surplusNanos;
+        records.counted(path.function, level, path.counted, path.thrown, nanos);
+        path.thrown = 0;
         path.surplusNanos = 0;
         path.counted = 0;
         if (path.hasCountedChildren) {
@@ -272,5 +296,15 @@ final class Track {
         for (Path path = innermost(); path != null; path = path.parent != null ? path.parent : path.outer) {
             leaveTimed(path, Records.LEFT_OPEN);
         }
+        pooled = null;
+        top = null;
+        away = null;
+    }
+
+    /** Gives back its memory, once its last records have been sent. */
+    void release() {
+        records.release();
+        allowance.release();
+        Budget.THREADS.give(BYTES);
     }
 }

@@ -3,6 +3,7 @@
 use std::{
     ffi::{CStr, CString, c_void},
     ptr::null_mut,
+    sync::atomic::AtomicU32,
 };
 
 use jni_sys::{
@@ -20,6 +21,8 @@ macro_rules! jni {
     };
 }
 
+mod members;
+
 #[derive(Clone, Copy)]
 pub struct Vm(*mut JavaVM);
 
@@ -35,10 +38,10 @@ impl Vm {
     }
 
     /// Runs `work` with this thread known to the JVM, as a daemon so that it delays no exit.
-    pub fn attached(self, name: &CStr, work: impl FnOnce(Env)) {
+    pub fn attached(self, name: &CStr, group: Global, work: impl FnOnce(Env)) {
         let mut env = null_mut();
-        let name = name.as_ptr().cast_mut();
-        let mut arguments = JavaVMAttachArgs { version: JNI_VERSION_1_6, name, group: null_mut() };
+        let (name, group) = (name.as_ptr().cast_mut(), group.0.raw());
+        let mut arguments = JavaVMAttachArgs { version: JNI_VERSION_1_6, name, group };
         // SAFETY: both pointers are to live locals.
         let status = unsafe {
             jni!(self, AttachCurrentThreadAsDaemon, &mut env, (&raw mut arguments).cast())
@@ -48,6 +51,11 @@ impl Vm {
             // SAFETY: this thread was attached above, and has no Java frames.
             unsafe { jni!(self, DetachCurrentThread) };
         }
+    }
+
+    /// `None` unless the JVM knows the calling thread.
+    pub fn env(self) -> Option<Env> {
+        self.interface(JNI_VERSION_1_6).map(|env| Env(env.cast()))
     }
 
     /// Another interface of the JVM, by its version number.
@@ -72,6 +80,20 @@ impl Object {
         std::ptr::NonNull::new(raw).map(Self)
     }
 }
+
+/// A reference that is valid on any thread, for the JVM's life.
+#[derive(Clone, Copy)]
+pub struct Global(Object);
+
+// SAFETY: JNI lets any thread use a global reference, and this one is never deleted.
+unsafe impl Send for Global {}
+// SAFETY: and several at once.
+unsafe impl Sync for Global {}
+
+/// A `jmethodID`, which is valid while its class is loaded.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct MethodId(jni_sys::jmethodID);
 
 /// The JNI of the thread that holds it.
 #[repr(transparent)]
@@ -102,6 +124,11 @@ impl Env {
             unsafe { jni!(self, PopLocalFrame, null_mut()) };
         }
         result
+    }
+
+    pub fn keep(self, object: Object) -> Option<Global> {
+        // SAFETY: the reference is valid.
+        Object::from_raw(unsafe { jni!(self, NewGlobalRef, object.raw()) }).map(Global)
     }
 
     /// Finds and initialises a class.
@@ -144,29 +171,10 @@ impl Env {
         Object::from_raw(unsafe { jni!(self, GetSuperclass, class.raw()) })
     }
 
-    /// Calls a method that takes nothing and returns an object.
-    pub fn get(self, object: Object, name: &CStr, descriptor: &CStr) -> Result<Option<Object>> {
-        assert!(matches!(descriptor.to_bytes(), [b'(', b')', b'L', ..]));
-        // SAFETY: the method is looked up on the object's own class, and its shape is asserted.
-        let result = unsafe {
-            let class = jni!(self, GetObjectClass, object.raw());
-            let method = jni!(self, GetMethodID, class, name.as_ptr(), descriptor.as_ptr());
-            self.check(name, ())?;
-            jni!(self, CallObjectMethodA, object.raw(), method, std::ptr::null())
-        };
-        self.check(name, Object::from_raw(result))
-    }
-
-    /// Sets a field of type `boolean`, whoever may see it.
-    pub fn set_flag(self, object: Object, name: &CStr) -> Result<()> {
-        // SAFETY: the field is looked up on the object's own class, with that type.
-        unsafe {
-            let class = jni!(self, GetObjectClass, object.raw());
-            let field = jni!(self, GetFieldID, class, name.as_ptr(), c"Z".as_ptr());
-            self.check(name, ())?;
-            jni!(self, SetBooleanField, object.raw(), field, true);
-        }
-        Ok(())
+    /// Works on classes that are not linked, too.
+    pub fn is_assignable(self, class: Object, supertype: Object) -> bool {
+        // SAFETY: the references are valid, and callers pass only classes.
+        unsafe { jni!(self, IsAssignableFrom, class.raw(), supertype.raw()) }
     }
 
     pub fn new_text(self, text: &str) -> Result<Argument> {
@@ -188,6 +196,10 @@ impl Env {
                 Argument::Flag(z) => ("Z", jvalue { z }),
                 Argument::Number(i) => ("I", jvalue { i }),
                 Argument::Text(string) => ("Ljava/lang/String;", jvalue { l: string.raw() }),
+                Argument::Loader(loader) => (
+                    "Ljava/lang/ClassLoader;",
+                    jvalue { l: loader.map_or(null_mut(), Object::raw) },
+                ),
             })
             .unzip();
         let returns = descriptor.to_bytes().strip_prefix(format!("({types})").as_bytes());
@@ -233,14 +245,23 @@ impl Env {
         unsafe { jni!(self, GetArrayLength, array.raw()) as usize }
     }
 
-    /// The object must be a `String[]`. Nulls read as empty.
-    pub fn texts(self, array: Object) -> Result<Vec<String>> {
+    /// Applies `read` to each element of an array of objects.
+    pub fn elements<T>(
+        self,
+        array: Object,
+        read: impl Fn(Option<Object>) -> Result<T>,
+    ) -> Result<Vec<T>> {
         let element = |index: usize| {
             // SAFETY: the index is within the array.
-            let string = unsafe { jni!(self, GetObjectArrayElement, array.raw(), index as i32) };
-            Object::from_raw(string).map_or(Ok(String::new()), |string| self.text(string))
+            let object = unsafe { jni!(self, GetObjectArrayElement, array.raw(), index as i32) };
+            read(Object::from_raw(object))
         };
         (0..self.length(array)).map(|index| self.scoped(|| element(index))).collect()
+    }
+
+    /// The object must be a `String[]`. Nulls read as empty.
+    pub fn texts(self, array: Object) -> Result<Vec<String>> {
+        self.elements(array, |string| string.map_or(Ok(String::new()), |it| self.text(it)))
     }
 
     /// Copies from a `long[]`, starting at `from`, until `into` is full.
@@ -249,6 +270,13 @@ impl Env {
         // SAFETY: the slice has room for `length` words, and the JVM checks the array's bounds.
         unsafe { jni!(self, GetLongArrayRegion, array.raw(), from, length, into) };
         self.check(c"GetLongArrayRegion", ())
+    }
+
+    /// A direct `ByteBuffer` over these words.
+    pub fn new_buffer(self, words: &'static [AtomicU32]) -> Option<Object> {
+        let (start, length) = (words.as_ptr().cast_mut().cast(), size_of_val(words) as i64);
+        // SAFETY: the memory lasts for ever, and atomics may be written through any pointer.
+        Object::from_raw(unsafe { jni!(self, NewDirectByteBuffer, start, length) })
     }
 
     pub fn buffer_address(self, buffer: Object) -> u64 {
@@ -262,6 +290,7 @@ pub enum Argument {
     Flag(bool),
     Number(i32),
     Text(Object),
+    Loader(Option<Object>),
 }
 
 #[derive(Default)]

@@ -1,16 +1,17 @@
 //! Servlet containers.
 
 use std::{
+    fs,
     io::{Read, Write},
     net::{Ipv4Addr, TcpStream},
     path::Path,
     process::Command,
 };
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use tempfile::TempDir;
 
-use crate::{paths, program::Program};
+use crate::{install, paths, program::Program};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Container {
@@ -44,6 +45,43 @@ impl Container {
     }
 }
 
+/// The `java` arguments that run `tests/apps/containers` on a release of a line in the manual.
+pub fn release_arguments(line: &str, release: &str) -> Result<[String; 3]> {
+    let words: Vec<_> = line.split(' ').collect();
+    let (launcher, artifact, uses_javax) = match words[..] {
+        ["Tomcat", major] => {
+            ("OnTomcat", "org.apache.tomcat.embed:tomcat-embed-core".into(), major == "9")
+        }
+        ["Jetty", _, ee] => {
+            ("OnJetty", format!("org.eclipse.jetty.{ee}:jetty-{ee}-servlet"), ee == "ee8")
+        }
+        ["Jetty", major] => ("OnJetty", "org.eclipse.jetty:jetty-servlet".into(), major != "11"),
+        ["Undertow", _] => {
+            let uses_javax = release < "2.3";
+            ("OnUndertow", "io.undertow:undertow-servlet".into(), uses_javax)
+        }
+        ["Spring", "Boot", major] => {
+            ("OnSpring", "org.springframework.boot:spring-boot-starter-web".into(), major == "2.7")
+        }
+        _ => bail!("no launcher for {line}"),
+    };
+    let copies = paths::built(&format!("sources-{}", words.join("-")));
+    fs::create_dir_all(&copies)?;
+    for name in ["Answers", launcher].map(|class| format!("{class}.java")) {
+        let mut source = fs::read_to_string(paths::app("containers").join(&name))?;
+        if uses_javax {
+            source = source.replace("jakarta.servlet", "javax.servlet");
+        }
+        if let ["Jetty", _, ee] = words[..] {
+            source = source.replace("jetty.servlet", &format!("jetty.{ee}.servlet"));
+        }
+        fs::write(copies.join(name), source)?;
+    }
+    let artifact = format!("{artifact}:{release}");
+    let class_path = install::compile(&copies.to_string_lossy(), 17, &[&artifact], &[])?;
+    Ok(["-cp".into(), class_path, format!("app.{launcher}")])
+}
+
 pub struct Server {
     pub program: Program,
     pub port: u16,
@@ -74,6 +112,13 @@ impl Server {
     pub fn truth_on(mut java: Command, container: Container) -> Result<Self> {
         let main_class = format!("launch.{}", container.launcher());
         Self::start(java.args(["-cp", &class_path(container.name(), container), &main_class]))
+    }
+
+    /// On JDK 17. See [`release_arguments`].
+    pub fn release(line: &str, release: &str, flags: &[&str]) -> Result<Self> {
+        let arguments = release_arguments(line, release)?;
+        let mut java = Command::new(paths::jdk_tool(17, "java"));
+        Self::start(java.arg("-XX:TieredStopAtLevel=1").args(flags).args(arguments))
     }
 
     /// The demo's servlet.

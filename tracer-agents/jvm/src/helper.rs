@@ -146,7 +146,23 @@ extern "system" fn counter_function(_env: Env, _class: Object) -> extern "C" fn(
     read_counter
 }
 
-/// The static methods of `Session.java` and `Launch.java`.
+fn call_integrations(
+    env: Env,
+    name: &CStr,
+    descriptor: &CStr,
+    arguments: &[Argument],
+) -> Result<Returned> {
+    env.call_static(env.find_class(&class_name("Integrations"))?, name, descriptor, arguments)
+}
+
+/// Whether a line of hooks fits the release that a class's loader has. Any thread may ask.
+pub fn fits(env: Env, line: u32, loader: Option<Object>, internal_name: &str) -> Result<bool> {
+    let arguments = [Number(line as i32), Argument::Loader(loader), env.new_text(internal_name)?];
+    let descriptor = c"(ILjava/lang/ClassLoader;Ljava/lang/String;)J";
+    Ok(call_integrations(env, c"fits", descriptor, &arguments)?.number != 0)
+}
+
+/// The static methods of `Session.java`, `Integrations.java` and `Launch.java`.
 pub struct Helper {
     env: Env,
     session: Object,
@@ -197,6 +213,7 @@ impl Helper {
     }
 
     pub fn start(&self) -> Result<()> {
+        self.switch_off_failures()?;
         self.call(c"start", c"()V", &[]).map(drop)
     }
 
@@ -207,11 +224,34 @@ impl Helper {
 
     /// A name and a reason for each thing that is going untraced.
     pub fn limits(&self) -> Result<Vec<[String; 2]>> {
-        Ok(self.texts(c"limits", c"()[Ljava/lang/String;", &[])?.as_chunks().0.to_vec())
+        self.switch_off_failures()?;
+        let limits = [self.tend(false)?, self.texts(c"limits", c"()[Ljava/lang/String;", &[])?];
+        Ok(limits.concat().as_chunks().0.to_vec())
+    }
+
+    fn switch_off_failures(&self) -> Result<()> {
+        let failures = with_rewriter(|rewriter| rewriter.hooks.take_failures());
+        failures.into_iter().flatten().try_for_each(|(line, cause)| {
+            self.env.scoped(|| {
+                let arguments = [Number(line as i32), self.env.new_text(&cause)?];
+                let descriptor = c"(ILjava/lang/String;)V";
+                call_integrations(self.env, c"switchOff", descriptor, &arguments).map(drop)
+            })
+        })
+    }
+
+    fn tend(&self, is_last: bool) -> Result<Vec<String>> {
+        self.env.scoped(|| {
+            let descriptor = c"(Z)[Ljava/lang/String;";
+            let array = call_integrations(self.env, c"tend", descriptor, &[Flag(is_last)])?.object;
+            array.map_or(Ok(Vec::new()), |array| self.env.texts(array))
+        })
     }
 
     /// Returns the functions that ran outside any flow.
     pub fn stop(&self) -> Result<Vec<u32>> {
+        // Tracing must end even if this fails.
+        let _ = self.tend(true);
         let array = self.call(c"stop", c"()[J", &[])?.object.ok_or("stop returned null")?;
         let mut bits = vec![0; self.env.length(array)];
         self.env.read_longs(array, 0, &mut bits)?;

@@ -1,150 +1,249 @@
 //! The methods that `Hook.java` wants to surround: of containers, JDBC drivers and the JDK.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod fitting;
 
+use std::collections::{BTreeSet, HashMap};
+
+pub use fitting::{Fitting, fitting, wanted};
 use wildmatch::WildMatch;
 
 use crate::{
-    classfile::{Class, Method, Probe},
+    classfile::{Class, Probe},
     helper,
-    jni::{Env, Object},
-    jvmti::Jvmti,
     lease::Outbox,
     rewriter::Origin,
 };
 
-struct HookSite {
+/// The number of a `Library.Line`: hooks that go in all together or not at all.
+type Line = u32;
+
+struct Site {
     /// As in "requests to Tomcat".
     subject: String,
-    /// An internal name or a pattern. One that starts with `*` is for JDBC drivers.
-    owner: String,
     method: String,
     descriptor_prefix: String,
+    line: Line,
     may_be_static: bool,
+    /// Whether its line cannot do without it.
+    is_required: bool,
+}
+
+impl Site {
+    fn is_at(&self, name: &str, descriptor: &str) -> bool {
+        self.method == name && descriptor.starts_with(&self.descriptor_prefix)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Hooked {
-    No,
-    Yes,
-    IfItIsJdbc,
+enum State {
+    On,
+    Off,
+    /// It depends on the release that a class's loader has.
+    Ask,
 }
 
-impl Hooked {
-    /// Whether a loaded class must be rewritten for its hooks.
-    pub fn applies_to(self, env: Env, jvmti: Jvmti, class: Object) -> bool {
-        self == Self::Yes || (self == Self::IfItIsJdbc && is_jdbc(env, jvmti, class))
-    }
-}
+/// The indices of the sites in some classes.
+type Indices = Vec<u32>;
 
-fn is_jdbc(env: Env, jvmti: Jvmti, class: Object) -> bool {
-    let interfaces = jvmti.interfaces(class).unwrap_or_default();
-    jvmti.class_name(class).is_some_and(|name| name.starts_with("java/sql/"))
-        || interfaces.into_iter().chain(env.superclass(class)).any(|of| is_jdbc(env, jvmti, of))
-}
-
+#[derive(Default)]
 pub struct Hooks {
     /// The servlet containers that have got hooks.
     pub containers: BTreeSet<String>,
-    sites: Vec<HookSite>,
-    /// Each with the indices of its sites.
-    owners: Vec<(Owner, Vec<u32>)>,
-}
-
-enum Owner {
-    Named(String),
-    Pattern(WildMatch, Hooked),
-}
-
-impl Owner {
-    fn of(&self, class: &str) -> Hooked {
-        match self {
-            Self::Named(name) if name == class => Hooked::Yes,
-            Self::Pattern(pattern, hooked) if pattern.matches(class) => *hooked,
-            _ => Hooked::No,
-        }
-    }
+    sites: Vec<Site>,
+    states: HashMap<Line, State>,
+    by_name: HashMap<String, Indices>,
+    by_pattern: Vec<(WildMatch, u32)>,
+    /// By the internal name of the type that the receiver must have.
+    by_type: HashMap<String, Indices>,
+    /// Lines that the Java half has yet to switch off, each with the cause.
+    failures: Vec<(Line, String)>,
 }
 
 impl Hooks {
     /// From `Integrations.sites`.
     pub fn new(fields: &[String]) -> Self {
-        let site = |[subject, owner, method, descriptor_prefix, kind]: [String; 5]| HookSite {
-            subject,
-            owner,
-            method,
-            descriptor_prefix,
-            may_be_static: kind == "static",
-        };
-        let sites: Vec<_> = fields.as_chunks().0.iter().cloned().map(site).collect();
-        let mut by_owner = BTreeMap::<&str, Vec<u32>>::new();
-        for (index, site) in (0..).zip(&sites) {
-            by_owner.entry(&site.owner).or_default().push(index);
-        }
-        let owner = |name: &str| match name.find('*') {
-            None if name.starts_with('+') => {
-                Owner::Pattern(WildMatch::new("*"), Hooked::IfItIsJdbc)
+        let mut hooks = Self::default();
+        for (index, fields) in (0..).zip(fields.as_chunks().0.iter().cloned()) {
+            let [subject, owner, method, descriptor_prefix, line, flags] = fields;
+            let owner = owner
+                .replace("*Statement*", "+java/sql/Statement")
+                .replace("*Connection*", "+java/sql/Connection");
+            let has = |flag| flags.split(' ').any(|it| it == flag);
+            let line = line.parse().unwrap_or_default();
+            let state = [("on", State::On), ("ask", State::Ask)].into_iter().find(|it| has(it.0));
+            hooks.states.insert(line, state.map_or(State::Off, |(_, state)| state));
+            let (may_be_static, is_required) = (has("static"), has("required"));
+            let site =
+                Site { subject, method, descriptor_prefix, line, may_be_static, is_required };
+            hooks.sites.push(site);
+            if let Some(supertype) = owner.strip_prefix('+') {
+                hooks.by_type.entry(supertype.to_owned()).or_default().push(index);
+            } else if owner.contains('*') {
+                hooks.by_pattern.push((WildMatch::new(&owner), index));
+            } else {
+                hooks.by_name.entry(owner).or_default().push(index);
             }
-            None => Owner::Named(name.to_owned()),
-            Some(0) => Owner::Pattern(WildMatch::new(name), Hooked::IfItIsJdbc),
-            Some(_) => Owner::Pattern(WildMatch::new(name), Hooked::Yes),
-        };
-        let owners = by_owner.into_iter().map(|(name, sites)| (owner(name), sites)).collect();
-        Self { containers: BTreeSet::new(), sites, owners }
+        }
+        hooks
     }
 
-    pub fn on(&self, class: &str) -> Hooked {
-        let answers = self.owners.iter().map(|(owner, _)| owner.of(class));
-        answers
-            .min_by_key(|&answer| (answer != Hooked::Yes, answer == Hooked::No))
-            .unwrap_or(Hooked::No)
+    fn site(&self, index: u32) -> &Site {
+        &self.sites[index as usize]
+    }
+
+    /// The sites that name a class, outright or by a pattern.
+    fn naming(&self, class: &str) -> impl Iterator<Item = u32> {
+        let patterns = self.by_pattern.iter().filter(move |(pattern, _)| pattern.matches(class));
+        self.by_name.get(class).into_iter().flatten().chain(patterns.map(|it| &it.1)).copied()
+    }
+
+    fn is_on(&self, index: u32, fitting: &Fitting) -> bool {
+        let line = self.site(index).line;
+        self.states[&line] == State::On || (self.states[&line] == State::Ask && fitting.has(line))
+    }
+
+    /// The sites of types that a class may have. Its supertypes may not be loaded yet, but whatever
+    /// implements a part of an API names something in its package.
+    fn by_possible_type(&self, class: &str, origin: Origin, bytes: &[u8]) -> Indices {
+        if matches!(origin, Origin::BootLoader) || class.starts_with("java/") {
+            return Vec::new();
+        }
+        let is_possible = |supertype: &str| {
+            let package = &supertype.as_bytes()[..=supertype.rfind('/').unwrap_or_default()];
+            bytes.windows(package.len()).any(|text| text[0] == package[0] && text == package)
+        };
+        let types = self.by_type.iter().filter(|(supertype, _)| is_possible(supertype));
+        types.flat_map(|(_, indices)| indices).copied().collect()
     }
 
     /// Returns the class with its hooks, or `None` if it gets none.
-    pub fn add_to(
+    pub fn add_fitting(
         &mut self,
         internal_name: &str,
         origin: Origin,
+        fitting: &Fitting,
         bytes: &[u8],
         outbox: &Outbox,
     ) -> Option<Vec<u8>> {
-        let hooked = match (self.on(internal_name), origin) {
-            (Hooked::No, _) | (Hooked::IfItIsJdbc, Origin::BootLoader) => return None,
-            (hooked, _) => hooked,
-        };
-        let name = internal_name.replace('/', ".");
-        let parsed = Class::parse(bytes);
-        if hooked == Hooked::IfItIsJdbc && parsed.is_err() {
+        let mut named: Indices = self.naming(internal_name).collect();
+        let mut typed = self.by_possible_type(internal_name, origin, bytes);
+        named.retain(|&index| self.is_on(index, fitting));
+        typed.retain(|&index| self.is_on(index, fitting));
+        if named.is_empty() && typed.is_empty() {
             return None;
         }
-        let mut class = parsed.map_err(|error| outbox.skipped(&name, error)).ok()?;
-        if hooked == Hooked::IfItIsJdbc && !class.mentions("java/sql/SQLException") {
-            return None;
+        let name = internal_name.replace('/', ".");
+        let mut class = match Class::parse(bytes) {
+            Ok(class) => class,
+            Err(error) if named.is_empty() => {
+                outbox.skipped(format!("{}, at {name}", self.site(typed[0]).subject), error);
+                return None;
+            }
+            Err(error) => {
+                named.iter().for_each(|&index| self.fail(index, format!("{name}: {error}")));
+                return None;
+            }
+        };
+        let places = self.places(&class, &[&named[..], &typed].concat());
+        // What is loaded may differ from the file that was checked, as after a deployment.
+        let outright = self.by_name.get(internal_name).cloned().unwrap_or_default();
+        for &index in named.iter().filter(|index| outright.contains(index)) {
+            let site = self.site(index);
+            if site.is_required && self.places(&class, &[index]).is_empty() {
+                self.fail(index, format!("it has no {name}.{}", site.method));
+            }
         }
         let probe_class = helper::class_name("Probe");
-        for index in 0..class.methods.len() {
-            let method = Some(&class.methods[index]).filter(|method| method.is_in_source());
-            let Some((site, subject)) = method.and_then(|it| self.find(internal_name, it)) else {
+        for (method, index) in places {
+            if !self.is_on(index, fitting) {
                 continue;
-            };
-            let container = subject.strip_prefix("requests to ").map(String::from);
-            match class.add_probe(index, Probe::Hook(site), &probe_class, None) {
-                Ok(_) => self.containers.extend(container),
+            }
+            let subject = &self.sites[index as usize].subject;
+            match class.add_probe(method, Probe::Hook(index), &probe_class, None) {
+                Ok(_) => self.containers.extend(container(subject).map(String::from)),
+                Err(error) if named.contains(&index) => {
+                    self.fail(index, format!("{name}: {error}"))
+                }
                 Err(error) => outbox.skipped(format!("{subject}, at {name}"), error),
             }
         }
         class.finish()
     }
 
-    /// The index and subject of the hook on a method.
-    fn find(&self, class: &str, method: &Method) -> Option<(u32, &str)> {
-        let owners = self.owners.iter().filter(|(owner, _)| owner.of(class) != Hooked::No);
-        owners.flat_map(|(_, sites)| sites).find_map(|&index| {
-            let site = &self.sites[index as usize];
-            (site.method == method.name
-                && (site.may_be_static || !method.is_static())
-                && method.descriptor.starts_with(&site.descriptor_prefix))
-            .then_some((index, &*site.subject))
-        })
+    /// Each method that is at one of the sites, by its index, with that site.
+    fn places(&self, class: &Class, sites: &[u32]) -> Vec<(usize, u32)> {
+        let methods = class.methods.iter().enumerate().filter(|(_, method)| method.is_in_source());
+        let places = methods.filter_map(|(place, method)| {
+            let index = sites.iter().find(|&&index| {
+                let site = self.site(index);
+                site.is_at(&method.name, &method.descriptor)
+                    && (site.may_be_static || !method.is_static())
+            });
+            Some((place, *index?))
+        });
+        places.collect()
+    }
+
+    /// Switches off what needs hooks in a class that could not be rewritten.
+    pub fn left_out(&mut self, internal_name: &str, cause: &str) {
+        for index in self.naming(internal_name).collect::<Indices>() {
+            self.fail(index, format!("{}: {cause}", internal_name.replace('/', ".")));
+        }
+    }
+
+    fn fail(&mut self, index: u32, cause: String) {
+        let line = self.site(index).line;
+        if self.states.insert(line, State::Off) != Some(State::Off) {
+            self.failures.push((line, cause));
+            for site in self.sites.iter().filter(|site| site.line == line) {
+                container(&site.subject).map(|name| self.containers.remove(name));
+            }
+        }
+    }
+
+    pub fn take_failures(&mut self) -> Vec<(Line, String)> {
+        std::mem::take(&mut self.failures)
+    }
+}
+
+fn container(subject: &str) -> Option<&str> {
+    subject.strip_prefix("requests to ")
+}
+
+/// For the survey, until it calls [`wanted`].
+pub struct Hooked(bool);
+
+impl Hooked {
+    pub fn applies_to(
+        self,
+        env: crate::jni::Env,
+        jvmti: crate::jvmti::Jvmti,
+        class: crate::jni::Object,
+    ) -> bool {
+        let interfaces = jvmti.interfaces(class).unwrap_or_default();
+        self.0
+            || jvmti.class_name(class).is_some_and(|name| name.starts_with("java/sql/"))
+            || interfaces
+                .into_iter()
+                .chain(env.superclass(class))
+                .any(|of| Self(false).applies_to(env, jvmti, of))
+    }
+}
+
+impl Hooks {
+    pub fn on(&self, class: &str) -> Hooked {
+        let own = self.by_name.contains_key(class) || class.starts_with("java/");
+        Hooked(own && self.naming(class).any(|index| self.is_on(index, &Fitting::all(self))))
+    }
+
+    pub fn add_to(
+        &mut self,
+        name: &str,
+        origin: Origin,
+        bytes: &[u8],
+        outbox: &Outbox,
+    ) -> Option<Vec<u8>> {
+        self.sites.iter_mut().for_each(|site| site.is_required = false);
+        self.add_fitting(name, origin, &Fitting::all(self), bytes, outbox)
     }
 }

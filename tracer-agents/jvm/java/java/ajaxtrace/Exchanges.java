@@ -1,18 +1,16 @@
 package java.ajaxtrace;
 
-import java.util.Map;
-import java.util.concurrent.ConcurrentHashMap;
-
 /** The requests that a container holds, each known by the object that the container keeps for it. */
 final class Exchanges {
-    /** Some aborted requests never end. Past this many, all are forgotten and none is kept alive. */
-    private static final int MAX_OPEN = 100_000;
-
     /** Reads a request's fields from the container. */
     interface Reader {
-        Object traceparent() throws Exception;
+        /** The first of that name, or null. */
+        Object header(String name) throws Exception;
 
-        /** All the others. */
+        /** All of that name, as an {@code Iterable} or an {@code Enumeration}, or null. */
+        Object headers(String name) throws Exception;
+
+        /** All but the headers. */
         void read(Incoming into) throws Exception;
     }
 
@@ -29,7 +27,9 @@ final class Exchanges {
         }
     }
 
-    private final Map<Object, Long> open = new ConcurrentHashMap<>();
+    /** Weak, as a container drops some aborted requests without a word. */
+    private final Identities<Long> open = new Identities<>("the ends of some requests");
+
     private final Lottery lottery;
 
     /** Whether a container's own hooks have left a request out, which no later hook may take up. */
@@ -40,24 +40,31 @@ final class Exchanges {
     }
 
     /** Records a request and returns its id, or 0 if it is not traced. */
-    long serve(Track track, long time, Reader reader) throws Exception {
-        Object traceparent = reader.traceparent();
-        if (!lottery.picks(traceparent)) {
+    long serve(Track track, Object key, long time, Reader reader) throws Exception {
+        if (withdraw(key) != 0) {
+            Session.skip("the ends of some requests", "their container went on to the next without ending them");
+        }
+        Object standard = reader.header(Outgoing.TRACEPARENT);
+        Object ids = standard != null ? standard : reader.header(Incoming.OWN_HEADER);
+        if (!lottery.picks(ids)) {
             return 0;
         }
         Incoming request = new Incoming();
-        request.traceparent = traceparent;
+        request.traceparent = ids;
         reader.read(request);
+        String state = standard == null ? null : Incoming.joined(reader.headers(Outgoing.TRACESTATE));
         long id = Session.nextToken();
         track.records.served(id, request.ports(), request.texts(), time);
+        Note context = Note.context(id, request.isSecure, (String) standard, state);
+        if (context != null) {
+            track.records.note(context.encode(), time);
+        }
         return id;
     }
 
     /** The same, for a container's own hook. */
     long begin(Track track, Object key, long time, Reader reader) throws Exception {
-        // The container's last request with this key may never have finished.
-        withdraw(key);
-        long id = serve(track, time, reader);
+        long id = serve(track, key, time, reader);
         if (id == 0 && !isContainerPicking) {
             isContainerPicking = true;
         }
@@ -67,9 +74,6 @@ final class Exchanges {
     /** Lets any thread find a request. */
     void share(Object key, long id) {
         if (id != 0) {
-            if (open.size() >= MAX_OPEN) {
-                open.clear();
-            }
             open.put(key, id);
         }
     }
@@ -82,24 +86,25 @@ final class Exchanges {
         }
     }
 
-    boolean sharesNone() {
-        return open.isEmpty();
+    boolean isShared(Object key) {
+        return open.get(key) != null;
     }
 
     /** Returns the id of a request that was shared, or 0. */
     long withdraw(Object key) {
-        Long id = key == null || sharesNone() ? null : open.remove(key);
+        Long id = open.remove(key);
         return id == null ? 0 : id;
     }
 
     /** Makes the thread work for a shared request, unless it is in a flow already. May return null. */
     Path bind(Track track, Object key) {
-        Long id = key == null || !track.isIdle() ? null : open.get(key);
+        Long id = track.isIdle() ? open.get(key) : null;
         return id == null ? null : track.bind(id);
     }
 
+    /** A status that is null or 0 is unknown. The track is null once tracing is over. */
     static void finish(Track track, long id, Object status) {
-        if (track.live) {
+        if (track != null && track.live) {
             track.records.finished(id, status == null ? 0 : (Integer) status, Clock.now());
         }
     }

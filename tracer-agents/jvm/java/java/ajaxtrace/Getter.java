@@ -1,8 +1,10 @@
 package java.ajaxtrace;
 
+import java.lang.invoke.MethodType;
 import java.lang.reflect.AccessibleObject;
 import java.lang.reflect.Field;
 import java.lang.reflect.Method;
+import java.util.Arrays;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 
@@ -45,14 +47,31 @@ final class Getter {
     }
 
     Object get(Object target, Object... arguments) throws ReflectiveOperationException {
-        if (target == null) {
-            return null;
-        }
+        return target == null ? null : getAs(target.getClass(), target, arguments);
+    }
+
+    /** Looks the member up in a superclass of the target, whose own class is then not kept. */
+    Object getAs(Class<?> type, Object target, Object... arguments) throws ReflectiveOperationException {
         Member member = first;
-        if (member == null || member.type != target.getClass()) {
-            member = memberOf(target.getClass());
+        if (member == null || member.type != type) {
+            member = memberOf(type);
         }
         return member.method != null ? member.method.invoke(target, arguments) : member.field.get(target);
+    }
+
+    /** Whether it would take this field or method of a class file. */
+    boolean reads(String name, String descriptor) {
+        if (!Arrays.asList(names).contains(name)) {
+            return false;
+        }
+        String method = MethodType.methodType(void.class, parameters).toMethodDescriptorString();
+        return descriptor.startsWith(method.substring(0, method.length() - 1))
+                || (parameters.length == 0 && !descriptor.startsWith("("));
+    }
+
+    @Override
+    public String toString() {
+        return names[0];
     }
 
     private Member memberOf(Class<?> type) throws NoSuchMethodException {
@@ -68,7 +87,7 @@ final class Getter {
     }
 
     /** Unlike {@code setAccessible}, it needs no module to be opened, to the application too. */
-    private static native void makeAccessible(AccessibleObject member);
+    static native void makeAccessible(AccessibleObject member);
 
     /** A public method, or else a field, or else any method. */
     private AccessibleObject find(Class<?> type) throws NoSuchMethodException {

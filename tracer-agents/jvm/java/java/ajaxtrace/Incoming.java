@@ -1,14 +1,20 @@
 package java.ajaxtrace;
 
 import java.net.InetSocketAddress;
+import java.util.Collections;
+import java.util.Enumeration;
 
-/** What is recorded of a request. No body, cookie or other header is ever read. */
+/** What is recorded of a request. No body is ever read, and no header but those that name a trace. */
 final class Incoming {
     /** One more than ajaxtrace keeps of a URL, so that it can mark the cut. */
     static final int MAX_TARGET = 2049;
 
     static final int MAX_FIELD = 256;
 
+    /** What a traced client sends unasked, in the form of a {@code traceparent}. */
+    static final String OWN_HEADER = "ajaxtrace-id";
+
+    boolean isSecure;
     Object method;
     Object target;
     Object protocol;
@@ -18,10 +24,19 @@ final class Incoming {
     Object serverAddress;
     Object serverPort;
 
-    /** Or else the header of the same form that a traced client sends unasked. */
-    static Object traceparent(Getter header, Object headers) throws ReflectiveOperationException {
-        Object standard = header.get(headers, Outgoing.TRACEPARENT);
-        return standard != null ? standard : header.get(headers, "ajaxtrace-id");
+    /** The query may be null. */
+    void setTarget(Object path, Object query) {
+        target = query == null ? path : path + "?" + query;
+    }
+
+    /** The values of a header that may be repeated, as one. Null if there are none. */
+    static String joined(Object values) {
+        Iterable<?> all = values instanceof Enumeration ? Collections.list((Enumeration<?>) values) : (Iterable<?>) values;
+        StringBuilder text = new StringBuilder();
+        for (Object value : all == null ? Collections.emptyList() : all) {
+            text.append(text.length() == 0 ? "" : ",").append(value);
+        }
+        return text.length() == 0 ? null : text.toString();
     }
 
     void setSocket(Object client, Object server) {

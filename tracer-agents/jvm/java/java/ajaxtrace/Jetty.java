@@ -5,123 +5,160 @@ import java.util.List;
 /** Jetty 9 to 12. A request is known by its channel, and read at once, as channels are reused. */
 final class Jetty {
     private static final String NAME = "requests to Jetty";
-    private static final String CHANNEL = "org/eclipse/jetty/server/HttpChannel";
-    private static final String CHANNEL_12 = "org/eclipse/jetty/server/internal/HttpChannelState";
+    private static final String ROOT = "org/eclipse/jetty/";
+    private static final String CHANNEL = ROOT + "server/HttpChannel";
+    private static final String CHANNEL_12 = ROOT + "server/internal/HttpChannelState";
+    private static final String INVOKER = CHANNEL_12 + "$HandlerInvoker";
+    private static final String CONTEXT = ROOT + "server/handler/ContextHandler";
+    private static final String RUNNABLE = "Ljava/lang/Runnable;";
 
     private final Exchanges exchanges;
+    private final Tasks tasks;
     private final Getter method = new Getter("getMethod");
     private final Getter uri = new Getter("getHttpURI", "getURI");
     private final Getter pathQuery = new Getter("getPathQuery");
-    private final Getter version = new Getter("getHttpVersion");
+    private final Getter version = new Getter("getHttpVersion", "getVersion");
     private final Getter fields = new Getter("getHttpFields", "getFields");
     private final Getter header = new Getter("get").taking(String.class);
+    private final Getter headers = new Getter("getValuesList").taking(String.class);
     private final Getter connection = new Getter("getConnection");
     private final Getter metaData = new Getter("getConnectionMetaData");
     private final Getter endPoint = new Getter("getEndPoint");
     private final Getter remote = new Getter("getRemoteSocketAddress", "getRemoteAddress");
     private final Getter local = new Getter("getLocalSocketAddress", "getLocalAddress");
     private final Getter response = new Getter("_response");
+    private final Getter committed = new Getter("getCommittedMetaData");
     private final Getter status = new Getter("getStatus");
     private final Getter outer = new Getter("this$0");
-    private final Getter request = new Getter("getRequest");
     private final Getter components = new Getter("getComponents");
 
-    private Jetty(Exchanges exchanges) {
+    private Jetty(Exchanges exchanges, Tasks tasks) {
         this.exchanges = exchanges;
+        this.tasks = tasks;
     }
 
-    static void addHooks(List<Hook> hooks, Exchanges exchanges, Tasks tasks) {
-        Jetty jetty = new Jetty(exchanges);
-        jetty.addUpTo11(hooks);
-        jetty.add12(hooks);
-        addAsyncTasks(hooks, tasks);
-    }
-
-    /** What {@code AsyncContext.start} is given runs through the context's handler. */
-    private static void addAsyncTasks(List<Hook> hooks, final Tasks tasks) {
-        String handler = "org/eclipse/jetty/server/handler/ContextHandler";
-        hooks.add(tasks.submitting("org/eclipse/jetty/*/AsyncContextState", "start"));
-        hooks.add(new Hook.Passive(Tasks.SUBJECT, handler + "$ScopedContext", "run", "(Ljava/lang/Runnable;") {
-            @Override
-            Scope enter(Track track, Object self, Object first, Object second) {
-                return tasks.takeUpIfWaiting(track, first instanceof Runnable ? first : second);
-            }
-        }.also(handler, "handle", "(Lorg/eclipse/jetty/server/Request;Ljava/lang/Runnable;"));
+    static Library library(Exchanges exchanges, Tasks tasks) {
+        Library library = new Library("Jetty", ROOT + "server/Server", NAME).instead(Servlets.INSTEAD);
+        Jetty jetty = new Jetty(exchanges, tasks);
+        jetty.add12(library.newLine());
+        jetty.addUpTo11(library.newLine());
+        return library;
     }
 
     private void addUpTo11(List<Hook> hooks) {
-        hooks.add(begin(CHANNEL));
+        hooks.add(begin(CHANNEL).reads(CHANNEL, endPoint));
         hooks.add(exchanges.new Binding(NAME, CHANNEL, "handle", "()") {
             @Override
             Object key(Object self, Object first) {
                 return self;
             }
         });
-        hooks.add(finish(CHANNEL, "onCompleted"));
+        // The response's own status can still be changed after it was sent.
+        hooks.add(new Hook(NAME, CHANNEL, "onCompleted", "(") {
+            @Override
+            Scope enter(Track track, Object channel, Object first, Object second) throws Exception {
+                finish(track, channel, committed);
+                return null;
+            }
+        }.reads(CHANNEL, committed).reads(ROOT + "http/MetaData$Response", status));
+        hooks.add(tasks.submitting(ROOT + "server/AsyncContextState", "start"));
+        hooks.add(runTask(CONTEXT, "handle", "(L" + ROOT + "server/Request;" + RUNNABLE));
     }
 
     private void add12(List<Hook> hooks) {
-        hooks.add(begin(CHANNEL_12));
-        hooks.add(exchanges.new Binding(NAME, CHANNEL_12 + "$HandlerInvoker", "run", "()") {
+        hooks.add(begin(CHANNEL_12)
+                .reads(CHANNEL_12, metaData)
+                .reads(ROOT + "server/ConnectionMetaData", connection)
+                .reads(ROOT + "io/Connection", endPoint));
+        hooks.add(exchanges.new Binding(NAME, INVOKER, "run", "()") {
             @Override
             Object key(Object self, Object first) throws Exception {
                 return outer.get(self);
             }
-        });
-        // An async servlet's later dispatches.
-        for (String environment : new String[] {"ee10", "ee11"}) {
-            String channel = "org/eclipse/jetty/" + environment + "/servlet/ServletChannel";
-            hooks.add(exchanges.new Binding(NAME, channel, "handle", "()") {
-                @Override
-                Object key(Object self, Object first) throws Exception {
-                    return components.get(request.get(self));
-                }
-            });
+        }.reads(INVOKER, outer));
+        hooks.add(new Hook(NAME, CHANNEL_12, "completeStream", "(") {
+            @Override
+            Scope enter(Track track, Object self, Object first, Object second) throws Exception {
+                boolean isInvoker = self.getClass().getName().endsWith("$HandlerInvoker");
+                finish(track, isInvoker ? outer.get(self) : self, response);
+                return null;
+            }
+        }.or(INVOKER, "completeStream", "(").reads(CHANNEL_12, response).reads(ROOT + "server/Response", status));
+        hooks.add(runTask(CONTEXT + "$ScopedContext", "run", "(" + RUNNABLE));
+        for (String environment : new String[] {"ee10/servlet/", "ee11/servlet/"}) {
+            addEnvironment(hooks, ROOT + environment, "ServletChannel", new Getter("getRequest"));
         }
-        hooks.add(finish(CHANNEL_12, "completeStream"));
+        for (String environment : new String[] {"ee8/nested/", "ee9/nested/"}) {
+            addEnvironment(hooks, ROOT + environment, "HttpChannel", new Getter("getCoreRequest"));
+            hooks.add(runTask(ROOT + environment + "ContextHandler", "handle", "(L" + ROOT + environment + "Request;" + RUNNABLE)
+                    .ifPresent());
+        }
+    }
+
+    /** An async servlet's tasks and later dispatches. */
+    private void addEnvironment(List<Hook> hooks, String folder, String channel, final Getter request) {
+        hooks.add(exchanges.new Binding(NAME, folder + channel, "handle", "()") {
+            @Override
+            Object key(Object self, Object first) throws Exception {
+                return components.get(request.get(self));
+            }
+        }.ifPresent().reads(folder + channel, request).ifPresent().reads(ROOT + "server/Request", components));
+        hooks.add(tasks.submitting(folder + "AsyncContextState", "start").ifPresent());
+    }
+
+    /** What {@code AsyncContext.start} is given runs through the context's handler. */
+    private Hook runTask(String owner, String methodName, String descriptorPrefix) {
+        return new Hook.Passive(Tasks.SUBJECT, owner, methodName, descriptorPrefix) {
+            @Override
+            Scope enter(Track track, Object self, Object first, Object second) {
+                return tasks.takeUpIfWaiting(track, first instanceof Runnable ? first : second);
+            }
+        };
     }
 
     private Hook begin(final String channelClass) {
-        return new Hook(NAME, channelClass, "onRequest", "(Lorg/eclipse/jetty/http/MetaData") {
+        final boolean is12 = channelClass.equals(CHANNEL_12);
+        return new Hook(NAME, channelClass, "onRequest", "(L" + ROOT + "http/MetaData") {
             @Override
-            Scope enter(Track track, final Object channel, final Object head, Object second)
-                    throws Exception {
-                long id = exchanges.begin(track, channel, Clock.now(), new Exchanges.Reader() {
-                    @Override
-                    public Object traceparent() throws Exception {
-                        return Incoming.traceparent(header, fields.get(head));
-                    }
-
-                    @Override
-                    public void read(Incoming into) throws Exception {
-                        boolean is12 = channelClass.equals(CHANNEL_12);
-                        Object holder = is12 ? connection.get(metaData.get(channel)) : channel;
-                        Jetty.this.read(head, endPoint.get(holder), into);
-                    }
-                });
-                exchanges.share(channel, id);
+            Scope enter(Track track, Object channel, Object head, Object second) throws Exception {
+                Object socket = endPoint.get(is12 ? connection.get(metaData.get(channel)) : channel);
+                exchanges.share(channel, exchanges.begin(track, channel, Clock.now(), reader(head, socket)));
                 return null;
+            }
+        }.reads(ROOT + "http/MetaData$Request", method, uri, version, fields)
+                .reads(ROOT + "http/HttpURI", pathQuery)
+                .reads(ROOT + "http/HttpFields", header, headers)
+                .reads(ROOT + "io/EndPoint", remote, local);
+    }
+
+    private Exchanges.Reader reader(final Object head, final Object socket) throws Exception {
+        final Object all = fields.get(head);
+        return new Exchanges.Reader() {
+            @Override
+            public Object header(String name) throws Exception {
+                return header.get(all, name);
+            }
+
+            @Override
+            public Object headers(String name) throws Exception {
+                return headers.get(all, name);
+            }
+
+            @Override
+            public void read(Incoming into) throws Exception {
+                into.method = method.get(head);
+                into.target = pathQuery.get(uri.get(head));
+                into.protocol = version.get(head);
+                into.isSecure = socket != null && socket.getClass().getName().startsWith("org.eclipse.jetty.io.ssl.");
+                into.setSocket(remote.get(socket), local.get(socket));
             }
         };
     }
 
-    private void read(Object head, Object socket, Incoming into) throws Exception {
-        into.method = method.get(head);
-        into.target = pathQuery.get(uri.get(head));
-        into.protocol = version.get(head);
-        into.setSocket(remote.get(socket), local.get(socket));
-    }
-
-    private Hook finish(String channelClass, String methodName) {
-        return new Hook(NAME, channelClass, methodName, "(") {
-            @Override
-            Scope enter(Track track, Object channel, Object first, Object second) throws Exception {
-                long id = exchanges.withdraw(channel);
-                if (id != 0) {
-                    Exchanges.finish(track, id, status.get(response.get(channel)));
-                }
-                return null;
-            }
-        };
+    private void finish(Track track, Object channel, Getter reply) throws Exception {
+        long id = exchanges.withdraw(channel);
+        if (id != 0) {
+            Exchanges.finish(track, id, status.get(reply.get(channel)));
+        }
     }
 }

@@ -13,6 +13,10 @@ import java.util.Locale;
  */
 final class Outgoing {
     static final String TRACEPARENT = "traceparent";
+    static final String TRACESTATE = "tracestate";
+
+    /** A read that is quicker found its bytes in a buffer. */
+    private static final long MIN_WAIT_NANOS = 50_000;
 
     final Records records;
     private final List<String> propagated;
@@ -39,10 +43,44 @@ final class Outgoing {
         return root;
     }
 
+    /** The same, told afterwards, for what is too frequent to be told each time. The track may be null. */
+    static void blockedSince(Track track, long start) {
+        if (track != null && track.live && track.top != null && Clock.now() - start >= MIN_WAIT_NANOS) {
+            track.records.note(new Note("blocks", 0).encode(), start);
+            // Any record ends the wait.
+            track.takeUp(0).exit(null, false);
+        }
+    }
+
+    /** Tells of a request that has been waiting since {@code start} for a connection, in vain. */
+    void failed(long cause, long start, String method, String origin, String target) {
+        long id = Session.nextToken();
+        synchronized (records) {
+            // Time cannot run backwards within a batch.
+            records.flush(0, false);
+            report(sent(id, cause, method, origin, target), start);
+        }
+        report(new Note("blocks", id));
+        report(new Note("completed", id).with("failed", true));
+    }
+
+    private static Note sent(long id, long cause, String method, String origin, String target) {
+        return new Note("sent", id)
+                .with("cause", Math.max(cause, 0))
+                .withText("method", method, Incoming.MAX_FIELD)
+                .withText("origin", origin, Incoming.MAX_FIELD)
+                .withText("target", target.startsWith("/") ? target : "/" + target, Incoming.MAX_TARGET);
+    }
+
     private void report(Note note) {
+        report(note, 0);
+    }
+
+    /** A time of 0 is now. */
+    private void report(Note note, long time) {
         byte[] json = note.encode();
         synchronized (records) {
-            records.note(json, Clock.now());
+            records.note(json, time == 0 ? Clock.now() : time);
         }
     }
 
@@ -53,16 +91,16 @@ final class Outgoing {
         final String traceparent;
 
         final boolean isTraceparentNew;
+
+        /** The {@code tracestate} that goes with the request's own header. */
+        volatile String state;
+
         private volatile boolean isAnswered;
 
         Attempt(long cause, boolean blocks, String method, String origin, String target, String header) {
             isTraceparentNew = header == null && propagated.contains(origin);
             traceparent = isTraceparentNew ? lottery.newTraceparent() : header;
-            report(new Note("sent", id)
-                    .with("cause", cause)
-                    .withText("method", method, Incoming.MAX_FIELD)
-                    .withText("origin", origin, Incoming.MAX_FIELD)
-                    .withText("target", target.startsWith("/") ? target : "/" + target, Incoming.MAX_TARGET));
+            report(sent(id, cause, method, origin, target));
             if (blocks) {
                 report(new Note("blocks", id));
             }
@@ -77,6 +115,10 @@ final class Outgoing {
                 note.with("socket", "[" + end(client) + "," + end(server) + "]");
             }
             report(note.withText(TRACEPARENT, traceparent, Incoming.MAX_FIELD));
+            Note context = Note.context(id, false, traceparent, state);
+            if (context != null) {
+                report(context);
+            }
         }
 
         /** Returns whether that was the reply, and not an interim one. */
@@ -89,7 +131,12 @@ final class Outgoing {
         }
 
         void completed(boolean failed) {
-            report(new Note("completed", id).with("failed", failed || !isAnswered));
+            completed(failed, 0);
+        }
+
+        /** A time of 0 is now. */
+        void completed(boolean failed, long time) {
+            report(new Note("completed", id).with("failed", failed || !isAnswered), time);
         }
     }
 

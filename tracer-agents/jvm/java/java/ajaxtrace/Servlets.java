@@ -1,37 +1,98 @@
 package java.ajaxtrace;
 
-import java.util.List;
+import java.lang.reflect.InvocationHandler;
+import java.lang.reflect.Method;
+import java.lang.reflect.Proxy;
 
 /**
  * The servlet API, which stands in for a container that has no hooks of its own.
  *
- * <p>By then a filter may have changed the addresses, so they are not read, and such a request is
- * linked only by {@code traceparent}.
+ * <p>By then a valve may have changed the addresses, so they are not read, and such a request is
+ * linked only by its header. It is known by the container's own request object.
  */
 final class Servlets {
-    private final Getter method = new Getter("getMethod");
-    private final Getter uri = new Getter("getRequestURI");
-    private final Getter query = new Getter("getQueryString");
-    private final Getter protocol = new Getter("getProtocol");
-    private final Getter header = new Getter("getHeader").taking(String.class);
+    static final String INSTEAD = "those that reach an HttpServlet are seen there, without their sockets";
+
+    private static final String NAME = "requests to servlets";
+
+    private final Exchanges exchanges;
+    private final String folder;
+    private final String requestWrapper;
+    private final String responseWrapper;
+    private final ServletRequests requests = new ServletRequests();
+    private final Getter wrappedRequest = new Getter("request");
+    private final Getter wrappedResponse = new Getter("response");
+    private final Getter dispatcher = new Getter("getDispatcherType");
+    private final Getter isAsync = new Getter("isAsyncStarted");
+    private final Getter asyncContext = new Getter("getAsyncContext");
     private final Getter status = new Getter("getStatus");
+    private final Getter isCommitted = new Getter("isCommitted");
 
-    /** Reads all but the socket and the header from an {@code HttpServletRequest}. */
-    void read(Object request, Incoming into) throws ReflectiveOperationException {
-        Object parameters = query.get(request);
-        into.method = method.get(request);
-        into.target = parameters == null ? uri.get(request) : uri.get(request) + "?" + parameters;
-        into.protocol = protocol.get(request);
+    private Servlets(String root, Exchanges exchanges) {
+        this.exchanges = exchanges;
+        folder = root + "/servlet/";
+        requestWrapper = root + ".servlet.ServletRequestWrapper";
+        responseWrapper = root + ".servlet.ServletResponseWrapper";
     }
 
-    Object traceparent(Object request) throws ReflectiveOperationException {
-        return Incoming.traceparent(header, request);
+    /** The root is {@code javax} or {@code jakarta}. */
+    static Library library(String root, Exchanges exchanges) {
+        Library library = new Library("the servlet API", root + "/servlet/http/HttpServlet", NAME);
+        library.newLine().add(new Servlets(root, exchanges).service());
+        return library;
     }
 
-    static void addHooks(List<Hook> hooks, Exchanges exchanges) {
-        Servlets api = new Servlets();
-        hooks.add(api.service("javax", exchanges));
-        hooks.add(api.service("jakarta", exchanges));
+    private Hook service() {
+        return new Hook(NAME, folder + "http/HttpServlet", "service", "(L" + folder + "ServletRequest;") {
+            @Override
+            Scope enter(Track track, Object self, Object request, Object response) throws Exception {
+                if (!track.isIdle() || track.isPassingOver || exchanges.isContainerPicking) {
+                    return null;
+                }
+                return dispatch(
+                        track,
+                        unwrapped(request, requestWrapper, wrappedRequest),
+                        unwrapped(response, responseWrapper, wrappedResponse));
+            }
+        }.reads(folder + "http/HttpServletRequest", requests.getters())
+                .reads(folder + "ServletRequest", dispatcher, isAsync, asyncContext)
+                .reads(folder + "http/HttpServletResponse", status, isCommitted)
+                .reads(folder + "ServletRequestWrapper", wrappedRequest)
+                .reads(folder + "ServletResponseWrapper", wrappedResponse);
+    }
+
+    /** A wrapper's methods are the application's, so they are not called. */
+    private static Object unwrapped(Object object, String wrapper, Getter wrapped) throws Exception {
+        for (Class<?> type = object.getClass(); type != null; type = type.getSuperclass()) {
+            if (type.getName().equals(wrapper)) {
+                return unwrapped(wrapped.getAs(type, object), wrapper, wrapped);
+            }
+        }
+        return object;
+    }
+
+    private Hook.Scope dispatch(final Track track, final Object request, final Object response) throws Exception {
+        String kind = String.valueOf(dispatcher.get(request));
+        // A filter may forward a request before any servlet has had it.
+        if (kind.equals("REQUEST") || (kind.equals("FORWARD") && !exchanges.isShared(request))) {
+            exchanges.share(request, exchanges.serve(track, request, Clock.now(), requests.new Reader(request)));
+        }
+        final Path bound = exchanges.bind(track, request);
+        if (bound == null) {
+            return passOver(track);
+        }
+        return new Hook.Scope() {
+            @Override
+            public void exit(Object result, boolean threw) throws Exception {
+                bound.exit(result, threw);
+                if (Boolean.TRUE.equals(isAsync.get(request))) {
+                    listen(request, response);
+                } else {
+                    // What a throw becomes is for a filter or the container to decide.
+                    finish(request, threw && !Boolean.TRUE.equals(isCommitted.get(response)) ? null : response);
+                }
+            }
+        };
     }
 
     /** So that a servlet to which the request is forwarded does not draw again. */
@@ -45,38 +106,58 @@ final class Servlets {
         };
     }
 
-    private Hook service(String root, final Exchanges exchanges) {
-        String owner = root + "/servlet/http/HttpServlet";
-        return new Hook("requests to servlets", owner, "service", "(L" + root + "/servlet/ServletRequest;") {
-            @Override
-            Scope enter(final Track track, Object self, final Object request, final Object response)
-                    throws Exception {
-                if (!track.isIdle() || track.isPassingOver || exchanges.isContainerPicking) {
-                    return null;
-                }
-                final long id = exchanges.serve(track, Clock.now(), new Exchanges.Reader() {
-                    @Override
-                    public Object traceparent() throws Exception {
-                        return Servlets.this.traceparent(request);
-                    }
+    private void finish(Object request, Object response) throws Exception {
+        long id = exchanges.withdraw(request);
+        if (id != 0) {
+            Exchanges.finish(Session.track(), id, status.get(response));
+        }
+    }
 
-                    @Override
-                    public void read(Incoming into) throws Exception {
-                        Servlets.this.read(request, into);
-                    }
-                });
-                if (id == 0) {
-                    return passOver(track);
-                }
-                final Scope bound = track.bind(id);
-                return new Scope() {
-                    @Override
-                    public void exit(Object result, boolean threw) throws Exception {
-                        bound.exit(result, threw);
-                        Exchanges.finish(track, id, status.get(response));
-                    }
-                };
+    /** The API tells of an async request's end, and of its timeout, only to a listener. */
+    private void listen(Object request, Object response) throws Exception {
+        ClassLoader loader = request.getClass().getClassLoader();
+        Class<?> listener = Class.forName(folder.replace('/', '.') + "AsyncListener", false, loader);
+        Class<?> context = Class.forName(folder.replace('/', '.') + "AsyncContext", false, loader);
+        Object proxy = Proxy.newProxyInstance(
+                listener.getClassLoader(), new Class<?>[] {listener}, new Listener(request, response));
+        context.getMethod("addListener", listener).invoke(asyncContext.get(request), proxy);
+    }
+
+    private final class Listener implements InvocationHandler {
+        private final Session session = Session.current;
+        private final Object request;
+        private final Object response;
+
+        Listener(Object request, Object response) {
+            this.request = request;
+            this.response = response;
+        }
+
+        @Override
+        public Object invoke(Object proxy, Method method, Object[] arguments) {
+            switch (method.getName()) {
+                case "equals":
+                    return proxy == arguments[0];
+                case "hashCode":
+                    return System.identityHashCode(proxy);
+                case "toString":
+                    return "ajaxtrace";
+                case "onComplete":
+                    complete();
+                    return null;
+                default:
+                    return null;
             }
-        };
+        }
+
+        private void complete() {
+            try {
+                if (session == Session.current) {
+                    finish(request, response);
+                }
+            } catch (Exception | LinkageError | VirtualMachineError e) {
+                Session.skip("the ends of some " + NAME, "the agent could not read them: " + e.getClass().getName());
+            }
+        }
     }
 }

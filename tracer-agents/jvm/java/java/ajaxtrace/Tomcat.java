@@ -9,7 +9,7 @@ final class Tomcat {
     private static final String REQUEST = "org/apache/catalina/connector/Request";
     private static final String ASYNC = "org/apache/catalina/core/AsyncContextImpl";
 
-    private final Servlets api = new Servlets();
+    private final ServletRequests api = new ServletRequests();
     private final Getter remoteAddress = new Getter("getRemoteAddr");
     private final Getter remotePort = new Getter("getRemotePort");
     private final Getter localAddress = new Getter("getLocalAddr");
@@ -21,8 +21,10 @@ final class Tomcat {
 
     private Tomcat() {}
 
-    static void addHooks(List<Hook> hooks, Exchanges exchanges, Tasks tasks) {
-        new Tomcat().add(hooks, exchanges, tasks);
+    static Library library(Exchanges exchanges, Tasks tasks) {
+        Library library = new Library("Tomcat", "org/apache/catalina/connector/Connector", NAME);
+        new Tomcat().add(library.newLine(), exchanges, tasks);
+        return library.instead(Servlets.INSTEAD);
     }
 
     private void add(List<Hook> hooks, final Exchanges exchanges, final Tasks tasks) {
@@ -58,7 +60,7 @@ final class Tomcat {
                     }
                 };
             }
-        });
+        }.reads(REQUEST, api.getters()).reads(REQUEST, remoteAddress, remotePort, localAddress, localPort));
         hooks.add(new Hook(NAME, REQUEST, "startAsync", "(") {
             @Override
             Scope enter(Track track, Object self, Object first, Object second) {
@@ -79,7 +81,7 @@ final class Tomcat {
                 Path task = tasks.takeUpIfWaiting(track, wrapped.get(self));
                 return task != null ? task : exchanges.bind(track, coyoteRequest.get(self));
             }
-        });
+        }.reads(ASYNC + "$RunnableWrapper", wrapped, coyoteRequest));
         // Only here is the status final, for a request that throws or is async.
         hooks.add(new Hook(NAME, REQUEST, "recycle", "()") {
             @Override
@@ -88,13 +90,15 @@ final class Tomcat {
                 if (own != null && own.request == self) {
                     track.own = null;
                     finish(track, own.id, own.key);
-                } else if (!exchanges.sharesNone()) {
+                } else {
                     Object key = coyoteRequest.get(self);
                     finish(track, exchanges.withdraw(key), key);
                 }
                 return null;
             }
-        });
+        }.reads(REQUEST, coyoteRequest)
+                .reads("org/apache/coyote/Request", response)
+                .reads("org/apache/coyote/Response", status));
     }
 
     private void finish(Track track, long id, Object key) throws Exception {
@@ -104,15 +108,10 @@ final class Tomcat {
     }
 
     private Exchanges.Reader reader(final Object request) {
-        return new Exchanges.Reader() {
-            @Override
-            public Object traceparent() throws Exception {
-                return api.traceparent(request);
-            }
-
+        return api.new Reader(request) {
             @Override
             public void read(Incoming into) throws Exception {
-                api.read(request, into);
+                super.read(into);
                 into.clientAddress = remoteAddress.get(request);
                 into.clientPort = remotePort.get(request);
                 into.serverAddress = localAddress.get(request);

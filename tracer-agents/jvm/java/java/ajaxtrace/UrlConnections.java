@@ -1,17 +1,24 @@
 package java.ajaxtrace;
 
+import java.net.HttpURLConnection;
 import java.net.Socket;
 import java.net.URL;
 import java.util.List;
 
-/** Requests by {@code HttpURLConnection}. Each ends at its reply's headers. */
+/** Requests by {@code HttpURLConnection}, until the reply's headers. {@link Bodies} has the rest. */
 final class UrlConnections {
-    private static final String SUBJECT = "requests by HttpURLConnection";
-    private static final String CLIENT = "sun/net/www/http/HttpClient";
-    private static final String HEAD = "Lsun/net/www/MessageHeader;";
+    static final String SUBJECT = "requests by HttpURLConnection";
+    static final String CLIENT = "sun/net/www/http/HttpClient";
+    static final String CONNECTION = "sun/net/www/protocol/http/HttpURLConnection";
+
+    private static final String HEAD = "sun/net/www/MessageHeader";
 
     private final Outgoing outgoing;
+    private final Bodies bodies;
+
+    /** By the JDK's object for a connection. */
     private final Identities<Outgoing.Attempt> attempts = new Identities<>("some " + SUBJECT);
+
     private final Getter url = new Getter("url");
     private final Getter socket = new Getter("serverSocket");
     private final Getter key = new Getter("getKey").taking(int.class);
@@ -20,62 +27,75 @@ final class UrlConnections {
     private final Getter set = new Getter("set").taking(String.class, String.class);
     private final Getter remove = new Getter("remove").taking(String.class);
 
-    private UrlConnections(Outgoing outgoing) {
+    private UrlConnections(Outgoing outgoing, Bodies bodies) {
         this.outgoing = outgoing;
+        this.bodies = bodies;
     }
 
-    static void addHooks(List<Hook> hooks, Outgoing outgoing) {
-        new UrlConnections(outgoing).add(hooks);
+    static Library library(Outgoing outgoing, Bodies bodies) {
+        Library library = new Library(null, CONNECTION, SUBJECT);
+        List<Hook> hooks = library.newLine();
+        new UrlConnections(outgoing, bodies).add(hooks);
+        bodies.addHooks(hooks);
+        return library;
     }
 
     private void add(List<Hook> hooks) {
-        String withBody = "(" + HEAD + "Lsun/net/www/http/PosterOutputStream;)";
+        hooks.add(new Hook.Passive(SUBJECT, CONNECTION, "connect", "()") {
+            @Override
+            Scope enter(Track track, Object connection, Object first, Object second) {
+                return track == null || track.top == null ? null : connecting(track, (HttpURLConnection) connection);
+            }
+        }.also("sun/net/www/protocol/https/AbstractDelegateHttpsURLConnection", "connect", "()"));
+        String withBody = "(L" + HEAD + ";Lsun/net/www/http/PosterOutputStream;)";
         hooks.add(new Hook.Passive(SUBJECT, CLIENT, "writeRequests", withBody) {
             @Override
             Scope enter(Track track, Object client, Object head, Object body) throws Exception {
-                giveUp(client);
+                release(client);
                 return track == null || track.top == null ? null : begin(track, client, head);
             }
-        });
-        hooks.add(new Hook.Passive(SUBJECT, CLIENT, "parseHTTPHeader", "(" + HEAD) {
+        }.reads(CLIENT, url, socket).reads(HEAD, key, value, findValue, set, remove));
+        hooks.add(new Hook.Passive(SUBJECT, CLIENT, "parseHTTPHeader", "(L" + HEAD + ";") {
             @Override
-            Scope enter(Track track, final Object client, final Object head, Object second) {
-                if (attempts.get(client) == null) {
-                    return null;
-                }
-                final Path waiting = Outgoing.block(track);
-                return new Scope() {
-                    @Override
-                    public void exit(Object result, boolean threw) throws Exception {
-                        try {
-                            Outgoing.Attempt attempt = attempts.get(client);
-                            if (attempt != null && (threw || attempt.answered(status(head)))) {
-                                attempts.remove(client);
-                                attempt.completed(threw);
-                            }
-                        } finally {
-                            if (waiting != null) {
-                                waiting.exit(result, threw);
-                            }
-                        }
-                    }
-                };
+            Scope enter(Track track, Object client, Object head, Object connection) {
+                return attempts.get(client) == null ? null : awaiting(Outgoing.block(track), client, head);
             }
         });
         hooks.add(new Hook.Passive(SUBJECT, CLIENT, "closeServer", "()") {
             @Override
             Scope enter(Track track, Object client, Object first, Object second) {
-                giveUp(client);
+                release(client);
                 return null;
             }
-        });
+        }.also(CLIENT, "finished", "()"));
     }
 
-    private void giveUp(Object client) {
+    /** A connection is no request until something is written, unless it fails. */
+    private Hook.Scope connecting(final Track track, final HttpURLConnection connection) {
+        final long start = Clock.now();
+        return new Hook.Scope() {
+            @Override
+            public void exit(Object result, boolean threw) {
+                if (threw && track.live) {
+                    URL address = connection.getURL();
+                    Outgoing.blockedSince(track, start);
+                    outgoing.failed(track.handOff(), start, connection.getRequestMethod(), origin(address), address.getFile());
+                }
+            }
+        };
+    }
+
+    private static String origin(URL address) {
+        return Outgoing.origin(address.getProtocol(), address.getHost(), address.getPort());
+    }
+
+    /** The connection is done with its request, whether that was answered or not. */
+    private void release(Object client) {
         Outgoing.Attempt attempt = attempts.remove(client);
         if (attempt != null) {
             attempt.completed(true);
         }
+        bodies.release(client);
     }
 
     private Hook.Scope begin(Track track, Object client, final Object head) throws Exception {
@@ -84,11 +104,11 @@ final class UrlConnections {
             return null;
         }
         URL address = (URL) url.get(client);
-        String origin = Outgoing.origin(address.getProtocol(), address.getHost(), address.getPort());
         String header = (String) findValue.get(head, Outgoing.TRACEPARENT);
         Outgoing.Attempt attempt =
-                outgoing.new Attempt(track.handOff(), true, method, origin, address.getFile(), header);
+                outgoing.new Attempt(track.handOff(), true, method, origin(address), address.getFile(), header);
         attempts.put(client, attempt);
+        attempt.state = header == null ? null : (String) findValue.get(head, Outgoing.TRACESTATE);
         attempt.connected((Socket) socket.get(client));
         if (!attempt.isTraceparentNew) {
             return null;
@@ -99,6 +119,26 @@ final class UrlConnections {
             @Override
             public void exit(Object result, boolean threw) throws Exception {
                 remove.get(head, Outgoing.TRACEPARENT);
+            }
+        };
+    }
+
+    private Hook.Scope awaiting(final Path waiting, final Object client, final Object head) {
+        return new Hook.Scope() {
+            @Override
+            public void exit(Object result, boolean threw) throws Exception {
+                try {
+                    Outgoing.Attempt attempt = attempts.get(client);
+                    // After a failure the JDK closes the connection, unless it only waited for a 100.
+                    if (attempt != null && !threw && attempt.answered(status(head))) {
+                        attempts.remove(client);
+                        bodies.await(client, attempt);
+                    }
+                } finally {
+                    if (waiting != null) {
+                        waiting.exit(result, threw);
+                    }
+                }
             }
         };
     }

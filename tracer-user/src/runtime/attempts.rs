@@ -3,6 +3,7 @@
 
 use serde::Deserialize;
 use tracer_core::{
+    context::Context,
     event::{Action, Connected, End, Served, Socket, Token, TraceParent},
     url,
 };
@@ -14,12 +15,32 @@ pub fn socket((client, client_port, server, server_port): &Ends) -> Option<Socke
     Socket::parse((client, *client_port), (server, *server_port))
 }
 
+/// Follows a request that was read through TLS, whose `traceparent` does not end in `-01`, or that
+/// has a `tracestate`.
+#[derive(Deserialize)]
+pub struct Headers {
+    id: u64,
+    #[serde(default)]
+    secure: bool,
+    traceparent: Option<String>,
+    tracestate: Option<String>,
+}
+
+impl Headers {
+    fn action(self, token_of: impl Fn(u64) -> Token) -> Action {
+        let context =
+            Context::new(self.secure, self.traceparent.as_deref(), self.tracestate.as_deref());
+        Action::Context(Box::new((token_of(self.id), context)))
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum Step {
     Connected { id: u64, socket: Option<Ends>, traceparent: Option<String>, unsent: bool },
     Answered { id: u64, status: u16 },
     Completed { id: u64, failed: bool },
+    Context(Headers),
 }
 
 impl Step {
@@ -33,6 +54,7 @@ impl Step {
                     is_unsent: unsent,
                 }))
             }
+            Self::Context(headers) => headers.action(token_of),
             Self::Answered { id, status } => Action::Answered { token: token_of(id), status },
             Self::Completed { id, failed } => Action::Completed {
                 token: token_of(id),
@@ -56,6 +78,7 @@ pub enum Serving {
         token: u64,
         status: u16,
     },
+    ServedContext(Headers),
 }
 
 impl Serving {
@@ -71,6 +94,7 @@ impl Serving {
                     multiplexed: false,
                 }))
             }
+            Self::ServedContext(headers) => headers.action(token_of),
             Self::Finished { token, status } => Action::Finished { token: token_of(token), status },
         }
     }

@@ -9,6 +9,7 @@ use tracer_core::{
         Span, ThreadId,
     },
     time::{Nanos, Time},
+    url,
 };
 
 use crate::kernel::syscalls;
@@ -23,6 +24,11 @@ fn shorten(text: &mut String) {
     if text.len() > MAX_NAME {
         *text = format!("{}…", &text[..text.floor_char_boundary(MAX_NAME)]);
     }
+}
+
+/// Whatever a runtime calls a file, or says went wrong, may hold a URL.
+fn masked(text: &str) -> String {
+    url::within(text).into_owned()
 }
 
 /// A measure, layout or a collection, as an agent tells of it.
@@ -68,6 +74,10 @@ impl Emitter {
     }
 
     pub fn define(&mut self, mut function: Function) -> FunctionId {
+        function.file = function.file.as_deref().map(masked);
+        if matches!(function.kind, Kind::Script | Kind::Measure) {
+            function.name = masked(&function.name);
+        }
         let texts = [Some(&mut function.name), function.file.as_mut(), function.signature.as_mut()];
         texts.into_iter().flatten().for_each(shorten);
         self.last_function += 1;
@@ -98,8 +108,8 @@ impl Emitter {
     pub fn skipped(&mut self, name: impl Into<String>, reason: impl Into<String>) {
         self.records.push(Record::Skipped {
             process: self.process,
-            name: name.into(),
-            reason: reason.into(),
+            name: masked(&name.into()),
+            reason: masked(&reason.into()),
         });
     }
 
@@ -118,7 +128,10 @@ impl Emitter {
         Action::Span(Box::new(Span { function, ago, duration }))
     }
 
-    pub fn objects(&mut self, time: Time, changes: Vec<ObjectChange>) {
+    pub fn objects(&mut self, time: Time, mut changes: Vec<ObjectChange>) {
+        for ObjectChange { site, .. } in &mut changes {
+            site.file = site.file.as_deref().map(masked);
+        }
         self.records.push(Record::Objects { process: self.process, time, changes });
     }
 

@@ -1,0 +1,3 @@
+function tagged() {}
+
+tagged();

@@ -1,4 +1,4 @@
-//! A database and a proxy, each in a folder of its own.
+//! A database and a proxy, each in a folder of its own, and a client of databases.
 
 use std::{
     fs,
@@ -11,8 +11,9 @@ use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
 use crate::{
-    paths,
+    install, paths,
     program::{Program, Signal, eventually},
+    trace::Trace,
 };
 
 fn free_port() -> Result<u16> {
@@ -47,7 +48,8 @@ impl PostgreSql {
             command
         };
         run(tool("initdb").args(["--username=test", "--auth=trust", "--no-sync"]))?;
-        let options = format!("-F -h 127.0.0.1 -p {port} -c unix_socket_directories=");
+        let options =
+            format!("-F -h 127.0.0.1 -p {port} -c unix_socket_directories= -c log_statement=all");
         let program = Program::start(tool("postgres").args(options.split(' ')))?;
         eventually("PostgreSQL", || {
             program.stderr.text().contains("ready to accept").then_some(())
@@ -58,12 +60,44 @@ impl PostgreSql {
     pub fn url(&self) -> String {
         format!("jdbc:postgresql://127.0.0.1:{}/postgres?user=test", self.port)
     }
+
+    /// Every statement that it has logged, once that holds `last`.
+    pub fn statements_until(&self, last: &str) -> Result<Vec<String>> {
+        let log =
+            eventually(last, || Some(self.program.stderr.text()).filter(|it| it.contains(last)))?;
+        let entries = log.lines().filter_map(|line| line.split_once(" LOG:  ")?.1.split_once(": "));
+        let statements =
+            entries.filter(|(how, _)| *how == "statement" || how.starts_with("execute "));
+        Ok(statements.map(|(_, sql)| sql.to_owned()).collect())
+    }
 }
 
 impl Drop for PostgreSql {
     fn drop(&mut self) {
         let _ = self.program.signal(Signal::INT).and_then(|()| self.program.wait());
     }
+}
+
+/// `tests/apps/databases`, with a pool for each URL. The drivers are Maven's artifacts.
+pub fn database_client(jdk: u32, libraries: &[&str], urls: &[&str]) -> Result<Program> {
+    let class_path = install::compile("databases", 11, libraries, &[])?;
+    let mut java = Command::new(paths::jdk_tool(jdk, "java"));
+    Program::ready(
+        java.args(["-XX:TieredStopAtLevel=1", "-cp", &class_path, "shop.Main"]).args(urls),
+    )
+}
+
+/// Opens a flow at each of its jobs.
+pub const DATABASE_JOBS: &str = "--java-root=shop.Jobs.*";
+
+/// The names of the `sql` calls in each flow of one of its jobs, in order.
+pub fn statements_of<'a>(trace: &'a Trace, job: &str) -> Vec<Vec<&'a str>> {
+    let flows = trace.named(job).into_iter().filter(|call| call.parent.is_none());
+    let statements = |flow| {
+        let calls = trace.calls.iter().filter(|call| call.flow == flow && call.kind == "sql");
+        calls.map(|call| &*call.name).collect()
+    };
+    flows.map(|root| statements(root.flow)).collect()
 }
 
 /// A key and a certificate for 127.0.0.1, which no one has signed.

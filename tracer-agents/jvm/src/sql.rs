@@ -1,153 +1,97 @@
 //! Takes the literals and comments out of SQL, before it leaves the JVM.
 //!
-//! Dialects disagree on where a literal ends. Where that matters, all the rest is left out.
+//! A statement is read in every way that its database might read it, and a character is kept only
+//! if it is code in all of them. Nothing is written until every reading is done.
+
+mod dialect;
+mod reading;
+#[cfg(test)]
+mod tests;
+
+use dialect::{Dialect, Rules};
+use reading::{Piece, Reading, is_word};
 
 /// In characters.
 const MAX_KEPT: usize = 2048;
+/// Bounds the time that the JVM spends on one statement.
+const MAX_READINGS: usize = 64;
+/// `Statements.java` ends a text that it has cut with this.
+const CUT: &str = " …";
 
-/// MySQL, MariaDB and SQLite take `"text"` for a string, and the first two `#` for a comment.
-pub fn has_loose_quotes(class: &str) -> bool {
-    ["com/mysql/", "org/mariadb/", "org/sqlite/"].iter().any(|driver| class.starts_with(driver))
+/// `driver` is the name of the statement's class.
+pub fn masked(sql: &str, driver: &str) -> String {
+    let is_cut = sql.ends_with(CUT);
+    let sql = sql.strip_suffix(CUT).unwrap_or(sql);
+    let mut pieces = vec![Piece::Code; sql.len()];
+    let mut doubt = value_of_setting(sql);
+    for reading in readings(sql, is_cut, Dialect::of(driver)) {
+        doubt = doubt.into_iter().chain(reading.doubt).min();
+        for (range, piece) in reading.hidden {
+            pieces[range].iter_mut().for_each(|known| *known = piece.max(*known));
+        }
+    }
+
+    let (mut out, mut last) = (String::new(), Piece::Code);
+    for (at, character) in sql[..doubt.unwrap_or(sql.len())].char_indices() {
+        match (std::mem::replace(&mut last, pieces[at]), pieces[at]) {
+            (Piece::Literal, Piece::Literal) => {}
+            (_, Piece::Literal) => out.push('?'),
+            (_, Piece::Code) if !character.is_whitespace() => out.push(character),
+            _ if out.is_empty() || out.ends_with(' ') => {}
+            _ => out.push(' '),
+        }
+    }
+    out.truncate(out.trim_end().len());
+    if doubt.is_some() || is_cut {
+        out += if out.is_empty() { CUT.trim_start() } else { CUT };
+    }
+    bounded(out)
 }
 
-enum Piece {
-    Kept,
-    Literal,
-    Space,
-    /// A literal whose end cannot be told.
-    Doubtful,
+pub fn bounded(text: String) -> String {
+    match text.char_indices().nth(MAX_KEPT) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text,
+    }
 }
 
-pub fn masked(sql: &str, loose_quotes: bool) -> String {
-    let (mut out, mut rest) = (String::new(), sql);
-    while !rest.is_empty() {
-        let (piece, length) = next_piece(rest, loose_quotes);
-        let text;
-        (text, rest) = rest.split_at(length);
-        match piece {
-            Piece::Kept => out += text,
-            Piece::Literal => out.push('?'),
-            Piece::Space if out.is_empty() || out.ends_with(' ') => {}
-            Piece::Space => out.push(' '),
-            Piece::Doubtful => {
-                out += "? …";
-                break;
+/// One for each choice of the possible rules that make a difference to this text. Most have one.
+fn readings(sql: &str, is_cut: bool, dialect: Dialect) -> Vec<Reading> {
+    let mut all = Vec::new();
+    // Each with the rules that hold, and those that are still open.
+    let mut choices = vec![(dialect.certain, dialect.possible)];
+    while let Some((rules, mut open)) = choices.pop() {
+        if all.len() == MAX_READINGS {
+            let is_plain = |it: char| it.is_ascii_alphabetic() || " _.,*()".contains(it);
+            return vec![Reading { doubt: sql.find(|it| !is_plain(it)), ..Reading::default() }];
+        }
+        let reading = reading::read(sql, is_cut, rules);
+        for rule in (0..Rules::BITS).map(|bit| 1 << bit) {
+            if open & reading.consulted & rule != 0 {
+                open &= !rule;
+                choices.push((rules | rule, open));
             }
         }
+        all.push(reading);
     }
-    match out.char_indices().nth(MAX_KEPT) {
-        Some((end, _)) => format!("{}…", &out[..end]),
-        None => out.trim_end().to_owned(),
+    // If one reading is flawless, its author meant none that leaves a quote open.
+    if !is_cut && all.iter().any(|it| it.doubt.is_none() && !it.swallows_quote) {
+        all.retain(|reading| !reading.is_unclosed);
     }
+    all
 }
 
-fn is_word(character: char) -> bool {
-    character.is_alphanumeric() || character == '_'
-}
-
-fn length_while(text: &str, holds: impl Fn(char) -> bool) -> usize {
-    text.find(|character| !holds(character)).unwrap_or(text.len())
-}
-
-fn next_piece(sql: &str, loose_quotes: bool) -> (Piece, usize) {
-    let until = |piece, opening: usize, closing: &str| match sql[opening..].find(closing) {
-        Some(end) => (piece, opening + end + closing.len()),
-        None => (Piece::Doubtful, 0),
-    };
-    let line = (Piece::Space, length_while(sql, |character| character != '\n'));
-    match sql.as_bytes() {
-        [b'\'', ..] => quoted(sql, '\''),
-        [b'"', ..] if loose_quotes => quoted(sql, '"'),
-        [b'"', ..] => until(Piece::Kept, 1, "\""),
-        [b'`', ..] => until(Piece::Kept, 1, "`"),
-        // To MySQL, `--1` is no comment.
-        [b'-', b'-', b'!'..=b'~', ..] if loose_quotes => (Piece::Kept, 1),
-        [b'-', b'-', ..] => line,
-        [b'#', ..] if loose_quotes => line,
-        // Some dialects let comments nest.
-        [b'/', b'*', ..] => match until(Piece::Space, 2, "*/") {
-            (_, end) if sql.get(2..end).is_none_or(|text| text.contains("/*")) => {
-                (Piece::Doubtful, 0)
-            }
-            comment => comment,
-        },
-        // Oracle's q'[…]'.
-        [b'q' | b'Q', b'\'', ..] | [b'n' | b'N', b'q' | b'Q', b'\'', ..] => (Piece::Doubtful, 0),
-        [b'$', ..] => {
-            let tag = 1 + length_while(&sql[1..], is_word);
-            match sql[tag..].starts_with('$') {
-                true => until(Piece::Literal, tag + 1, &sql[..=tag]),
-                false => (Piece::Kept, tag),
-            }
-        }
-        [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => {
-            (Piece::Literal, length_while(sql, |character| is_word(character) || character == '.'))
-        }
-        _ => match sql.chars().next() {
-            Some(first) if first.is_whitespace() => (Piece::Space, first.len_utf8()),
-            Some(first) if is_word(first) => {
-                (Piece::Kept, length_while(sql, |character| is_word(character) || character == '$'))
-            }
-            first => (Piece::Kept, first.map_or(0, char::len_utf8)),
-        },
-    }
-}
-
-/// A doubled quote is part of the text. One after a backslash is, in some dialects.
-fn quoted(sql: &str, quote: char) -> (Piece, usize) {
-    let mut end = 0;
-    while sql[end..].starts_with(quote) {
-        match sql[end + 1..].find(quote) {
-            Some(length) if !sql[..end + 1 + length].ends_with('\\') => end += length + 2,
-            _ => return (Piece::Doubtful, 0),
-        }
-    }
-    (Piece::Literal, end)
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
-
-    use super::masked;
-
-    #[test]
-    fn literals_and_comments_go_and_names_stay() {
-        for (sql, expected) in [
-            (
-                "select a1, \"B 2\" from t\n\twhere n = 'it''s' and x>-1.5e3",
-                "select a1, \"B 2\" from t where n = ? and x>-?",
-            ),
-            (
-                "insert into t$1 values (0xFF, x'AB', $1, ?, .5)",
-                "insert into t$1 values (?, x?, $1, ?, ?)",
-            ),
-            ("select $$a'b$$, $k$ $$ $k$ /* user=duke */ -- 'more\nfrom t", "select ?, ? from t"),
-            (r"select 'a\', 'secret'", "select ? …"),
-            ("select q'[it's]' from dual", "select ? …"),
-            ("select /* a /* b */ secret */ 1", "select ? …"),
-            ("select 'cut off", "select ? …"),
-        ] {
-            assert_eq!(masked(sql, false), expected);
-        }
-        assert_eq!(
-            masked("select `a` where b = \"secret\" # note", true),
-            "select `a` where b = ?"
-        );
-        assert_eq!(masked(&"é ".repeat(2000), false).chars().count(), 2049);
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
-        #[test]
-        fn no_text_of_a_literal_is_kept(texts in prop::collection::vec("[Z'\"\\\\$#/*é\n -]{0,8}", 1..4), escapes: bool, loose: bool) {
-            let quote = |text: &String| match escapes {
-                true => format!("'{}'", text.replace('\\', r"\\").replace('\'', r"\'")),
-                false => format!("'{}'", text.replace('\'', "''")),
-            };
-            let sql = format!("select {}", texts.iter().map(quote).collect::<Vec<_>>().join(", "));
-            prop_assert!(!masked(&sql, loose).contains('Z'), "{sql}");
-        }
-    }
+/// Where the value begins in `SET a.b = value`, which Spark and PostgreSQL take without quotes.
+fn value_of_setting(sql: &str) -> Option<usize> {
+    let lower = sql.to_ascii_lowercase();
+    lower.match_indices("set").find_map(|(at, _)| {
+        let before = lower[..at].trim_end();
+        let is_first = before.is_empty() || before.ends_with(';') || before.ends_with("*/");
+        let rest = lower[at + 3..].strip_prefix(char::is_whitespace)?.trim_start();
+        let scoped = ["local ", "session "].iter().find_map(|scope| rest.strip_prefix(scope));
+        let name = scoped.unwrap_or(rest).trim_start();
+        let after = name.trim_start_matches(|it| is_word(it) || ".-:`".contains(it));
+        let is_dotted = name[..name.len() - after.len()].contains('.');
+        (is_first && is_dotted).then_some(lower.len() - after.len())
+    })
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, panic::catch_unwind, sync::Arc};
 
-use tracer_common::lease::Report;
+use tracer_common::lease::{self, Report};
 
 use crate::{
     classes::with_rewriter,
@@ -17,21 +17,15 @@ const MAX_STATEMENTS: usize = 10_000;
 
 pub struct Statements {
     ids: HashMap<String, u32>,
-    has_loose_quotes: bool,
     outbox: Arc<Outbox>,
 }
 
 impl Statements {
     pub fn new(outbox: Arc<Outbox>) -> Self {
-        Self { ids: HashMap::new(), has_loose_quotes: false, outbox }
+        Self { ids: HashMap::new(), outbox }
     }
 
-    pub fn notice_driver(&mut self, internal_name: &str) {
-        self.has_loose_quotes |= sql::has_loose_quotes(internal_name);
-    }
-
-    fn function(&mut self, sql: &str) -> Option<u32> {
-        let mut text = sql::masked(sql, self.has_loose_quotes);
+    fn function(&mut self, mut text: String) -> Option<u32> {
         if self.ids.len() >= MAX_STATEMENTS && !self.ids.contains_key(&text) {
             text = "(other statements)".into();
         }
@@ -44,13 +38,33 @@ impl Statements {
         self.outbox.send(&Report::Statement { id, text });
         Some(id)
     }
+
+    /// A check that a connection is alive takes time, but is no statement.
+    fn check(&self) -> Option<u32> {
+        let (name, descriptor) = ("isValid".into(), "(I)Z".into());
+        let id = function_id("a connection's check".into())?;
+        let methods = vec![lease::Method { id, name, descriptor, line: None, is_root: false }];
+        let class = lease::Class { name: "java.sql.Connection".into(), file: None, methods };
+        self.outbox.send(&Report::Class(class));
+        Some(id)
+    }
 }
 
 /// The native method `Statements.function`, with its name and descriptor.
 pub const NATIVE: (&std::ffi::CStr, &std::ffi::CStr, *mut std::ffi::c_void) =
-    (c"function", c"(Ljava/lang/String;)I", function as _);
+    (c"function", c"(Ljava/lang/String;[Ljava/lang/String;)I", function as _);
 
-extern "system" fn function(env: Env, _class: Object, sql: Object) -> u32 {
-    let Ok(sql) = env.text(sql) else { return 0 };
-    catch_unwind(|| with_rewriter(|it| it.statements.function(&sql))?).ok().flatten().unwrap_or(0)
+extern "system" fn function(env: Env, _class: Object, driver: Object, texts: Object) -> u32 {
+    let (Ok(driver), Ok(texts)) = (env.text(driver), env.texts(texts)) else { return 0 };
+    let id = catch_unwind(|| {
+        // Before the lock, which every thread that loads a class needs.
+        let masked: Vec<String> = texts.iter().map(|text| sql::masked(text, &driver)).collect();
+        let text = match &masked[..] {
+            [] => return with_rewriter(|it| it.statements.check())?,
+            [one] => one.clone(),
+            several => sql::bounded(format!("BATCH {}", several.join("; "))),
+        };
+        with_rewriter(|it| it.statements.function(text))?
+    });
+    id.ok().flatten().unwrap_or(0)
 }

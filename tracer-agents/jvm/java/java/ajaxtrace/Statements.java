@@ -1,119 +1,303 @@
 package java.ajaxtrace;
 
+import java.lang.reflect.Proxy;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.concurrent.ConcurrentHashMap;
 
 /** JDBC statements, each a call of a function that is named for its SQL. */
 final class Statements {
     private static final String SUBJECT = "SQL statements";
-
-    /** The agent takes only those of these classes that use JDBC. */
-    private static final String STATEMENT = "*Statement*";
-
-    private static final String CONNECTION = "*Connection*";
+    private static final String STATEMENT = "+java/sql/Statement";
+    private static final String CONNECTION = "+java/sql/Connection";
     private static final String TEXT = "(Ljava/lang/String;";
 
-    /** In characters: twice what is kept once the literals are masked. */
-    private static final int MAX_SQL = 4096;
+    /** What JDBC lets follow the SQL. An overload of somebody's own may take anything first. */
+    private static final String[] WITH_KEYS = {")", "I)", "[I)", "[Ljava/lang/String;)"};
 
-    private static final int MAX_CACHED = 2000;
+    private static final String[] WITH_CURSOR = {"II)", "III)"};
 
-    /** What each prepared statement, or batch, will run. */
-    private final Identities<String> prepared = new Identities<>("the text of some " + SUBJECT);
+    private static final String PREPARED_EARLIER = "(a statement that was prepared before tracing began)";
+    private static final String FILLED_EARLIER = "(a batch that was filled before tracing began)";
 
-    private final Map<String, Integer> functions = new ConcurrentHashMap<>();
+    /** A batch is named for this many different statements at most. */
+    private static final int MAX_NAMED = 8;
 
-    private final ClassValue<Boolean> isJdbc = new ClassValue<Boolean>() {
-        @Override
-        protected Boolean computeValue(Class<?> type) {
-            boolean found = type.getName().equals("java.sql.Statement") || type.getName().equals("java.sql.Connection");
-            for (Class<?> supertype : type.getInterfaces()) {
-                found |= computeValue(supertype);
+    /** These only pass calls on. The driver beneath them tells the dialect, and what is really sent. */
+    private static final String[] WRAPPERS = {
+        "com.zaxxer.hikari.", "org.apache.commons.dbcp", "org.apache.tomcat.", "com.mchange.", "io.agroal.",
+        "com.alibaba.druid.", "org.jboss.jca.", "oracle.ucp.", "com.atomikos.", "com.ibm.ws.rsadapter.",
+        "software.amazon.jdbc.", "org.jooq.", "com.p6spy.", "net.ttddyy.", "io.opentelemetry.",
+    };
+
+    private enum Role {
+        NONE,
+        DRIVER,
+        POSTGRESQL
+    }
+
+    /** What is known of a connection. */
+    private static final class Transaction {
+        /** No statement has run since it last ended. */
+        boolean isEmpty;
+
+        /** Within {@code setAutoCommit}, where some drivers commit whether or not there is need. */
+        boolean isSwitching;
+    }
+
+    /** What is known of a statement. */
+    private static final class Known {
+        /** Null if it was made before tracing began. */
+        final Transaction transaction;
+
+        /** Null unless it is prepared. */
+        final String sql;
+
+        /** The batch so far: rows for its own SQL, a text for each function, and any beyond those. */
+        boolean hasRows;
+
+        Map<Integer, String> texts;
+        boolean hasMore;
+
+        Known(Transaction transaction, String sql) {
+            this.transaction = transaction;
+            this.sql = sql;
+        }
+
+        synchronized void add(int function, String text) {
+            texts = texts == null ? new LinkedHashMap<Integer, String>() : texts;
+            if (!texts.containsKey(function)) {
+                hasMore |= texts.size() == MAX_NAMED;
+                if (texts.size() < MAX_NAMED) {
+                    texts.put(function, text);
+                }
             }
-            return found || (type.getSuperclass() != null && computeValue(type.getSuperclass()));
+        }
+
+        synchronized String[] takeBatch() {
+            List<String> all = texts == null ? new ArrayList<String>() : new ArrayList<>(texts.values());
+            if (hasRows) {
+                all.add(sql == null ? PREPARED_EARLIER : sql);
+            }
+            if (hasMore) {
+                all.add(all.isEmpty() ? FILLED_EARLIER : SqlNames.MORE);
+            }
+            texts = null;
+            hasRows = hasMore = false;
+            return all.toArray(new String[0]);
+        }
+    }
+
+    private final Identities<Known> statements = new Identities<>("the text of some " + SUBJECT);
+    private final Identities<Transaction> transactions = new Identities<>("the state of some JDBC connections");
+    private final SqlNames names = new SqlNames();
+    private final Getter transactionState = new Getter("getTransactionState");
+
+    private final ClassValue<Role> roles = new ClassValue<Role>() {
+        @Override
+        protected Role computeValue(Class<?> type) {
+            for (String wrapper : WRAPPERS) {
+                if (type.getName().startsWith(wrapper)) {
+                    return Role.NONE;
+                }
+            }
+            if (Proxy.isProxyClass(type)) {
+                return Role.NONE;
+            }
+            return type.getName().equals("org.postgresql.jdbc.PgConnection") ? Role.POSTGRESQL : Role.DRIVER;
         }
     };
 
-    /** Masks the literals. Returns 0 if tracing is over. */
-    private static native int function(String sql);
+    /**
+     * Masks the literals, in the dialect of the driver's class. Several texts are a batch, and none
+     * a check of the connection. Returns 0 if tracing is over.
+     */
+    static native int function(String driver, String... texts);
 
     private Statements() {}
 
     static void addHooks(List<Hook> hooks) {
-        new Statements().add(hooks);
+        Statements statements = new Statements();
+        statements.followStatements(hooks);
+        statements.followBatches(hooks);
+        statements.followConnections(hooks);
     }
 
-    private void add(List<Hook> hooks) {
-        hooks.add(new Hook.Passive(SUBJECT, CONNECTION, "prepareStatement", TEXT) {
+    /** A hook on a driver's own objects. */
+    private abstract class OnDriver extends Hook.Passive {
+        OnDriver(String owner, String method, String descriptorPrefix) {
+            super(SUBJECT, owner, method, descriptorPrefix);
+        }
+
+        /** The track is null unless a statement that began now would be recorded. */
+        abstract Scope enter(Track track, Object self, Object first) throws Exception;
+
+        @Override
+        final Scope enter(Track track, Object self, Object first, Object second) throws Exception {
+            // A driver calls its own overloads, and runs statements within others.
+            boolean isWanted = track != null && track.top != null && track.statement == null;
+            return roles.get(self.getClass()) == Role.NONE ? null : enter(isWanted ? track : null, self, first);
+        }
+
+        final OnDriver withText(String owner, String method, String[] endings) {
+            for (String ending : endings) {
+                also(owner, method, TEXT + ending);
+            }
+            return this;
+        }
+    }
+
+    private void followStatements(List<Hook> hooks) {
+        hooks.add(new OnDriver(CONNECTION, "createStatement", "()") {
             @Override
-            Scope enter(Track track, Object self, final Object sql, Object second) {
+            Scope enter(Track track, final Object connection, final Object sql) {
                 return new Scope() {
                     @Override
                     public void exit(Object statement, boolean threw) {
-                        remember(statement, sql);
+                        if (statement != null) {
+                            String text = sql == null ? null : SqlNames.cut((String) sql);
+                            statements.put(statement, new Known(transactionOf(connection), text));
+                        }
                     }
                 };
             }
-        }.also(CONNECTION, "prepareCall", TEXT));
-        hooks.add(new Hook.Passive(SUBJECT, STATEMENT, "addBatch", TEXT) {
+        }.withText(CONNECTION, "prepareStatement", WITH_KEYS)
+                .withText(CONNECTION, "prepareStatement", WITH_CURSOR)
+                .withText(CONNECTION, "prepareCall", WITH_CURSOR)
+                .also(CONNECTION, "prepareCall", TEXT + ")")
+                .also(CONNECTION, "createStatement", "(II"));
+
+        // PostgreSQL's driver sends statements of its own by the first.
+        OnDriver executing = new OnDriver(STATEMENT, "executeWithFlags", TEXT + "I)") {
             @Override
-            Scope enter(Track track, Object statement, Object sql, Object second) {
-                remember(statement, sql);
+            Scope enter(Track track, Object statement, Object text) {
+                Known known = working(statement);
+                if (track == null) {
+                    return null;
+                }
+                String sql = text != null ? SqlNames.cut((String) text) : known == null ? null : known.sql;
+                return run(track, names.of(statement, sql == null ? PREPARED_EARLIER : sql));
+            }
+        };
+        for (String method : new String[] {"execute", "executeQuery", "executeUpdate", "executeLargeUpdate"}) {
+            executing.withText(STATEMENT, method, WITH_KEYS).also(STATEMENT, method, "()");
+        }
+        hooks.add(executing);
+    }
+
+    private void followBatches(List<Hook> hooks) {
+        hooks.add(new OnDriver(STATEMENT, "addBatch", "()") {
+            @Override
+            Scope enter(Track track, Object statement, Object text) {
+                Known known = statements.get(statement);
+                if (known == null) {
+                    known = new Known(null, null);
+                    known.hasMore = text != null;
+                    statements.put(statement, known);
+                }
+                if (text == null) {
+                    known.hasRows = true;
+                } else if (track != null) {
+                    String sql = SqlNames.cut((String) text);
+                    known.add(names.of(statement, sql), sql);
+                } else {
+                    known.hasMore = true;
+                }
+                return null;
+            }
+        }.also(STATEMENT, "addBatch", TEXT + ")"));
+        hooks.add(new OnDriver(STATEMENT, "clearBatch", "()") {
+            @Override
+            Scope enter(Track track, Object statement, Object none) {
+                Known known = statements.get(statement);
+                if (known != null) {
+                    known.takeBatch();
+                }
                 return null;
             }
         });
-        Hook executing = new Hook.Passive(SUBJECT, STATEMENT, "execute", "(") {
+        hooks.add(new OnDriver(STATEMENT, "executeBatch", "()") {
             @Override
-            Scope enter(Track track, Object statement, Object first, Object second) {
-                if (!isWanted(track, statement)) {
-                    return null;
-                }
-                String sql = first instanceof String ? cut((String) first) : prepared.get(statement);
-                return run(track, sql == null ? "(a statement that was prepared before tracing began)" : sql);
+            Scope enter(Track track, Object statement, Object none) {
+                Known known = working(statement);
+                String[] texts = known == null ? new String[] {FILLED_EARLIER} : known.takeBatch();
+                return track == null || texts.length == 0 ? null : run(track, names.ofBatch(statement, texts));
             }
-        };
-        for (String kind : new String[] {"Query", "Update", "LargeUpdate", "Batch", "LargeBatch"}) {
-            executing.also(STATEMENT, "execute" + kind, "(");
-        }
-        hooks.add(executing);
+        }.also(STATEMENT, "executeLargeBatch", "()"));
+    }
+
+    private void followConnections(List<Hook> hooks) {
         hooks.add(ending("commit", "COMMIT"));
         hooks.add(ending("rollback", "ROLLBACK"));
+        hooks.add(sending("setSavepoint", "(", "SAVEPOINT"));
+        hooks.add(sending("releaseSavepoint", "(Ljava/sql/Savepoint;)", "RELEASE SAVEPOINT"));
+        hooks.add(sending("rollback", "(Ljava/sql/Savepoint;)", "ROLLBACK TO SAVEPOINT"));
+        hooks.add(new OnDriver(CONNECTION, "isValid", "(I)") {
+            @Override
+            Scope enter(Track track, Object connection, Object none) {
+                return track == null ? null : run(track, names.ofCheck());
+            }
+        });
+        hooks.add(new OnDriver(CONNECTION, "setAutoCommit", "(Z)") {
+            @Override
+            Scope enter(Track track, Object connection, Object none) {
+                final Transaction transaction = transactionOf(connection);
+                transaction.isSwitching = true;
+                return new Scope() {
+                    @Override
+                    public void exit(Object none, boolean threw) {
+                        transaction.isSwitching = false;
+                    }
+                };
+            }
+        });
     }
 
     private Hook ending(String method, final String sql) {
-        return new Hook.Passive(SUBJECT, CONNECTION, method, "()") {
+        return new OnDriver(CONNECTION, method, "()") {
             @Override
-            Scope enter(Track track, Object connection, Object first, Object second) {
-                return isWanted(track, connection) ? run(track, sql) : null;
+            Scope enter(Track track, Object connection, Object none) throws ReflectiveOperationException {
+                Transaction transaction = transactionOf(connection);
+                boolean isNeedless = transaction.isSwitching && transaction.isEmpty;
+                transaction.isEmpty = true;
+                // PostgreSQL's driver sends nothing unless a transaction is open, and knows whether one is.
+                if (track != null && roles.get(connection.getClass()) == Role.POSTGRESQL) {
+                    isNeedless = transactionState.get(connection).toString().equals("IDLE");
+                }
+                return track == null || isNeedless ? null : run(track, names.of(connection, sql));
             }
         };
     }
 
-    private void remember(Object statement, Object sql) {
-        if (statement != null && sql != null) {
-            prepared.put(statement, cut((String) sql));
-        }
-    }
-
-    private static String cut(String sql) {
-        return sql.length() > MAX_SQL ? sql.substring(0, MAX_SQL) + " \u2026" : sql;
-    }
-
-    /** A pool's statement calls the driver's, and a driver its own overloads. */
-    private boolean isWanted(Track track, Object target) {
-        return track != null && track.top != null && track.statement == null && isJdbc.get(target.getClass());
-    }
-
-    private Path run(Track track, String sql) {
-        Integer function = functions.get(sql);
-        if (function == null) {
-            if (functions.size() >= MAX_CACHED) {
-                functions.clear();
+    private Hook sending(String method, String descriptorPrefix, final String sql) {
+        return new OnDriver(CONNECTION, method, descriptorPrefix) {
+            @Override
+            Scope enter(Track track, Object connection, Object first) {
+                return track == null ? null : run(track, names.of(connection, sql));
             }
-            function = function(sql);
-            functions.put(sql, function);
+        };
+    }
+
+    private Transaction transactionOf(Object connection) {
+        Transaction transaction = transactions.get(connection);
+        if (transaction == null) {
+            transaction = new Transaction();
+            transactions.put(connection, transaction);
         }
+        return transaction;
+    }
+
+    /** Notes that a statement runs. Returns null if it was made before tracing began. */
+    private Known working(Object statement) {
+        Known known = statements.get(statement);
+        if (known != null && known.transaction != null) {
+            known.transaction.isEmpty = false;
+        }
+        return known;
+    }
+
+    private static Path run(Track track, int function) {
         return function == 0 ? null : (track.statement = track.enter(track.top, function));
     }
 }

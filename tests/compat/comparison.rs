@@ -61,16 +61,12 @@ pub fn share(round: usize, of_which: usize) -> f64 {
     (0.5 + round as f64 * STEPS[of_which]).fract()
 }
 
-/// Without the lines in which a JVM tells of any agent, or Node of any debugger.
+/// Without the lines in which JDK 21 and later tell of any agent.
 pub fn without_notices(stderr: &str) -> String {
-    const NOTICES: [&str; 7] = [
+    const NOTICES: [&str; 3] = [
         "WARNING: A JVM TI agent has been loaded dynamically",
         "WARNING: If a serviceability tool is",
         "WARNING: Dynamic loading of agents will be disallowed",
-        "Debugger listening on ws://127.0.0.1:",
-        "Debugger attached.",
-        "Debugger ending on ws://127.0.0.1:",
-        "For help, see: https://nodejs.org/",
     ];
     let is_own = |line: &&str| !NOTICES.iter().any(|notice| line.starts_with(notice));
     stderr.split_inclusive('\n').filter(is_own).collect()

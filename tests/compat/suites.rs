@@ -40,7 +40,8 @@ fn tap_verdicts(output: &Output) -> Result<Results> {
 }
 
 /// The first of `packages` is the one under test, and the rest are what its tests need.
-fn node_suite(packages: &[&str], files: &[&str]) -> Result<()> {
+fn node_suite(packages: &str, files: &[&str]) -> Result<()> {
+    let packages: &[&str] = &packages.split_whitespace().collect::<Vec<_>>();
     let name = packages[0].split('@').next().unwrap();
     let (modules, folder) = (install::from_npm(packages)?, tempfile::tempdir()?);
     // Outside of node_modules it is the application, and so is traced by default.
@@ -60,7 +61,7 @@ fn fastify() -> Result<()> {
         h2url@0.2.0 http-errors@2.0.0 joi@18.0.1 JSONStream@1.3.5 node-forge@1.3.1 \
         proxyquire@2.1.3 split2@4.2.0 undici@7.16.0 vary@1.1.2 yup@1.7.1";
     let files: &[&str] = pick(&["test/hooks.test.js"], &["test/**/*.test.{js,mjs}"]);
-    node_suite(&packages.split_whitespace().collect::<Vec<_>>(), files)
+    node_suite(packages, files)
 }
 
 #[test]
@@ -72,7 +73,8 @@ fn pino() -> Result<()> {
         &["test/basic.test.js", "test/transport/pipeline.test.js"],
         &["test/*.test.js", "test/{transport,esm,internals}/*.test.js"],
     );
-    node_suite(&packages.split_whitespace().collect::<Vec<_>>(), files)
+    let idle = format!("--import={}", paths::app("compat/idle.mjs").display());
+    node_suite(packages, &[&[idle.as_str()], files].concat())
 }
 
 /// The first of `artifacts` has a jar of tests. `classes` is a regular expression.

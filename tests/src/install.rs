@@ -48,6 +48,10 @@ pub fn once(folder: &Path, install: impl FnOnce() -> Result<()>) -> Result<()> {
         let _ = fs::remove_dir_all(folder);
         install()?;
         fs::write(stamp, "")?;
+        // Tests run under sudo, and what they install is still the user's to delete.
+        if let Ok(user) = env::var("SUDO_UID") {
+            run(Command::new("chown").args(["-Rh", &user]).arg(folder))?;
+        }
     }
     Ok(())
 }

@@ -8,6 +8,12 @@ import java.util.concurrent.TimeUnit;
 public final class Life {
     public static void main(String[] arguments) throws Exception {
         Runtime.getRuntime().addShutdownHook(new Thread(() -> System.out.println("exit")));
+        // HotSpot forgets the file's name, though not the line, of a frame that outlasts a retransformation.
+        Thread.setDefaultUncaughtExceptionHandler((thread, thrown) -> {
+            for (StackTraceElement frame : thrown.getStackTrace()) {
+                System.err.println(frame.getClassName() + "." + frame.getMethodName() + ":" + frame.getLineNumber());
+            }
+        });
         ScheduledExecutorService timer = Executors.newSingleThreadScheduledExecutor();
         timer.scheduleWithFixedDelay(Life::tick, 0, 5, TimeUnit.MILLISECONDS);
         System.out.println("began");

@@ -11,7 +11,12 @@ import java.util.concurrent.atomic.AtomicReferenceArray;
  * for each insertion, which also sweeps it.
  */
 final class Identities<V> {
-    private static final int BUCKETS = 1 << 14;
+    private static final int MAX_BUCKETS = 1 << 14;
+    private static final int MAX_PER_BUCKET = 16;
+
+    /** With its value, and its place in a bucket. */
+    private static final int ENTRY_BYTES = 100;
+
     private static final Entry[] EMPTY = {};
 
     private static final class Entry extends WeakReference<Object> {
@@ -25,13 +30,21 @@ final class Identities<V> {
         }
     }
 
-    private final AtomicReferenceArray<Entry[]> buckets = new AtomicReferenceArray<>(BUCKETS);
+    private final AtomicReferenceArray<Entry[]> buckets;
 
     /** What to tell the user if an entry must make way. With null, none ever does. */
     private final String subject;
 
     Identities(String subject) {
+        this(subject, Budget.limit() / 64);
+    }
+
+    /** With a subject, it holds no more than so many bytes, or 100 kB if that is more. */
+    Identities(String subject, long bytes) {
         this.subject = subject;
+        long affordable = bytes / ENTRY_BYTES / MAX_PER_BUCKET;
+        int count = (int) Math.max(64, Math.min(MAX_BUCKETS, Long.highestOneBit(affordable)));
+        buckets = new AtomicReferenceArray<>(subject == null ? MAX_BUCKETS : count);
     }
 
     V get(Object key) {
@@ -55,9 +68,8 @@ final class Identities<V> {
 
     /** Sets a value if the key still has the expected one, or none. With null it removes that. */
     boolean replace(Object key, V expected, V value) {
-        final int maxPerBucket = 32;
         int hash = System.identityHashCode(key);
-        Entry[] old = buckets.get(hash & (BUCKETS - 1));
+        Entry[] old = buckets.get(hash & (buckets.length() - 1));
         Entry[] entries = old == null ? EMPTY : old;
         Entry[] kept = new Entry[entries.length + 1];
         int count = 0;
@@ -73,17 +85,17 @@ final class Identities<V> {
                 kept[count++] = entry;
             }
         }
-        if (count > maxPerBucket && subject != null) {
-            count = maxPerBucket;
-            Session.skip(subject, "over 300,000 were waiting at once, and the oldest were forgotten");
+        if (count > MAX_PER_BUCKET && subject != null) {
+            count = MAX_PER_BUCKET;
+            Session.skip(subject, "more were waiting at once than the agent has room for, so the oldest were forgotten");
         }
         Entry[] next = count == kept.length ? kept : Arrays.copyOf(kept, count);
-        return found == expected && buckets.compareAndSet(hash & (BUCKETS - 1), old, next);
+        return found == expected && buckets.compareAndSet(hash & (buckets.length() - 1), old, next);
     }
 
     private Entry find(Object key) {
         int hash = System.identityHashCode(key);
-        Entry[] entries = buckets.get(hash & (BUCKETS - 1));
+        Entry[] entries = buckets.get(hash & (buckets.length() - 1));
         for (Entry entry : entries == null || key == null ? EMPTY : entries) {
             if (entry.hash == hash && entry.get() == key) {
                 return entry;

@@ -1,5 +1,6 @@
 package java.ajaxtrace;
 
+import java.ajaxtrace.Authors.Author;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 
@@ -8,12 +9,19 @@ final class Pools {
     private static final String POOL = "java/util/concurrent/ThreadPoolExecutor";
     private static final String SCHEDULER = "java/util/concurrent/ScheduledThreadPoolExecutor";
     private static final String FORK_JOIN = "java/util/concurrent/ForkJoinTask";
+    private static final String FUTURE_TASK = "java/util/concurrent/FutureTask";
     private static final String FUTURE = "java/util/concurrent/CompletableFuture";
     private static final String SUBJECT = Tasks.SUBJECT;
 
     private final Tasks tasks;
     private final Getter firstTask = new Getter("firstTask");
     private final Getter dependent = new Getter("dep");
+
+    /** The workers that have come through a hook since the attach. */
+    private final Identities<Boolean> workers = new Identities<>(null);
+
+    /** By track, the cause of the task that a ForkJoinPool is about to make for a later time. */
+    private final Identities<Long> scheduling = new Identities<>(null);
 
     private Pools(Tasks tasks) {
         this.tasks = tasks;
@@ -22,8 +30,10 @@ final class Pools {
     static void addHooks(List<Hook> hooks, Tasks tasks) {
         Pools pools = new Pools(tasks);
         pools.addThreadPool(hooks);
+        pools.addAdapters(hooks);
         pools.addForkJoin(hooks);
         pools.addStages(hooks);
+        Queues.addHooks(hooks, tasks);
     }
 
     /** A future's stage belongs to the call that added it, not to the one that lets it run. */
@@ -35,7 +45,7 @@ final class Pools {
     private void addThreadPool(List<Hook> hooks) {
         hooks.add(new Hook.Passive(SUBJECT, POOL, "execute", "(") {
             @Override
-            Scope enter(Track track, Object self, Object task, Object second) {
+            Scope enter(Track track, Object self, Object task, Object second) throws Exception {
                 if (!isStage(task)) {
                     tasks.submit(track, task);
                 }
@@ -46,6 +56,7 @@ final class Pools {
         final Hook.Scope gotTask = new Hook.Scope() {
             @Override
             public void exit(Object task, boolean threw) {
+                isNewWorker();
                 beginTask(task);
             }
         };
@@ -62,21 +73,36 @@ final class Pools {
         hooks.add(new Hook.Passive(SUBJECT, POOL, "runWorker", "(") {
             @Override
             Scope enter(Track track, Object self, Object worker, Object second) throws Exception {
-                Threads.disinherit(track);
+                // The thread no longer works for whoever made the pool start it.
+                Path root = Queues.rootOf(track);
+                if (root != null && root.function == Path.TASK) {
+                    track.endAbove(-1, Records.LEFT_OPEN);
+                }
+                isNewWorker();
                 beginTask(firstTask.get(worker));
                 return null;
             }
-        });
-        // For a worker that has been waiting in getTask since before the attach.
+        }.reads(POOL + "$Worker", firstTask));
+        // For a worker that has been waiting in getTask since before the attach. An override, such
+        // as Spring's, need not call the pool's own method.
         hooks.add(new Hook.Passive(SUBJECT, POOL, "beforeExecute", "(") {
             @Override
             Scope enter(Track track, Object self, Object thread, Object task) {
-                if (track == null || track.pooled == null) {
+                if (isNewWorker()) {
                     beginTask(task);
                 }
                 return null;
             }
-        });
+        }.also("+" + POOL, "beforeExecute", "(Ljava/lang/Thread;Ljava/lang/Runnable;)"));
+    }
+
+    /** It is true once for each thread. */
+    private boolean isNewWorker() {
+        boolean isNew = workers.get(Thread.currentThread()) == null;
+        if (isNew) {
+            workers.put(Thread.currentThread(), Boolean.TRUE);
+        }
+        return isNew;
     }
 
     private void beginTask(Object task) {
@@ -86,25 +112,73 @@ final class Pools {
         }
     }
 
+    /**
+     * The JDK's own wrappers of a task. Their constructors show what they wrap with no reflection,
+     * which matters as the scheduler of virtual threads makes them too.
+     */
+    private void addAdapters(List<Hook> hooks) {
+        hooks.add(new Hook.Passive(SUBJECT, FUTURE_TASK, "<init>", "(") {
+            @Override
+            Scope enter(Track track, Object self, Object work, Object second) throws Exception {
+                return tasks.assigning(tasks.causeOf(track, work));
+            }
+        }.also(FORK_JOIN + "$Adapted*", "<init>", "(").also(FORK_JOIN + "$RunnableExecuteAction", "<init>", "("));
+        hooks.add(new Hook.Passive(SUBJECT, FORK_JOIN + "$InvokeAnyTask", "<init>", "(") {
+            @Override
+            Scope enter(Track track, Object self, Object root, Object work) throws Exception {
+                return tasks.assigning(tasks.causeOf(track, work));
+            }
+        }.ifPresent().also("java/util/concurrent/ForkJoinPool$InvokeAnyTask", "<init>", "(").ifPresent());
+        // In any executor, and within any wrapper.
+        hooks.add(new Hook.Passive(SUBJECT, FUTURE_TASK, "run", "()") {
+            @Override
+            Scope enter(Track track, Object task, Object first, Object second) {
+                return tasks.takeUpIfWaiting(track, task);
+            }
+        });
+        hooks.add(new Hook.Passive(SUBJECT, "java/util/concurrent/ForkJoinPool", "schedule", "(") {
+            @Override
+            Scope enter(final Track track, Object self, Object work, Object second) throws Exception {
+                long cause = tasks.causeOf(track, work);
+                if (cause == 0) {
+                    return null;
+                }
+                scheduling.put(track, cause);
+                return new Scope() {
+                    @Override
+                    public void exit(Object result, boolean threw) {
+                        scheduling.remove(track);
+                    }
+                };
+            }
+        }.since(25));
+    }
+
+    private void assignForkJoin(Track track, Object task) {
+        if (task != null && Tasks.isInFlow(track)) {
+            Author author = tasks.authors.ofClass(task);
+            Long scheduled = author == Author.MACHINERY ? scheduling.get(track) : null;
+            tasks.assign(task, scheduled != null ? scheduled : Tasks.causeFor(track, author));
+        }
+    }
+
     private void addForkJoin(List<Hook> hooks) {
         final Hook.Scope made = new Hook.Scope() {
             @Override
             public void exit(Object task, boolean threw) {
-                if (task != null && (!isStage(task) || runsApplication(task))) {
-                    tasks.assign(Session.existingTrack(), task);
-                }
+                assignForkJoin(Session.existingTrack(), task);
             }
         };
         hooks.add(new Hook.Passive(SUBJECT, FORK_JOIN, "<init>", "(") {
             @Override
             Scope enter(Track track, Object self, Object first, Object second) {
-                return track == null || track.top == null ? null : made;
+                return Tasks.isInFlow(track) ? made : null;
             }
         });
         hooks.add(new Hook.Passive(SUBJECT, FORK_JOIN, "fork", "(") {
             @Override
             Scope enter(Track track, Object task, Object first, Object second) {
-                tasks.assign(track, task);
+                assignForkJoin(track, task);
                 return null;
             }
         });
@@ -112,22 +186,28 @@ final class Pools {
         hooks.add(new Hook.Passive(SUBJECT, FORK_JOIN, "doExec", "(") {
             @Override
             Scope enter(Track track, Object task, Object first, Object second) {
-                if (isStage(task)) {
-                    return null;
-                }
-                long cause = tasks.take(task);
-                return cause != 0 && Threads.isCarrier() ? null : Tasks.takeUp(track, cause);
+                return isStage(task) ? null : Tasks.takeUp(track, tasks.take(task));
             }
         });
     }
 
-    /** The others only wake a thread, or pass a result on. */
-    private static boolean runsApplication(Object stage) {
-        String name = stage.getClass().getName();
-        return !(name.endsWith("$Signaller") || name.endsWith("$CoCompletion") || name.endsWith("$AnyOf"));
-    }
-
     private void addStages(List<Hook> hooks) {
+        final Hook.Scope made = new Hook.Scope() {
+            @Override
+            public void exit(Object stage, boolean threw) throws Exception {
+                tasks.assign(stage, tasks.causeOf(Session.existingTrack(), stage));
+            }
+        };
+        Hook making = new Hook.Passive(SUBJECT, FUTURE + "$AsyncSupply", "<init>", "(") {
+            @Override
+            Scope enter(Track track, Object self, Object first, Object second) {
+                return Tasks.isInFlow(track) ? made : null;
+            }
+        };
+        for (String stage : new String[] {"$AsyncRun", "$Uni*", "$Bi*", "$Or*"}) {
+            making.also(FUTURE + stage, "<init>", "(");
+        }
+        hooks.add(making);
         hooks.add(new Hook.Passive(SUBJECT, FUTURE + "$AsyncSupply", "run", "()") {
             @Override
             Scope enter(Track track, Object stage, Object first, Object second) {

@@ -1,16 +1,14 @@
 package java.ajaxtrace;
 
+import java.ajaxtrace.Authors.Author;
 import java.util.concurrent.FutureTask;
 
-/** Tasks that have been handed off and not yet taken up, each with the call that handed it off. */
+/** Tasks that have been handed off and not yet taken up, each with the call that it belongs to. */
 final class Tasks {
     static final String SUBJECT = "handed-off work";
 
-    /** Their tasks serve many requests in turn, whoever sets them off. */
-    private static final String[] SERVERS = {
-        "org.eclipse.jetty.", "org.apache.tomcat.", "org.apache.coyote.", "org.apache.catalina.",
-        "jdk.internal.net.http.", "sun.nio.ch.",
-    };
+    /** The cause of work that a flow set off, but that may be anybody's. Its calls are flows of their own. */
+    static final long UNKNOWN = -1;
 
     private static final class Waiting {
         final long cause;
@@ -22,39 +20,77 @@ final class Tasks {
         }
     }
 
-    /** Nothing tells one run of the task from another. */
-    private static final Waiting SHARED = new Waiting(0, 0);
+    /** Nothing tells whose a run of the task is, now or later. */
+    private static final Waiting SHARED = new Waiting(UNKNOWN, 0);
 
-    private final Identities<Waiting> waiting = new Identities<>("some " + SUBJECT);
+    final Authors authors = new Authors();
 
-    static boolean isServers(Object task) {
-        String name = task.getClass().getName();
-        for (String server : SERVERS) {
-            if (name.startsWith(server)) {
-                return true;
-            }
+    private final Identities<Waiting> waiting = new Identities<>("some " + SUBJECT, Budget.limit() / 12);
+
+    static boolean isInFlow(Track track) {
+        return track != null && track.top != null;
+    }
+
+    /** The cause of a task by this author that the thread hands off now, or 0 if it is not followed. */
+    static long causeFor(Track track, Author author) {
+        if (!isInFlow(track) || author == Author.MACHINERY || author == Author.WRAPPER) {
+            return 0;
         }
-        return false;
+        return author == Author.APPLICATION ? track.handOff() : UNKNOWN;
+    }
+
+    long causeOf(Track track, Object work) throws IllegalAccessException {
+        return isInFlow(track) ? causeFor(track, authors.of(work)) : 0;
     }
 
     /** For a task that runs once. A later call replaces the earlier. */
-    void assign(Track track, Object task) {
-        if (track != null && track.top != null) {
-            waiting.put(task, new Waiting(track.handOff(), 1));
+    void assign(Object task, long cause) {
+        if (cause != 0) {
+            waiting.put(task, new Waiting(cause, 1));
         }
     }
 
-    /** For a task that others may have queued too, even from outside any flow. */
-    void submit(Track track, Object task) {
-        if (task instanceof FutureTask) {
-            assign(track, task);
-        } else if (task != null && !isServers(task)) {
-            long cause = track == null ? 0 : track.handOff();
-            Waiting old;
-            do {
-                old = waiting.get(task);
-            } while (old != SHARED && !waiting.replace(task, old, joined(old, cause)));
+    /** For a constructor's hook: gives the new object a cause. May return null. */
+    Hook.Scope assigning(final long cause) {
+        return cause == 0 ? null : new Hook.Scope() {
+            @Override
+            public void exit(Object made, boolean threw) {
+                if (made != null) {
+                    assign(made, cause);
+                }
+            }
+        };
+    }
+
+    /** For a task that is given to an executor. A future got its cause when it was made. */
+    void submit(Track track, Object task) throws IllegalAccessException {
+        if (task == null || task instanceof FutureTask) {
+            return;
         }
+        Author author = isInFlow(track) ? authors.of(task) : authors.ofClass(task);
+        if (author == Author.APPLICATION || author == Author.WRAPPER) {
+            count(task, causeFor(track, author));
+        } else if (author == Author.LIBRARY && isInFlow(track)) {
+            // An integration may know who made it.
+            while (waiting.get(task) == null && !waiting.replace(task, null, SHARED)) {
+                continue;
+            }
+        }
+    }
+
+    /** Whoever submits this task from now on may be doing so for another. */
+    void doubt(Object task) {
+        if (!(task instanceof FutureTask) && authors.ofClass(task) != Author.LIBRARY) {
+            waiting.put(task, SHARED);
+        }
+    }
+
+    /** Others may have queued the task too, even from outside any flow. */
+    private void count(Object task, long cause) {
+        Waiting old;
+        do {
+            old = waiting.get(task);
+        } while (old != SHARED && !waiting.replace(task, old, joined(old, cause)));
     }
 
     private static Waiting joined(Waiting old, long cause) {
@@ -62,8 +98,8 @@ final class Tasks {
             return new Waiting(cause, old == null ? 1 : old.times + 1);
         }
         Session.skip(
-                "the runs of a Runnable that several calls had queued at once",
-                "nothing tells them apart; submit() makes a task for each, and execute() does not");
+                "the callers of a Runnable that several calls had queued at once",
+                "nothing tells its runs apart; submit() makes a task for each, and execute() does not");
         return SHARED;
     }
 
@@ -72,7 +108,7 @@ final class Tasks {
         while (true) {
             Waiting old = waiting.get(task);
             if (old == null || old == SHARED) {
-                return 0;
+                return old == null ? 0 : UNKNOWN;
             }
             Waiting rest = old.times == 1 ? null : new Waiting(old.cause, old.times - 1);
             if (waiting.replace(task, old, rest)) {
@@ -86,18 +122,20 @@ final class Tasks {
         return found == null ? 0 : found.cause;
     }
 
-    /** Makes the thread work for a cause, or with 0 for nobody. The track, and the result, may be null. */
+    /** Makes the thread work for a cause, or with 0 in no flow. The track, and the result, may be null. */
     static Path takeUp(Track track, long cause) {
         Track own = track == null && cause != 0 ? Session.track() : track;
         return own == null ? null : own.takeUp(cause);
     }
 
-    /** A hook on a method that queues its first argument. */
+    /** A hook on a method of a request's own, which queues its first argument for that request. */
     Hook submitting(String owner, String method) {
         return new Hook.Passive(SUBJECT, owner, method, "(Ljava/lang/Runnable;") {
             @Override
             Scope enter(Track track, Object self, Object task, Object second) {
-                submit(track, task);
+                if (task != null) {
+                    count(task, causeFor(track, Author.APPLICATION));
+                }
                 return null;
             }
         };

@@ -5,18 +5,27 @@
 // resume to its `await` and a callback to its `then`.
 
 const { queueMicrotask } = globalThis;
+const { max } = Math;
 const { promiseHooks } = require('node:v8');
 const { MADE, RUNNING, REPLY } = require('./mailbox.js');
 
 /** How many reactions back a request's caller is looked for. */
 const LINEAGE = 32;
 
-/** @typedef {{ id: number, parent: Reaction | undefined, depth: number }} Reaction */
+/**
+ * @typedef {object} Reaction
+ * @property {number} id
+ * @property {Reaction | undefined} parent
+ * @property {number} depth
+ * @property {number} woken The newest promise when the event loop last settled one that led to it.
+ */
 
 /**
  * @typedef {object} Promises
  * @property {() => number[]} lineage The running reaction, the one that set it up, and so on.
- * @property {(request: number) => void} replying Promises now settle because of this request.
+ *   A 0 comes before the first of those that had to wait for the event loop.
+ * @property {(request: number, emitter?: object, event?: unknown) => void} replying Promises now
+ *   settle because of this request.
  * @property {(request: number) => void} replyingThisTurn So they do until the microtasks run out.
  */
 
@@ -24,11 +33,12 @@ const LINEAGE = 32;
  * Trims the chain now and then, or a loop of awaits would keep all of it.
  * @param {number} id
  * @param {Reaction | undefined} parent
+ * @param {number} woken
  * @returns {Reaction}
  */
-function link(id, parent) {
+function link(id, parent, woken) {
   if (parent?.depth === 2 * LINEAGE) parent = newest(parent, LINEAGE);
-  return { id, parent, depth: (parent?.depth ?? 0) + 1 };
+  return { id, parent, depth: (parent?.depth ?? 0) + 1, woken: max(woken, parent?.woken ?? 0) };
 }
 
 /**
@@ -37,7 +47,7 @@ function link(id, parent) {
  * @returns {Reaction | undefined}
  */
 function newest(reaction, count) {
-  return reaction && count > 0 ? link(reaction.id, newest(reaction.parent, count - 1)) : undefined;
+  return reaction && count > 0 ? link(reaction.id, newest(reaction.parent, count - 1), reaction.woken) : undefined;
 }
 
 /** Lets a subclass put private fields, which the program cannot see, on any object. */
@@ -72,6 +82,7 @@ function followPromises({ context }, undo) {
     #source;
     /** The request whose reply led to its being settled. */
     #reply = 0;
+    #woken = 0;
 
     /** @param {object} promise @param {object | undefined} source */
     static init(promise, source) {
@@ -80,14 +91,18 @@ function followPromises({ context }, undo) {
 
     /** @param {object} promise */
     static settled(promise) {
-      if (#id in promise) promise.#reply = replying;
+      if (!(#id in promise)) return;
+      promise.#reply = replying;
+      promise.#woken = reaction ? reaction.woken : context[MADE];
     }
 
     /** @param {object} promise */
     static before(promise) {
       if (!(#id in promise)) return Stamp.after();
       const source = promise.#source;
-      reaction = link(promise.#id, promise.#madeIn);
+      // Nothing tells when a promise from before the attach was settled.
+      const woken = !source ? 0 : #id in source ? source.#woken : context[MADE];
+      reaction = link(promise.#id, promise.#madeIn, woken);
       promise.#source = undefined;
       context[RUNNING] = promise.#id;
       context[REPLY] = replying = source && #id in source ? source.#reply : 0;
@@ -107,6 +122,8 @@ function followPromises({ context }, undo) {
     lineage() {
       const ids = [];
       for (let at = reaction; at && ids.length < LINEAGE; at = at.parent) ids.push(at.id);
+      const waited = ids.findIndex((id) => id <= (reaction?.woken ?? 0));
+      if (waited >= 0) ids.splice(waited, 0, 0);
       return ids;
     },
     replying(request) {

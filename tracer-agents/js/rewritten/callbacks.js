@@ -21,34 +21,49 @@ function intercept(object, name, call) {
 
 /**
  * @param {import('./recorder.js').Recorder} recorder
+ * @param {import('./evidence.js').Evidence} [evidence] Without it, as in a page, where one user
+ *   is behind everything, a library's callback is taken to be its caller's.
  * @returns {WeakMap<object, Reply>} The reply that each promise waits for, for `fetch` to add to.
  */
-function followCallbacks(recorder) {
+function followCallbacks(recorder, evidence) {
   /** @type {WeakMap<object, Reply>} */
   const replies = new WeakMap();
 
   /** @param {unknown} callback @param {number} cause @param {Reply | undefined} reply */
   function tied(callback, cause, reply) {
     if (typeof callback !== 'function') return callback;
-    return (/** @type {unknown} */ value) => {
-      recorder.cause = cause;
-      recorder.reply = reply?.token ?? 0;
+    const author = evidence ? evidence.authorOf(callback) : 'caller';
+    const { flow, turnovers } = recorder;
+    const turn = author === 'library' && evidence?.watchTurn();
+    return (/** @type {unknown[]} */ ...args) => {
+      if (author === 'caller') {
+        recorder.cause = recorder.behind = cause;
+        recorder.causeFlow = flow;
+        recorder.reply = reply?.token ?? 0;
+      } else if (turn === evidence?.turn && turnovers === recorder.turnovers) {
+        recorder.behind = cause;
+      }
       try {
-        return callback(value);
+        return apply(callback, undefined, args);
       } finally {
-        recorder.cause = recorder.reply = 0;
+        recorder.cause = recorder.reply = recorder.behind = 0;
       }
     };
   }
 
-  intercept(Promise.prototype, 'then', (then, promise, args) => {
+  /** @param {Function} method @param {any} promise @param {unknown[]} args */
+  function follow(method, promise, args) {
     const cause = recorder.current() || (recorder.isLive ? recorder.triggeringReply() : 0);
-    if (cause === 0) return apply(then, promise, args);
+    if (cause === 0) return apply(method, promise, args);
     const reply = replies.get(promise);
-    const derived = apply(then, promise, [tied(args[0], cause, reply), tied(args[1], cause, reply)]);
+    const derived = apply(method, promise, args.map((callback) => tied(callback, cause, reply)));
     if (reply !== undefined) replies.set(derived, reply);
     return derived;
-  });
+  }
+
+  intercept(Promise.prototype, 'then', follow);
+  // It gives `then` functions of the runtime's own, which hide the callback.
+  if (evidence) intercept(Promise.prototype, 'finally', follow);
   return replies;
 }
 

@@ -53,6 +53,11 @@ fn evidence(hosts: &[Host], set: &[usize], newcomer: usize, catalog: &mut Catalo
                 });
             }
             Err(Doubt::NothingShared) => {}
+            Err(Doubt::OneAfterTheOther) => catalog.skip(
+                format!("links from {} to {}", from.sightings.host, to.sightings.host),
+                "by their own clocks the two did not record at the same time, and their look-alike \
+                 requests may be different ones; if they did, record the client with --propagate ORIGIN",
+            ),
             Err(Doubt::Ambiguous) => catalog.skip(
                 format!("links from {} to {}", from.sightings.host, to.sightings.host),
                 "their requests are too alike to tell how the clocks differ; \

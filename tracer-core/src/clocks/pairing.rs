@@ -21,10 +21,14 @@ const CONVINCING: usize = 16;
 const PAIRS_A_MISS: usize = 50;
 /// How many requests may be looked at in all, since each guess at a steady rhythm is long-lived.
 const EFFORT: usize = 100_000_000;
+/// Less than it takes to end one recording and begin another, in nanoseconds.
+const EDGE: i64 = 100_000_000;
 
 pub enum Doubt {
     NothingShared,
     Ambiguous,
+    /// Their look-alikes may be other requests, which came while the other host did not record.
+    OneAfterTheOther,
 }
 
 #[derive(Clone, Copy)]
@@ -112,7 +116,37 @@ pub fn pair<'a>(client: &'a Sightings, server: &'a Sightings) -> Result<Vec<Pair
         let Question { attempt, alike, .. } = search.questions[question];
         Pair { attempt, record: alike[record] }
     };
-    Ok(pairs.into_iter().map(resolve).collect())
+    let has_own_ids = pairs.iter().map(|pair| &search.questions[pair.0]).any(|question| {
+        question.clue == question.attempt.trace && question.is_alone && question.alike.len() == 1
+    });
+    let pairs: Vec<Pair> = pairs.into_iter().map(resolve).collect();
+    let is_sound = has_own_ids
+        || pairs.iter().any(|pair| cannot_be_two(pair, client, server))
+        || (pairs.len() >= CONVINCING && !is_rhythmic(&pairs));
+    if is_sound { Ok(pairs) } else { Err(Doubt::OneAfterTheOther) }
+}
+
+/// If these were two requests and the clocks were right, one host would have seen both.
+fn cannot_be_two(Pair { attempt, record }: &Pair, client: &Sightings, server: &Sightings) -> bool {
+    // A request at the very edge of a recording may be missed, and no two clocks agree exactly.
+    let saw = |host: &Sightings, process, from: Wall, to: Wall| {
+        host.was_watching(process, from.saturating_sub(EDGE), to.saturating_add(EDGE))
+    };
+    let (low, high) = Pair { attempt, record }.bounds();
+    (low <= EDGE && -EDGE <= high)
+        || saw(server, record.process, attempt.start, end_of(attempt))
+        || saw(client, attempt.process, record.start, record.start)
+}
+
+/// Whether each attempt would fit the next one's record as well, so that times prove nothing.
+fn is_rhythmic(pairs: &[Pair]) -> bool {
+    let narrow = |(known, held_at): ((i64, i64), Wall), next: &[Pair]| {
+        let now = next[0].attempt.start;
+        let (low, high) = widen(known, held_at, now);
+        let own = Pair { attempt: next[0].attempt, record: next[1].record }.bounds();
+        Some(((low.max(own.0), high.min(own.1)), now)).filter(|((low, high), _)| low <= high)
+    };
+    pairs.windows(2).try_fold(((i64::MIN, i64::MAX), 0), narrow).is_some()
 }
 
 fn questions<'a, 'index>(

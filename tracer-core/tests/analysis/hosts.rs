@@ -183,6 +183,28 @@ fn recordings_made_at_different_times_are_not_linked_though_ports_recur() {
     assert!(linked == 0 && reasons(&input).contains("each keeps its own time"), "{linked}");
 }
 
+#[test]
+fn look_alikes_in_recordings_made_one_after_the_other_are_not_taken_for_one() {
+    for count in [1, 3, 40] {
+        let pause = |step| if step == count { 100 * SECOND } else { SECOND };
+        let all = exchanges((0..2 * count).map(|step| (1, [pause(step), 200, 600, 200])));
+        // The second pair overlaps, but not while either side saw a request.
+        for (ends, begins) in [(60, 100), (100, 60)] {
+            let client = Machine { watch: 0..ends * SECOND, ..EXACT };
+            let server = Machine { watch: begins * SECOND..200 * SECOND, ..EXACT };
+            let (linked, input) = merge(both(&client, &server, &all, false));
+            assert!(linked == 0 && reasons(&input).contains("--propagate"), "{count}: {linked}");
+        }
+    }
+}
+
+#[test]
+fn ids_link_one_request_whatever_the_clocks_say() {
+    let server = Machine { ahead_seconds: 3600, ..EXACT };
+    let all = exchanges([(1, [0, 300, 5000, 300])]);
+    assert_eq!(merge(both(&EXACT, &server, &all, true)).0, 1);
+}
+
 fn any_exchanges() -> impl Strategy<Value = Vec<Exchange>> {
     let pause = prop_oneof![20 => 1..200u64, 4 => 0..50_000u64, 1 => 0..3 * SECOND];
     let step = (1..4u16, (pause, 50..400u64, 50..3000u64, 50..400u64).prop_map(Into::into));

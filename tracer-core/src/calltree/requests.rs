@@ -188,6 +188,10 @@ impl Assembler {
             serving.end = Some(End::Return);
             self.finishing.push(key);
         }
+        // The container does not know it, as when the client has gone.
+        if status == 0 {
+            return;
+        }
         self.linker.finished(key, status);
         if !is_linked {
             self.http(node, |http| http.status = Some(status));
@@ -251,7 +255,7 @@ impl Assembler {
                     self.join(attempt, record, link);
                     self.decided(attempt);
                 }
-                Decision::Unlinked { attempt, why } => {
+                Decision::Unlinked { attempt, why, .. } => {
                     *self.catalog.unlinked.entry(why).or_default() += 1;
                     self.decided(attempt);
                 }

@@ -4,11 +4,18 @@
 //! wire. They are linked only where no other pairing is possible, and a decision is final.
 //! `docs/linking.md` gives the rule, and why the simpler ones fail.
 
+mod misses;
+mod recent;
 mod rule;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    hash::BuildHasher,
+};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+pub use misses::{Explained, Facts, Misses};
+use recent::Recent;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -51,6 +58,7 @@ pub enum Decision {
     Unlinked {
         attempt: Key,
         why: Unlinked,
+        facts: Facts,
     },
     /// No attempt can be this record's.
     Unclaimed {
@@ -95,6 +103,10 @@ impl Request {
         Self { start, method, target, status: None, socket: None, trace: None }
     }
 
+    fn likeness(&self) -> u64 {
+        FxBuildHasher.hash_one((&self.method, &self.target))
+    }
+
     fn clues(&self) -> impl Iterator<Item = Clue> {
         self.socket.into_iter().chain(self.trace)
     }
@@ -134,6 +146,10 @@ pub struct Linker {
     doubts_swept: Time,
     /// Until when everything is in doubt, because there were too many doubts to keep.
     doubt_all_until: Time,
+    /// The ids that each process has been sent, and so may pass on.
+    received: Recent<(ProcessId, Clue), ()>,
+    /// By method and target, the last record that nobody claimed while attempts were undecided.
+    unclaimed: Recent<u64, (Time, ProcessId)>,
 }
 
 impl Linker {
@@ -145,6 +161,11 @@ impl Linker {
         });
         let Process { id, network, since, .. } = *process;
         self.processes.insert(id, Coverage { machine, network, since, until: since });
+    }
+
+    /// For a process that ended long ago.
+    pub fn forget(&mut self, process: ProcessId) {
+        self.processes.remove(&process);
     }
 
     pub fn progress(&mut self, process: ProcessId, until: Time) {
@@ -226,6 +247,9 @@ impl Linker {
     pub fn served(&mut self, process: ProcessId, time: Time, served: &Served) {
         let mut request = Request::new(time, &served.method, &served.target);
         (request.socket, request.trace) = self.clues(process, served.socket, served.traceparent);
+        if let Some(ids) = request.trace {
+            self.received.insert((process, ids), ());
+        }
         self.records
             .insert((process, served.token), Record { request, multiplexed: served.multiplexed });
     }
@@ -254,10 +278,10 @@ impl Linker {
     fn decide_with(&mut self, horizon: Time, overdue: Time) -> Vec<Decision> {
         let mut decisions = rule::decide(self, horizon, overdue);
         for decision in &decisions {
-            self.forget(decision, horizon);
+            self.discard(decision, horizon);
         }
         for record in self.unclaimable(horizon) {
-            self.records.remove(&record);
+            self.leave_unclaimed(record);
             decisions.push(Decision::Unclaimed { record });
         }
         if self.doubts.len() > MAX_DOUBTS {
@@ -270,7 +294,7 @@ impl Linker {
         decisions
     }
 
-    fn forget(&mut self, decision: &Decision, now: Time) {
+    fn discard(&mut self, decision: &Decision, now: Time) {
         match decision {
             Decision::Linked { attempt, record, .. } => {
                 self.records.remove(record);
@@ -281,12 +305,25 @@ impl Linker {
                     self.doubts.extend(attempt.request.clues().map(|clue| (clue, now)));
                 }
             }
-            Decision::Unlinked { attempt, .. } => {
+            Decision::Unlinked { attempt, why, .. } => {
                 let Some(Attempt { request, .. }) = self.attempts.remove(attempt) else { return };
-                let trace = request.trace.filter(|_| request.status.is_none());
+                // Its record must not go to another attempt with these ids, such as the one that
+                // a gateway got them from.
+                let may_have_record = request.status.is_none() || *why != Unlinked::NotSeen;
+                let trace = request.trace.filter(|_| may_have_record);
                 self.doubts.extend(request.socket.into_iter().chain(trace).map(|clue| (clue, now)));
             }
-            Decision::Unclaimed { record } => _ = self.records.remove(record),
+            Decision::Unclaimed { record } => self.leave_unclaimed(*record),
+        }
+    }
+
+    fn leave_unclaimed(&mut self, key: Key) {
+        if let Some(Record { request, .. }) = self.records.remove(&key)
+            && !self.attempts.is_empty()
+        {
+            let own = (request.start, key.0);
+            let latest = self.unclaimed.get(&request.likeness()).map_or(own, |&it| it.max(own));
+            self.unclaimed.insert(request.likeness(), latest);
         }
     }
 

@@ -2,8 +2,12 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Attempt, Clue, Decision, Key, Link, Linker, Record, Unlinked};
-use crate::time::Time;
+use super::{Attempt, Clue, Decision, Facts, Key, Link, Linker, Record, Request, Unlinked};
+use crate::{
+    event::{ProcessId, TraceParent},
+    time::Time,
+    url,
+};
 
 type Attempts<'a> = Vec<(Key, &'a Attempt)>;
 type Records<'a> = Vec<(Key, &'a Record)>;
@@ -65,6 +69,11 @@ pub(super) fn decide(linker: &Linker, horizon: Time, overdue: Time) -> Vec<Decis
         round.link_by_traceparent(clue, group);
     }
     round.conclude()
+}
+
+/// ajaxtrace makes ids for one attempt, and marks them so. A program may send its own many times.
+fn is_minted(ids: TraceParent) -> bool {
+    ids.span == (ids.trace >> 64) as u64
 }
 
 impl<'a> Round<'a> {
@@ -222,29 +231,88 @@ impl<'a> Round<'a> {
         attempts.map(|(_, attempt)| next_for(attempt)).collect()
     }
 
-    /// Redirects and retries reuse the ids, and a proxy may change the path.
-    fn link_by_traceparent(&mut self, clue: Clue, group: &Group) {
+    /// A proxy may add or strip the start of a path.
+    fn is_like(&self, attempt: &Attempt, record: &Record) -> bool {
+        let [sent, read] = [&attempt.request, &record.request].map(|it| url::path_of(&it.target));
+        let has_tail = |whole: &str, tail: &str| tail != "/" && whole.ends_with(tail);
+        self.is_in_window(attempt, record)
+            && (sent == read || has_tail(sent, read) || has_tail(read, sent))
+    }
+
+    /// Redirects and retries reuse the ids, and a gateway passes them on to any number of servers.
+    fn link_by_traceparent(&mut self, clue: Clue, group: &Group<'a>) {
         for &(key, attempt) in &group.attempts {
             let is_due = self.is_answered(attempt) || self.is_unanswered(attempt);
             if !is_due || self.linked.contains(&key) || self.deferred.contains(&key) {
                 continue;
             }
+            let is_forwarded = self.linker.received.get(&(key.0, clue)).is_some();
+            let rest = is_forwarded.then(|| self.downstream((key, attempt), group)).flatten();
+            let group = rest.as_ref().unwrap_or(group);
             let may_be_served_late = |&(other_key, other): &(Key, &Attempt)| {
                 other_key != key
                     && other.request.status.is_none()
                     && other.request.start <= self.window_end(attempt)
+            };
+            let is_candidate = match clue {
+                _ if is_forwarded && rest.is_none() => Self::is_compatible,
+                Clue::Trace { ids } if is_minted(ids) && !is_forwarded => Self::is_in_window,
+                _ => Self::is_like,
             };
             if self.linker.is_doubted(clue, self.horizon)
                 || group.attempts.iter().any(may_be_served_late)
             {
                 self.ambiguous.insert(key);
             } else {
-                self.link_sole((key, attempt), group, Self::is_in_window, Link::Traceparent);
+                self.link_sole((key, attempt), group, is_candidate, Link::Traceparent);
             }
         }
     }
 
+    /// The group without the one attempt that brought its ids to this attempt's process, if that is
+    /// all that came before. Such an attempt has its record, and so is no rival.
+    fn downstream(&self, (key, attempt): (Key, &Attempt), group: &Group<'a>) -> Option<Group<'a>> {
+        let start = attempt.request.start;
+        let (before, records): (Records, _) =
+            group.records.iter().partition(|(_, record)| record.request.start < start);
+        let (upstream, attempts): (Attempts, _) =
+            group.attempts.iter().partition(|(other, _)| other.0 != key.0);
+        let ([(taken, record)], [(_, first)]) = (&before[..], &upstream[..]) else { return None };
+        (taken.0 == key.0 && self.is_in_window(first, record))
+            .then_some(Group { attempts, records })
+    }
+
+    /// By likeness, the latest record that is free so far.
+    fn free_records(&self) -> FxHashMap<u64, (Time, ProcessId)> {
+        let mut latest = FxHashMap::default();
+        for (key, Record { request, .. }) in &self.linker.records {
+            if !self.claimed.contains(key) {
+                let entry = latest.entry(request.likeness()).or_default();
+                *entry = (request.start, key.0).max(*entry);
+            }
+        }
+        latest
+    }
+
+    fn facts(&self, request: &Request, free: &FxHashMap<u64, (Time, ProcessId)>) -> Facts {
+        let likeness = request.likeness();
+        let latest = self.linker.unclaimed.get(&likeness).max(free.get(&likeness));
+        let server = match request.socket {
+            Some(Clue::Socket { within, socket }) => {
+                Some((socket.server, within.is_some() || socket.client.ip() == socket.server.ip()))
+            }
+            _ => None,
+        };
+        Facts {
+            server,
+            has_ids: request.trace.is_some(),
+            is_answered: request.status.is_some(),
+            lookalike_at: latest.filter(|(start, _)| *start >= request.start).map(|it| it.1),
+        }
+    }
+
     fn conclude(mut self) -> Vec<Decision> {
+        let mut free = None;
         for (&key, attempt) in &self.linker.attempts {
             if !self.has_ended(attempt)
                 || self.linked.contains(&key)
@@ -259,7 +327,9 @@ impl<'a> Round<'a> {
             } else {
                 Unlinked::NotSeen
             };
-            self.decisions.push(Decision::Unlinked { attempt: key, why });
+            let facts =
+                self.facts(&attempt.request, free.get_or_insert_with(|| self.free_records()));
+            self.decisions.push(Decision::Unlinked { attempt: key, why, facts });
         }
         // One with a traceparent may still be claimed through a proxy whose socket this is.
         let is_free = |key: &Key| {

@@ -7,9 +7,10 @@ const { connect } = require('node:net');
 const { performance } = require('node:perf_hooks');
 const { threadId } = require('node:worker_threads');
 const { Mailbox } = require('./mailbox.js');
+const { followNetwork } = require('./network.js');
 const { Pins } = require('./pins.js');
 const { followPromises } = require('./promises.js');
-const { followRequests } = require('./requests.js');
+const { Requests } = require('./requests.js');
 const { Selection } = require('./selection.js');
 const { followTimings } = require('./timings.js');
 
@@ -24,6 +25,9 @@ const { followTimings } = require('./timings.js');
 /** Flags under which V8 copies its interpreter, and with it our probes' trap instructions. */
 const COPIES_INTERPRETER = /--(interpreted.frames.native.stack|perf.basic.prof|perf.prof)\b/;
 
+/** In bytes. ajaxtrace may be stopped, and the program goes on compiling. */
+const MAX_UNSENT = 64 << 20;
+
 /** @param {Settings} settings */
 module.exports = function attach(settings) {
   /** @type {(() => void)[]} */
@@ -31,6 +35,8 @@ module.exports = function attach(settings) {
   const lease = connect(settings.lease).unref();
   /** @param {object} message */
   const send = (message) => void lease.write(`${JSON.stringify(message)}\n`);
+  /** @param {string} name @param {string} reason */
+  const skipped = (name, reason) => send({ type: 'skipped', name, reason });
 
   /**
    * @template {unknown[]} Arguments
@@ -63,11 +69,17 @@ module.exports = function attach(settings) {
     /** @param {string} id @param {string} path @param {string} source */
     function trace(id, path, source) {
       if (mailbox.markTraced(Number(id))) send({ type: 'script', id: Number(id), path, source: source.toWellFormed() });
-      else send({ type: 'skipped', name: path, reason: 'V8 has compiled over 8 million scripts' });
+      else skipped(path, 'V8 has compiled over 8 million scripts');
+    }
+    let hasBackedUp = false;
+    function isBackedUp() {
+      if (lease.writableLength < MAX_UNSENT) return false;
+      if (!hasBackedUp) skipped('some scripts', 'over 64 MB of source was waiting to be read; choose fewer with --js-include');
+      return (hasBackedUp = true);
     }
     pins.pinAll(guarded(({ scriptId, url }) => {
-      const path = selection.pathIfSelected(url);
-      if (path) trace(scriptId, path, pins.pin(scriptId));
+      const path = selection.pathIfSelected(url, true);
+      if (path && !isBackedUp()) trace(scriptId, path, pins.pin(scriptId));
     }));
     send({ type: 'pinned', markerScript: Number(marker.scriptId), tid: ownTid() });
 
@@ -75,8 +87,11 @@ module.exports = function attach(settings) {
     lease.once('data', guarded((/** @type {Buffer} */ thread) => {
       mailbox.greet(Number(thread));
       const promises = followPromises(mailbox, undo);
-      const requests = followRequests(mailbox, promises, settings.propagate, undo, guarded);
-      requests.subscribe('worker_threads', ({ worker }) => send({ type: 'worker', threadId: worker.threadId }));
+      const origins = new Set(settings.propagate.map((origin) => new URL(origin).origin));
+      const requests = new Requests(mailbox, promises, (origin) => origins.has(origin), undo, skipped);
+      followNetwork(requests);
+      requests.integration('its new worker threads', 'node:worker_threads')
+        .subscribe('worker_threads', ({ worker }) => isBackedUp() || send({ type: 'worker', threadId: worker.threadId }));
       followTimings(mailbox, undo, guarded);
       trace(empty.scriptId, '', '');
       const probeCostNs = measure(empty.value);

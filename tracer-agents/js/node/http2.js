@@ -1,5 +1,7 @@
 'use strict';
-// Requests by `node:http2`.
+// Requests by `node:http2`, once the program has loaded it.
+
+const { Socket } = require('node:net');
 
 /** @typedef {import('node:http2').ClientHttp2Stream} Stream */
 
@@ -11,10 +13,11 @@ function sessionPrototype() {
   /** @type {any} */
   const socket = new Proxy({ _handle: { isStreamBase: true } }, { set: (_socket, _key, session) => { throw session; } });
   try {
-    return require('node:http2').connect('http://localhost', { createConnection: () => socket });
+    require('node:http2').connect('http://localhost', { createConnection: () => socket });
   } catch (session) {
-    return Object.getPrototypeOf(session);
+    if (!(session instanceof Error)) return Object.getPrototypeOf(session);
   }
+  throw new Error('its sessions are made in another way');
 }
 
 /** @param {object} session */
@@ -36,33 +39,35 @@ function headerIn(headers, name) {
 
 /** @param {import('./requests.js').Requests} requests */
 function followHttp2(requests) {
-  const { guarded } = requests;
+  const hooks = requests.integration('its requests by node:http2', 'node:http2');
   /** @type {WeakMap<object, import('./requests.js').Attempt>} */
   const attempts = new WeakMap();
   let isFollowingStreams = false;
 
   // `fetch.js` reports the requests of undici, which says so just before it opens a stream.
   let isUndicis = false;
-  requests.subscribe('undici:client:sendHeaders', ({ socket }) => (isUndicis = socket?.alpnProtocol === 'h2'));
 
-  const observe = guarded(
+  const observe = hooks.guarded(
     /** @param {Stream} stream @param {unknown} event @param {any} headers */
     (stream, event, headers) => {
       const attempt = attempts.get(stream);
-      if (event === 'ready') attempt?.connected(stream.session?.socket, headerIn(stream.sentHeaders, 'traceparent'), false);
+      if (event === 'ready') {
+        const [traceparent, tracestate] = ['traceparent', 'tracestate'].map((name) => headerIn(stream.sentHeaders, name));
+        attempt?.connected(stream.session?.socket, traceparent, false, tracestate);
+      }
       if (event === 'response') attempt?.answered(headers[':status'] ?? 0);
       if (event === 'end' || event === 'close' || event === 'error') attempt?.completed(event === 'error' || Boolean(stream.rstCode));
     },
   );
 
-  const follow = guarded(
+  const follow = hooks.guarded(
     /** @param {Stream} stream @param {import('./requests.js').Attempt} attempt */
     (stream, attempt) => {
       attempts.set(stream, attempt);
       if (!stream.pending) observe(stream, 'ready', undefined);
       if (isFollowingStreams) return;
       isFollowingStreams = true;
-      requests.wrap(Object.getPrototypeOf(stream), 'emit', (original) =>
+      hooks.wrap(Object.getPrototypeOf(stream), 'emit', (original) =>
         /** @this {Stream} @param {unknown[]} args */
         function emit(...args) {
           observe(this, args[0], args[1]);
@@ -71,18 +76,28 @@ function followHttp2(requests) {
     },
   );
 
-  requests.wrap(sessionPrototype(), 'request', (original) =>
-    /** @this {object} @param {any[]} args */
-    function request(...args) {
+  const begin = hooks.guarded(
+    /** @param {object} session @param {any[]} args */
+    (session, args) => {
       const [headers] = args;
       const isOthers = isUndicis || (headers !== undefined && Object(headers) !== headers);
       isUndicis = false;
-      if (isOthers) return original.apply(this, args);
-      const attempt = requests.begin(headerIn(headers, ':method') ?? 'GET', originOf(this), headerIn(headers, ':path') ?? '/', 'context');
-      const traceparent = headerIn(headers, 'traceparent') ? undefined : requests.traceparentFor(attempt);
-      if (traceparent) {
-        args[0] = Array.isArray(headers) ? Object.assign([], headers, [...headers, 'traceparent', traceparent]) : { ...headers, traceparent };
+      if (isOthers) return undefined;
+      const attempt = requests.begin(headerIn(headers, ':method') ?? 'GET', originOf(session), headerIn(headers, ':path') ?? '/', 'context');
+      const header = headerIn(headers, 'traceparent') ? undefined : requests.headerFor(attempt);
+      if (header) {
+        args[0] = Array.isArray(headers) ? Object.assign([], headers, [...headers, ...header]) : { ...headers, [header[0]]: header[1] };
       }
+      return attempt;
+    },
+  );
+
+  /** @param {Function} original */
+  const sessionRequest = (original) =>
+    /** @this {object} @param {any[]} args */
+    function request(...args) {
+      const attempt = begin(this, args);
+      if (!attempt) return original.apply(this, args);
       let stream;
       try {
         return (stream = original.apply(this, args));
@@ -90,7 +105,30 @@ function followHttp2(requests) {
         if (stream) follow(stream, attempt);
         else attempt.completed(true);
       }
-    });
+    };
+
+  /** How much of Node's list of what it has loaded has been read. */
+  let read = 0;
+  const followIfLoaded = hooks.guarded(() => {
+    /** @type {string[]} */
+    const loaded = Reflect.get(process, 'moduleLoadList');
+    if (read >= loaded.length) return;
+    const isLoaded = loaded.includes('NativeModule http2', read);
+    read = isLoaded ? Infinity : loaded.length;
+    if (isLoaded) hooks.wrap(sessionPrototype(), 'request', sessionRequest);
+  });
+
+  hooks.guarded(() => {
+    hooks.subscribe('undici:client:sendHeaders', ({ socket }) => (isUndicis = socket?.alpnProtocol === 'h2'));
+    // Every session calls this as it is made, and so before its first request.
+    hooks.wrap(Socket.prototype, 'setNoDelay', (original) =>
+      /** @this {unknown} @param {unknown[]} args */
+      function setNoDelay(...args) {
+        followIfLoaded();
+        return original.apply(this, args);
+      });
+    followIfLoaded();
+  })();
 }
 
 module.exports = { followHttp2 };

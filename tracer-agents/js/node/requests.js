@@ -2,18 +2,17 @@
 // Reports each attempt at a request: its start, its socket, its reply and its end.
 // `http.js`, `http2.js` and `fetch.js` find those moments in Node's clients.
 
-const { randomBytes } = require('node:crypto');
-const { channel } = require('node:diagnostics_channel');
-const { followFetch } = require('./fetch.js');
-const { followHttp } = require('./http.js');
-const { followHttp2 } = require('./http2.js');
+const { Integration } = require('./integration.js');
 const { LISTENING } = require('./mailbox.js');
-const { followServers } = require('./server.js');
-const { wrap } = require('./wrap.js');
+
+/** Bun and Deno have a `node:http` of their own, with little of Node's inner workings. */
+const IS_NODE = !process.versions.bun && !process.versions.deno;
 
 /** One more than ajaxtrace keeps of a URL, so that it can mark the cut. */
 const MAX_TARGET = 2049;
 const MAX_FIELD = 256;
+/** One more than ajaxtrace passes on. */
+const MAX_TRACESTATE = 513;
 
 /**
  * @typedef {<A extends unknown[]>(step: (...args: A) => void) => (...args: A) => void} Guard
@@ -28,6 +27,15 @@ const MAX_FIELD = 256;
 
 /** @param {unknown} value @param {number} limit */
 const text = (value, limit) => String(value).slice(0, limit).toWellFormed();
+
+/**
+ * What a request's headers say besides its ids, unless that is only that it is sampled.
+ * @param {unknown} traceparent @param {unknown} tracestate
+ */
+function traceContext(traceparent, tracestate) {
+  if (!traceparent || (!tracestate && String(traceparent).endsWith('-01'))) return undefined;
+  return { traceparent: text(traceparent, MAX_FIELD), tracestate: tracestate ? text(tracestate, MAX_TRACESTATE) : undefined };
+}
 
 class Attempt {
   #mailbox;
@@ -45,8 +53,9 @@ class Attempt {
    * @param {import('node:net').Socket | null | undefined} socket
    * @param {unknown} traceparent
    * @param {boolean} unsent Whether none of the request has been written yet.
+   * @param {unknown} [tracestate]
    */
-  connected(socket, traceparent, unsent) {
+  connected(socket, traceparent, unsent, tracestate) {
     if (this.isConnected || this.#isOver) return;
     this.isConnected = true;
     const { localAddress, localPort, remoteAddress, remotePort } = socket ?? {};
@@ -58,6 +67,8 @@ class Attempt {
       traceparent: traceparent ? text(traceparent, MAX_FIELD) : undefined,
       unsent,
     });
+    const context = traceContext(traceparent, tracestate);
+    if (context) this.#mailbox.note({ type: 'context', id: this.id, ...context });
   }
 
   /** @param {number} status */
@@ -83,12 +94,12 @@ class Requests {
    * @param {Pick<import('./promises.js').Promises, 'lineage' | 'replying' | 'replyingThisTurn'>} promises
    * @param {(origin: string) => boolean} propagates
    * @param {(() => void)[]} undo
-   * @param {Guard} guarded
+   * @param {(name: string, reason: string) => void} skipped
    */
-  constructor(mailbox, promises, propagates, undo, guarded) {
+  constructor(mailbox, promises, propagates, undo, skipped) {
     this.mailbox = mailbox;
     this.promises = promises;
-    this.guarded = guarded;
+    this.skipped = skipped;
     this.#propagates = propagates;
     this.#undo = undo;
   }
@@ -114,9 +125,19 @@ class Requests {
    */
   traceparentFor({ origin }) {
     if (!this.#propagates(origin)) return undefined;
-    const trace = randomBytes(16).toString('hex');
+    const trace = require('node:crypto').randomBytes(16).toString('hex');
     // The span's id repeats the start of the trace's, which marks the header as ours.
     return `00-${trace}-${trace.slice(0, 16)}-01`;
+  }
+
+  /**
+   * The header that an attempt is to get if it has no `traceparent`.
+   * @param {Attempt} attempt
+   * @returns {[string, string] | undefined}
+   */
+  headerFor(attempt) {
+    const traceparent = this.traceparentFor(attempt);
+    return traceparent ? ['traceparent', traceparent] : undefined;
   }
 
   /**
@@ -145,51 +166,17 @@ class Requests {
   }
 
   /**
-   * Replaces a method until the lease ends.
-   * @param {any} object
-   * @param {string} name
-   * @param {(original: Function) => Function} makeWrapper
+   * Hooks that last until the lease ends.
+   * @param {string} lost What is not seen without them.
+   * @param {string} library
    */
-  wrap(object, name, makeWrapper) {
-    wrap(object, name, makeWrapper, this.#undo);
-  }
-
-  /** @param {string} name @param {(message: any) => void} listener */
-  subscribe(name, listener) {
-    // The undo holds the channel, which Node keeps only weakly.
-    const source = channel(name);
-    const guardedListener = this.guarded(listener);
-    source.subscribe(guardedListener);
-    this.#undo.push(() => source.unsubscribe(guardedListener));
+  integration(lost, library) {
+    const { bun, deno, node } = process.versions;
+    const release = bun ? `Bun ${bun}` : deno ? `Deno ${deno}` : `Node ${node}`;
+    const integration = new Integration((cause) => this.skipped(lost, `ajaxtrace's hooks do not fit ${library} in ${release}: ${text(cause, MAX_FIELD)}`));
+    this.#undo.push(() => integration.remove());
+    return integration;
   }
 }
 
-/**
- * @param {import('./mailbox.js').Mailbox} mailbox
- * @param {import('./promises.js').Promises} promises
- * @param {string[]} propagate
- * @param {(() => void)[]} undo
- * @param {Guard} guarded
- */
-function followRequests(mailbox, promises, propagate, undo, guarded) {
-  const origins = new Set(propagate.map((origin) => new URL(origin).origin));
-  const requests = new Requests(mailbox, promises, (origin) => origins.has(origin), undo, guarded);
-  // Wrappers that outlive the lease then change no request.
-  undo.push(() => origins.clear());
-  followHttp(requests);
-  followHttp2(requests);
-  followFetch(requests);
-  /** @param {number} token @param {() => unknown} work */
-  function serving(token, work) {
-    mailbox.note({ type: 'bind', token });
-    try {
-      return work();
-    } finally {
-      mailbox.note({ type: 'unbind' });
-    }
-  }
-  followServers({ newToken: () => requests.newId(), serving }, requests, true);
-  return requests;
-}
-
-module.exports = { Attempt, Requests, followRequests };
+module.exports = { IS_NODE, Attempt, Requests, traceContext };

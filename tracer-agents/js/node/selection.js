@@ -6,15 +6,25 @@ const { compileGlob } = require('../glob.js');
 
 /** Node's own code, ours, WebAssembly, and what `eval` and `new Function` compile. */
 const NEVER = /^(node:|ajaxtrace:|wasm:|\[\w+\]-wrapper$|$)/;
+/** Such a URL is a script's source, or leads to nothing that lasts. */
+const INLINE = /^\s*(data|blob|javascript):/i;
 const MAX_REMEMBERED = 5000;
+const MAX_NAME = 1024;
 
-/** @param {string} url */
-function pathOf(url) {
+/**
+ * A `sourceURL` or a name given to `vm` can be any text. No source, password or query is left.
+ * @param {string} url
+ */
+function nameOf(url) {
+  const [, scheme] = INLINE.exec(url) ?? [];
+  if (scheme) return `(${scheme.toLowerCase()}: URL)`;
+  let name;
   try {
-    return fileURLToPath(url);
+    name = fileURLToPath(url);
   } catch {
-    return url;
+    name = url.replace(/^([a-z][\w+.-]*:\/\/)[^/]*@/i, '$1').replace(/(?<=.)[?#\n][^]*/, '');
   }
+  return name.slice(0, MAX_NAME).toWellFormed();
 }
 
 class Selection {
@@ -26,12 +36,16 @@ class Selection {
     this.leftOut = [];
   }
 
-  /** @param {string} url */
-  pathIfSelected(url) {
-    if (NEVER.test(url)) return undefined;
-    const path = pathOf(url);
+  /**
+   * @param {string} url
+   * @param {boolean} [takesInline] Whether a script that has no file can be traced.
+   */
+  pathIfSelected(url, takesInline) {
+    const isInline = INLINE.test(url);
+    if (NEVER.test(url) || (isInline && !takesInline)) return undefined;
+    const path = nameOf(url);
     /** @param {RegExp} pattern */
-    const matches = (pattern) => pattern.test(path) || pattern.test(url);
+    const matches = (pattern) => pattern.test(path) || (!isInline && pattern.test(url));
     const including = this.include.filter(({ pattern }) => matches(pattern));
     including.forEach((entry) => (entry.matched = true));
     const chosen = this.include.length ? including.length > 0 : !path.includes('/node_modules/');

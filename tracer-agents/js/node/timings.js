@@ -43,13 +43,13 @@ function followTimings(mailbox, undo, guarded) {
   undo.push(() => observer.disconnect());
   const report = guarded((/** @type {import('node:perf_hooks').PerformanceEntry} */ entry) => mailbox.note(noteOf(entry)));
   for (const name of ['mark', 'measure']) {
-    wrap(Object.getPrototypeOf(performance), name, (original) =>
+    undo.push(wrap(Object.getPrototypeOf(performance), name, (original) =>
       /** @this {unknown} @param {unknown[]} args */
       function timing(...args) {
         const entry = original.apply(this, args);
         report(entry);
         return entry;
-      }, undo);
+      }));
   }
 }
 

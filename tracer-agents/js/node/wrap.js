@@ -1,13 +1,14 @@
 'use strict';
 
 /**
- * Replaces a method until the lease ends.
+ * Replaces a method.
  * @param {any} object
  * @param {string} name
  * @param {(original: Function) => Function} makeWrapper
- * @param {(() => void)[]} undo
+ * @returns {() => void} Puts it back.
  */
-function wrap(object, name, makeWrapper, undo) {
+function wrap(object, name, makeWrapper) {
+  if (typeof object?.[name] !== 'function') throw new Error(`it has no method ${name}`);
   const own = Object.getOwnPropertyDescriptor(object, name);
   const inherited = Object.getPrototypeOf(object);
   // An inherited method is looked up each time, as the program may replace it later.
@@ -17,12 +18,12 @@ function wrap(object, name, makeWrapper, undo) {
   };
   const value = makeWrapper(original);
   Object.defineProperty(object, name, { writable: true, configurable: true, ...own, value });
-  undo.push(() => {
+  return () => {
     // If the program has wrapped ours in turn, ours must stay.
     if (object[name] !== value) return;
-    if (own) Object.defineProperty(object, name, own);
-    else delete object[name];
-  });
+    if (own) Reflect.defineProperty(object, name, own);
+    else Reflect.deleteProperty(object, name);
+  };
 }
 
 module.exports = { wrap };

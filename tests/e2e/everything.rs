@@ -45,7 +45,7 @@ fn all_finds_every_runtime_of_its_namespace_now_and_later_and_names_the_rest_onc
     let tracer = tracer_in(&namespace, &["--all", JOBS, "--syscalls"])?;
 
     programs.extend([java_in(&namespace, &[])?, node_in(&namespace, "calls.js")?]);
-    let idle = ["-e", "console.log('ready'); setInterval(() => {}, 1000)"];
+    let idle = ["-e", "console.log('ready'); setInterval(() => {}, 1000)", "hunter2"];
     let mut bun = Program::ready(namespace.command(paths::launched("bun")).args(idle))?;
     for program in programs.iter().chain([&closed, &bun]) {
         wait_until_named(&tracer, program)?;
@@ -64,6 +64,7 @@ fn all_finds_every_runtime_of_its_namespace_now_and_later_and_names_the_rest_onc
         let mentions: Vec<_> = done.stderr.lines().filter(|line| line.contains(&name)).collect();
         assert!(mentions.len() == 1 && mentions[0].contains(reason), "{}", done.stderr);
     }
+    assert!(!done.stderr.contains("hunter2"), "{}", done.stderr);
     assert!(bun.is_running() && outsider.stderr.text().is_empty());
     Ok(())
 }
@@ -113,5 +114,25 @@ fn a_pid_that_is_used_again_after_its_target_exits_is_not_traced() -> Result<()>
     assert_is_50_ms(trace.named("sleep")[0].inclusive_ns);
     assert!(trace.children(trace.named("sleep")[0]).iter().any(|call| call.name == "futex"));
     assert_eq!(second.stderr.text(), "");
+    Ok(())
+}
+
+#[test]
+fn all_names_a_node_that_is_blocked_and_traces_it_once_it_is_free() -> Result<()> {
+    let namespace = Namespace::new(&[])?;
+    let folder = tempfile::tempdir()?;
+    let file = folder.path().join("go");
+    let mut node = node_in(&namespace, "restless.js")?;
+    node.send(&format!("block {}", file.display()))?;
+    node.expect("blocking")?;
+    let tracer = tracer_in(&namespace, &["--all"])?;
+    let has_said = |part| tracer.program.stderr.text().contains(part).then_some(());
+    eventually("the refusal", || has_said("its event loop has been blocked"))?;
+    std::fs::write(file, "")?;
+    node.expect("done")?;
+    eventually("the attach", || has_said("restless.js"))?;
+    node.ask("step")?;
+    assert_counts(&stop(tracer)?.trace, &[("step", 1)], "");
+    assert_eq!(node.stderr.text(), "");
     Ok(())
 }

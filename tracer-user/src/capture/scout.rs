@@ -5,7 +5,10 @@
 use std::{
     collections::{BTreeSet, HashMap},
     fs::File,
-    sync::mpsc::{self, Receiver, RecvTimeoutError, Sender},
+    sync::{
+        Arc,
+        mpsc::{self, Receiver, RecvTimeoutError, Sender},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -18,8 +21,8 @@ use crate::{
     kernel::{self, requirements},
     launch::Arrival,
     messages::help_for,
-    process::Process,
-    runtime::{Runtime, Wishes},
+    process::{Process, wait_for},
+    runtime::{Runtime, Wishes, node},
 };
 
 /// The pauses before each look at a new process. Most are gone by the first, and a launcher may
@@ -30,6 +33,9 @@ const PAUSES: [Duration; 4] = [
     Duration::from_secs(1),
     Duration::from_secs(4),
 ];
+
+/// Between tries at a Node that is blocked. They double, from the first to the second.
+const RETRIES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(60)];
 
 pub enum Finding {
     Traceable(Arrival, File),
@@ -56,8 +62,22 @@ pub fn why_skipped(process: &Process, error: &anyhow::Error) -> (String, String)
             "they exited before the attach was over".into(),
         );
     }
-    let help = help_for(error).map_or(String::new(), |help| format!("; {help}"));
+    let help = help_for(error).map(|help| without_arguments(help, process));
+    let help = help.map_or(String::new(), |help| format!("; {help}"));
     (process.to_string(), format!("{error:#}{help}"))
+}
+
+/// The help for some runtimes is a command that starts the process again. Its arguments may be
+/// secrets, and this goes into recordings and logs.
+fn without_arguments(help: &str, process: &Process) -> String {
+    let is_plain = matches!(Runtime::detect(process), Ok(Some(Runtime::Jvm | Runtime::Node)));
+    let Some((advice, command)) = help.split_once(": ").filter(|_| !is_plain) else {
+        return help.to_owned();
+    };
+    let program = process.words().into_iter().next().unwrap_or_default();
+    let start = command.find(&program).map_or("", |at| &command[..at + program.len()]);
+    let flags = if start.contains("ajaxtrace -- ") { "" } else { " (--js-pid shows the flags)" };
+    format!("{advice}: {start} …{flags}")
 }
 
 pub struct Scout {
@@ -70,6 +90,7 @@ impl Scout {
     pub fn start(wishes: Wishes, named: impl Iterator<Item = Pid>) -> Self {
         let ((execs, heard), (found, findings)) = (mpsc::channel(), mpsc::channel());
         let taken = named.filter_map(|pid| Some((pid, (Process::open(pid).ok()?, kernel::now()))));
+        let wishes = Arc::new(wishes);
         let search = Search { wishes, found, taken: taken.collect(), looks: BTreeSet::new() };
         thread::spawn(move || search.run(&heard));
         Self { execs, findings }
@@ -85,7 +106,7 @@ impl Scout {
 }
 
 struct Search {
-    wishes: Wishes,
+    wishes: Arc<Wishes>,
     found: Sender<Finding>,
     /// Each with when that was.
     taken: HashMap<Pid, (Process, u64)>,
@@ -148,10 +169,32 @@ impl Search {
 
     fn prepare(&self, process: &Process, runtime: Runtime) -> Result<Finding> {
         requirements::access(process)?;
-        let (runtime, mut candidate) = runtime.examine(process, self.wishes.jvm_probes)?;
+        let (runtime, candidate) = runtime.examine(process, self.wishes.jvm_probes)?;
         let claim = process.claim()?;
-        candidate.prepare(process, &self.wishes)?;
-        Ok(Finding::Traceable(Arrival { process: process.try_clone()?, runtime, candidate }, claim))
+        let mut arrival = Arrival { process: process.try_clone()?, runtime, candidate };
+        match arrival.candidate.prepare(process, &self.wishes) {
+            Ok(()) => Ok(Finding::Traceable(arrival, claim)),
+            Err(error) if node::is_blocked(&error) => {
+                let (wishes, found) = (self.wishes.clone(), self.found.clone());
+                thread::spawn(move || found.send(retry(arrival, claim, &wishes)).ok());
+                let reason = format!("{error}; it is traced once that is over");
+                Ok(Finding::Untraceable { name: process.to_string(), reason })
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// A service may begin with a long synchronous call, as for a migration.
+fn retry(mut arrival: Arrival, claim: File, wishes: &Wishes) -> Finding {
+    let mut pause = RETRIES[0];
+    loop {
+        let _ = wait_for(pause, || Ok(arrival.process.has_exited().then_some(())));
+        match arrival.candidate.prepare(&arrival.process, wishes) {
+            Ok(()) => return Finding::Traceable(arrival, claim),
+            Err(error) if node::is_blocked(&error) => pause = (2 * pause).min(RETRIES[1]),
+            Err(error) => return Finding::failure(&arrival.process, &error),
+        }
     }
 }
 

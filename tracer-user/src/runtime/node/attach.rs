@@ -96,6 +96,11 @@ fn blocked() -> anyhow::Error {
     refusal(cause, "try again when it is not in a long synchronous call")
 }
 
+/// Whether an attach failed only for now, and without having changed anything.
+pub fn is_blocked(error: &anyhow::Error) -> bool {
+    error.to_string() == blocked().to_string()
+}
+
 /// Loads the agent, which then calls the socket at `lease`.
 fn loading(wishes: &Wishes, lease: &str) -> Command {
     let settings = json!({

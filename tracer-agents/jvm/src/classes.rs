@@ -9,6 +9,7 @@ use std::{
 
 use crate::{
     classfile::decode_text,
+    hooks,
     jni::{Env, Object, Result},
     jvmti::{Event, Jvmti},
     lease::Outbox,
@@ -53,7 +54,10 @@ pub unsafe extern "system" fn on_class_file(
     let rewritten = catch_unwind(AssertUnwindSafe(|| {
         let path = loader.map(|_| env.scoped(|| location(env, protection_domain)).ok().flatten());
         let origin = path.as_ref().map_or(Origin::BootLoader, |path| Origin::Path(path.as_deref()));
-        with_rewriter(|rewriter| rewriter.rewrite(&name, origin, bytes, is_planned)).flatten()
+        // For a loaded class the survey has asked already, so this loads none in a retransformation.
+        let fitting = hooks::fitting(env, loader, &name);
+        with_rewriter(|rewriter| rewriter.rewrite(&name, origin, &fitting, bytes, is_planned))
+            .flatten()
     }));
     let rewritten = rewritten.ok().flatten();
     let whole = || retransform::make_whole(&name, rewritten.as_deref().unwrap_or(bytes));
@@ -104,6 +108,11 @@ impl Classes {
         for (name, failure) in failures {
             with_rewriter(|rewriter| {
                 rewriter.passed_over.insert(name.clone());
+                let cause = match &failure {
+                    Failure::NoRoom => NO_ROOM,
+                    Failure::Refused(reason) => reason,
+                };
+                rewriter.hooks.left_out(&name.replace('.', "/"), cause);
                 match failure {
                     Failure::NoRoom => rewriter.ledger.left_out.push(name),
                     Failure::Refused(reason) => outbox.skipped(name, reason),

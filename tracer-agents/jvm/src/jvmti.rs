@@ -55,6 +55,13 @@ impl Method {
     }
 }
 
+/// `jvmtiFrameInfo`.
+#[repr(C)]
+struct Frame {
+    method: MethodId,
+    location: i64,
+}
+
 /// The start of `jvmtiEventCallbacks`.
 #[repr(C)]
 struct Callbacks {
@@ -257,20 +264,39 @@ impl Jvmti {
                 call!(self, 52, class => Object, count => *mut i32, all => *mut *mut MethodId)
             })
         }?;
-        let describe = |id| {
-            let (mut name, mut descriptor, mut access) = (null_mut(), null_mut(), 0);
-            let (mut first, mut last) = (0, -1);
-            // SAFETY: GetMethodName allocates both texts, and takes null for the generic signature.
-            // GetMethodModifiers and GetMethodLocation write numbers of these sizes, or fail.
-            let (name, descriptor) = unsafe {
-                call!(self, 64, id => MethodId, &mut name => *mut *mut c_char, &mut descriptor => *mut *mut c_char, 0 => usize);
-                call!(self, 66, id => MethodId, &mut access => *mut i32);
-                call!(self, 71, id => MethodId, &mut first => *mut i64, &mut last => *mut i64);
-                (self.take_text(name), self.take_text(descriptor))
-            };
-            Method { id, name, descriptor, access: access as u16, code_bytes: (last + 1) as usize }
+        Ok(ids.into_iter().map(|id| self.method(id)).collect())
+    }
+
+    /// The innermost methods on the calling thread's stack.
+    pub fn running(self, most: usize) -> Result<Vec<MethodId>> {
+        let (mut frames, mut count) = (Vec::<Frame>::with_capacity(most), 0);
+        // SAFETY: GetStackTrace takes null for this thread, and writes `count` of at most `most`.
+        unsafe {
+            self.check(call!(self, 104, 0 => usize, 0 => i32, most as i32 => i32, frames.as_mut_ptr() => *mut Frame, &mut count => *mut i32))?;
+            frames.set_len(count as usize);
+        }
+        Ok(frames.into_iter().map(|frame| frame.method).collect())
+    }
+
+    pub fn owner(self, method: MethodId) -> Option<Object> {
+        let mut class = None;
+        // SAFETY: GetMethodDeclaringClass writes one reference.
+        unsafe { call!(self, 65, method => MethodId, &mut class => *mut Option<Object>) };
+        class
+    }
+
+    pub fn method(self, id: MethodId) -> Method {
+        let (mut name, mut descriptor, mut access) = (null_mut(), null_mut(), 0);
+        let (mut first, mut last) = (0, -1);
+        // SAFETY: GetMethodName allocates both texts, and takes null for the generic signature.
+        // GetMethodModifiers and GetMethodLocation write numbers of these sizes, or fail.
+        let (name, descriptor) = unsafe {
+            call!(self, 64, id => MethodId, &mut name => *mut *mut c_char, &mut descriptor => *mut *mut c_char, 0 => usize);
+            call!(self, 66, id => MethodId, &mut access => *mut i32);
+            call!(self, 71, id => MethodId, &mut first => *mut i64, &mut last => *mut i64);
+            (self.take_text(name), self.take_text(descriptor))
         };
-        Ok(ids.into_iter().map(describe).collect())
+        Method { id, name, descriptor, access: access as u16, code_bytes: (last + 1) as usize }
     }
 
     /// Of any class, linked or not.

@@ -1,8 +1,11 @@
-//! What the agent's Java code needs to stay within its bounds, and to take no lock.
+//! What the agent's Java code needs to stay within its bounds, take no lock, and see its stack.
 
 use std::{
     ffi::c_void,
-    sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed},
+    sync::{
+        OnceLock,
+        atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -11,6 +14,8 @@ use tracer_common::{batch::Position, lease::Limits};
 use crate::{
     helper,
     jni::{Argument, Env, Object, Result},
+    jvmti::Jvmti,
+    rewriter::method_id,
 };
 
 /// One for each platform thread whose syscalls are watched. Java reuses those of ended threads.
@@ -21,9 +26,15 @@ static POSITIONS: [[AtomicU32; POSITION_WORDS]; MAX_POSITIONS] =
     [const { [const { AtomicU32::new(0) }; POSITION_WORDS] }; MAX_POSITIONS];
 static POSITIONS_USED: AtomicUsize = AtomicUsize::new(0);
 
-pub fn register(env: Env) -> Result<()> {
+/// A constructor is never so far beneath a method that its `super(…)` calls.
+const MAX_FRAMES: usize = 1024;
+static JVMTI: OnceLock<Jvmti> = OnceLock::new();
+
+pub fn register(env: Env, jvmti: Jvmti) -> Result<()> {
+    JVMTI.get_or_init(|| jvmti);
     let natives: [(_, _, _, *mut c_void); _] = [
         ("Records", c"pause", c"()V", pause as _),
+        ("Track", c"isConstructing", c"(I)Z", is_constructing as _),
         ("Position", c"allocate", c"()Ljava/nio/ByteBuffer;", allocate_position as _),
     ];
     natives.into_iter().try_for_each(|(class, name, descriptor, function)| {
@@ -41,6 +52,21 @@ extern "system" fn pause(_env: Env, _class: Object) {
 /// `ByteBuffer.allocateDirect` takes a lock, and counts against the application's limit.
 extern "system" fn allocate_position(env: Env, _class: Object) -> Option<Object> {
     env.new_buffer(POSITIONS.get(POSITIONS_USED.fetch_add(1, Relaxed))?)
+}
+
+/// Whether that constructor is on the calling thread's stack, as far as can be told.
+extern "system" fn is_constructing(env: Env, _class: Object, function: u32) -> bool {
+    let Some(jvmti) = JVMTI.get() else { return true };
+    let is_it = |id| {
+        let method = Some(jvmti.method(id)).filter(|method| method.name == "<init>")?;
+        let class =
+            env.scoped(|| Ok(jvmti.owner(id).and_then(|it| jvmti.class_name(it)))).ok()??;
+        Some(method_id(&class.replace('/', "."), &method.name, &method.descriptor)? == function)
+    };
+    jvmti
+        .running(MAX_FRAMES)
+        .ok()
+        .is_none_or(|all| all.into_iter().any(|id| is_it(id) == Some(true)))
 }
 
 /// Refuses a JVM whose heap is nearly full.

@@ -15,7 +15,7 @@ use crate::{
     classfile::{Class, Method, Probe, Sites},
     heap::{self, Site},
     helper,
-    hooks::Hooks,
+    hooks::{Fitting, Hooks},
     lease::Outbox,
     room::{self, Ledger},
     selection::{Selection, is_servlet_type},
@@ -37,6 +37,10 @@ pub fn function_id(key: String) -> Option<u32> {
     let (key, next) = (hasher.finish(), Some(ids.len() as u32 + 1));
     let next = next.filter(|&id| id < 1 << OPERAND_BITS);
     ids.get(&key).copied().or_else(|| Some(*ids.entry(key).or_insert(next?)))
+}
+
+pub fn method_id(class: &str, name: &str, descriptor: &str) -> Option<u32> {
+    function_id(format!("{class}.{name}{descriptor}"))
 }
 
 pub struct Rewriter {
@@ -90,10 +94,11 @@ impl Rewriter {
         &mut self,
         internal_name: &str,
         origin: Origin,
+        fitting: &Fitting,
         bytes: &[u8],
         is_planned: bool,
     ) -> Option<Vec<u8>> {
-        let hooked = self.hooks.add_to(internal_name, origin, bytes, &self.outbox);
+        let hooked = self.hooks.add_fitting(internal_name, origin, fitting, bytes, &self.outbox);
         let traced = match origin {
             Origin::BootLoader => None,
             Origin::Path(path) => {
@@ -149,9 +154,10 @@ impl Rewriter {
             number
         };
         let mut methods = Vec::new();
-        for index in 0..class.methods.len() {
-            let Some((probe, id)) = self.probe_for(&name, &class.methods[index], is_selected)
-            else {
+        class.function_id = method_id;
+        for (index, recurses) in class.recursive_methods().into_iter().enumerate() {
+            let method = &class.methods[index];
+            let Some((probe, id)) = self.probe_for(&name, method, is_selected, recurses) else {
                 continue;
             };
             let is_root = matches!(probe, Probe::Root(_));
@@ -179,16 +185,28 @@ impl Rewriter {
     }
 
     /// With its function's id.
-    fn probe_for(&self, class: &str, method: &Method, is_selected: bool) -> Option<(Probe, u32)> {
+    fn probe_for(
+        &self,
+        class: &str,
+        method: &Method,
+        is_selected: bool,
+        recurses: bool,
+    ) -> Option<(Probe, u32)> {
         let is_root = self.selection.roots_matching(class, &method.name).next().is_some();
         if !(method.is_in_source() && (is_root || is_selected)) {
             return None;
         }
-        let Some(id) = function_id(format!("{class}.{}{}", method.name, method.descriptor)) else {
+        let Some(id) = method_id(class, &method.name, &method.descriptor) else {
             self.outbox.skipped(class, "a JVM can have a million traced methods; select fewer");
             return None;
         };
-        Some((if is_root { Probe::Root(id) } else { Probe::Call(id) }, id))
+        let needs_token = self.counts_objects || method.name == "<init>";
+        let probe = match (is_root, recurses && !needs_token) {
+            (true, _) => Probe::Root,
+            (false, true) => Probe::Recursive,
+            (false, false) => Probe::Call,
+        };
+        Some((probe(id), id))
     }
 }
 

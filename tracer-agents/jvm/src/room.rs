@@ -84,7 +84,8 @@ impl Gauge {
 fn memory_pools(env: Env) -> Result<Option<Object>> {
     env.find_class("java/lang/management/ManagementFactory")?;
     let helper = env.find_class("sun/management/ManagementFactoryHelper")?;
-    let pools = env.call_static(helper, c"getMemoryPools", c"()Ljava/util/List;", &[])?.object;
+    let pools =
+        env.call_static(helper, c"getMemoryPoolMXBeans", c"()Ljava/util/List;", &[])?.object;
     env.get(pools.ok_or("no pools")?, c"toArray", c"()[Ljava/lang/Object;")
 }
 

@@ -95,7 +95,7 @@ fn install(vm: Vm, env: Env, installed: &mut Option<Jvmti>) -> Result<Jvmti> {
     let jvmti = Jvmti::new(vm, classes::on_class_file, on_vm_death)?;
     jvmti.enable(Event::VmDeath, true)?;
     helper::install(env)?;
-    natives::register(env)?;
+    natives::register(env, jvmti)?;
     Ok(*installed.insert(jvmti))
 }
 

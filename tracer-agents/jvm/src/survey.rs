@@ -1,9 +1,10 @@
 //! Finds the loaded classes that should have probes, without changing any.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use crate::{
     classes::{Classes, with_rewriter},
+    hooks,
     jni::{Env, Object, Result},
     selection::{is_servlet_type, package_of},
 };
@@ -72,9 +73,10 @@ impl Classes {
                 with_rewriter(|rewriter| rewriter.selection.adopt(name));
             }
         }
+        let hooked = hooks::wanted(self.env, self.jvmti)?;
         let mut wanted = Vec::new();
         for class in loaded {
-            let need = self.env.scoped(|| self.need(&class, survey))?;
+            let need = self.env.scoped(|| self.need(&class, &hooked, survey))?;
             wanted.extend(need.map(|need| (need, class)));
         }
         wanted.sort_by_key(|(need, _)| *need);
@@ -90,13 +92,16 @@ impl Classes {
         })
     }
 
-    fn need(self, loaded: &Loaded, survey: &mut Survey) -> Result<Option<Need>> {
+    fn need(
+        self,
+        loaded: &Loaded,
+        hooked: &HashSet<String>,
+        survey: &mut Survey,
+    ) -> Result<Option<Need>> {
         let Loaded { class, internal_name, name, is_in_boot_loader } = loaded;
-        let (hooked, is_changed) = with_rewriter(|rewriter| {
-            (rewriter.hooks.on(internal_name), rewriter.changed.contains(internal_name))
-        })
-        .ok_or("tracing has ended")?;
-        let needs_hooks = !is_changed && hooked.applies_to(self.env, self.jvmti, *class);
+        let is_changed = with_rewriter(|rewriter| rewriter.changed.contains(internal_name))
+            .ok_or("tracing has ended")?;
+        let needs_hooks = !is_changed && hooked.contains(internal_name);
         let hooks = needs_hooks.then_some(Need::Hooks);
         if *is_in_boot_loader {
             return Ok(hooks);

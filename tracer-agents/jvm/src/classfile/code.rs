@@ -7,43 +7,32 @@
 //!     and Probe.caught(token) at the start of each catch block
 //! } catch (any) { Probe.thrown(token); throw; }
 //! ```
+//!
+//! A recursive method passes its id each time, and keeps no token.
 
 use std::ops::Range;
 
 use super::{
-    Error, Method, Result,
+    Error, FunctionId, Method, Result,
     bytes::{Reader, Writer},
     creations::{self, Creations, Sites},
     frames::{self, Frame, Type},
-    instructions::{self, Instruction, on_local, op, with_operand},
+    instructions::{self, Instruction, op},
     pool::Pool,
+    snippets::{Probe, Snippets},
 };
 
-const TAKES_TOKEN: &str = "(Ljava/lang/Object;)V";
-const ENTER: &str = "(I)Ljava/lang/Object;";
-const ENTER_HOOK: &str =
-    "(ILjava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;)Ljava/lang/Object;";
-const EXIT_HOOK: &str = "(Ljava/lang/Object;Ljava/lang/Object;)V";
 /// From Java 6 a class may have stack map frames.
 const FIRST_VERSION_WITH_FRAMES: u16 = 50;
 /// Java 26.
 const LAST_KNOWN_VERSION: u16 = 70;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Probe {
-    /// A traced method, by its function's id.
-    Call(u32),
-    /// The same, and it opens a flow.
-    Root(u32),
-    /// A hooked method, by its index among the hooks' sites.
-    Hook(u32),
-}
 
 pub struct Owner<'a> {
     pub this_class: u16,
     pub version: u16,
     /// The internal name of the `Probe` class.
     pub helper: &'a str,
+    pub function_id: FunctionId,
 }
 
 struct Handler {
@@ -59,17 +48,17 @@ struct Attribute<'a> {
     body: &'a [u8],
 }
 
-struct Code<'a> {
+pub struct Code<'a> {
     max_stack: u16,
     max_locals: u16,
     length: usize,
-    instructions: Vec<Instruction<'a>>,
+    pub instructions: Vec<Instruction<'a>>,
     handlers: Vec<Handler>,
     attributes: Vec<Attribute<'a>>,
 }
 
 impl<'a> Code<'a> {
-    fn parse(body: &'a [u8], pool: &Pool<'a>) -> Result<Self> {
+    pub fn parse(body: &'a [u8], pool: &Pool<'a>) -> Result<Self> {
         let mut reader = Reader::new(body);
         let (max_stack, max_locals) = (reader.u16()?, reader.u16()?);
         let length = reader.u32()? as usize;
@@ -104,6 +93,11 @@ impl<'a> Code<'a> {
         self.lines().filter(|&(start, _)| start <= offset).max().map(|(_, line)| line)
     }
 
+    fn callee_at(&self, offset: usize, pool: &Pool<'a>) -> Option<[&'a str; 3]> {
+        let call = self.instructions.iter().find(|instruction| instruction.offset == offset)?;
+        pool.callee(u16::from_be_bytes(*call.operands.first_chunk()?))
+    }
+
     /// The offset of a constructor's `super(…)` or `this(…)`, if exactly one call divides the
     /// code in two. Groovy's constructors, for one, have several.
     fn initialising_call(&self, frames: &[Frame], pool: &Pool) -> Option<usize> {
@@ -131,89 +125,6 @@ impl<'a> Code<'a> {
                 false => !frame.locals.contains(&Type::UNINITIALIZED_THIS),
             })
         })
-    }
-}
-
-/// The code that is added.
-struct Snippets {
-    enter: Vec<u8>,
-    exit: Vec<u8>,
-    thrown: Vec<u8>,
-    caught: Vec<u8>,
-    creations: Creations,
-}
-
-impl Snippets {
-    fn new(
-        (probe, method): (Probe, &Method),
-        token: u16,
-        locals: &[Type],
-        helper: &str,
-        pool: &mut Pool,
-    ) -> Result<Self> {
-        let (Probe::Call(id) | Probe::Root(id) | Probe::Hook(id)) = probe;
-        let mut enter = match i16::try_from(id) {
-            Ok(id) => with_operand(op::SIPUSH, id as u16),
-            Err(_) => with_operand(op::LDC_W, pool.add_integer(id)?),
-        };
-        let mut invoke = |name, descriptor| {
-            pool.add_method(helper, name, descriptor).map(|at| with_operand(op::INVOKESTATIC, at))
-        };
-        enter.extend(match probe {
-            Probe::Call(_) => invoke("enter", ENTER)?,
-            Probe::Root(_) => invoke("enterRoot", ENTER)?,
-            Probe::Hook(_) => [hook_arguments(locals), invoke("enterHook", ENTER_HOOK)?].concat(),
-        });
-        enter.extend(on_local(op::ASTORE, token));
-
-        let mut pass_token = |name, descriptor| {
-            invoke(name, descriptor).map(|call| [on_local(op::ALOAD, token), call].concat())
-        };
-        let (exit, mut thrown, caught) = match probe {
-            Probe::Hook(_) => (
-                [hook_result(method), pass_token("exitHook", EXIT_HOOK)?].concat(),
-                pass_token("thrownHook", TAKES_TOKEN)?,
-                Vec::new(),
-            ),
-            _ => (
-                pass_token("exit", TAKES_TOKEN)?,
-                pass_token("thrown", TAKES_TOKEN)?,
-                pass_token("caught", TAKES_TOKEN)?,
-            ),
-        };
-        thrown.push(op::ATHROW);
-        Ok(Self { enter, exit, thrown, caught, creations: Creations::default() })
-    }
-
-    /// What goes just before and just after an instruction.
-    fn around(&self, instruction: &Instruction) -> [&[u8]; 2] {
-        match self.creations.around.get(&instruction.offset) {
-            Some([before, after]) => [before, after],
-            None => [if instruction.is_return() { &self.exit } else { &[] }, &[]],
-        }
-    }
-}
-
-/// Pushes the receiver and the first two arguments, or null for those that are no objects.
-fn hook_arguments(locals: &[Type]) -> Vec<u8> {
-    let mut code = Vec::new();
-    let mut slot = 0;
-    for index in 0..3 {
-        match locals.get(index) {
-            Some(Type::Object(_)) => code.extend(on_local(op::ALOAD, slot)),
-            _ => code.push(op::ACONST_NULL),
-        }
-        slot += locals.get(index).map_or(0, |local| local.slots() as u16);
-    }
-    code
-}
-
-/// Pushes what a method is about to return, or a constructor's object, or null.
-fn hook_result(method: &Method) -> Vec<u8> {
-    if method.name == "<init>" {
-        on_local(op::ALOAD, 0)
-    } else {
-        vec![if method.descriptor.ends_with(';') { op::DUP } else { op::ACONST_NULL }]
     }
 }
 
@@ -282,7 +193,7 @@ pub fn rewrite<'a>(
     pool: &mut Pool<'a>,
 ) -> Result<(Vec<u8>, Option<u32>)> {
     let code = Code::parse(body, pool)?;
-    let token = code.max_locals;
+    let (token, has_token) = (code.max_locals, !matches!(probe, Probe::Recursive(_)));
     let locals = frames::initial_locals(method, owner.this_class, pool)?;
     let mut snippets = Snippets::new((probe, method), token, &locals, owner.helper, pool)?;
     if let Some(sites) = sites {
@@ -293,6 +204,14 @@ pub fn rewrite<'a>(
         Some(table) => frames::parse(table, locals)?,
         None => Vec::new(),
     };
+    let initialising = code.initialising_call(&frames, pool).filter(|_| method.name == "<init>");
+    if let (Some(call), Probe::Call(_) | Probe::Root(_)) = (initialising, probe)
+        && let Some([class, name, descriptor]) = code.callee_at(call, pool)
+        && class != "java/lang/Object"
+        && let Some(callee) = (owner.function_id)(&class.replace('/', "."), name, descriptor)
+    {
+        snippets.mark_initialising(call, callee, (owner.helper, token), pool)?;
+    }
     let layout = Layout::new(&code, &snippets)?;
 
     let mut bytecode = snippets.enter.clone();
@@ -303,11 +222,11 @@ pub fn rewrite<'a>(
     }
 
     // The verifier lets no handler cover the call that initialises `this`, and needs one of its
-    // own for the code before it. What that call throws is reported by the caller's probes.
+    // own for the code before it. `Track.java` finds out by other means if that call throws.
     let (start, end) = (layout.moved(0usize)?, layout.moved(code.length)?);
     let guarded = if method.name != "<init>" {
         vec![(start..end, vec![])]
-    } else if let Some(call) = code.initialising_call(&frames, pool) {
+    } else if let Some(call) = initialising {
         let before = (start..layout.place(call)?.1, vec![Type::UNINITIALIZED_THIS]);
         vec![before, (layout.moved(call + 3)?..end, vec![])]
     } else {
@@ -332,14 +251,14 @@ pub fn rewrite<'a>(
     let mut attributes = move_debug_tables(&code, &layout, owner.version)?;
     if owner.version >= FIRST_VERSION_WITH_FRAMES {
         let object = Type::Object(pool.add_class("java/lang/Object")?);
-        for frame in &mut frames {
+        for frame in frames.iter_mut().filter(|_| has_token) {
             let used: usize = frame.locals.iter().map(|local| local.slots()).sum();
             let unused = usize::from(token).checked_sub(used).ok_or(Error::Malformed)?;
             frame.locals.extend(std::iter::repeat_n(Type::TOP, unused).chain([object]));
         }
         attributes.push((pool.add_text("StackMapTable")?, frames::write(&frames)));
     }
-    let body = assemble(&code, &snippets.creations, &bytecode, &handlers, &attributes)?;
+    let body = assemble(&code, probe, &snippets.creations, &bytecode, &handlers, &attributes)?;
     Ok((body, code.lines().min().map(|(_, line)| line)))
 }
 
@@ -385,16 +304,22 @@ fn move_debug_tables(code: &Code, layout: &Layout, version: u16) -> Result<Vec<(
 
 fn assemble(
     old: &Code,
+    probe: Probe,
     creations: &Creations,
     bytecode: &[u8],
     handlers: &[Handler],
     attributes: &[(u16, Vec<u8>)],
 ) -> Result<Vec<u8>> {
-    // A hook's prologue pushes four values, and the other snippets two at most.
-    let stack = if creations.around.is_empty() { 2 } else { creations::STACK };
+    // No more than is needed, as HotSpot's first compiler sizes a frame by it.
+    let (more, least) = match probe {
+        Probe::Hook(_) => (2, 4),
+        _ if creations.around.is_empty() => (1, 2),
+        _ => (creations::STACK, 2),
+    };
+    let token = usize::from(!matches!(probe, Probe::Recursive(_)));
     let mut out = Vec::new();
-    out.put_u16(fit(usize::from(old.max_stack) + stack)?.max(4));
-    out.put_u16(fit(usize::from(old.max_locals) + 1 + creations.locals)?);
+    out.put_u16(fit(usize::from(old.max_stack) + more)?.max(least));
+    out.put_u16(fit(usize::from(old.max_locals) + token + creations.locals)?);
     out.put_u32(fit(bytecode.len())?.into());
     out.extend(bytecode);
     out.put_u16(fit(handlers.len())?);

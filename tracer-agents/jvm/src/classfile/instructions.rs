@@ -15,11 +15,14 @@ pub mod op {
     pub const ASTORE: u8 = 0x3a;
     pub const ASTORE_0: u8 = 0x4b;
     pub const DUP: u8 = 0x59;
+    pub const INEG: u8 = 0x74;
     pub const IINC: u8 = 0x84;
     pub const TABLESWITCH: u8 = 0xaa;
     pub const LOOKUPSWITCH: u8 = 0xab;
+    pub const INVOKEVIRTUAL: u8 = 0xb6;
     pub const INVOKESPECIAL: u8 = 0xb7;
     pub const INVOKESTATIC: u8 = 0xb8;
+    pub const INVOKEINTERFACE: u8 = 0xb9;
     pub const NEW: u8 = 0xbb;
     pub const NEWARRAY: u8 = 0xbc;
     pub const ANEWARRAY: u8 = 0xbd;

@@ -9,17 +9,19 @@ mod frames;
 mod instructions;
 mod parameters;
 mod pool;
+mod recursion;
+mod snippets;
 #[cfg(test)]
 mod tests;
 
 use std::{fmt, ops::Range};
 
 use bytes::Reader;
-pub use code::Probe;
 pub use creations::Sites;
 pub use parameters::{Parameter, ParameterNames};
 pub use pool::Constants;
 use pool::Pool;
+pub use snippets::Probe;
 
 const MAGIC: u32 = 0xCAFE_BABE;
 
@@ -49,6 +51,9 @@ impl fmt::Display for Error {
 }
 
 type Result<T> = std::result::Result<T, Error>;
+
+/// Numbers a method, by its class's dotted name, its own name and its descriptor.
+pub type FunctionId = fn(&str, &str, &str) -> Option<u32>;
 
 /// A method that has code.
 pub struct Method {
@@ -89,6 +94,8 @@ pub struct Class<'a> {
     pub supertypes: Vec<String>,
     pub methods: Vec<Method>,
     pub source_file: Option<String>,
+    /// For the constructors that this class's constructors call.
+    pub function_id: FunctionId,
     /// Where the count of methods stands.
     method_table: usize,
     /// New bytes, by where the old ones lie.
@@ -136,6 +143,7 @@ impl<'a> Class<'a> {
             supertypes,
             methods,
             source_file,
+            function_id: |_, _, _| None,
             method_table,
             replacements,
         })
@@ -163,7 +171,8 @@ impl<'a> Class<'a> {
         sites: Option<Sites>,
     ) -> Result<Option<u32>> {
         let method = &self.methods[method];
-        let owner = code::Owner { this_class: self.this_class, version: self.version, helper };
+        let Self { this_class, version, function_id, .. } = *self;
+        let owner = code::Owner { this_class, version, helper, function_id };
         let body = &self.bytes[method.code.clone()];
         let (rewritten, line) = code::rewrite(body, method, probe, &owner, sites, &mut self.pool)?;
         let with_length = [&(rewritten.len() as u32).to_be_bytes()[..], &rewritten].concat();

@@ -14,6 +14,7 @@ const LONG: u8 = 5;
 const DOUBLE: u8 = 6;
 const CLASS: u8 = 7;
 const METHOD: u8 = 10;
+const INTERFACE_METHOD: u8 = 11;
 const NAME_AND_TYPE: u8 = 12;
 
 /// Where the entries begin in a class file.
@@ -120,6 +121,18 @@ impl<'a> Pool<'a> {
             return Err(Error::Malformed);
         };
         Ok((self.class_name(u16::from_be_bytes([a, b]))?, self.text(u16::from_be_bytes([e, f]))?))
+    }
+
+    /// The class, the name and the descriptor of a method, if they are plain UTF-8.
+    pub fn callee(&self, index: u16) -> Option<[&'a str; 3]> {
+        let entry = |high, low| self.entry(u16::from_be_bytes([high, low]));
+        let text =
+            |high, low| str::from_utf8(self.utf8(u16::from_be_bytes([high, low])).ok()?).ok();
+        let [METHOD | INTERFACE_METHOD, a, b, c, d] = *self.entry(index) else { return None };
+        let (&[CLASS, a, b], &[NAME_AND_TYPE, c, d, e, f]) = (entry(a, b), entry(c, d)) else {
+            return None;
+        };
+        Some([text(a, b)?, text(c, d)?, text(e, f)?])
     }
 
     pub fn count(&self) -> usize {

@@ -7,8 +7,14 @@ use crate::helper::class_files;
 
 fn rewrite_all(bytes: &[u8]) -> Result<Option<Vec<u8>>> {
     let mut class = Class::parse(bytes)?;
-    for method in 0..class.methods.len() {
-        class.add_probe(method, Probe::Call(40_000), "a/Probe", Some(&mut |_, _| Some(7)))?;
+    class.function_id = |_, _, _| Some(50_000);
+    for (method, recurses) in class.recursive_methods().into_iter().enumerate() {
+        match recurses {
+            true => class.add_probe(method, Probe::Recursive(1), "a/Probe", None),
+            false => {
+                class.add_probe(method, Probe::Call(40_000), "a/Probe", Some(&mut |_, _| Some(7)))
+            }
+        }?;
     }
     Ok(class.finish())
 }
@@ -35,6 +41,30 @@ fn a_later_version_is_refused_only_for_what_it_holds() {
     assert_eq!(rewrite_all(&bytes), Ok(Some(expected)));
     let unknown = Class::parse(&bytes).unwrap().renamed(|it| it.replace("LineNumber", "Later"));
     assert_eq!(rewrite_all(&unknown), Err(Error::TooNew));
+}
+
+#[test]
+fn nothing_that_the_scheduler_of_virtual_threads_runs_takes_a_lock() {
+    const ACC_SYNCHRONIZED: u16 = 0x20;
+    const MONITORENTER: u8 = 0xc2;
+    let run = "Allowance Budget Clock Identities Mounts Path Pools Position Probe Records Session \
+               Tasks Track";
+    let locking = ["java/util/concurrent/ConcurrentHashMap", "allocateDirect", "lock", "park"];
+    let classes: Vec<_> = class_files().map(|bytes| Class::parse(bytes).unwrap()).collect();
+    for name in run.split(' ') {
+        let is_part = |it: &&Class| {
+            it.name().unwrap().split('$').next() == Some(&format!("java/ajaxtrace/{name}"))
+        };
+        assert!(classes.iter().any(|class| is_part(&class)), "there is no {name}");
+        for class in classes.iter().filter(is_part) {
+            assert_eq!(locking.iter().find(|text| class.mentions(text)), None, "{name}");
+            for method in &class.methods {
+                let code = code::Code::parse(&class.bytes[method.code.clone()], &class.pool);
+                let enters = code.unwrap().instructions.iter().any(|it| it.opcode == MONITORENTER);
+                assert!(!enters && method.access & ACC_SYNCHRONIZED == 0, "{name}.{}", method.name);
+            }
+        }
+    }
 }
 
 proptest! {

@@ -47,6 +47,12 @@ final class Path implements Hook.Scope {
     /** When the running call began, if it is timed or checked. It is 0 if it was unmuted since. */
     long start;
 
+    /** While the running call is in a constructor's {@code super(…)}: that function. Otherwise 0. */
+    int awaited;
+
+    /** Recursive calls beneath it that are running, and could not be recorded. */
+    int unrecorded;
+
     boolean muted;
     int untilCheck;
     long meanNanos;
@@ -106,6 +112,10 @@ final class Path implements Hook.Scope {
         Path[] table = children;
         Path child = table[callee & (table.length - 1)];
         return child != null && child.function == callee ? child : findOrAdd(callee);
+    }
+
+    boolean hasCalled(int callee) {
+        return children[slot(children, callee)] != null;
     }
 
     private Path findOrAdd(int callee) {

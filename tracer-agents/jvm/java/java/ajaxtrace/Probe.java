@@ -4,6 +4,9 @@ package java.ajaxtrace;
  * The entry points for rewritten code. Nothing thrown in here reaches the application.
  *
  * <p>A method keeps what it gets on entry in a local, and passes it back on the way out.
+ *
+ * <p>Those that every traced method calls have over 35 bytes of code each. HotSpot's first compiler
+ * inlines anything shorter, which makes the application's frames larger than the interpreter's.
  */
 public final class Probe {
     private Probe() {}
@@ -13,6 +16,9 @@ public final class Probe {
         try {
             Track track = Session.existingTrack();
             Path caller = track == null ? null : track.top;
+            if (caller != null && caller.awaited != 0) {
+                caller = track.callerOf(function);
+            }
             if (caller == null) {
                 Session.noteOutsideFlow(function);
                 return null;
@@ -31,26 +37,94 @@ public final class Probe {
             if (track == null) {
                 return null;
             }
-            return track.top == null ? track.openRoot(function) : track.enter(track.top, function);
+            Path caller = track.callerOf(function);
+            return caller == null ? track.openRoot(function) : track.enter(caller, function);
         } catch (RuntimeException | VirtualMachineError e) {
             Session.dropped += e == Budget.SPENT ? 0 : 1;
             return null;
         }
     }
 
-    public static void exit(Object path) {
-        leave(path, Records.RETURN);
+    public static void exit(Object token) {
+        try {
+            Path path = (Path) token;
+            Track track = path == null ? null : path.track;
+            if (track != null && track.live && (track.top == path || track.unwindTo(path))) {
+                track.leave(path, Records.RETURN);
+            }
+        } catch (RuntimeException | VirtualMachineError e) {
+            // The caller's exit ends this call.
+        }
     }
 
-    public static void thrown(Object path) {
-        leave(path, Records.THROW);
+    public static void thrown(Object token) {
+        try {
+            Path path = (Path) token;
+            if (path != null && path.track.live) {
+                path.track.exit(path, Records.THROW);
+                path.track.passOnThrow(path);
+            }
+        } catch (RuntimeException | VirtualMachineError e) {
+            // The caller's exit ends this call.
+        }
     }
 
     /** At a catch block. Ends calls that could not report their own throw, such as constructors. */
     public static void caught(Object path) {
         try {
-            if (path != null) {
+            if (path != null && ((Path) path).track.top != path) {
                 ((Path) path).track.unwindTo((Path) path);
+            }
+        } catch (RuntimeException | VirtualMachineError e) {
+            // The method's own exit unwinds too.
+        }
+    }
+
+    /** Before a constructor's {@code super(…)} or {@code this(…)}, and with 0 after it. */
+    public static void initialising(Object path, int callee) {
+        if (path != null) {
+            ((Path) path).awaited = callee;
+        }
+    }
+
+    /** These three are for a method that keeps no token, so that its frame is no larger. */
+    public static void enterRecursive(int function) {
+        try {
+            if (enter(function) == null) {
+                Track track = Session.existingTrack();
+                Path caller = track == null ? null : track.innermost();
+                if (caller != null) {
+                    caller.unrecorded++;
+                }
+            }
+        } catch (RuntimeException | VirtualMachineError e) {
+            // Its exit will have no more room than this.
+        }
+    }
+
+    /** The function is negative if it threw. */
+    public static void exitRecursive(int signedFunction) {
+        try {
+            Track track = Session.existingTrack();
+            Path innermost = track == null ? null : track.innermost();
+            if (innermost != null && innermost.unrecorded > 0) {
+                innermost.unrecorded--;
+            } else if (innermost != null && signedFunction > 0) {
+                exit(track.running(signedFunction));
+            } else if (innermost != null) {
+                thrown(track.running(-signedFunction));
+            }
+        } catch (RuntimeException | VirtualMachineError e) {
+            // A caller's exit ends this call.
+        }
+    }
+
+    public static void caughtRecursive(int function) {
+        try {
+            Track track = Session.existingTrack();
+            Path path = track == null ? null : track.running(function);
+            if (path != null && track.top != path) {
+                track.unwindTo(path);
             }
         } catch (RuntimeException | VirtualMachineError e) {
             // The method's own exit unwinds too.
@@ -69,16 +143,6 @@ public final class Probe {
     }
 
     private static native void tag(Object object, int site);
-
-    private static void leave(Object path, int how) {
-        try {
-            if (path != null) {
-                ((Path) path).track.exit((Path) path, how);
-            }
-        } catch (RuntimeException | VirtualMachineError e) {
-            // The caller's exit ends this call.
-        }
-    }
 
     /** Enters a hooked method. Returns what to do when it ends, or null. */
     public static Object enterHook(int site, Object self, Object first, Object second) {

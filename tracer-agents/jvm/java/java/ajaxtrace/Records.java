@@ -223,14 +223,14 @@ final class Records {
         }
     }
 
-    private void lock() {
+    private void beginSending() {
         while (!SENDING.compareAndSet(this, 0, 1)) {
             pause();
         }
     }
 
     private int makeRoom(int length) {
-        lock();
+        beginSending();
         try {
             // The record about to be written already has its time, so nothing is complete yet.
             sendNew(0, false);
@@ -250,7 +250,7 @@ final class Records {
 
     /** Sends what is new. The caller must have read the time before this reads the buffer. */
     void flush(long completeUntil, boolean evenIfEmpty) {
-        lock();
+        beginSending();
         try {
             sendNew(completeUntil, evenIfEmpty);
         } finally {

@@ -150,6 +150,48 @@ final class Track {
         }
     }
 
+    /**
+     * Returns the caller of a function that begins now, or null outside a flow.
+     *
+     * <p>No handler may cover a {@code super(…)}, so a constructor that is in one may be long gone.
+     */
+    Path callerOf(int function) {
+        Path caller = top;
+        while (caller != null
+                && caller.awaited != 0
+                && caller.awaited != function
+                && !caller.hasCalled(function)
+                && !isConstructing(caller.function)) {
+            endAbove(caller.depth - 1, Records.THROW);
+            caller = live ? top : null;
+        }
+        return caller;
+    }
+
+    /** Walks the thread's stack. */
+    private static native boolean isConstructing(int function);
+
+    /** Ends the constructors whose {@code super(…)} was this call, which has thrown. */
+    void passOnThrow(Path path) {
+        for (Path callee = path; callee.parent != null && callee.parent.awaited == callee.function; ) {
+            callee = callee.parent;
+            callee.awaited = 0;
+            exit(callee, Records.THROW);
+        }
+    }
+
+    /** The running call of a method that keeps no token, or null if that was not recorded. */
+    Path running(int function) {
+        for (Path path = innermost(); path != null; path = path.parent != null ? path.parent : path.outer) {
+            if (path.unrecorded > 0) {
+                return null;
+            } else if (path.function == function) {
+                return path;
+            }
+        }
+        return null;
+    }
+
     Path enter(Path caller, int function) {
         Path path = caller.child(function);
         if (path.muted && caller.level < Position.MAX_MUTED_LEVELS) {
@@ -215,12 +257,14 @@ final class Track {
     /** Ends what lies deeper than this. With -1 that is everything. */
     void endAbove(int depth, int how) {
         for (Path path = innermost(); live && path != null && path.depth > depth; ) {
+            path.awaited = 0;
+            path.unrecorded = 0;
             leave(path, how);
             path = innermost();
         }
     }
 
-    private void leave(Path path, int how) {
+    void leave(Path path, int how) {
         if (path.level == 0) {
             leaveTimed(path, how);
             return;

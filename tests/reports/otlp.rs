@@ -20,7 +20,10 @@ pub struct Span {
     pub parent: String,
     pub name: String,
     pub kind: u64,
+    pub start: u64,
     pub nanos: u64,
+    pub flags: u64,
+    pub state: String,
     pub is_error: bool,
     /// With those of its resource.
     pub attributes: BTreeMap<String, String>,
@@ -48,10 +51,25 @@ impl Span {
             name: text(&span["name"]),
             kind: number(&span["kind"]),
             nanos: number(&span["endTimeUnixNano"]) - number(&span["startTimeUnixNano"]),
+            start: number(&span["startTimeUnixNano"]),
+            flags: number(&span["flags"]),
+            state: text(&span["traceState"]),
             is_error: span["status"]["code"] == 2,
             attributes: attributes.map(attribute).collect(),
         }
     }
+}
+
+/// From the lines that hold OTLP's JSON.
+pub fn spans_in(text: &str) -> Vec<Span> {
+    let mut spans = Vec::new();
+    for batch in text.lines().filter_map(|line| Some(&line[line.find('{')?..])) {
+        for of in list(&serde_json::from_str::<Value>(batch).unwrap()["resourceSpans"]) {
+            let own = list(&of["scopeSpans"][0]["spans"]);
+            spans.extend(own.iter().map(|span| Span::new(span, &of["resource"])));
+        }
+    }
+    spans
 }
 
 pub struct Collector {
@@ -82,14 +100,7 @@ impl Collector {
     }
 
     fn spans(&self) -> Vec<Span> {
-        let mut spans = Vec::new();
-        for batch in self.program.stdout.text().lines().filter_map(|it| it.strip_prefix("batch ")) {
-            for of in list(&serde_json::from_str::<Value>(batch).unwrap()["resourceSpans"]) {
-                let own = list(&of["scopeSpans"][0]["spans"]);
-                spans.extend(own.iter().map(|span| Span::new(span, &of["resource"])));
-            }
-        }
-        spans
+        spans_in(&self.program.stdout.text())
     }
 
     pub fn has(&self, attribute: &str, value: &str) -> bool {

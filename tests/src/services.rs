@@ -110,7 +110,7 @@ impl Keys {
             |words: &str| run(Command::new("openssl").current_dir(&keys.0).args(words.split(' ')));
         openssl(
             "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -keyout key.pem -out cert.pem \
-             -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1",
+             -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
         )?;
         openssl(
             "pkcs12 -export -inkey key.pem -in cert.pem -name tomcat -passout pass:changeit -out keys.p12",

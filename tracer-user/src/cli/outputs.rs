@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::values::recording_size;
-use crate::otlp::Endpoint;
+use crate::otlp::{Endpoint, EndpointParser};
 
 #[derive(Args)]
 pub struct Outputs {
@@ -16,7 +16,8 @@ pub struct Outputs {
     #[arg(long, value_name = "SIZE", value_parser = recording_size, requires = "recording")]
     pub max_size: Option<u64>,
     /// Send flows, as they complete, to this OpenTelemetry collector, as in http://localhost:4318
-    #[arg(long, value_name = "URL", value_parser = Endpoint::parse)]
+    /// (with no URL, as OTEL_EXPORTER_OTLP_ENDPOINT says)
+    #[arg(long, value_name = "URL", value_parser = EndpointParser, num_args = 0..=1, default_missing_value = "")]
     pub otlp: Option<Endpoint>,
     /// Save the JSON export, replacing any such file; with -, print it instead of the text
     #[arg(long, value_name = "FILE")]

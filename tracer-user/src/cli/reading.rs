@@ -10,7 +10,7 @@ use super::{
     Capture,
     values::{duration, interval},
 };
-use crate::otlp::Endpoint;
+use crate::otlp::{Endpoint, EndpointParser};
 
 #[derive(Args, Clone, Copy)]
 #[command(next_help_heading = "Flows")]
@@ -39,7 +39,8 @@ pub struct Export {
     #[arg(short, long, value_name = "FILE", default_value = "-")]
     pub output: PathBuf,
     /// Send OTLP to this OpenTelemetry collector instead, as in http://localhost:4318
-    #[arg(long, value_name = "URL", value_parser = Endpoint::parse, conflicts_with = "output")]
+    /// (with no URL, as OTEL_EXPORTER_OTLP_ENDPOINT says)
+    #[arg(long, value_name = "URL", value_parser = EndpointParser, num_args = 0..=1, default_missing_value = "", conflicts_with = "output")]
     pub endpoint: Option<Endpoint>,
     #[command(flatten)]
     pub reading: Reading,

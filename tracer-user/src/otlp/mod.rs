@@ -3,8 +3,10 @@
 //! A capture never waits for the collector: its queue is bounded, and what does not fit is counted.
 
 mod client;
+mod endpoint;
 mod queue;
 pub mod service;
+mod settings;
 pub mod wall_clock;
 
 use std::{
@@ -16,15 +18,20 @@ use std::{
 };
 
 use anyhow::Result;
-pub use client::Endpoint;
 use client::{Client, Outcome};
+pub use endpoint::{Endpoint, EndpointParser};
 pub use queue::Tally;
 use queue::{Parcel, Queue};
+use settings::Settings;
 use tracer_core::{
     catalog::Catalog,
-    export::otlp::{Batch, Spans},
+    export::otlp::{Batch, Encoding, Spans},
     flow::Flow,
-    view::text::{counted, printable},
+    url,
+    view::{
+        text::{counted, printable},
+        warnings,
+    },
 };
 
 use crate::messages::{say, warn};
@@ -33,7 +40,8 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 /// However long a collector asks to be left alone.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
-/// Whoever waits for the collector gives up once it has taken nothing for this long.
+/// Whoever waits for the collector gives up once it has taken nothing for this long, or for
+/// as long as one request may take if that was set higher.
 const PATIENCE: Duration = Duration::from_secs(5);
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
 
@@ -54,10 +62,10 @@ struct State {
     has_ended: bool,
 }
 
-#[derive(Default)]
 struct Shared {
     state: Mutex<State>,
     changed: Condvar,
+    patience: Duration,
 }
 
 impl Shared {
@@ -81,7 +89,7 @@ impl Shared {
     fn wait_patiently(&self, heeds_throttling: bool, until: impl Fn(&State) -> bool) -> bool {
         loop {
             let answers = self.lock().answers;
-            if self.wait(PATIENCE, &until) {
+            if self.wait(self.patience, &until) {
                 return true;
             }
             let state = self.lock();
@@ -104,12 +112,14 @@ pub struct Sender {
     endpoint: Endpoint,
     source: Source,
     spans: Spans,
+    encoding: Encoding,
     shared: Arc<Shared>,
     warned: Option<(Instant, u64)>,
+    has_told_of_folding: bool,
 }
 
-fn enqueue(batch: &Batch, shared: &Shared, source: Source) -> io::Result<()> {
-    let parcel = Parcel { body: batch.to_gzipped_protobuf()?, spans: batch.spans };
+fn enqueue(batch: &Batch, encoding: Encoding, shared: &Shared, source: Source) -> io::Result<()> {
+    let parcel = Parcel { body: batch.encode(encoding)?, spans: batch.spans };
     shared.change(|state| state.queue.push(parcel));
     match source == Source::Live || shared.wait_patiently(true, |it| !it.queue.is_half_full()) {
         true => Ok(()),
@@ -119,9 +129,13 @@ fn enqueue(batch: &Batch, shared: &Shared, source: Source) -> io::Result<()> {
 
 impl Sender {
     pub fn start(endpoint: &Endpoint, source: Source) -> Result<Self> {
-        let shared = Arc::<Shared>::default();
+        let settings = Settings::read(endpoint, &settings::from_environment)?;
+        let (encoding, patience) =
+            (settings.encoding, settings.timeout.unwrap_or_default().max(PATIENCE));
+        let shared =
+            Arc::new(Shared { state: Mutex::default(), changed: Condvar::new(), patience });
         let courier = Courier {
-            client: Client::new(endpoint)?,
+            client: Client::new(endpoint, settings),
             endpoint: endpoint.clone(),
             shared: shared.clone(),
             last_complaint: String::new(),
@@ -132,16 +146,21 @@ impl Sender {
             source,
             spans: Spans::default(),
             shared,
+            encoding,
             warned: None,
+            has_told_of_folding: false,
         })
     }
 
     pub fn add(&mut self, flow: &Flow, catalog: &Catalog) -> io::Result<()> {
-        self.spans.add(flow, catalog, |batch| enqueue(&batch, &self.shared, self.source))
+        self.spans
+            .add(flow, catalog, |batch| enqueue(&batch, self.encoding, &self.shared, self.source))
     }
 
     fn enqueue_rest(&mut self, catalog: &Catalog) -> io::Result<()> {
-        self.spans.take(catalog).map_or(Ok(()), |batch| enqueue(&batch, &self.shared, self.source))
+        self.spans
+            .take(catalog)
+            .map_or(Ok(()), |batch| enqueue(&batch, self.encoding, &self.shared, self.source))
     }
 
     /// Sends a batch that is not full yet, and now and then says what has been dropped.
@@ -153,6 +172,10 @@ impl Sender {
         if is_news {
             warn(format_args!("so far, dropped {}", tally.describe_drops()));
             self.warned = Some((Instant::now(), tally.dropped()));
+        }
+        if let Some(folded) = self.spans.folded().filter(|_| !self.has_told_of_folding) {
+            warn(format_args!("so far, {}", warnings::skipped(&folded)));
+            self.has_told_of_folding = true;
         }
         self.enqueue_rest(catalog)
     }
@@ -169,6 +192,7 @@ impl Sender {
             Tally { unsent: state.queue.tally.unsent + state.in_flight, ..state.queue.tally }
         });
         say(format_args!("Sent {} to {}.", counted(tally.sent, "span", "spans"), self.endpoint));
+        self.spans.folded().iter().for_each(|folded| warn(warnings::skipped(folded)));
         Ok(tally)
     }
 }
@@ -200,7 +224,8 @@ impl Courier {
 
     fn complain(&mut self, complaint: String) {
         if complaint != self.last_complaint {
-            warn(printable(&complaint));
+            // A collector may quote the URL that it was sent.
+            warn(printable(&url::within(&complaint)));
             self.last_complaint = complaint;
         }
     }

@@ -1,9 +1,12 @@
 //! Names, kinds, attributes and statuses, by OpenTelemetry's semantic conventions.
 
-use super::proto::{AnyValue, KeyValue, Resource, Span, Status, Value};
+use super::{
+    fold::Summary,
+    proto::{AnyValue, KeyValue, Resource, Span, Status, Value},
+};
 use crate::{
     catalog::Catalog,
-    event::{End, Kind, Process},
+    event::{End, Kind, Process, ProcessId},
     flow::{Call, Detail, Http},
     view::text::errno_name,
 };
@@ -31,6 +34,10 @@ impl Attributes {
         self.add(key, number.and_then(|number| number.try_into().ok()).map(Value::Number))
     }
 
+    fn count(&mut self, key: &str, count: u64) -> &mut Self {
+        self.number(key, Some(count).filter(|&count| count > 0))
+    }
+
     fn flag(&mut self, key: &str, is_set: bool) -> &mut Self {
         self.add(key, is_set.then_some(Value::Flag(true)))
     }
@@ -42,7 +49,8 @@ impl Attributes {
     }
 }
 
-pub fn resource(process: Option<&Process>) -> Resource {
+pub fn resource(id: ProcessId, catalog: &Catalog) -> Resource {
+    let process = catalog.processes.get(&id);
     let mut attributes = Attributes::default();
     attributes.text("service.name", process.map_or("unknown_service", |process| &process.name));
     if let Some(Process { host, pid, name, runtime, version, .. }) = process {
@@ -53,11 +61,16 @@ pub fn resource(process: Option<&Process>) -> Resource {
             .text("process.runtime.name", &**runtime)
             .text("process.runtime.version", &**version);
     }
+    // What the process's own settings say outranks what was found out.
+    for (key, value) in catalog.services.get(&id).into_iter().flatten() {
+        attributes.0.retain(|found| found.key != *key);
+        attributes.text(key, &**value);
+    }
     Resource { attributes: attributes.0 }
 }
 
 /// A span without its ids and times. For a request it is the side that the call was seen from.
-pub fn call_span(call: &Call, catalog: &Catalog) -> Span {
+pub fn call_span(call: &Call, summary: Summary, catalog: &Catalog) -> Span {
     let function = &catalog[call.function];
     let unfinished = match call.end {
         End::Open => Some("open"),
@@ -71,13 +84,21 @@ pub fn call_span(call: &Call, catalog: &Catalog) -> Span {
         .text("ajaxtrace.kind", function.kind.name())
         .number("ajaxtrace.exclusive_ns", Some(call.exclusive.0))
         .number("ajaxtrace.muted_calls", call.muted.then_some(call.count))
+        .count("ajaxtrace.muted_throws", if call.muted { call.throws() } else { 0 })
+        .count("ajaxtrace.folded_calls", summary.folded)
+        .count("ajaxtrace.omitted_calls", summary.omitted)
         .text("ajaxtrace.trigger", call.trigger.as_deref().map(String::as_str))
         .text("ajaxtrace.end", unfinished)
         .flag("ajaxtrace.async", call.is_async)
         .flag("ajaxtrace.partial", call.partial);
     let thrown = (call.end == End::Throw).then_some("_OTHER");
     match call.detail.as_deref() {
-        Some(Detail::Http(http)) if http.is_incoming() => served(attributes, http, thrown),
+        Some(Detail::Http(http)) if http.is_incoming() => {
+            let is_secure = call.context().is_some_and(|context| context.is_secure);
+            // An older recording has neither services nor schemes.
+            let plain = catalog.services.contains_key(&call.process).then_some("http");
+            served(attributes, http, if is_secure { Some("https") } else { plain }, thrown)
+        }
         Some(Detail::Http(http)) => sent(attributes, http, thrown),
         Some(Detail::Syscall { detail, result }) => {
             // A failed syscall is everyday work, and no error of the trace.
@@ -89,8 +110,10 @@ pub fn call_span(call: &Call, catalog: &Catalog) -> Span {
         }
         None if function.kind == Kind::Sql => {
             attributes.text("db.system.name", "other_sql").text("db.query.text", &*function.name);
-            let verb = function.name.split_whitespace().next().unwrap_or("other_sql");
-            attributes.into_span(&verb.to_uppercase(), Span::CLIENT, thrown)
+            let text = function.name.trim_start_matches(['{', '?', '=', ' ']);
+            let verb = text.split(|it: char| !it.is_ascii_alphabetic()).next();
+            let verb = verb.filter(|verb| !verb.is_empty()).map(str::to_uppercase);
+            attributes.into_span(verb.as_deref().unwrap_or("other_sql"), Span::CLIENT, thrown)
         }
         None => {
             attributes
@@ -103,17 +126,24 @@ pub fn call_span(call: &Call, catalog: &Catalog) -> Span {
 }
 
 /// The server's side of a linked request.
-pub fn server_span(http: &Http) -> Span {
-    served(Attributes::default(), http, None)
+pub fn server_span(http: &Http, summary: Summary) -> Span {
+    let mut attributes = Attributes::default();
+    attributes.count("ajaxtrace.folded_calls", summary.folded);
+    let origin = http.origin.as_deref().and_then(|origin| origin.split_once("://"));
+    served(attributes, http, origin.map(|(scheme, _)| scheme), None)
 }
 
-fn served(mut attributes: Attributes, http: &Http, thrown: Option<&str>) -> Span {
+fn served(
+    mut attributes: Attributes,
+    http: &Http,
+    scheme: Option<&str>,
+    thrown: Option<&str>,
+) -> Span {
     let (path, query) = http.target.split_once('?').unzip();
-    let scheme = http.origin.as_deref().and_then(|origin| origin.split_once("://"));
     attributes
         .text("url.path", path.unwrap_or(&http.target))
         .text("url.query", query)
-        .text("url.scheme", scheme.map(|(scheme, _)| scheme));
+        .text("url.scheme", scheme);
     request(attributes, http, Span::SERVER, thrown)
 }
 

@@ -64,6 +64,9 @@ pub struct Span {
     #[prost(bytes = "vec", tag = "2")]
     #[serde(serialize_with = "hex")]
     pub span_id: Vec<u8>,
+    #[prost(string, tag = "3")]
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub trace_state: String,
     #[prost(bytes = "vec", tag = "4")]
     #[serde(serialize_with = "hex", skip_serializing_if = "Vec::is_empty")]
     pub parent_span_id: Vec<u8>,
@@ -85,12 +88,19 @@ pub struct Span {
     #[prost(message, optional, tag = "15")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<Status>,
+    /// The lowest eight are those of its `traceparent`.
+    #[prost(fixed32, tag = "16")]
+    pub flags: u32,
 }
 
 impl Span {
     pub const INTERNAL: i32 = 1;
     pub const SERVER: i32 = 2;
     pub const CLIENT: i32 = 3;
+
+    /// The flag below is set as it should be.
+    pub const KNOWS_PARENT: u32 = 0x100;
+    pub const PARENT_IS_REMOTE: u32 = 0x200;
 }
 
 #[derive(Message, Serialize)]

@@ -1,79 +1,58 @@
-//! Turns flows into batches of spans, and decides which trace each belongs to.
-//!
-//! A request with a `traceparent` is in that trace, with all beneath it. The callers of a flow's
-//! first request join it there. A later request in another trace has a link to its caller.
+//! Turns flows into batches of spans, and keeps each trace within what a backend takes.
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
+use prost::Message;
 
 use super::{
     conventions,
+    fold::{Summary, fold},
+    identities::{Identities, Identity, Purpose, id},
     proto::{ExportRequest, Link, ResourceSpans, Scope, ScopeSpans, Span},
+    recent::Recent,
 };
 use crate::{
-    catalog::Catalog,
-    event::{Kind, ProcessId},
-    flow::{Call, Flow, Http, Role},
+    catalog::{Catalog, Skipped},
+    context::Context,
+    event::ProcessId,
+    flow::{Flow, Role},
     time::{Nanos, Time},
+    view::text::{count, counted},
 };
 
 const BATCH_SPANS: usize = 1024;
-/// How many calls are remembered at least, for the later parts of their flows.
-const REMEMBERED: usize = 50_000;
+/// Collectors refuse a request of over 4 MB between themselves, where they use gRPC.
+const BATCH_BYTES: usize = 1 << 20;
+/// A trace is folded to stay within this. Tempo takes 5 MB, which several hosts may have to share.
+const TRACE_BYTES: usize = 1_500_000;
+/// What cannot be folded, as when countless requests have one `traceparent`, stops here.
+const MAX_TRACE_BYTES: usize = 4_000_000;
 
 pub struct Batch {
     pub request: ExportRequest,
     pub spans: u64,
 }
 
-#[derive(Clone, Copy)]
-struct Identity {
-    trace: u128,
-    span: u64,
-    /// For a linked request, the process that served it.
-    server: Option<ProcessId>,
-}
-
 #[derive(Default)]
 pub struct Spans {
     waiting: BTreeMap<ProcessId, Vec<Span>>,
     count: usize,
-    /// By the calls' ids, in two generations.
-    recent: FxHashMap<u64, Identity>,
-    older: FxHashMap<u64, Identity>,
+    bytes: usize,
+    identities: Identities,
+    /// The bytes so far, by trace.
+    sizes: Recent<u128, usize>,
+    /// Of all the traces.
+    total: Summary,
 }
 
-/// What a made-up id is for.
-#[derive(Clone, Copy)]
-enum Purpose {
-    Call,
-    Server,
-    TraceOfFlow,
-    TraceOfRequest,
-}
-
-/// SplitMix64, seeded by the trace's start: distinct within a trace, random between traces, and
-/// the same each time that a recording is exported.
-fn id(purpose: Purpose, number: u64, catalog: &Catalog) -> u64 {
-    let step = (number << 2 | purpose as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    mix(mix(catalog.started_unix_ns).wrapping_add(step)).max(1)
-}
-
-fn mix(mut bits: u64) -> u64 {
-    bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    bits ^ bits >> 31
-}
-
-fn new_trace(purpose: Purpose, number: u64, catalog: &Catalog) -> u128 {
-    let low = id(purpose, number, catalog);
-    u128::from(mix(low)) << 64 | u128::from(low)
-}
-
-/// The span that a request's `traceparent` names, if some other program reports that span.
-fn foreign_parent(http: &Http) -> Option<u64> {
-    http.span_id.filter(|_| http.is_incoming() || !http.has_minted_ids())
+/// Where a span lies.
+struct Place<'a> {
+    identity: &'a Identity,
+    span: u64,
+    parent: Option<u64>,
+    is_parent_remote: bool,
+    start: Time,
+    length: Nanos,
 }
 
 impl Spans {
@@ -82,10 +61,38 @@ impl Spans {
         &mut self,
         flow: &Flow,
         catalog: &Catalog,
+        send: impl FnMut(Batch) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let identities = self.identities.of(flow, catalog);
+        let room_of = |trace| TRACE_BYTES.saturating_sub(self.size_of(trace));
+        let Some(folded) = fold(flow, &identities, catalog, room_of) else {
+            let sent = self.add_calls(flow, &identities, &[], catalog, send);
+            let calls = flow.calls.iter().zip(identities);
+            calls.for_each(|(call, identity)| self.identities.remember(call, identity, catalog));
+            return sent;
+        };
+        for (call, &index) in flow.calls.iter().zip(&folded.stand_ins) {
+            let mut identity = folded.identities[index].clone();
+            // A server's span has its id from the call that stands for this one.
+            identity.server.take_if(|_| folded.flow.calls[index].id != call.id);
+            self.identities.remember(call, identity, catalog);
+        }
+        for Summary { folded, omitted } in &folded.summaries {
+            self.total.folded = self.total.folded.saturating_add(*folded);
+            self.total.omitted = self.total.omitted.saturating_add(*omitted);
+        }
+        self.add_calls(&folded.flow, &folded.identities, &folded.summaries, catalog, send)
+    }
+
+    fn add_calls<E>(
+        &mut self,
+        flow: &Flow,
+        identities: &[Identity],
+        summaries: &[Summary],
+        catalog: &Catalog,
         mut send: impl FnMut(Batch) -> Result<(), E>,
     ) -> Result<(), E> {
-        let identities = self.identify(flow, catalog);
-        for (call, &own) in flow.calls.iter().zip(&identities) {
+        for (index, (call, identity)) in flow.calls.iter().zip(identities).enumerate() {
             if call.role != Role::Final {
                 continue;
             }
@@ -95,98 +102,96 @@ impl Spans {
                 }
                 Identity { trace, span, .. } => (trace, span),
             });
-            let named = call.http().and_then(foreign_parent).map(|span| (own.trace, span));
-            let (parent, link) = match caller {
-                Some((trace, _)) if trace == own.trace => (caller, named),
-                _ => (named, caller),
-            };
-            let mut span = conventions::call_span(call, catalog);
+            let named = identity.foreign_parent.map(|span| (identity.trace, span));
+            let is_within_caller = caller.is_some_and(|(trace, _)| trace == identity.trace);
+            let (parent, link) = if is_within_caller { (caller, named) } else { (named, caller) };
+            let summary = summaries.get(index).copied().unwrap_or_default();
+            let mut span = conventions::call_span(call, summary, catalog);
             span.links.extend(link.map(|(trace, span)| Link {
                 trace_id: trace.to_be_bytes().into(),
                 span_id: span.to_be_bytes().into(),
             }));
-            let ids = (own.trace, own.span, parent.map(|(_, span)| span));
-            self.push(call.process, span, ids, (call.start, call.inclusive), catalog);
-
-            if let Some((http, server)) = call.http().zip(own.server) {
-                let ids = (own.trace, id(Purpose::Server, call.id, catalog), Some(own.span));
-                let held =
-                    (http.server_start.unwrap_or(call.start), http.server.unwrap_or_default());
-                self.push(server, conventions::server_span(http), ids, held, catalog);
+            let place = Place {
+                identity,
+                span: identity.span,
+                parent: parent.map(|(_, span)| span),
+                is_parent_remote: parent.is_some() && !is_within_caller,
+                start: call.start,
+                length: call.inclusive,
+            };
+            if !self.push(call.process, span, &place) {
+                self.total.omitted = self.total.omitted.saturating_add(call.count);
+            } else if let Some((http, server)) = call.http().zip(identity.server) {
+                let place = Place {
+                    span: id(Purpose::Server, call.id, catalog),
+                    parent: Some(identity.span),
+                    is_parent_remote: true,
+                    start: http.server_start.unwrap_or(call.start),
+                    length: http.server.unwrap_or_default().min(call.inclusive),
+                    ..place
+                };
+                self.push(server, conventions::server_span(http, summary), &place);
             }
-            if self.count >= BATCH_SPANS {
+            if self.count >= BATCH_SPANS || self.bytes >= BATCH_BYTES {
                 self.take(catalog).map(&mut send).transpose()?;
             }
         }
         Ok(())
     }
 
-    fn identify(&mut self, flow: &Flow, catalog: &Catalog) -> Vec<Identity> {
-        let trace_of = |call: &Call| call.http()?.trace_id;
-        let first_request = flow.calls.iter().find_map(trace_of).filter(|_| !flow.is_part);
-        let of_flow = first_request.unwrap_or(new_trace(Purpose::TraceOfFlow, flow.id, catalog));
-        let mut identities: Vec<Identity> = Vec::with_capacity(flow.calls.len());
-        for call in &flow.calls {
-            let known = self.recent.get(&call.id).or_else(|| self.older.get(&call.id)).copied();
-            let parent = call.parent_index();
-            // A main loop would put a day's requests into one trace, whose root never comes.
-            let stands_alone = call.http().is_some()
-                && parent.is_some_and(|parent| flow.calls[parent].role != Role::Final)
-                && !flow.is_within_served_request(call);
-            let trace = trace_of(call).unwrap_or_else(|| match parent {
-                _ if stands_alone => new_trace(Purpose::TraceOfRequest, call.id, catalog),
-                Some(parent) => identities[parent].trace,
-                None => of_flow,
-            });
-            // The next host's span has the header's id for its parent.
-            let minted = call.http().filter(|http| foreign_parent(http).is_none());
-            let span = minted.and_then(|http| http.span_id);
-            let span = span.unwrap_or_else(|| id(Purpose::Call, call.id, catalog));
-            identities.push(known.unwrap_or(Identity { trace, span, server: None }));
-
-            let is_linked = |&at: &usize| flow.calls[at].http().is_some_and(|it| it.link.is_some());
-            if let Some(request) = parent.filter(is_linked).filter(|_| flow.is_served(call)) {
-                identities[request].server = Some(call.process);
-            }
-        }
-        for (call, &identity) in flow.calls.iter().zip(&identities) {
-            if self.recent.len() >= REMEMBERED {
-                self.older = std::mem::take(&mut self.recent);
-            }
-            if catalog[call.function].kind != Kind::Syscall {
-                self.recent.insert(call.id, identity);
-            }
-        }
-        identities
+    fn size_of(&self, trace: u128) -> usize {
+        self.sizes.get(&trace).copied().unwrap_or(0)
     }
 
-    fn push(
-        &mut self,
-        process: ProcessId,
-        span: Span,
-        (trace, id, parent): (u128, u64, Option<u64>),
-        (start, length): (Time, Nanos),
-        catalog: &Catalog,
-    ) {
-        let start = start + Nanos(catalog.started_unix_ns);
-        self.count += 1;
-        self.waiting.entry(process).or_default().push(Span {
+    /// Returns whether its trace had room for it.
+    fn push(&mut self, process: ProcessId, span: Span, place: &Place) -> bool {
+        let Identity { trace, context, origin, .. } = place.identity;
+        let Context { flags, state, .. } = context.as_deref().cloned().unwrap_or_default();
+        let remote = if place.is_parent_remote { Span::PARENT_IS_REMOTE } else { 0 };
+        let start = place.start + *origin;
+        let span = Span {
             trace_id: trace.to_be_bytes().into(),
-            span_id: id.to_be_bytes().into(),
-            parent_span_id: parent.map(|id| id.to_be_bytes().into()).unwrap_or_default(),
+            span_id: place.span.to_be_bytes().into(),
+            parent_span_id: place.parent.map(|id| id.to_be_bytes().into()).unwrap_or_default(),
+            trace_state: state,
+            flags: u32::from(flags) | Span::KNOWS_PARENT | remote,
             start_time_unix_nano: start.0,
-            end_time_unix_nano: (start + length).0,
+            end_time_unix_nano: (start + place.length).0,
             ..span
-        });
+        };
+        let (before, bytes) = (self.size_of(*trace), span.encoded_len());
+        let has_room = before < MAX_TRACE_BYTES;
+        self.sizes.insert(*trace, before + if has_room { bytes } else { 0 });
+        if has_room {
+            (self.count, self.bytes) = (self.count + 1, self.bytes + bytes);
+            self.waiting.entry(process).or_default().push(span);
+        }
+        has_room
+    }
+
+    /// What has no span of its own so far.
+    pub fn folded(&self) -> Option<Skipped> {
+        let Summary { folded, omitted } = self.total;
+        let calls = folded.saturating_add(omitted);
+        let reason = format!(
+            "a trace would have been too large for a backend, so {} were summed by call path \
+             (ajaxtrace.folded_calls) and {} only counted (ajaxtrace.omitted_calls); \
+             trace less, or hide quick calls with -t",
+            count(folded),
+            count(omitted),
+        );
+        let name = format!("the spans of {}", counted(calls, "call", "calls"));
+        (calls > 0).then_some(Skipped { name, reason })
     }
 
     /// What is waiting, however little.
     pub fn take(&mut self, catalog: &Catalog) -> Option<Batch> {
         let spans = std::mem::take(&mut self.count) as u64;
+        self.bytes = 0;
         let of_process = |(process, spans)| {
             let scope =
                 Scope { name: "ajaxtrace".into(), version: env!("CARGO_PKG_VERSION").into() };
-            let resource = conventions::resource(catalog.processes.get(&process));
+            let resource = conventions::resource(process, catalog);
             ResourceSpans { resource, scope_spans: vec![ScopeSpans { scope, spans }] }
         };
         let resource_spans =

@@ -84,6 +84,8 @@ pub struct Catalog {
     pub clocks: Vec<ClockShift>,
     /// How many requests were not linked, by the reason.
     pub unlinked: BTreeMap<Unlinked, u64>,
+    /// The same by origin, with what tells why.
+    pub misses: crate::link::Misses,
     /// `None` if objects were not counted.
     pub objects: Option<Objects>,
     pub samples: Samples,

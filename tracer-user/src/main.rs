@@ -29,14 +29,17 @@ fn main() -> ExitCode {
         env_logger::Builder::new()
             .filter_module("ajaxtrace", log::LevelFilter::Debug)
             .filter_module("tracer_ebpf", log::LevelFilter::Debug)
+            .target(env_logger::Target::Pipe(Box::new(messages::Stderr)))
             .init();
     }
-    match command::run(cli) {
+    let status = match command::run(cli) {
         Ok(status) => ExitCode::from(status),
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             messages::error(&error);
             ExitCode::FAILURE
         }
-    }
+    };
+    messages::settle(|stalled| stalled > messages::PATIENCE);
+    status
 }

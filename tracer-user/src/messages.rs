@@ -1,8 +1,28 @@
 //! What goes to stderr: progress, warnings, and errors with their remedies.
 
-use std::{fmt::Display, io::Write};
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    sync::{
+        OnceLock,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::{Duration, Instant},
+};
 
-use tracer_core::view::text::printable;
+use tracer_core::view::text::{counted, printable};
+
+use crate::terminal::Spool;
+
+/// What may wait for stderr's reader during a capture.
+const MAX_BACKLOG: u64 = 1 << 20;
+/// A message waits this long to be written, which keeps its place among other output.
+const MOMENT: Duration = Duration::from_millis(100);
+/// At the end, a reader that has taken nothing for this long is not waited for.
+pub const PATIENCE: Duration = Duration::from_secs(2);
+
+static SPOOL: OnceLock<Spool> = OnceLock::new();
+static UNSAID: AtomicU64 = AtomicU64::new(0);
 
 /// A cause that the user can do something about.
 #[derive(Debug, thiserror::Error)]
@@ -20,10 +40,57 @@ pub fn help_for(error: &anyhow::Error) -> Option<&str> {
     error.downcast_ref::<Refusal>().map(|refusal| refusal.help.as_str())
 }
 
-/// A closed stderr is no reason to stop, least of all while targets wait to be restored.
+/// From now on nothing waits for stderr to be read, least of all a target that is to be restored.
+pub fn never_block() -> io::Result<()> {
+    let spool = Spool::start(io::stderr())?;
+    SPOOL.get_or_init(|| spool);
+    Ok(())
+}
+
+/// Waits for the messages to be written. `gives_up` is told for how long none has been.
+pub fn settle(gives_up: impl FnMut(Duration) -> bool) {
+    Stderr::put(b"");
+    SPOOL.get().map(|spool| spool.wait(0, gives_up));
+}
+
+/// Writing to it never fails: a closed stderr is no reason to stop.
+pub struct Stderr;
+
+impl Stderr {
+    pub fn put(bytes: &[u8]) {
+        let Some(mut spool) = SPOOL.get().cloned() else {
+            return drop(io::stderr().write_all(bytes));
+        };
+        let (backlog, began) = (spool.backlog(), Instant::now());
+        if backlog > MAX_BACKLOG {
+            UNSAID.fetch_add((!bytes.is_empty()).into(), Ordering::Relaxed);
+            return;
+        }
+        if let count @ 1.. = UNSAID.swap(0, Ordering::Relaxed) {
+            let messages = counted(count, "message", "messages");
+            let warning = format!("warning: left out {messages}, as stderr was not read in time\n");
+            let _ = spool.write_all(warning.as_bytes());
+        }
+        if spool.write_all(bytes).is_ok() && backlog == 0 {
+            spool.wait(0, |_| began.elapsed() > MOMENT);
+        }
+    }
+}
+
+impl Write for Stderr {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        Self::put(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 pub fn say(line: impl Display) {
     crate::terminal::progress::end();
-    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+    Stderr::put(format!("{line}\n").as_bytes());
 }
 
 pub fn warn(warning: impl Display) {

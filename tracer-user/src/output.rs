@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use rustix::fs::FileType;
 use tempfile::TempPath;
 use tracer_core::view::text::Palette;
 
@@ -20,6 +21,10 @@ pub type Sink = BufWriter<Box<dyn Write + Send>>;
 
 pub fn stdout() -> Sink {
     BufWriter::with_capacity(BUFFER, Box::new(io::stdout()))
+}
+
+pub fn stdout_is_file() -> bool {
+    rustix::fs::fstat(io::stdout()).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_file())
 }
 
 pub fn palette() -> Palette {

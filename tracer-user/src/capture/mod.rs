@@ -1,13 +1,18 @@
 //! The capture loop: attaches, drains the ring, and detaches.
 //!
-//! Analysis and output run on a thread of their own, so that a slow terminal can cost events,
-//! which are counted, but can never delay the restoring of a target.
+//! Analysis runs on a thread of its own, and each output that has a reader on another. So no reader
+//! can cost events, or delay the restoring of a target.
 
+mod analysis;
+mod exporter;
 mod outbox;
+mod outlet;
 mod pipeline;
+mod printer;
 mod rates;
 mod recorder;
 pub mod sampling;
+mod saved;
 mod scout;
 mod signals;
 mod target;
@@ -18,8 +23,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-pub use pipeline::Show;
-use tokio::sync::mpsc;
+pub use printer::Show;
 use tracer_common::ring::MAX_TARGETS;
 use tracer_core::{
     event::{Clock, Pid, ProcessId, Record},
@@ -38,6 +42,7 @@ use crate::{
     process::Process,
     runtime::{Runtime, Setup, Wishes, rewritten::Listeners},
 };
+use analysis::Analysis;
 use outbox::Outbox;
 use pipeline::{Delivery, Pipeline};
 use scout::{Finding, Scout};
@@ -45,10 +50,8 @@ use signals::StopSignals;
 use target::{Phase, Provenance, Target};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
-/// How much of the ring is decoded at a time, and how many such rounds may wait for analysis.
-/// Together they bound the memory between the two threads.
+/// How much of the ring is decoded at a time.
 const ROUND_BYTES: usize = 512 << 10;
-const ROUNDS_QUEUED: usize = 8;
 
 /// A launched command is given this long to end by itself after a signal, which it gets too.
 const GRACE: Duration = Duration::from_secs(1);
@@ -64,22 +67,11 @@ pub fn run(options: &Capture, show: Show) -> Result<u8> {
         let pipeline = Pipeline::new(options, show)?;
         let mut capture = Loop::attach(options, &mut launcher, pipeline.outbox())?;
 
-        let (sender, receiver) = mpsc::channel(ROUNDS_QUEUED);
-        let analysis = std::thread::spawn(move || pipeline.run(receiver));
-        let captured = capture.run(&mut signals, &sender).await;
-        let rest = Delivery::Items(capture.outbox.take());
+        let analysis = Analysis::start(pipeline, &signals);
+        let captured = capture.run(&mut signals, &analysis).await;
+        let rest = capture.outbox.take();
         drop(capture);
-        // On a thread, since a pipeline that is stuck must not keep signals from being heard.
-        std::thread::spawn(move || drop(sender.blocking_send(rest)));
-        signals.ensure_patient()?;
-        while !analysis.is_finished() {
-            tokio::select! {
-                () = tokio::time::sleep(POLL_INTERVAL) => {}
-                signal = signals.next() => signal?,
-            }
-        }
-        let analysed = analysis.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        captured.and(analysed)
+        captured.and(analysis.finish(rest, &mut signals).await)
     });
     let Some(launcher) = launcher else { return traced.map(|()| 0) };
     if traced.is_ok() {
@@ -283,11 +275,7 @@ impl<'a> Loop<'a> {
             || (is_settled && self.launcher.as_mut().is_some_and(Launcher::has_exited))
     }
 
-    async fn run(
-        &mut self,
-        signals: &mut StopSignals,
-        analysis: &mpsc::Sender<Delivery>,
-    ) -> Result<()> {
+    async fn run(&mut self, signals: &mut StopSignals, analysis: &Analysis) -> Result<()> {
         let mut deadline: Option<Instant> = None;
         let (mut is_live, mut is_stopping, mut is_behind) = (false, false, false);
         while self.targets.iter().any(|target| target.phase != Phase::Ended)
@@ -299,7 +287,7 @@ impl<'a> Loop<'a> {
                 }
             } else if !is_stopping && !self.is_surveying && !std::mem::replace(&mut is_live, true) {
                 deadline = self.options.duration.and_then(|it| Instant::now().checked_add(it));
-                let _ = analysis.send(Delivery::Live).await;
+                let _ = analysis.sender.send(Delivery::Live).await;
                 self.announce();
                 self.launcher.as_mut().map(Launcher::start).transpose()?;
             }
@@ -313,9 +301,9 @@ impl<'a> Loop<'a> {
                 if !is_behind {
                     tokio::time::sleep(POLL_INTERVAL).await;
                 }
-                analysis.reserve().await
+                analysis.sender.reserve().await
             };
-            let has_quit = !is_stopping && self.has_quit();
+            let has_quit = !is_stopping && (analysis.has_failed() || self.has_quit());
             let turn = tokio::select! {
                 biased;
                 signal = signals.next() => {
@@ -330,7 +318,6 @@ impl<'a> Loop<'a> {
                 () = sleep_until(deadline), if !is_stopping => None,
                 permit = turn => Some(permit),
             };
-            // The channel closes when the analysis fails, and the records then have no use.
             if !matches!(turn, Some(Ok(_))) && !std::mem::replace(&mut is_stopping, true) {
                 self.stop()?;
             }

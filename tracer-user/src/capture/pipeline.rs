@@ -1,8 +1,9 @@
 //! What becomes of captured records: the recording, the flows on stdout, the JSON, the spans
-//! and the totals.
+//! and the totals. None of them depends on another.
 
 use std::{
-    io::{self, IsTerminal, Write},
+    io::{self, IsTerminal},
+    sync::atomic::{AtomicBool, Ordering},
     time::{Duration, Instant},
 };
 
@@ -11,30 +12,28 @@ use tokio::sync::mpsc::Receiver;
 use tracer_core::{
     calltree::Assembler,
     catalog::Catalog,
-    export::{Exporter, json},
     filter::{Criteria, Filter},
     flow::Flow,
-    time::Nanos,
     totals::Totals,
     view::{
-        objects, report,
         text::{count, counted},
         warnings,
     },
 };
 
 use super::{
+    exporter::Exporter,
     outbox::{Item, Outbox},
-    rates::Rates,
-    recorder::Recorder,
+    printer::{Printer, Show},
+    recorder::{self, Recorder},
+    saved::UNREAD,
 };
 use crate::{
-    cli::{Capture, Look, Outputs},
-    command::{self, flow::print},
-    messages::{say, warn},
+    cli::{Capture, Outputs},
+    command,
+    messages::{self, Stderr, say, warn},
     otlp::{self, Sender},
-    output::{self, Destination, Sink},
-    terminal::{self, Manner},
+    output,
 };
 
 /// How often the recording reaches the disk, and spans the collector.
@@ -46,27 +45,15 @@ pub enum Delivery {
     Items(Vec<Item>),
 }
 
-/// What goes to stdout.
-#[derive(Clone, Copy)]
-pub enum Show {
-    Flows(Look),
-    Rates { interval: Nanos, as_json: bool },
-    Nothing,
-}
-
-enum View {
-    Flows(Look),
-    Rates(Box<Rates>),
-}
-
 pub struct Pipeline {
     assembler: Assembler,
     filter: Filter,
     totals: Totals,
     recording: Option<Recorder>,
-    json: Option<(Destination, json::Writer<Sink>)>,
+    json: Option<Exporter>,
     spans: Option<Sender>,
-    text: Option<(View, Sink)>,
+    text: Option<Printer>,
+    failure: Failure,
     /// If a recording is the only output, call trees are left to whoever reads it.
     only_records: bool,
     shows_progress: bool,
@@ -75,15 +62,24 @@ pub struct Pipeline {
     last_chunk: Instant,
 }
 
-/// Writes to a file, if it was asked for, and names it in any error.
-fn write_to<W>(
-    file: &mut Option<(Destination, W)>,
-    write: impl FnOnce(&mut W) -> io::Result<()>,
-) -> Result<()> {
-    let Some((destination, writer)) = file else { return Ok(()) };
-    let result = write(writer).with_context(|| destination.failure());
-    // Nothing more may follow a write that failed halfway.
-    result.inspect_err(|_| *file = None)
+/// The first error of any output. A closed pipe is one only until there is another.
+#[derive(Default)]
+struct Failure(Option<anyhow::Error>);
+
+impl Failure {
+    /// Writes to an output, if it was asked for. Nothing more may follow a write that failed halfway.
+    fn guard<W, T>(
+        &mut self,
+        output: &mut Option<W>,
+        write: impl FnOnce(&mut W) -> Result<T>,
+    ) -> Option<T> {
+        let result = write(output.as_mut()?).inspect_err(|_| *output = None);
+        result.map_err(|error| self.note(error)).ok()
+    }
+
+    fn note(&mut self, error: anyhow::Error) {
+        self.0 = self.0.take().filter(|first| !output::is_closed_pipe(first)).or(Some(error));
+    }
 }
 
 impl Pipeline {
@@ -97,28 +93,24 @@ impl Pipeline {
         if recording.is_some() && recording == json {
             bail!("-o and --json name the same file");
         }
-        let paths = [recording, json];
-        let takes_stdout = paths.into_iter().flatten().any(|path| output::is_stdout(path));
-        let recording = recording.as_deref().map(|path| Recorder::create(path, *max_size));
-        let json = json.as_deref().map(Destination::create).transpose()?;
-        let view = match show {
-            Show::Flows(look) => Some((View::Flows(look), !look.full)),
-            Show::Rates { interval, as_json } => {
-                Some((View::Rates(Rates::new(interval, as_json).into()), !as_json))
-            }
-            Show::Nothing => None,
-        };
-        let open = |(view, fits)| (view, terminal::open(Manner { fits, pages: false }));
+        messages::never_block()?;
+        let paths = [recording, json].into_iter().flatten();
+        let takes_stdout = paths.clone().any(|path| output::is_stdout(path));
+        let text = Printer::open(if takes_stdout { Show::Nothing } else { show })?;
+        let is_alone = paths.count() == 1 && text.is_none() && otlp.is_none();
+        let shows_nothing = matches!(show, Show::Nothing);
+        let recording = recording.as_ref().map(|it| Recorder::create(it, *max_size, is_alone));
         Ok(Self {
-            only_records: view.is_none() && json.is_none() && otlp.is_none() && !criteria.samples,
+            only_records: shows_nothing && json.is_none() && otlp.is_none() && !criteria.samples,
             assembler: Assembler::default(),
             filter: Filter::new(criteria),
             totals: Totals::default(),
             recording: recording.transpose()?,
-            json: json.map(|(file, sink)| (file, json::Writer::new(sink))),
+            json: json.as_ref().map(|path| Exporter::create(path, is_alone)).transpose()?,
             spans: otlp.as_ref().map(|url| Sender::start(url, otlp::Source::Live)).transpose()?,
-            text: view.filter(|_| !takes_stdout).map(open),
-            shows_progress: matches!(show, Show::Nothing) && io::stderr().is_terminal(),
+            text,
+            failure: Failure::default(),
+            shows_progress: shows_nothing && io::stderr().is_terminal(),
             is_live: false,
             skipped_shown: 0,
             last_chunk: Instant::now(),
@@ -129,31 +121,31 @@ impl Pipeline {
         Outbox::new(self.only_records)
     }
 
-    /// An error closes the channel, which stops the capture. The other outputs are still finished.
-    pub fn run(mut self, mut deliveries: Receiver<Delivery>) -> Result<()> {
-        let mut result = Ok(());
+    pub fn run(
+        mut self,
+        mut deliveries: Receiver<Delivery>,
+        has_failed: &AtomicBool,
+        is_signalled: &AtomicBool,
+    ) -> Result<()> {
         while let Some(delivery) = deliveries.blocking_recv() {
-            if let Err(error) = self.take(delivery) {
-                deliveries.close();
-                result = result.and(Err(error));
-            }
+            self.take(delivery);
+            has_failed.store(self.failure.0.is_some(), Ordering::Relaxed);
         }
-        if !self.is_live {
-            return result;
+        if self.is_live {
+            self.finish();
+            self.see_off(is_signalled);
         }
-        let is_quiet = result.as_ref().is_err_and(output::is_closed_pipe);
-        let finished = self.finish(is_quiet);
-        if is_quiet { finished } else { result.and(finished) }
+        self.failure.0.map_or(Ok(()), Err)
     }
 
-    fn take(&mut self, delivery: Delivery) -> Result<()> {
+    fn take(&mut self, delivery: Delivery) {
         let Delivery::Items(items) = delivery else {
             self.is_live = true;
-            self.record(Recorder::publish)?;
-            return self.json.iter_mut().try_for_each(|(file, _)| file.publish());
+            self.record(|recorder| recorder.saved.destination.publish());
+            self.failure.guard(&mut self.json, |json| json.saved.destination.publish());
+            return;
         };
-        let mut result =
-            items.into_iter().map(|item| self.take_item(item)).fold(Ok(()), Result::and);
+        items.into_iter().for_each(|item| self.take_item(item));
         let skipped = self.assembler.catalog.skipped.iter().take(warnings::MAX_SKIPPED_SHOWN);
         for skipped in skipped.skip(self.skipped_shown) {
             warn(warnings::skipped(skipped));
@@ -161,81 +153,60 @@ impl Pipeline {
         }
         if self.last_chunk.elapsed() >= CHUNK_INTERVAL {
             self.last_chunk = Instant::now();
-            result = result.and(self.record(Recorder::flush));
-            result = result.and(self.send(Sender::flush));
+            self.record(Recorder::flush);
+            let catalog = &self.assembler.catalog;
+            self.failure.guard(&mut self.spans, |sender| Ok(sender.flush(catalog)?));
             if self.shows_progress {
-                let _ = write!(io::stderr(), "{}\x1b[K\r", self.summary());
+                Stderr::put(format!("{}\x1b[K\r", self.summary()).as_bytes());
             }
         }
-        result.and(self.print(|view, out, catalog| {
-            if let View::Rates(rates) = view {
-                rates.show_if_due(out, catalog)?;
-            }
-            out.flush()
-        }))
+        self.print(Printer::flush);
     }
 
-    fn take_item(&mut self, item: Item) -> Result<()> {
+    fn take_item(&mut self, item: Item) {
         match item {
             Item::Record(record) => {
-                let recorded = self.record(|recorder| recorder.write(&record));
+                self.record(|recorder| recorder.write(&record));
                 self.assembler.push(record);
-                recorded.and(self.deliver_flows())
+                self.deliver_flows();
             }
             Item::Packed { run, events, is_work } => {
                 self.assembler.catalog.events += events as u64;
                 if is_work {
                     (self.filter.flows_in, self.filter.flows_out) = (1, 1);
                 }
-                self.record(|recorder| recorder.write_packed(&run))
+                self.record(|recorder| recorder.write_packed(&run, events));
             }
         }
     }
 
-    fn record(&mut self, write: impl FnOnce(&mut Recorder) -> Result<()>) -> Result<()> {
-        // Nothing more may follow a write that failed halfway.
-        self.recording.as_mut().map_or(Ok(()), write).inspect_err(|_| self.recording = None)
+    fn record(&mut self, write: impl FnOnce(&mut Recorder) -> Result<()>) {
+        self.failure.guard(&mut self.recording, write);
     }
 
-    fn send(&mut self, send: impl FnOnce(&mut Sender, &Catalog) -> io::Result<()>) -> Result<()> {
-        Ok(self.spans.as_mut().map_or(Ok(()), |sender| send(sender, &self.assembler.catalog))?)
-    }
-
-    fn print(
+    fn print<T>(
         &mut self,
-        write: impl FnOnce(&mut View, &mut Sink, &Catalog) -> io::Result<()>,
-    ) -> Result<()> {
-        let Some((view, out)) = &mut self.text else { return Ok(()) };
-        write(view, out, &self.assembler.catalog)
-            .context("cannot write to stdout")
-            .inspect_err(|_| self.text = None)
+        write: impl FnOnce(&mut Printer, &Catalog) -> io::Result<T>,
+    ) -> Option<T> {
+        self.failure.guard(&mut self.text, |printer| {
+            write(printer, &self.assembler.catalog).context("cannot write to stdout")
+        })
     }
 
-    fn deliver_flows(&mut self) -> Result<()> {
-        self.assembler
-            .take_flows()
-            .into_iter()
-            .map(|flow| self.deliver(flow))
-            .fold(Ok(()), Result::and)
+    fn deliver_flows(&mut self) {
+        self.assembler.take_flows().into_iter().for_each(|flow| self.deliver(flow));
     }
 
-    fn deliver(&mut self, flow: Flow) -> Result<()> {
+    fn deliver(&mut self, flow: Flow) {
         if self.filter.wants_samples() {
-            self.filter.gather_samples(&flow);
-            return Ok(());
+            return self.filter.gather_samples(&flow);
         }
         let catalog = &self.assembler.catalog;
-        let Some(flow) = self.filter.apply(flow, catalog) else { return Ok(()) };
+        let Some(flow) = self.filter.apply(flow, catalog) else { return };
         self.totals.add(&flow, catalog);
-        let exported = write_to(&mut self.json, |writer| writer.add(&flow, catalog));
-        let sent = self.send(|sender, catalog| sender.add(&flow, catalog));
-        exported.and(sent).and(self.print(|view, out, catalog| match view {
-            View::Flows(look) => print(out, &flow, catalog, *look),
-            View::Rates(rates) => {
-                rates.add(&flow, catalog);
-                Ok(())
-            }
-        }))
+        self.failure.guard(&mut self.json, |json| json.add(&flow, catalog));
+        self.failure.guard(&mut self.spans, |sender| Ok(sender.add(&flow, catalog)?));
+        self.print(|printer, catalog| printer.add(&flow, catalog));
     }
 
     fn summary(&self) -> String {
@@ -256,47 +227,67 @@ impl Pipeline {
         format!("{calls}, {} lost", counted(self.assembler.catalog.lost_events, "event", "events"))
     }
 
-    fn finish(mut self, is_quiet: bool) -> Result<()> {
+    /// Ends every output, and waits for no reader.
+    fn finish(&mut self) {
         self.assembler.finish();
-        let mut result = self.deliver_flows();
-        result = result.and(self.record(Recorder::finish));
+        self.deliver_flows();
+        self.record(Recorder::finish);
         let catalog = &mut self.assembler.catalog;
         for flow in self.filter.profile(catalog) {
             self.totals.add(&flow, catalog);
-            result = result.and(write_to(&mut self.json, |writer| writer.add(&flow, catalog)));
+            self.failure.guard(&mut self.json, |json| json.add(&flow, catalog));
         }
-        result = result.and(write_to(&mut self.json, |writer| writer.finish(catalog)));
+        self.failure.guard(&mut self.json, |json| json.finish(catalog));
+        if self.recording.as_ref().is_some_and(|recorder| recorder.has_gaps) {
+            catalog.skip(recorder::LEFT_OUT, UNREAD);
+        }
 
-        if self.text.is_none() && !is_quiet {
+        if self.text.is_none() && !self.is_unheard() {
             say(format_args!("Traced {}.", self.summary()));
         }
-        let (totals, compensated) = (std::mem::take(&mut self.totals), self.filter.compensates());
-        result = result.and(self.print(|view, out, catalog| {
-            if let View::Rates(rates) = view {
-                rates.show(out, catalog)?;
-                if rates.as_json {
-                    return out.flush();
-                }
-                writeln!(out)?;
-            }
-            report::write(out, &totals, catalog, report::Order::Exclusive, compensated)?;
-            if let Some(objects) = &catalog.objects {
-                writeln!(out)?;
-                let rows = objects.rows(objects.resolution());
-                objects::write_totals(out, &rows, objects::SITES_SHOWN)?;
-            }
-            out.flush()
-        }));
-        if let Some(sender) = self.spans.take() {
-            let tally = sender.finish(&self.assembler.catalog)?;
-            if tally.dropped() > 0 {
+        let (totals, is_net) = (std::mem::take(&mut self.totals), self.filter.compensates());
+        self.print(|printer, catalog| printer.sum_up(&totals, catalog, is_net));
+        match self.spans.take().map(|sender| sender.finish(&self.assembler.catalog)) {
+            Some(Ok(tally)) if tally.dropped() > 0 => {
                 let help = if tally.sent == 0 { otlp::HELP } else { otlp::HELP_FOR_DROPS };
                 warn(format_args!("dropped {}\n  help: {help}", tally.describe_drops()));
             }
+            Some(Err(error)) => self.failure.note(error.into()),
+            _ => {}
         }
-        if !is_quiet {
-            command::warn_of_gaps(&self.assembler.catalog, &self.filter, self.skipped_shown);
+    }
+
+    /// Whether the reader has seen enough, as `head` has.
+    fn is_unheard(&self) -> bool {
+        self.failure.0.as_ref().is_some_and(output::is_closed_pipe)
+    }
+
+    /// Waits for the readers, and says what the trace lacks.
+    fn see_off(&mut self, is_signalled: &AtomicBool) {
+        self.record(|recorder| recorder.saved.finish(is_signalled));
+        self.failure.guard(&mut self.json, |json| json.saved.finish(is_signalled));
+        // Text that can be had again from a file is no reason to stay.
+        let is_saved = AtomicBool::new(self.recording.is_some() || self.json.is_some());
+        let (is_hurried, help) = match is_saved.load(Ordering::Relaxed) {
+            true => {
+                (&is_saved, "the saved trace does not depend on it: `ajaxtrace flow` prints that")
+            }
+            false => {
+                (is_signalled, "save the trace with -o, or print less with --slower-than or -t")
+            }
+        };
+        if let Some(what) = self.print(|printer, _| printer.finish(is_hurried)).flatten() {
+            warn(format_args!(
+                "did not print {what}, as stdout was not read in time\n  help: {help}"
+            ));
         }
-        result
+        let catalog = &self.assembler.catalog;
+        match self.is_unheard() {
+            true => warnings::all(catalog, self.skipped_shown).iter().for_each(warn),
+            false => command::warn_of_gaps(catalog, &self.filter, self.skipped_shown),
+        }
+        messages::settle(|stalled| {
+            stalled > messages::PATIENCE && is_hurried.load(Ordering::Relaxed)
+        });
     }
 }

@@ -30,7 +30,7 @@ pub struct Rates {
     /// `None` until tracing is live.
     since: Option<Time>,
     counts: Counts,
-    totals: Totals,
+    pub totals: Totals,
     objects_before: u64,
     history: VecDeque<String>,
 }

@@ -4,24 +4,31 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use tracer_core::{
-    event::Record,
+    event::{ProcessId, Record},
     recording::{Packed, Writer},
+    time::Time,
 };
 
+use super::saved::{Saved, UNREAD};
 use crate::{
     messages::refusal,
     output::{Destination, Sink},
 };
 
+pub const LEFT_OUT: &str = "a part of the recording";
+
 pub struct Recorder {
-    destination: Destination,
+    pub saved: Saved,
     writer: Writer<Sink>,
+    /// How many events have been left out since there was last room, if there is none now.
+    gap: Option<u64>,
+    pub has_gaps: bool,
 }
 
 impl Recorder {
-    pub fn create(path: &Path, max_size: Option<u64>) -> Result<Self> {
-        let (destination, sink) = Destination::create(path)?;
-        if max_size.is_some() && destination.file().is_none() {
+    pub fn create(path: &Path, max_size: Option<u64>, is_only_output: bool) -> Result<Self> {
+        let (saved, sink) = Saved::create(path, is_only_output)?;
+        if max_size.is_some() && saved.destination.file().is_none() {
             let cause =
                 format!("--max-size cannot shorten {}: it is no plain file", path.display());
             return Err(refusal(cause, "give -o the name of a file"));
@@ -30,43 +37,70 @@ impl Recorder {
             Some(bytes) => Writer::limited(sink, bytes),
             None => Writer::new(sink),
         };
-        Ok(Self { destination, writer })
+        Ok(Self { saved, writer, gap: None, has_gaps: false })
     }
 
-    pub fn publish(&mut self) -> Result<()> {
-        self.destination.publish()
+    /// Whether a record with so many events is to be written. If not, they are counted.
+    fn admits(&mut self, events: usize) -> Result<bool> {
+        if self.saved.has_room() {
+            return self.mark_gap().map(|()| true);
+        }
+        *self.gap.get_or_insert(0) += events as u64;
+        self.has_gaps = true;
+        self.saved.check().map(|()| false).with_context(|| self.saved.destination.failure())
+    }
+
+    fn mark_gap(&mut self) -> Result<()> {
+        let Some(count) = self.gap.take() else { return Ok(()) };
+        let (process, name, reason) = (ProcessId::default(), LEFT_OUT.into(), UNREAD.into());
+        let loss = Record::Loss { process, count, from: Time(0), to: Time(0) };
+        let marks = [loss, Record::Skipped { process, name, reason }, Record::Damage];
+        let written = marks.iter().try_for_each(|mark| self.writer.write(mark));
+        written.with_context(|| self.saved.destination.failure())
     }
 
     pub fn write(&mut self, record: &Record) -> Result<()> {
-        self.writer.write(record).with_context(|| self.destination.failure())?;
+        let is_admitted = match record {
+            Record::Run(run) => self.admits(run.events.len())?,
+            Record::Progress { .. } | Record::Objects { .. } => self.admits(0)?,
+            // Or its open calls would seem to have lasted until then.
+            Record::Ended { .. } => self.mark_gap().map(|()| true)?,
+            _ => true,
+        };
+        if is_admitted {
+            self.writer.write(record).with_context(|| self.saved.destination.failure())?;
+        }
         self.make_room()
     }
 
-    pub fn write_packed(&mut self, run: &Packed) -> Result<()> {
-        self.writer.write_packed(run).with_context(|| self.destination.failure())?;
+    pub fn write_packed(&mut self, run: &Packed, events: usize) -> Result<()> {
+        if self.admits(events)? {
+            self.writer.write_packed(run).with_context(|| self.saved.destination.failure())?;
+        }
         self.make_room()
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        self.writer.flush().with_context(|| self.destination.failure())?;
+        self.writer.flush().with_context(|| self.saved.destination.failure())?;
         self.make_room()
     }
 
     pub fn finish(&mut self) -> Result<()> {
-        self.writer.finish().with_context(|| self.destination.failure())
+        self.mark_gap()?;
+        self.writer.finish().with_context(|| self.saved.destination.failure())
     }
 
     /// The shorter file replaces the old in one step, so a reader finds a whole one at any time.
     fn make_room(&mut self) -> Result<()> {
-        let Some(old) = self.destination.file().filter(|_| self.writer.is_full()) else {
+        let Some(old) = self.saved.destination.file().filter(|_| self.writer.is_full()) else {
             return Ok(());
         };
-        let (mut shorter, sink) = Destination::create(self.destination.path())?;
+        let (mut shorter, sink) = Destination::create(self.saved.destination.path())?;
         self.writer.keep_newest(old, sink).with_context(|| shorter.failure())?;
-        if self.destination.is_published() {
+        if self.saved.destination.is_published() {
             shorter.publish()?;
         }
-        self.destination = shorter;
+        self.saved.destination = shorter;
         Ok(())
     }
 }

@@ -7,7 +7,6 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use tokio::sync::mpsc;
 use tracer_common::{
     beneath::{Sampled, scope},
     ring::Header,
@@ -21,7 +20,8 @@ use tracer_core::{
 };
 
 use super::{
-    GRACE, POLL_INTERVAL, ROUNDS_QUEUED, Show,
+    GRACE, POLL_INTERVAL, Show,
+    analysis::Analysis,
     outbox::Outbox,
     pipeline::{Delivery, Pipeline},
     signals::StopSignals,
@@ -86,17 +86,11 @@ pub fn run(options: &Sample) -> Result<u8> {
         let (mut sampling, mut kernel) = Sampling::start(options)?;
         let command = launched(options)?;
 
-        let (sender, receiver) = mpsc::channel(ROUNDS_QUEUED);
-        let analysis = std::thread::spawn(move || pipeline.run(receiver));
-        let captured = sampling.run(&mut kernel, (command, &mut child), &mut signals, sender).await;
+        let analysis = Analysis::start(pipeline, &signals);
+        let captured =
+            sampling.run(&mut kernel, (command, &mut child), &mut signals, &analysis).await;
         drop(kernel);
-        while !analysis.is_finished() {
-            tokio::select! {
-                () = tokio::time::sleep(POLL_INTERVAL) => {}
-                signal = signals.next() => signal?,
-            }
-        }
-        captured.and(analysis.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        captured.and(analysis.finish(sampling.outbox.take(), &mut signals).await)
     });
     let status = child.map(|mut child| child.wait()).transpose()?.map_or(0, launch::shell_status);
     match sampled {
@@ -169,9 +163,9 @@ impl<'a> Sampling<'a> {
         kernel: &mut Kernel,
         (command, child): (Option<Command>, &mut Option<Child>),
         signals: &mut StopSignals,
-        analysis: mpsc::Sender<Delivery>,
+        analysis: &Analysis,
     ) -> Result<()> {
-        let _ = analysis.send(Delivery::Live).await;
+        let _ = analysis.sender.send(Delivery::Live).await;
         let program = self.options.command.first().map(|name| name.to_string_lossy().into_owned());
         let names: Vec<String> = self.named.iter().map(Process::to_string).chain(program).collect();
         let until = self.options.duration.map_or(". Ctrl-C stops.".into(), |time| {
@@ -204,11 +198,10 @@ impl<'a> Sampling<'a> {
                 kernel.detach_tracepoints();
             }
             is_behind = !self.round(kernel)?;
-            // The channel closes when the analysis fails.
-            is_stopping |= analysis.send(Delivery::Items(self.outbox.take())).await.is_err();
+            let _ = analysis.sender.send(Delivery::Items(self.outbox.take())).await;
+            is_stopping |= analysis.has_failed();
         }
         std::mem::take(&mut self.subjects).into_values().for_each(|subject| self.end(subject));
-        let _ = analysis.send(Delivery::Items(self.outbox.take())).await;
         Ok(())
     }
 

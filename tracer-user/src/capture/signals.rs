@@ -1,6 +1,12 @@
 //! The signals that stop a capture.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
 
 use anyhow::{Result, ensure};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -12,17 +18,20 @@ pub struct StopSignals {
     signals: [Signal; 3],
     first: Option<Instant>,
     is_impatient: bool,
+    /// For other threads.
+    pub has_come: Arc<AtomicBool>,
 }
 
 impl StopSignals {
     pub fn new() -> Result<Self> {
         let [interrupt, terminate, hangup] =
             [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
-        Ok(Self { signals: [interrupt?, terminate?, hangup?], first: None, is_impatient: false })
+        let signals = [interrupt?, terminate?, hangup?];
+        Ok(Self { signals, first: None, is_impatient: false, has_come: Arc::default() })
     }
 
-    /// Returns at the first signal. A later one is an error: the user will not wait for a stdout
-    /// that is blocked.
+    /// Returns at the first signal. A later one is an error: the user will not wait for a slow
+    /// reader.
     pub async fn next(&mut self) -> Result<()> {
         loop {
             let [interrupt, terminate, hangup] = &mut self.signals;
@@ -38,6 +47,7 @@ impl StopSignals {
             self.ensure_patient()?;
         }
         self.first = Some(Instant::now());
+        self.has_come.store(true, Ordering::Relaxed);
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 mod fit;
 pub mod progress;
+mod spool;
 
 use std::{
     env,
@@ -10,6 +11,7 @@ use std::{
 };
 
 use crate::output::{self, Sink};
+pub use spool::Spool;
 
 /// Colours pass, and what fits on one screen is simply printed.
 const LESS: &str = "FRX";

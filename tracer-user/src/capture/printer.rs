@@ -1,0 +1,134 @@
+//! The text of a capture. What stdout's reader has no time for is left out, and counted.
+
+use std::{
+    collections::VecDeque,
+    io::{self, Write},
+    sync::atomic::AtomicBool,
+};
+
+use tracer_core::{
+    catalog::Catalog,
+    flow::Flow,
+    time::Nanos,
+    totals::Totals,
+    view::{flow::is_worth_printing, objects, report, text::counted},
+};
+
+use super::{outlet::Outlet, rates::Rates};
+use crate::{
+    cli::Look,
+    command::flow::print,
+    output::{self, Sink},
+    terminal::{self, Manner},
+};
+
+/// What goes to stdout.
+#[derive(Clone, Copy)]
+pub enum Show {
+    Flows(Look),
+    Rates { interval: Nanos, as_json: bool },
+    Nothing,
+}
+
+enum View {
+    Flows(Look),
+    Rates(Box<Rates>),
+}
+
+pub struct Printer {
+    view: View,
+    out: Sink,
+    outlet: Outlet,
+    /// Where each flow that may not have been written yet ends in the output.
+    ends: VecDeque<u64>,
+    unprinted: u64,
+    /// Those of them that the output does not mention yet.
+    gap: u64,
+}
+
+impl Printer {
+    pub fn open(show: Show) -> io::Result<Option<Self>> {
+        let (view, fits) = match show {
+            Show::Flows(look) => (View::Flows(look), !look.full),
+            Show::Rates { interval, as_json } => {
+                (View::Rates(Rates::new(interval, as_json).into()), !as_json)
+            }
+            Show::Nothing => return Ok(None),
+        };
+        let stdout = terminal::open(Manner { fits, pages: false });
+        let (outlet, out) = Outlet::before(stdout, output::stdout_is_file())?;
+        Ok(Some(Self { view, out, outlet, ends: VecDeque::new(), unprinted: 0, gap: 0 }))
+    }
+
+    pub fn add(&mut self, flow: &Flow, catalog: &Catalog) -> io::Result<()> {
+        match self.view {
+            View::Rates(ref mut rates) => rates.add(flow, catalog),
+            View::Flows(look) if !look.full && !is_worth_printing(flow, catalog) => {}
+            View::Flows(look) if self.outlet.has_room() => {
+                self.mention_gap()?;
+                print(&mut self.out, flow, catalog, look)?;
+                self.ends.push_back(self.outlet.spool.counts().0 + self.out.buffer().len() as u64);
+            }
+            View::Flows(_) => (self.unprinted, self.gap) = (self.unprinted + 1, self.gap + 1),
+        }
+        Ok(())
+    }
+
+    fn mention_gap(&mut self) -> io::Result<()> {
+        let count @ 1.. = std::mem::take(&mut self.gap) else { return Ok(()) };
+        let flows = counted(count, "flow is", "flows are");
+        writeln!(self.out, "({flows} left out here, as this was not read in time)\n")
+    }
+
+    /// The totals that are kept by function, besides the pipeline's.
+    pub fn totals_mut(&mut self) -> Option<&mut Totals> {
+        match &mut self.view {
+            View::Rates(rates) => Some(&mut rates.totals),
+            View::Flows(_) => None,
+        }
+    }
+
+    /// An interval for which there is no room becomes a part of the next.
+    pub fn flush(&mut self, catalog: &Catalog) -> io::Result<()> {
+        if let View::Rates(rates) = &mut self.view
+            && self.outlet.has_room()
+        {
+            rates.show_if_due(&mut self.out, catalog)?;
+        }
+        self.forget_written();
+        self.out.flush()
+    }
+
+    fn forget_written(&mut self) {
+        let (_, written) = self.outlet.spool.counts();
+        self.ends.drain(..self.ends.partition_point(|&end| end <= written));
+    }
+
+    pub fn sum_up(&mut self, totals: &Totals, catalog: &Catalog, is_net: bool) -> io::Result<()> {
+        self.mention_gap()?;
+        let out = &mut self.out;
+        if let View::Rates(rates) = &mut self.view {
+            rates.show(out, catalog)?;
+            if rates.as_json {
+                return out.flush();
+            }
+            writeln!(out)?;
+        }
+        report::write(out, totals, catalog, report::Order::Exclusive, is_net)?;
+        if let Some(objects) = &catalog.objects {
+            writeln!(out)?;
+            objects::write_totals(out, &objects.rows(objects.resolution()), objects::SITES_SHOWN)?;
+        }
+        out.flush()
+    }
+
+    /// Returns what was not printed, in words, if anything.
+    pub fn finish(&mut self, is_hurried: &AtomicBool) -> io::Result<Option<String>> {
+        let is_whole = self.outlet.finish(is_hurried)?;
+        self.forget_written();
+        let count = self.unprinted + self.ends.len() as u64;
+        let flows = (count > 0).then(|| counted(count, "flow", "flows"));
+        let totals = (!is_whole).then(|| "the totals".to_owned());
+        Ok(flows.into_iter().chain(totals).reduce(|flows, totals| format!("{flows} and {totals}")))
+    }
+}

@@ -114,3 +114,16 @@ fn the_stated_capabilities_are_enough_and_doctor_names_any_that_is_missing() -> 
     }
     Ok(())
 }
+
+#[test]
+fn a_kernel_with_an_old_number_is_asked_what_it_can_do() -> Result<()> {
+    let release = tempfile::NamedTempFile::new()?;
+    std::fs::write(&release, "5.14.0-503.11.1.el9_5.x86_64\n")?;
+    let mut doctor = Command::new("unshare");
+    let script = r#"mount --bind "$0" /proc/sys/kernel/osrelease && exec "$1" doctor"#;
+    doctor.args(["--mount", "sh", "-c", script]).arg(release.path()).arg(paths::ajaxtrace("debug"));
+    let output = doctor.output()?;
+    let report = String::from_utf8(output.stdout)?;
+    assert!(output.status.success() && report.contains("Linux 5.14"), "{report}");
+    Ok(())
+}

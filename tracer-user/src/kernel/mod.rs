@@ -3,6 +3,7 @@
 mod beneath;
 mod btf;
 pub mod elf;
+mod misses;
 pub mod requirements;
 #[cfg(test)]
 mod stack_depth;
@@ -52,6 +53,7 @@ pub struct Kernel {
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
     tracepoints: Vec<RawTracePointLink>,
     timers: Vec<PerfEventLink>,
+    misses: misses::Misses,
 }
 
 /// The kernel's own `CLOCK_MONOTONIC`, which stamps the ring's records.
@@ -128,7 +130,16 @@ impl Kernel {
         let logger = is_verbose.then(|| EbpfLogger::init(&mut ebpf)).transpose()?;
         let ring = ebpf.take_map("EVENTS").context("no ring")?.try_into()?;
         let execs = ebpf.take_map("EXECS").context("no ring")?.try_into()?;
-        Ok(Self { ebpf, multi, ring, execs, logger, tracepoints, timers })
+        Ok(Self {
+            ebpf,
+            multi,
+            ring,
+            execs,
+            logger,
+            tracepoints,
+            timers,
+            misses: Default::default(),
+        })
     }
 
     pub fn has_multi_links(&self) -> bool {

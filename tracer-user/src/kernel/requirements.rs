@@ -3,12 +3,20 @@
 use std::path::Path;
 
 use anyhow::Result;
+use aya::{
+    programs::ProgramType,
+    sys::{BpfHelper, is_helper_supported},
+};
 use rustix::thread::{CapabilitySet, capabilities};
 
 use crate::{messages::refusal, process::Process};
 
-/// For attach cookies.
-const OLDEST_KERNEL: (u8, u8) = (5, 15);
+/// The newest helpers that the programs call. Linux 5.15 has them, and so does RHEL 9's 5.14.
+const HELPERS: [(ProgramType, BpfHelper, &str); 3] = [
+    (ProgramType::KProbe, BpfHelper::BPF_FUNC_ringbuf_reserve, "ring buffers"),
+    (ProgramType::KProbe, BpfHelper::BPF_FUNC_get_attach_cookie, "attach cookies"),
+    (ProgramType::PerfEvent, BpfHelper::BPF_FUNC_task_pt_regs, "access to a task's registers"),
+];
 
 pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 
@@ -78,14 +86,19 @@ pub fn own_proc() -> Result<String> {
     }
 }
 
+/// Distributions backport, so the number says little. A kernel that will not answer is given the
+/// benefit of the doubt: whatever is wrong then shows as the programs are loaded.
 pub fn kernel_version() -> Result<String> {
     let version = procfs::KernelVersion::current()?;
-    let (major, minor) = (version.major, version.minor);
-    if (major, minor) < OLDEST_KERNEL {
-        let help = format!("use Linux {}.{} or later", OLDEST_KERNEL.0, OLDEST_KERNEL.1);
-        return Err(refusal(format!("Linux {major}.{minor} is too old"), help));
+    let name = format!("Linux {}.{}", version.major, version.minor);
+    let is_lacking = |kind, helper| matches!(is_helper_supported(kind, helper), Ok(false));
+    match HELPERS.into_iter().find(|&(kind, helper, _)| is_lacking(kind, helper)) {
+        None => Ok(name),
+        Some((.., feature)) => Err(refusal(
+            format!("this {name} is too old: its eBPF has no {feature}"),
+            "use Linux 5.15 or later, or a kernel with its eBPF backported, such as RHEL 9's",
+        )),
     }
-    Ok(format!("Linux {major}.{minor}"))
 }
 
 pub fn uprobes() -> Result<String> {

@@ -108,7 +108,7 @@ pub fn load_single(ebpf: &mut Ebpf, beneath: Beneath) -> Result<()> {
 
 /// The uprobe programs, loaded for multi links.
 pub struct Multi {
-    programs: HashMap<String, OwnedFd>,
+    pub(super) programs: HashMap<String, OwnedFd>,
 }
 
 /// # Safety

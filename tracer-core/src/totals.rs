@@ -3,6 +3,7 @@
 use hdrhistogram::Histogram;
 
 use crate::{
+    calltree::Forgotten,
     catalog::{Catalog, FunctionKey},
     flow::Flow,
     recursion::Recursion,
@@ -89,29 +90,49 @@ pub struct Totals {
     recursion: Recursion,
 }
 
+#[inline]
+fn total_of(totals: &mut Vec<Option<Total>>, function: FunctionKey) -> &mut Total {
+    if totals.len() <= function.index() {
+        totals.resize_with(function.index() + 1, || None);
+    }
+    totals[function.index()].get_or_insert_with(|| Total {
+        function,
+        calls: 0,
+        inclusive: Nanos::ZERO,
+        exclusive: Nanos::ZERO,
+        muted_calls: 0,
+        is_exclusive_estimated: false,
+        cpu: None,
+        samples: ByStack::new(),
+        probe_cost: Nanos::ZERO,
+        summed: Nanos::ZERO,
+        timed: Times::default(),
+    })
+}
+
 impl Totals {
+    /// Sums these functions up in one row. They called each other, so only exclusive times add up.
+    pub fn fold(&mut self, Forgotten { functions, heir }: &Forgotten) {
+        for function in functions {
+            let Some(old) = self.by_function.get_mut(function.index()).and_then(Option::take)
+            else {
+                continue;
+            };
+            let total = total_of(&mut self.by_function, *heir);
+            total.calls = total.calls.saturating_add(old.calls);
+            total.muted_calls = total.muted_calls.saturating_add(old.muted_calls);
+            total.is_exclusive_estimated |= old.is_exclusive_estimated;
+            total.exclusive += old.exclusive;
+            (total.inclusive, total.summed) = (total.exclusive, total.exclusive);
+        }
+    }
+
     pub fn add(&mut self, flow: &Flow, catalog: &Catalog) {
         self.recursion.visit(flow, |call, recursive| {
             if !call.is_counted() {
                 return;
             }
-            let index = call.function.index();
-            if self.by_function.len() <= index {
-                self.by_function.resize_with(index + 1, || None);
-            }
-            let total = self.by_function[index].get_or_insert_with(|| Total {
-                function: call.function,
-                calls: 0,
-                inclusive: Nanos::ZERO,
-                exclusive: Nanos::ZERO,
-                muted_calls: 0,
-                is_exclusive_estimated: false,
-                cpu: None,
-                samples: ByStack::new(),
-                probe_cost: Nanos::ZERO,
-                summed: Nanos::ZERO,
-                timed: Times::default(),
-            });
+            let total = total_of(&mut self.by_function, call.function);
             total.calls = total.calls.saturating_add(call.count);
             total.exclusive += call.exclusive;
             total.summed += call.inclusive;

@@ -120,6 +120,12 @@ impl Forest {
         &mut self.trees[tree as usize]
     }
 
+    /// All that a flow may yet be given.
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        let held = self.trees.iter().flat_map(|(_, tree)| &tree.calls);
+        held.chain(self.remembered.values().map(|delivered| &delivered.call))
+    }
+
     pub fn next_call_id(&mut self) -> u64 {
         self.last_call += 1;
         self.last_call

@@ -4,6 +4,7 @@
 //! same flows as the live view did. Memory follows open work: a call is dropped once delivered.
 
 mod beneath;
+mod ended;
 mod forest;
 mod muted;
 mod parts;
@@ -25,6 +26,8 @@ use crate::{
     link::{Key, Linker},
     time::{Nanos, Time},
 };
+use ended::Ended;
+pub use ended::Forgotten;
 use forest::Forest;
 use postponed::Postponed;
 use requests::{Sending, Serving};
@@ -41,6 +44,7 @@ pub struct Assembler {
     functions: FxHashMap<(ProcessId, FunctionId), FunctionKey>,
     /// Of the processes that have not ended.
     progress: BTreeMap<ProcessId, Time>,
+    ended: Ended,
     /// Every process is complete until this time.
     horizon: Time,
     watching_cpu: Vec<ProcessId>,
@@ -140,7 +144,8 @@ impl Assembler {
 
     fn end_process(&mut self, process: ProcessId, time: Time) {
         self.close_all(process, Some(time), End::Open);
-        self.progress.remove(&process);
+        self.ended.processes.extend(self.progress.remove(&process).map(|_| process));
+        self.functions.retain(|key, _| key.0 != process);
         self.watching_cpu.retain(|&other| other != process);
         self.linker.progress(process, Time(u64::MAX));
         self.catalog.ended = self.catalog.ended.max(time);

@@ -25,6 +25,10 @@ impl<T> Recent<T> {
         self.ring[*self.places.get(key)? as usize].as_ref().map(|(_, value)| value)
     }
 
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.ring.iter().flatten().map(|(_, value)| value)
+    }
+
     pub fn remove(&mut self, key: &Key) -> Option<T> {
         self.ring[self.places.remove(key)? as usize].take().map(|(_, value)| value)
     }

@@ -247,3 +247,55 @@ proptest! {
         prop_assert_eq!(format!("{:?}", script.join_runs().finish().flows), one_by_one);
     }
 }
+
+#[test]
+fn processes_that_come_and_go_are_forgotten_and_the_totals_stay_exact() {
+    use tracer_core::{calltree::Assembler, event::*, time::Time, totals::Totals};
+
+    const PROCESSES: u32 = 6000;
+    const FUNCTIONS: u32 = 20;
+    let (mut assembler, mut totals) = (Assembler::default(), Totals::default());
+    let mut script = Script::new();
+    script.on(SERVER, 1).enter(0, "main").call(0, 1, "early");
+    script.records.retain(|it| !matches!(it, Record::Process(process) if process.id == CLIENT));
+    script.records.drain(..).for_each(|record| assembler.push(record));
+    for number in 10..10 + PROCESSES {
+        let (process, time) = (ProcessId(number), Time(0) + micros(20_000 * u64::from(number)));
+        assembler.push(Record::Process(Process { id: process, since: time, ..Process::default() }));
+        let mut events = Vec::new();
+        for id in (0..FUNCTIONS).map(FunctionId) {
+            let function = Function::named(Kind::Js, format!("job{number}.step{id}"));
+            assembler.push(Record::Function { process, id, function });
+            events.extend(
+                [Action::Enter(id), Action::Exit(End::Return)].map(|action| Event { time, action }),
+            );
+        }
+        assembler.push(Record::Run(Run { process, thread: ThreadId(0), tid: 0, events }));
+        assembler.push(Record::Ended { process, time });
+        assembler.push(Record::Progress { process: SERVER, time });
+        for flow in assembler.take_flows() {
+            assert!(
+                flow.calls.iter().all(|it| assembler.catalog.processes.contains_key(&it.process))
+            );
+            totals.add(&flow, &assembler.catalog);
+        }
+        assembler.forget_ended().inspect(|forgotten| totals.fold(forgotten));
+    }
+    assert!(assembler.catalog.processes.len() < 1200);
+    assert!(assembler.catalog.functions().count() < 55_000);
+
+    script
+        .call(200_000_000, 200_000_001, "early")
+        .records
+        .drain(..)
+        .for_each(|it| assembler.push(it));
+    assembler.finish();
+    assembler.take_flows().iter().for_each(|flow| totals.add(flow, &assembler.catalog));
+    assert_eq!(totals.calls(), u64::from(PROCESSES * FUNCTIONS) + 3);
+    for total in totals.iter() {
+        match &*assembler.catalog[total.function].name {
+            "(functions of ended processes)" => assert!(total.calls > 90_000),
+            name => assert_eq!(total.calls, if name == "early" { 2 } else { 1 }, "{name}"),
+        }
+    }
+}

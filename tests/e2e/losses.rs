@@ -1,9 +1,11 @@
-use std::{thread::sleep, time::Duration};
+use std::{process::Command, thread::sleep, time::Duration};
 
 use anyhow::Result;
 use testbed::{
+    namespace::{Namespace, inner_pid},
+    paths,
     program::{Program, Signal},
-    tracer::{Tracer, js, jvm},
+    tracer::{Tracer, ajaxtrace, js, jvm},
 };
 
 use crate::*;
@@ -57,7 +59,7 @@ fn lost_node_events_are_counted_exactly_and_later_flows_are_whole() -> Result<()
 #[test]
 fn one_flow_of_50_million_calls_takes_bounded_memory() -> Result<()> {
     let mut java = Program::workloads(21, &[])?;
-    let mut command = testbed::tracer::ajaxtrace();
+    let mut command = ajaxtrace();
     let mut tracer = testbed::tracer::live(command.args([&jvm(&java), JOBS, "--mute=off"]))?;
     java.ask("time 50000000")?;
     let peak_kb = tracer.status_field("VmHWM")?;
@@ -89,5 +91,56 @@ fn lost_firefox_events_are_counted_and_later_flows_are_whole() -> Result<()> {
     let upkeep = trace.calls.iter().filter(|call| call.kind == "gc" || call.kind == "layout");
     let calls = 2 + 51 * (2000 + 177 + 1) + upkeep.count() as u64;
     assert_eq!(events_accounted_for(&trace), 2 * calls);
+    Ok(())
+}
+
+/// It halts as soon as its JVM is asked to let an agent in.
+const FRAGILE: &str = r#"class Fragile {
+    public static void main(String[] arguments) throws Exception {
+        System.out.println("ready");
+        while (!Thread.getAllStackTraces().keySet().toString().contains("Attach Listener")) {
+            Thread.sleep(1);
+        }
+        Runtime.getRuntime().halt(7);
+    }
+}"#;
+
+#[test]
+fn a_target_that_dies_in_or_just_after_the_attach_is_told_of_with_its_status() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    std::fs::write(folder.path().join("Fragile.java"), FRAGILE)?;
+    let mut java = Command::new(paths::jdk_tool(17, "java"));
+    let java = Program::ready(java.arg(folder.path().join("Fragile.java")))?;
+    let stderr = String::from_utf8(ajaxtrace().arg(jvm(&java)).output()?.stderr)?;
+    assert_has(&stderr, "with exit status: 7, so ajaxtrace may be the cause");
+
+    for (signal, is_suspect) in [(Signal::KILL, true), (Signal::TERM, false)] {
+        let node = Program::node(24, &[], "calls.js")?;
+        let tracer = Tracer::start(&[&js(&node)])?;
+        node.signal(signal)?;
+        let stderr = tracer.wait()?.stderr;
+        let blame = "after ajaxtrace had attached, with signal: 9 (SIGKILL), so ajaxtrace may be";
+        assert_eq!([blame, "the cause"].map(|it| stderr.contains(it)), [is_suspect; 2], "{stderr}");
+    }
+    Ok(())
+}
+
+#[test]
+fn under_all_a_process_that_fails_just_after_the_attach_is_named_and_a_finished_one_is_not()
+-> Result<()> {
+    let namespace = Namespace::new(&[])?;
+    let tracer = everything::tracer_in(&namespace, &["--all"])?;
+    let script = "process.stdin.on('data', (it) => process.exit(Number(it))); console.log('ready')";
+    let mut last = String::new();
+    for status in ["0", "3"] {
+        let mut node = Program::ready(namespace.command(paths::node(24)).args(["-e", script]))?;
+        everything::wait_until_named(&tracer, &node)?;
+        last = format!("(pid {})", inner_pid(&node)?);
+        node.send(status)?;
+        node.wait()?;
+    }
+    let done = everything::stop(tracer)?;
+    let blamed: Vec<_> = done.stderr.lines().filter(|it| it.contains("may be the cause")).collect();
+    assert!(matches!(blamed[..], [only] if only.contains(&last)), "{}", done.stderr);
     Ok(())
 }

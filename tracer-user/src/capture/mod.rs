@@ -4,6 +4,7 @@
 //! can cost events, or delay the restoring of a target.
 
 mod analysis;
+pub mod death;
 mod exporter;
 mod outbox;
 mod outlet;
@@ -43,6 +44,7 @@ use crate::{
     runtime::{Runtime, Setup, Wishes, rewritten::Listeners},
 };
 use analysis::Analysis;
+use death::Inquest;
 use outbox::Outbox;
 use pipeline::{Delivery, Pipeline};
 use scout::{Finding, Scout};
@@ -169,9 +171,11 @@ impl<'a> Loop<'a> {
         };
         for (mut arrival, claim) in arrivals {
             let failure = format!("cannot attach to {}", arrival.process);
-            let prepared = arrival.candidate.prepare(&arrival.process, &options.into());
+            let process = arrival.process.try_clone().context(failure.clone())?;
+            let prepared = arrival.candidate.prepare(&process, &options.into());
             prepared
                 .and_then(|()| capture.add(arrival, Provenance::Named(claim)))
+                .map_err(|error| death::or_else(&process, error))
                 .context(failure)?;
         }
         if options.one_in > 1 {
@@ -191,7 +195,7 @@ impl<'a> Loop<'a> {
         provenance: Provenance,
     ) -> Result<&mut Target> {
         let unused = Some(self.targets.len()).filter(|&count| count < MAX_TARGETS as usize);
-        let free = || self.targets.iter().rposition(|target| target.phase == Phase::Ended);
+        let free = || self.targets.iter().rposition(Target::is_over);
         let index = unused.or_else(free).with_context(too_many)?;
         let slot = Slot(index as u16);
         self.kernel.set_target(slot, bytemuck::Zeroable::zeroed())?;
@@ -244,11 +248,17 @@ impl<'a> Loop<'a> {
     }
 
     fn add_or_skip(&mut self, arrival: Arrival, provenance: Provenance) {
-        let name = arrival.process.to_string();
-        match self.add(arrival, provenance) {
-            Ok(target) => target.start(),
-            Err(error) => self.skip(name, format!("{error:#}")),
-        }
+        let (name, inquest) =
+            (arrival.process.to_string(), Inquest::of_attach(provenance.suspicion()));
+        let death = inquest.verdict(&arrival.process);
+        let process = arrival.process.try_clone();
+        let error = match self.add(arrival, provenance) {
+            Ok(target) => return target.start(),
+            Err(error) => format!("{error:#}"),
+        };
+        let death = death.or_else(|| inquest.verdict(&process.ok()?));
+        let (name, reason) = death.unwrap_or((name, error));
+        self.skip(name, reason);
     }
 
     fn skip(&mut self, name: String, reason: String) {
@@ -278,7 +288,7 @@ impl<'a> Loop<'a> {
     async fn run(&mut self, signals: &mut StopSignals, analysis: &Analysis) -> Result<()> {
         let mut deadline: Option<Instant> = None;
         let (mut is_live, mut is_stopping, mut is_behind) = (false, false, false);
-        while self.targets.iter().any(|target| target.phase != Phase::Ended)
+        while !self.targets.iter().all(Target::is_over)
             || ((self.launcher.is_some() || self.scout.is_some()) && !is_stopping)
         {
             if let Some(next) = self.targets.iter().position(|target| target.phase < Phase::Live) {
@@ -330,6 +340,7 @@ impl<'a> Loop<'a> {
                 }
             }
         }
+        self.outbox.extend(self.kernel.misses(true));
         self.targets.iter_mut().find_map(|target| target.failure.take()).map_or(Ok(()), Err)
     }
 
@@ -347,6 +358,7 @@ impl<'a> Loop<'a> {
     fn round(&mut self) -> Result<bool> {
         self.outbox.extend(self.wall_clock.look().map(Record::ClockStep));
         let began = kernel::now();
+        self.outbox.extend(self.kernel.misses(false));
         for target in self.targets.iter_mut().filter(|target| target.phase != Phase::Ended) {
             target.before_round(&mut self.kernel)?;
         }

@@ -11,7 +11,8 @@ use anyhow::{Context, Result, bail};
 use tokio::sync::mpsc::Receiver;
 use tracer_core::{
     calltree::Assembler,
-    catalog::Catalog,
+    catalog::{Catalog, Skipped},
+    event::Record,
     filter::{Criteria, Filter},
     flow::Flow,
     totals::Totals,
@@ -22,6 +23,7 @@ use tracer_core::{
 };
 
 use super::{
+    death,
     exporter::Exporter,
     outbox::{Item, Outbox},
     printer::{Printer, Show},
@@ -156,6 +158,7 @@ impl Pipeline {
             self.record(Recorder::flush);
             let catalog = &self.assembler.catalog;
             self.failure.guard(&mut self.spans, |sender| Ok(sender.flush(catalog)?));
+            self.forget_ended();
             if self.shows_progress {
                 Stderr::put(format!("{}\x1b[K\r", self.summary()).as_bytes());
             }
@@ -167,6 +170,9 @@ impl Pipeline {
         match item {
             Item::Record(record) => {
                 self.record(|recorder| recorder.write(&record));
+                if let Record::Skipped { name, reason, .. } = &record {
+                    self.warn_of_death(Skipped { name: name.clone(), reason: reason.clone() });
+                }
                 self.assembler.push(record);
                 self.deliver_flows();
             }
@@ -178,6 +184,25 @@ impl Pipeline {
                 self.record(|recorder| recorder.write_packed(&run, events));
             }
         }
+    }
+
+    /// Only the first things that are skipped are shown, but this is shown however many came before.
+    fn warn_of_death(&self, skipped: Skipped) {
+        let known = &self.assembler.catalog.skipped;
+        let is_hidden = known.len() >= warnings::MAX_SKIPPED_SHOWN && !known.contains(&skipped);
+        if is_hidden && skipped.reason.contains(death::BLAME) {
+            warn(warnings::skipped(&skipped));
+        }
+    }
+
+    /// The JSON ends with tables of all processes and functions, so with it they are kept.
+    fn forget_ended(&mut self) {
+        let Some(gone) = self.json.is_none().then(|| self.assembler.forget_ended()).flatten()
+        else {
+            return;
+        };
+        let of_screen = self.text.as_mut().and_then(Printer::totals_mut);
+        of_screen.into_iter().chain([&mut self.totals]).for_each(|totals| totals.fold(&gone));
     }
 
     fn record(&mut self, write: impl FnOnce(&mut Recorder) -> Result<()>) {

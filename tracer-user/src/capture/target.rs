@@ -13,7 +13,11 @@ use tracer_core::{
     view::text::printable,
 };
 
-use super::{outbox::Outbox, scout::why_skipped};
+use super::{
+    death::{self, Inquest, Suspicion},
+    outbox::Outbox,
+    scout::why_skipped,
+};
 use crate::{
     beneath::Overlay,
     kernel::{self, Kernel, Slot},
@@ -52,6 +56,16 @@ pub enum Provenance {
     Launched,
 }
 
+impl Provenance {
+    pub fn suspicion(&self) -> Suspicion {
+        match self {
+            Self::Named(_) => Suspicion::AnyFailure,
+            Self::Found(_) => Suspicion::AmongMany,
+            Self::Launched => Suspicion::Crashes,
+        }
+    }
+}
+
 pub struct Target {
     pub process: Process,
     pub phase: Phase,
@@ -64,6 +78,8 @@ pub struct Target {
     overlay: Overlay,
     /// `None` once it has ended.
     provenance: Option<Provenance>,
+    suspicion: Suspicion,
+    inquest: Option<Inquest>,
     slot: Slot,
     boot: String,
     out: Emitter,
@@ -94,6 +110,8 @@ impl Target {
             runtime,
             session: Some(session),
             overlay,
+            suspicion: provenance.suspicion(),
+            inquest: None,
             provenance: Some(provenance),
             slot,
             boot: clock.boot.clone(),
@@ -111,6 +129,25 @@ impl Target {
     fn enter(&mut self, phase: Phase) {
         (self.phase, self.phase_began) = (phase, Instant::now());
         self.provenance.take_if(|_| phase == Phase::Ended);
+    }
+
+    /// Whether nothing more will be heard of it.
+    pub fn is_over(&self) -> bool {
+        self.phase == Phase::Ended && self.inquest.is_none()
+    }
+
+    /// It has gone, or its agent has, unasked.
+    fn suspect_death(&mut self) {
+        let waited = self.phase_began.elapsed();
+        self.inquest = match self.phase {
+            Phase::Attached | Phase::Starting => Some(Inquest::of_attach(self.suspicion)),
+            Phase::Live if waited < death::JUST_AFTER => {
+                let when = format!("{:.1} s after ajaxtrace had attached", waited.as_secs_f32());
+                Some(Inquest::new(when, self.suspicion))
+            }
+            Phase::Stopping => Some(Inquest::new("while ajaxtrace was detaching", self.suspicion)),
+            _ => None,
+        };
     }
 
     fn announce(&self, what: &str) {
@@ -179,13 +216,16 @@ impl Target {
                     _ => return Ok(()),
                 };
                 if let Some(Provenance::Named(_)) = self.provenance {
+                    let cause = death::or_else(&self.process, cause);
                     return Err(cause.context(format!("cannot attach to {}", self.process)));
                 }
+                self.suspect_death();
                 let (name, reason) = why_skipped(&self.process, &cause);
                 self.out.skipped(name, reason);
                 self.stop(kernel)?;
             }
             (_, Err(error)) => {
+                self.suspect_death();
                 if let Some(Provenance::Found(_)) = self.provenance {
                     self.out.skipped(format!("the rest of {}", self.process), format!("{error:#}"));
                 } else {
@@ -199,10 +239,14 @@ impl Target {
                 if !matches!(self.provenance, Some(Provenance::Launched)) {
                     self.announce("has exited");
                 }
+                self.suspect_death();
                 self.stop(kernel)?;
                 self.enter(Phase::Draining);
             }
             (Phase::Stopping, Ok(news)) if has_exited || matches!(news, News::Done) => {
+                if has_exited {
+                    self.suspect_death();
+                }
                 self.enter(Phase::Draining)
             }
             (Phase::Stopping, _) if waited > PATIENCE_TO_STOP => {
@@ -289,6 +333,11 @@ impl Target {
         kernel: &mut Kernel,
         outbox: &mut Outbox,
     ) -> Result<()> {
+        if let Some(inquest) = self.inquest.take_if(|it| it.is_over(&self.process))
+            && let Some((name, reason)) = inquest.verdict(&self.process)
+        {
+            self.out.skipped(name, reason);
+        }
         if self.phase == Phase::Ended {
             // One that never went live has only the reason to tell.
             outbox.extend(

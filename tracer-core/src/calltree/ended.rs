@@ -51,6 +51,7 @@ impl Assembler {
     fn forget_processes(&mut self) {
         let in_use: FxHashSet<ProcessId> = self.calls().map(|call| call.process).collect();
         for process in self.ended.processes.extract_if(.., |it| !in_use.contains(it)) {
+            self.linker.forget(process);
             self.catalog.processes.remove(&process);
             self.catalog.selected.remove(&process);
             self.catalog.services.remove(&process);

@@ -15,13 +15,13 @@ mod requests;
 mod scheduling;
 mod stacks;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
 use crate::{
     catalog::{Catalog, FunctionKey},
-    event::{End, FunctionId, ProcessId, Record, ThreadId},
+    event::{End, FunctionId, ProcessId, Record, Run, ThreadId},
     flow::Flow,
     link::{Key, Linker},
     time::{Nanos, Time},
@@ -37,6 +37,10 @@ use stacks::Stack;
 const MAX_LAG: Nanos = Nanos::seconds(5);
 /// How often, in the trace's time, to decide links and look for finished flows.
 const TICK: Nanos = Nanos::millis(10);
+/// Memory is looked at after at most so many events.
+const LONGEST_RUN: usize = 1 << 18;
+/// Calls on stacks cannot be delivered. No program's threads are this deep, all together.
+const MAX_RUNNING_CALLS: usize = 2_000_000;
 
 #[derive(Default)]
 pub struct Assembler {
@@ -75,8 +79,7 @@ impl Assembler {
             }
             Record::Run(run) => {
                 self.catalog.events += run.events.len() as u64;
-                self.take_run(run);
-                self.relieve_pressure();
+                self.take_in_pieces(run);
             }
             Record::Progress { process, time } => {
                 self.catch_up(process, time);
@@ -179,6 +182,16 @@ impl Assembler {
         }
     }
 
+    fn take_in_pieces(&mut self, mut run: Run) {
+        if run.events.len() <= LONGEST_RUN {
+            self.take_run(run);
+            return self.relieve_pressure();
+        }
+        for events in std::mem::take(&mut run.events).chunks(LONGEST_RUN) {
+            self.take_in_pieces(Run { events: events.to_vec(), ..run });
+        }
+    }
+
     /// Keeps memory bounded when flows are huge, or very many are open.
     fn relieve_pressure(&mut self) {
         if !self.forest.is_crowded() {
@@ -197,6 +210,13 @@ impl Assembler {
             self.forest.deliver_due(self.horizon, &mut self.finished);
             let reason = "too many were open at once, so the oldest were ended as open";
             self.catalog.skip("the ends of some waiting calls", reason);
+        }
+        if self.stacks.values().map(|stack| stack.frames.len()).sum::<usize>() > MAX_RUNNING_CALLS {
+            let processes: BTreeSet<ProcessId> = self.stacks.keys().map(|key| key.0).collect();
+            processes.into_iter().for_each(|process| self.close_all(process, None, End::Lost));
+            self.deliver_large_trees(true);
+            let reason = "over 2 million were running at once, so they were ended as lost";
+            self.catalog.skip("the ends of some deep calls", reason);
         }
         self.forest.reset_limit();
     }

@@ -4,7 +4,8 @@ mod source;
 
 use std::{
     fs::{self, File},
-    io::{self, BufRead, BufReader, Read},
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
+    ops::Range,
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -25,6 +26,10 @@ use crate::{
     time::Time,
 };
 
+const GZIP: &[u8] = b"\x1f\x8b";
+/// Of each, in all the recordings that are read together.
+const MAX_FUNCTIONS_OR_PROCESSES: usize = 2_000_000;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Problem {
     #[error(transparent)]
@@ -39,8 +44,12 @@ pub enum Problem {
         "it has {format} version {found}, and this ajaxtrace reads version {known}; use a newer one"
     )]
     Version { format: &'static str, found: u32, known: u32 },
-    #[error("it holds records that this ajaxtrace does not know; use a newer one")]
+    #[error(
+        "it holds records that this ajaxtrace does not know, or too large ones; use a newer one"
+    )]
     UnknownRecord,
+    #[error("{0}")]
+    Refused(String),
     #[error("it is JSON, but not an ajaxtrace export: {0}")]
     Json(String),
     #[error("its JSON is malformed or cut short: {0}")]
@@ -71,7 +80,7 @@ impl Progress {
     }
 }
 
-struct Metered(File, Arc<Progress>);
+struct Metered(io::Take<File>, Arc<Progress>);
 
 impl Read for Metered {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -94,23 +103,42 @@ pub struct Input {
 
 enum Opened {
     Recording(Box<Source>),
-    Export(Box<json::Document>),
+    Exports(Vec<json::Document>),
 }
 
-fn open(path: &Path, progress: &Arc<Progress>) -> Result<Opened, Error> {
+/// The stretches of a file that each hold a recording, or else the whole of it.
+fn parts_of(path: &Path) -> Vec<Range<u64>> {
+    let is_plain = fs::metadata(path).is_ok_and(|file| file.is_file());
+    let starts = is_plain.then(|| File::open(path).and_then(recording::starts_in).ok()).flatten();
+    let later = starts.unwrap_or_default().into_iter().filter(|&start| start > 0);
+    let bounds: Vec<u64> = [0].into_iter().chain(later).chain([u64::MAX]).collect();
+    bounds.windows(2).map(|pair| pair[0]..pair[1]).collect()
+}
+
+fn open(path: &Path, part: Range<u64>, progress: &Arc<Progress>) -> Result<Opened, Error> {
     let opened = || {
-        let file = File::open(path)?;
-        progress.total.fetch_add(file.metadata()?.len(), Ordering::Relaxed);
-        let mut file: Box<dyn BufRead> = Box::new(BufReader::new(Metered(file, progress.clone())));
-        if file.fill_buf()?.starts_with(b"\x1f\x8b") {
+        let mut file = File::open(path)?;
+        let length = file.metadata()?.len().min(part.end).saturating_sub(part.start);
+        progress.total.fetch_add(length, Ordering::Relaxed);
+        if part.start > 0 {
+            file.seek(SeekFrom::Start(part.start))?;
+        }
+        let mut file = Metered(file.take(part.end - part.start), progress.clone());
+        // A pipe may give its first bytes one by one.
+        let mut magic = Vec::new();
+        file.by_ref().take(GZIP.len() as u64).read_to_end(&mut magic)?;
+        let is_gzipped = magic == GZIP;
+        let mut file: Box<dyn BufRead> =
+            Box::new(BufReader::new(io::Cursor::new(magic).chain(file)));
+        if is_gzipped {
             file = Box::new(BufReader::new(flate2::bufread::MultiGzDecoder::new(file)));
         }
         Ok(match file.fill_buf()? {
             [] => return Err(Problem::Empty),
-            [first, ..] if *first == recording::MAGIC[0] => {
-                Opened::Recording(Source::new(path, Reader::new(Box::new(file) as _)?)?.into())
-            }
-            _ => Opened::Export(json::Document::read(file)?.into()),
+            [first, ..] if *first == recording::MAGIC[0] => Opened::Recording(
+                Source::new(path, part, Reader::new(Box::new(file) as _)?)?.into(),
+            ),
+            _ => Opened::Exports(json::Document::read(file)?),
         })
     };
     opened().map_err(|problem| Error { path: path.to_owned(), problem })
@@ -150,7 +178,10 @@ fn align(
         if !fs::metadata(&source.path).is_ok_and(|file| file.is_file()) {
             return Err(Error { path: source.path.clone(), problem: Problem::ReadOnce });
         }
-        let Opened::Recording(mut again) = open(&source.path, progress)? else { continue };
+        let Opened::Recording(mut again) = open(&source.path, source.part.clone(), progress)?
+        else {
+            continue;
+        };
         let sightings = &mut hosts[source.host].sightings;
         sightings.begin_recording();
         while let Some(record) = again.next_record()? {
@@ -172,9 +203,11 @@ impl Input {
     pub fn open_with_progress(paths: &[PathBuf], progress: &Arc<Progress>) -> Result<Self, Error> {
         let (mut recordings, mut exports) = (Vec::new(), Vec::new());
         for path in paths {
-            match open(path, progress)? {
-                Opened::Recording(source) => recordings.push(*source),
-                Opened::Export(document) => exports.push(*document),
+            for part in parts_of(path) {
+                match open(path, part, progress)? {
+                    Opened::Recording(source) => recordings.push(*source),
+                    Opened::Exports(documents) => exports.extend(documents),
+                }
             }
         }
         exports.reverse();
@@ -192,7 +225,7 @@ impl Input {
             source.sets_the_time = corrections[source.host].is_none()
                 && u64::try_from(source.origin) == Ok(catalog.started_unix_ns);
         }
-        if !exports.is_empty() && paths.len() > 1 {
+        if !exports.is_empty() && exports.len() + recordings.len() > 1 {
             let reason = "an export holds finished trees; only recordings are linked to each other";
             catalog.skip("links between a JSON export and the other files", reason);
         }
@@ -251,6 +284,11 @@ impl Input {
             return Ok(());
         };
         let (correction, catalog) = (&self.corrections[source.host], &self.assembler.catalog);
+        if catalog.function_count().max(catalog.processes.len()) > MAX_FUNCTIONS_OR_PROCESSES {
+            let millions = MAX_FUNCTIONS_OR_PROCESSES / 1_000_000;
+            let problem = format!("it has over {millions} million functions or processes");
+            return Err(Error { path: source.path.clone(), problem: Problem::Refused(problem) });
+        }
         let lost_before = catalog.lost_events;
         let common_time = |time| common_time(time, correction, catalog);
         match source.adapt(record, common_time, &mut self.last_process) {

@@ -2,6 +2,7 @@
 
 use std::{
     io::Read,
+    ops::Range,
     path::{Path, PathBuf},
 };
 
@@ -18,6 +19,8 @@ use crate::{
 
 pub struct Source {
     pub path: PathBuf,
+    /// Its place in that file.
+    pub part: Range<u64>,
     reader: Reader<Box<dyn Read>>,
     pub clock: Clock,
     /// Which of the machines it is from.
@@ -37,7 +40,11 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn new(path: &Path, mut reader: Reader<Box<dyn Read>>) -> Result<Self, Problem> {
+    pub fn new(
+        path: &Path,
+        part: Range<u64>,
+        mut reader: Reader<Box<dyn Read>>,
+    ) -> Result<Self, Problem> {
         let mut resumes_at = None;
         let clock = loop {
             match reader.next_record()? {
@@ -49,6 +56,7 @@ impl Source {
         };
         Ok(Self {
             path: path.to_owned(),
+            part,
             reader,
             clock,
             host: 0,
@@ -135,6 +143,11 @@ impl Source {
             let reason =
                 "the file is cut short or damaged there; it was read up to its last whole chunk";
             assembler.catalog.skip(format!("the end of {name}"), reason);
+        }
+        if self.reader.is_followed {
+            let reason = "recordings that were joined are all read only from a plain file, \
+                          with no damage before the joint; give each as a file of its own";
+            assembler.catalog.skip(format!("what follows the recording in {name}"), reason);
         }
         let mut processes: Vec<ProcessId> = self.processes.into_values().collect();
         processes.sort_unstable();

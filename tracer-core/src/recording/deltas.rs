@@ -20,6 +20,8 @@ const RETURN: u64 = 0;
 const ENTRY: u64 = 1;
 const ANY: u64 = 2;
 const KIND_BITS: u32 = 2;
+/// An event takes 24 times as much memory as its shortest encoding. A round of a capture has far fewer.
+const MAX_EVENTS: usize = 8 << 20;
 
 pub fn serialize<S: Serializer>(events: &[Event], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_bytes(&encode(events).map_err(ser::Error::custom)?)
@@ -52,9 +54,10 @@ fn encode(events: &[Event]) -> postcard::Result<Vec<u8>> {
 }
 
 fn decode(mut bytes: &[u8]) -> Option<Vec<Event>> {
-    let count = take(&mut bytes)?.min(bytes.len() as u64);
+    let count = take(&mut bytes).filter(|&count| count <= MAX_EVENTS as u64)?;
+    let count = count.min(bytes.len() as u64);
     let (mut events, mut time) = (Vec::with_capacity(count as usize), 0u64);
-    while !bytes.is_empty() {
+    for _ in 0..count {
         let head = take(&mut bytes)?;
         let mut after = |step| {
             time = time.wrapping_add(step);
@@ -76,7 +79,7 @@ fn decode(mut bytes: &[u8]) -> Option<Vec<Event>> {
             _ => return None,
         }
     }
-    Some(events)
+    bytes.is_empty().then_some(events)
 }
 
 #[inline(always)]

@@ -17,7 +17,7 @@ mod reader;
 mod writer;
 
 pub use packed::Packed;
-pub use reader::Reader;
+pub use reader::{Reader, starts_in};
 pub use writer::Writer;
 
 pub const MAGIC: &[u8; 8] = b"\x89AJT\r\n\x1a\n";

@@ -1,7 +1,30 @@
-use std::io::{self, Read};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 
 use super::{CHUNK_HEADER, MAGIC, MARKER, MAX_CHUNK, VERSION};
 use crate::{event::Record, input::Problem};
+
+/// How many bytes may be searched or checked in vain, in all, before the rest is given up.
+const MAX_WASTE: usize = 1 << 30;
+/// How many recordings one file may hold. Each is read with a descriptor and a chunk of its own.
+const MAX_JOINED: usize = 256;
+
+/// Where each recording starts, in a file that `cat` may have joined. It goes from chunk to chunk,
+/// so it sees no further than the first damage.
+pub fn starts_in(mut file: impl Read + Seek) -> io::Result<Vec<u64>> {
+    let (mut starts, mut place, mut header) = (Vec::new(), 0, [0; CHUNK_HEADER]);
+    while starts.len() < MAX_JOINED && file.read_exact(&mut header).is_ok() {
+        if header.starts_with(MAGIC) {
+            starts.push(place);
+        } else if header.starts_with(MARKER) {
+            place += u64::from(word(&header[4..]));
+        } else {
+            break;
+        }
+        // The file's own header is as long as a chunk's.
+        place = file.seek(SeekFrom::Start(place + CHUNK_HEADER as u64))?;
+    }
+    Ok(starts)
+}
 
 /// Reads the records of every whole chunk, and a [`Record::Damage`] where chunks are missing.
 pub struct Reader<R> {
@@ -15,6 +38,9 @@ pub struct Reader<R> {
     pub damaged_places: usize,
     /// Whether the chunk that ends a recording has been seen.
     pub is_complete: bool,
+    /// Whether something follows that is no part of this recording, and was not read.
+    pub is_followed: bool,
+    waste: usize,
 }
 
 enum Chunk {
@@ -34,6 +60,8 @@ impl<R: Read> Reader<R> {
             position: 0,
             damaged_places: 0,
             is_complete: false,
+            is_followed: false,
+            waste: 0,
         };
         let header = reader.peek(MAGIC.len() + 4)?.ok_or(Problem::NoWholeChunk)?;
         let version = header.strip_prefix(MAGIC).map(word).ok_or(Problem::UnknownKind)?;
@@ -55,10 +83,15 @@ impl<R: Read> Reader<R> {
                 Chunk::Whole(chunk) => (self.chunk, self.position) = (chunk, 0),
                 Chunk::Bad => {
                     is_skipping = true;
-                    self.start += 1;
+                    let rest = &self.ahead[self.start + 1..];
+                    let next = rest.iter().position(|&byte| byte == MARKER[0] || byte == MAGIC[0]);
+                    let passed = 1 + next.unwrap_or(rest.len());
+                    self.start += passed;
+                    self.waste += passed.max(CHUNK_HEADER);
                 }
                 Chunk::Last => {
                     self.is_complete = true;
+                    self.is_followed = self.peek(1)?.is_some();
                     break;
                 }
                 Chunk::EndOfFile => return Ok(None),
@@ -82,19 +115,28 @@ impl<R: Read> Reader<R> {
         if self.is_complete {
             return Ok(Chunk::Last);
         }
+        if self.waste > MAX_WASTE {
+            return Ok(Chunk::EndOfFile);
+        }
         let Some(header) = self.peek(CHUNK_HEADER)? else { return Ok(Chunk::EndOfFile) };
+        // Its chunks are whole, but its processes and times are not ours.
+        if header.starts_with(MAGIC) {
+            self.is_followed = true;
+            return Ok(Chunk::EndOfFile);
+        }
         let (length, checksum) = (word(&header[4..]) as usize, word(&header[8..]));
         if !header.starts_with(MARKER) || length > MAX_CHUNK {
             return Ok(Chunk::Bad);
         }
         let payload = self.peek(CHUNK_HEADER + length)?.map(|chunk| &chunk[CHUNK_HEADER..]);
         let chunk = match payload.filter(|payload| crc32fast::hash(payload) == checksum) {
-            Some([]) => Chunk::Last,
-            Some(payload) => match zstd::bulk::decompress(payload, MAX_CHUNK) {
-                Ok(records) => Chunk::Whole(records),
-                Err(_) => return Ok(Chunk::Bad),
-            },
-            None => return Ok(Chunk::Bad),
+            Some([]) => Some(Chunk::Last),
+            Some(payload) => zstd::bulk::decompress(payload, MAX_CHUNK).ok().map(Chunk::Whole),
+            None => None,
+        };
+        let Some(chunk) = chunk else {
+            self.waste += length;
+            return Ok(Chunk::Bad);
         };
         self.start += CHUNK_HEADER + length;
         Ok(chunk)
@@ -106,7 +148,11 @@ impl<R: Read> Reader<R> {
         if available < length {
             self.ahead.drain(..std::mem::take(&mut self.start));
             let wanted = (length - available).max(64 << 10);
-            self.source.by_ref().take(wanted as u64).read_to_end(&mut self.ahead)?;
+            match self.source.by_ref().take(wanted as u64).read_to_end(&mut self.ahead) {
+                // A gzip stream that is cut short is a file that is.
+                Err(error) if error.kind() != ErrorKind::UnexpectedEof => return Err(error),
+                _ => {}
+            }
         }
         Ok(self.ahead[self.start..].get(..length))
     }

@@ -128,14 +128,12 @@ fn an_export_reads_the_same_however_it_was_saved() {
     value["calls"].as_array_mut().unwrap().reverse();
     let windows =
         format!("\u{feff}{}", serde_json::to_string_pretty(&value).unwrap().replace('\n', "\r\n"));
-    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-    gzip.write_all(original.as_bytes()).unwrap();
     for bytes in [
+        gzipped(original.as_bytes()),
         original.into_bytes(),
         windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
         windows.into_bytes(),
-        gzip.finish().unwrap(),
     ] {
         assert_eq!(read(&[&bytes]).unwrap().0, user_check().finish().text());
     }
@@ -153,6 +151,53 @@ fn a_clients_and_a_servers_recording_link_when_read_together() {
         }))
     };
     assert_eq!(read(&[&of(CLIENT), &of(SERVER)]).unwrap().0, script.finish().text());
+    let joined = [of(SERVER), of(CLIENT)].concat();
+    assert_eq!(read(&[&joined]).unwrap(), (script.finish().text(), 248, vec![]));
+}
+
+fn gzipped(bytes: &[u8]) -> Vec<u8> {
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    gzip.write_all(bytes).unwrap();
+    gzip.finish().unwrap()
+}
+
+#[test]
+fn what_was_joined_is_read_whole_or_else_named() {
+    let (whole, json) = (three_chunks(), export().into_bytes());
+    for length in 0..whole.len() {
+        let Ok((_, before, _)) = read(&[&whole[..length]]) else { continue };
+        let (_, calls, skipped) = read(&[&[&whole[..length], &whole].concat()]).unwrap();
+        let is_named = skipped.iter().any(|reason| reason.contains("joined"));
+        assert_eq!(calls, before + if is_named { 0 } else { 3 }, "{length}");
+    }
+    for joined in [[gzipped(&whole), gzipped(&whole)].concat(), [&whole[..], &json].concat()] {
+        let (_, calls, skipped) = read(&[&joined]).unwrap();
+        assert!(calls == 3 && skipped[0].contains("joined"));
+    }
+    for joined in [json.repeat(2), gzipped(&json).repeat(2)] {
+        assert_eq!(read(&[&joined]).unwrap().1, 2 * 248);
+    }
+    let cut = gzipped(&whole);
+    assert_eq!(read(&[&cut[..cut.len() - 4]]).unwrap().1, 3);
+}
+
+#[test]
+fn an_export_may_have_started_in_any_time_zone() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("t.json");
+    let started = |time: &str| {
+        fs::write(&path, format!(r#"{{"schema": 1, "calls": [], "started": "{time}"}}"#)).unwrap();
+        Input::open(std::slice::from_ref(&path)).ok().map(|input| input.catalog().started())
+    };
+    for time in [
+        "2026-03-01T00:30:00.25Z",
+        "2026-03-01T02:30:00.2500000+02:00",
+        "2026-02-28 19:00:00.25-05:30",
+        "2026-03-01t01:30:00.25+0100",
+    ] {
+        assert_eq!(started(time).as_deref(), Some("2026-03-01T00:30:00.250000000Z"), "{time}");
+    }
+    assert_eq!(started("2026-03-01T00:30:00+25:00"), None);
 }
 
 /// These files come from a real trace. They must never be made again, only added to.

@@ -2,6 +2,8 @@
 //!
 //! The same types write and read it. A field may be added, and none may change its meaning.
 
+mod fields;
+mod limits;
 mod read;
 mod samples;
 mod write;

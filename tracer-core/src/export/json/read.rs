@@ -1,18 +1,18 @@
 //! Reads an export back, also after `jq` has thinned it or Windows has saved it.
 //!
-//! Calls come in no promised order, so the whole file is held in memory.
+//! Calls come in no promised order, so all of them are held in memory. The text is not.
 
 use std::{
     collections::BTreeMap,
     io::{BufRead, BufReader, Read},
     sync::Arc,
-    time::UNIX_EPOCH,
 };
 
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
+use serde_json::error::Category;
 
-use super::{CallRow, FunctionRow, ProcessRow, SCHEMA, samples::SampleRow};
+use super::{CallRow, FunctionRow, ProcessRow, fields, limits::Limited, samples::SampleRow};
 use crate::{
     catalog::{Catalog, ClockShift, ClockStep, Skipped},
     context::Context,
@@ -26,8 +26,10 @@ use crate::{
 
 #[derive(Deserialize)]
 pub struct Document {
-    #[serde(default)]
-    started: String,
+    #[serde(rename = "schema", deserialize_with = "fields::known_schema")]
+    _schema: (),
+    #[serde(default, deserialize_with = "fields::unix_ns")]
+    started: u64,
     #[serde(default)]
     duration_ns: Time,
     #[serde(default)]
@@ -36,6 +38,7 @@ pub struct Document {
     clocks: Vec<ClockShift>,
     #[serde(default)]
     clock_steps: Vec<ClockStep>,
+    #[serde(deserialize_with = "fields::as_many_as_fit")]
     calls: Vec<CallRow<'static>>,
     #[serde(default)]
     functions: Vec<FunctionRow<'static>>,
@@ -50,42 +53,37 @@ pub struct Document {
     skipped: Vec<Skipped>,
 }
 
-#[derive(Deserialize)]
-struct Versioned {
-    schema: u32,
+fn problem_of(error: serde_json::Error) -> Problem {
+    let text = error.to_string();
+    match error.classify() {
+        Category::Io => Problem::Io(error.into()),
+        Category::Syntax | Category::Eof => Problem::Syntax(text),
+        // Ours are whole sentences, and need no line.
+        Category::Data if text.starts_with("it has ") => {
+            Problem::Refused(text.rsplit_once(" at line ").map_or(&*text, |it| it.0).into())
+        }
+        Category::Data => Problem::Json(text),
+    }
 }
 
 impl Document {
-    pub fn read(file: impl Read) -> Result<Self, Problem> {
+    /// Several, if `cat` has joined them.
+    pub fn read(file: impl Read) -> Result<Vec<Self>, Problem> {
         let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
         let mut file = BufReader::new(decoder.strip_bom(true).build(file));
         if !file.fill_buf()?.trim_ascii_start().starts_with(b"{") {
             return Err(Problem::UnknownKind);
         }
-        let mut text = Vec::new();
-        file.read_to_end(&mut text)?;
-        let invalid = |error: serde_json::Error| match error.is_data() {
-            true => Problem::Json(error.to_string()),
-            false => Problem::Syntax(error.to_string()),
+        let documents = serde_json::Deserializer::from_reader(BufReader::new(Limited::new(file)));
+        let put_in_order = |document: serde_json::Result<Self>| {
+            let document = document.map_err(problem_of)?;
+            Ok(Self { calls: parents_first(document.calls)?, ..document })
         };
-        let Versioned { schema } = serde_json::from_slice(&text).map_err(invalid)?;
-        if schema != SCHEMA {
-            return Err(Problem::Version { format: "JSON schema", found: schema, known: SCHEMA });
-        }
-        let mut document: Self = serde_json::from_slice(&text).map_err(invalid)?;
-        let started = &document.started;
-        if !started.is_empty() && humantime::parse_rfc3339_weak(started).is_err() {
-            return Err(Problem::Json(format!(
-                "`started` is {started:?}, and no RFC 3339 time in UTC"
-            )));
-        }
-        document.calls = parents_first(document.calls)?;
-        Ok(document)
+        documents.into_iter().map(put_in_order).collect()
     }
 
     pub fn started_unix_ns(&self) -> u64 {
-        let started = humantime::parse_rfc3339_weak(&self.started).unwrap_or(UNIX_EPOCH);
-        Nanos::from(started.duration_since(UNIX_EPOCH).unwrap_or_default()).0
+        self.started
     }
 
     /// Adds the document to a catalog. Its calls and flows are numbered on from `last_ids`.

@@ -200,6 +200,10 @@ pub fn rewrite<'a>(
         let (line_at, call) = (|offset| code.line_at(offset), (owner.helper, token));
         snippets.creations = Creations::find(&code.instructions, line_at, call, sites, pool)?;
     }
+    if !matches!(probe, Probe::Hook(_)) {
+        let takes = super::takes::find(&code.instructions, method, owner.helper, pool)?;
+        snippets.creations.around.extend(takes);
+    }
     let mut frames = match code.attribute(b"StackMapTable") {
         Some(table) => frames::parse(table, locals)?,
         None => Vec::new(),

@@ -11,6 +11,7 @@ mod parameters;
 mod pool;
 mod recursion;
 mod snippets;
+mod takes;
 #[cfg(test)]
 mod tests;
 

@@ -2,29 +2,14 @@ package subjects;
 
 import java.io.IOException;
 import java.io.Serializable;
-import java.lang.annotation.ElementType;
-import java.lang.annotation.Retention;
-import java.lang.annotation.RetentionPolicy;
-import java.lang.annotation.Target;
 import java.sql.SQLException;
 import java.sql.Statement;
 import java.util.List;
 import java.util.function.Supplier;
 
 /** One of each thing that a class file of Java 8 tells reflection. */
-@Plain.Note("class")
-public class Plain<@Plain.Typed T extends @Plain.Typed Comparable<T>> implements @Plain.Typed Serializable {
-    @Retention(RetentionPolicy.RUNTIME)
-    public @interface Note {
-        String value() default "none";
-
-        long[] sizes() default {1, 1L << 40};
-    }
-
-    @Retention(RetentionPolicy.RUNTIME)
-    @Target({ElementType.TYPE_USE, ElementType.TYPE_PARAMETER})
-    public @interface Typed {}
-
+@Note("class")
+public class Plain<@Typed T extends @Typed Comparable<T>> implements @Typed Serializable {
     public interface Repository {
         List<String> byName(String name, int limit);
 

@@ -142,6 +142,15 @@ public final class Probe {
         }
     }
 
+    /** Before a method takes from a queue, which is null if it is known to be shared. */
+    public static void taking(Object queue) {
+        try {
+            Queues.taking(queue);
+        } catch (RuntimeException | VirtualMachineError e) {
+            Session.dropped++;
+        }
+    }
+
     private static native void tag(Object object, int site);
 
     /** Enters a hooked method. Returns what to do when it ends, or null. */

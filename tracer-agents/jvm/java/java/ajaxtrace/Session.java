@@ -119,7 +119,7 @@ final class Session {
             } catch (RuntimeException spent) {
                 return null;
             }
-            track.inherited = track.takeUp(cause);
+            track.takeUp(cause);
         }
         return track;
     }

@@ -33,9 +33,6 @@ final class Track {
     /** The root that a pool's worker keeps until it asks for its next task. */
     Path pooled;
 
-    /** The root that the thread got from the call that started it. */
-    Path inherited;
-
     /** The request that the thread is serving, until another thread may need it. */
     Exchanges.Own own;
 
@@ -100,7 +97,7 @@ final class Track {
             return null;
         }
         Path root = newRoot(cause == 0 ? Path.AWAY : Path.TASK, cause);
-        records.takeUp(cause, Clock.now());
+        records.takeUp(cause == Tasks.UNKNOWN ? 0 : cause, Clock.now());
         return open(root);
     }
 
@@ -183,7 +180,8 @@ final class Track {
     /** The running call of a method that keeps no token, or null if that was not recorded. */
     Path running(int function) {
         for (Path path = innermost(); path != null; path = path.parent != null ? path.parent : path.outer) {
-            if (path.unrecorded > 0) {
+            // Beneath such a root, calls were ended while they still ran.
+            if (path.unrecorded > 0 || path.parent == null && path.token == Tasks.UNKNOWN) {
                 return null;
             } else if (path.function == function) {
                 return path;

@@ -1,9 +1,11 @@
-//! A headless Firefox, driven as a user's own tests would drive it: by Marionette.
+//! Headless browsers, and a site for them. Firefox is driven as a user's own tests would drive it:
+//! by Marionette.
 
 use std::{
     fs,
     io::{BufRead, BufReader, Read, Write},
     net::{Ipv4Addr, TcpStream},
+    path::Path,
     process::Command,
     time::Duration,
 };
@@ -27,7 +29,85 @@ pub struct Firefox {
 /// Firefox has one at a time, and ajaxtrace needs one to attach.
 pub struct Session(BufReader<TcpStream>);
 
+pub struct Chromium {
+    pub program: Program,
+    profile: TempDir,
+}
+
+/// The server in `tests/apps/pages/site`.
+pub struct Site {
+    pub program: Program,
+    pub port: u16,
+}
+
+impl Site {
+    /// With a file that holds a key and its certificate, it speaks HTTP/2.
+    pub fn start(other_origin: &str, pem: Option<&Path>) -> Result<Self> {
+        let mut node = Command::new(paths::node(24));
+        node.arg(paths::app("pages/site/server.mjs")).arg(other_origin);
+        let mut program = Program::start(node.envs(pem.map(|pem| ("PEM", pem))))?;
+        Ok(Self { port: program.expect("ready")?.parse()?, program })
+    }
+
+    pub fn origin(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    /// Waits for a page's next report.
+    pub fn results(&mut self) -> Result<Value> {
+        Ok(serde_json::from_str(&self.program.expect("results")?)?)
+    }
+
+    /// Every request so far.
+    pub fn heard(&self) -> Vec<Value> {
+        let lines = self.program.stdout.text();
+        let heard = lines.lines().filter_map(|line| line.strip_prefix("heard "));
+        heard.map(|request| serde_json::from_str(request).expect("it prints JSON")).collect()
+    }
+
+    /// Lets the replies that it holds open go on.
+    pub fn go(&self) -> Result<()> {
+        let mut socket = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port))?;
+        socket.write_all(b"GET /go HTTP/1.0\r\n\r\n")?;
+        Ok(socket.read_to_end(&mut Vec::new()).map(drop)?)
+    }
+}
+
+impl Chromium {
+    /// Does not wait for it.
+    pub fn start(arguments: &[&str]) -> Result<Self> {
+        let profile = tempfile::tempdir()?;
+        let mut command = Command::new("chromium");
+        command.args(["--headless", "--no-sandbox", "--no-first-run", "--remote-debugging-port=0"]);
+        command.args(["--disable-background-networking", "--disable-component-update"]);
+        command.arg(format!("--user-data-dir={}", profile.path().display())).args(arguments);
+        Ok(Self { program: Program::start(command.env("HOME", profile.path()))?, profile })
+    }
+
+    pub fn home(&self) -> &Path {
+        self.profile.path()
+    }
+}
+
+impl Drop for Chromium {
+    fn drop(&mut self) {
+        end(&mut self.program);
+    }
+}
+
+/// So that a browser's children have let go of the profile before that is removed.
+fn end(browser: &mut Program) {
+    if browser.is_running() {
+        let _ = browser.signal(Signal::TERM);
+        let _ = browser.wait();
+    }
+}
+
 impl Firefox {
+    pub fn home(&self) -> &Path {
+        self.profile.path()
+    }
+
     /// Does not wait for it.
     pub fn with_flags(flags: &[&str]) -> Result<Self> {
         let profile = tempfile::tempdir()?;
@@ -66,11 +146,7 @@ impl Firefox {
 
 impl Drop for Firefox {
     fn drop(&mut self) {
-        // So that its children have let go of the profile before that is removed.
-        if self.program.is_running() {
-            let _ = self.program.signal(Signal::TERM);
-            let _ = self.program.wait();
-        }
+        end(&mut self.program);
     }
 }
 

@@ -18,6 +18,8 @@ const { followRequests } = require('./requests.js');
 const FLUSH_MILLIS = 10;
 const LEASE_MILLIS = 700;
 const MAX_MISSED = 2;
+/** Chromium holds ajaxtrace's messages back while a page waits for the next one. */
+const MAX_MISSED_WHILE_LEAVING = 40;
 const scope = /** @type {any} */ (globalThis);
 
 /** @param {Settings} settings */
@@ -71,6 +73,13 @@ function followIntegrity(report) {
     Reflect.apply(set, element, args);
     if (args[0] === 'integrity') report(element.getAttribute('integrity'));
   });
+  for (const [owner, method] of [[scope.Document, 'write'], [scope.Document, 'writeln'], [scope.Range, 'createContextualFragment']]) {
+    intercept(owner?.prototype, method, (parse, self, args) => {
+      const html = args.filter((part) => typeof part === 'string').join('');
+      if (html.includes('integrity')) report(html);
+      return Reflect.apply(parse, self, args);
+    });
+  }
 }
 
 /** @param {Settings} settings */
@@ -79,7 +88,7 @@ function start(settings) {
   delete scope[settings.binding];
   if (!send || '__ajaxtrace' in scope) return;
   const { stringify } = JSON;
-  const [later, repeat] = [setTimeout.bind(scope), setInterval.bind(scope)];
+  const [later, repeat, stopRepeating] = [setTimeout.bind(scope), setInterval.bind(scope), clearInterval.bind(scope)];
   /** @param {object} message */
   const report = (message) => send(stringify(message));
   const { now, isCoarse } = clock(settings);
@@ -103,20 +112,25 @@ function start(settings) {
   }, null);
   install(recorder);
   followMeasures(recorder);
-  const tokenOf = followRequests(recorder, track, followCallbacks(recorder));
-  followIntegrity((hashes) => report({ type: 'integrity', hashes }));
+  const tokenOf = followRequests(recorder, report, followCallbacks(recorder));
+  followIntegrity((hashes) => report({ type: 'integrity', hashes: hashes.toWellFormed() }));
 
-  let missed = 0;
-  const watch = repeat(() => ++missed > MAX_MISSED && renew(false), LEASE_MILLIS);
-  /** @param {boolean} goesOn @returns {boolean} Whether it is still recording. */
+  let spare = MAX_MISSED;
+  const watch = repeat(() => {
+    if (--spare >= 0) return;
+    renew(false);
+    report({ type: 'skipped', name: "the rest of a page's calls", reason: 'it heard nothing from ajaxtrace for so long that it gave up; reload it' });
+  }, LEASE_MILLIS);
+  /** @param {boolean} goesOn */
   function renew(goesOn) {
-    missed = 0;
-    if (!goesOn && recorder.isLive) {
-      clearInterval(watch);
-      recorder.stop();
-    }
-    return recorder.isLive;
+    spare = MAX_MISSED;
+    if (goesOn || !recorder.isLive) return;
+    stopRepeating(watch);
+    recorder.stop();
   }
+  scope.navigation?.addEventListener('navigate', (/** @type {any} */ { destination }) => {
+    if (!destination.sameDocument) spare = MAX_MISSED_WHILE_LEAVING;
+  });
   Object.defineProperty(scope, settings.renewal, { value: renew });
   scope.addEventListener('pagehide', () => recorder.sendAll(), true);
   report({ type: 'hello', track, isCoarse, probeCostNs: isCoarse ? 0 : estimateProbeCost(now) });

@@ -1,70 +1,69 @@
 'use strict';
-// Says who made each request. Its token goes along as the URL's fragment, which the DevTools
-// protocol reports, and neither the server nor the page's `responseURL` sees.
+// Says who makes each request, and changes nothing of it. Chromium tells ajaxtrace of a request from
+// within the call that makes it, so a message before and one after that call are all it takes.
 
-const { addressOf } = require('../batch/text.js');
 const { intercept } = require('../rewritten/callbacks.js');
 
 /** Attempts have the upper half of the tokens. */
 const FIRST_TOKEN = 2 ** 31;
 const scope = /** @type {any} */ (globalThis);
+const { apply } = Reflect;
 
 /**
  * @param {import('../rewritten/recorder.js').Recorder} recorder
- * @param {number} track
+ * @param {(message: object) => void} report
  * @param {WeakMap<object, import('../rewritten/callbacks.js').Reply>} replies
  * @returns {(target: unknown) => number | undefined} The token of an XMLHttpRequest.
  */
-function followRequests(recorder, track, replies) {
+function followRequests(recorder, report, replies) {
   let lastId = 0;
 
-  /** @param {unknown} method @param {unknown} url */
-  function prepare(method, url) {
-    const text = url instanceof URL ? url.href : url;
-    if (!recorder.isLive || typeof text !== 'string' || typeof method !== 'string') return undefined;
-    const address = addressOf(method.toUpperCase(), text, scope.document?.baseURI ?? scope.location.href);
+  /**
+   * @template T
+   * @param {{url: unknown, blocks: boolean}} request
+   * @param {(token: number) => T} make The token is 0 if nothing is recorded.
+   */
+  function calling({ url, blocks }, make) {
+    if (!recorder.isLive) return make(0);
     const id = ++lastId;
-    const send = () => {
-      const cause = recorder.current() || recorder.triggeringReply();
-      if (cause === 0) recorder.announceTrigger();
-      recorder.note({ type: 'sent', id, cause, ...address });
-    };
-    return address && { token: FIRST_TOKEN + id, url: `${text.split('#')[0]}#ajaxtrace-${track}-${id}`, send };
+    const cause = recorder.current() || recorder.triggeringReply();
+    // With no request to take it, the trigger would go to the next call.
+    if (cause === 0 && !(typeof url === 'string' && /^(blob|data):/.test(url))) recorder.announceTrigger();
+    recorder.records.flush();
+    report({ type: 'calling', track: recorder.records.track, id, cause, blocks });
+    try {
+      return make(FIRST_TOKEN + id);
+    } finally {
+      report({ type: 'returned' });
+    }
   }
 
-  intercept(scope, 'fetch', (fetch, self, args) => {
-    const [input, options] = args;
-    const given = input instanceof Request ? input : undefined;
-    // A body cannot be moved to another `Request` without changing how it is sent.
-    const request = given?.body ? undefined : prepare(options?.method ?? given?.method ?? 'GET', given?.url ?? input);
-    if (!request || given?.mode === 'navigate') return Reflect.apply(fetch, self, args);
-    request.send();
-    const promise = Reflect.apply(fetch, self, [given ? new Request(request.url, given) : request.url, ...args.slice(1)]);
-    replies.set(promise, request);
+  intercept(scope, 'fetch', (fetch, self, args) => calling({ url: args[0], blocks: false }, (token) => {
+    const promise = apply(fetch, self, args);
+    if (token !== 0) replies.set(promise, { token });
     return promise;
-  });
-  intercept(scope.Navigator?.prototype, 'sendBeacon', (sendBeacon, self, args) => {
-    const request = prepare('POST', args[0]);
-    request?.send();
-    return Reflect.apply(sendBeacon, self, request ? [request.url, ...args.slice(1)] : args);
-  });
+  }));
+  intercept(scope.Navigator?.prototype, 'sendBeacon', (sendBeacon, self, args) =>
+    calling({ url: args[0], blocks: false }, () => apply(sendBeacon, self, args)));
 
-  /** @type {WeakMap<object, ReturnType<typeof prepare>>} */
+  /** @type {WeakMap<object, {url: unknown, blocks: boolean}>} */
   const opened = new WeakMap();
   /** @type {WeakMap<object, number>} */
   const sent = new WeakMap();
   intercept(scope.XMLHttpRequest?.prototype, 'open', (open, xhr, args) => {
-    const request = prepare(args[0], args[1]);
-    Reflect.apply(open, xhr, request ? [args[0], request.url, ...args.slice(2)] : args);
-    opened.set(xhr, request);
+    // A listener that this sets off may send it.
+    if (typeof xhr === 'object' && xhr !== null) opened.set(xhr, { url: args[1], blocks: args.length > 2 && !args[2] });
     sent.delete(xhr);
+    return apply(open, xhr, args);
   });
   intercept(scope.XMLHttpRequest?.prototype, 'send', (send, xhr, args) => {
     const request = opened.get(xhr);
+    if (!request) return apply(send, xhr, args);
     opened.delete(xhr);
-    request?.send();
-    if (request) sent.set(xhr, request.token);
-    return Reflect.apply(send, xhr, args);
+    return calling(request, (token) => {
+      sent.set(xhr, token);
+      return apply(send, xhr, args);
+    });
   });
   return (target) => sent.get(/** @type {object} */ (target));
 }

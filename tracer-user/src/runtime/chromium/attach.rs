@@ -9,15 +9,21 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::{
     Chromium, Command,
-    driver::{Agent, Driver},
-    protocol::{BROWSER, Protocol, text},
+    departures::Departures,
+    driver::Driver,
+    protocol::{BROWSER, PATIENCE, Protocol, text},
+    reports,
     requests::Requests,
     responses::Responses,
+    rewriting::Workshop,
+    targets::Agent,
+    transport::Transport,
+    watchdog::Watchdog,
 };
 use crate::{
     cli::Mute,
@@ -31,8 +37,8 @@ use crate::{
 
 const PORT_FLAG: &str = "--remote-debugging-port=";
 pub const CLOCK_FLAG: &str = "--enable-benchmarking-api";
-/// For a browser that is starting to open its port.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// Of Chromium's, beyond which the rest wait on its side.
+const MAX_UNHEARD_MESSAGES: usize = 64;
 
 pub enum Blink {
     Listening(SocketAddr),
@@ -84,8 +90,8 @@ pub fn examine(process: &Process) -> Result<Blink> {
 }
 
 /// Only a script that is loaded while we watch can be rewritten.
-fn may_reload(protocol: &mut Protocol, is_allowed: bool) -> Result<bool> {
-    let targets = protocol.call(BROWSER, "Target.getTargets", json!({}))?;
+fn may_reload(protocol: &Protocol, is_allowed: bool) -> Result<bool> {
+    let targets = protocol.call(BROWSER, "Target.getTargets", json!({}), PATIENCE)?;
     let mut targets = targets["targetInfos"].as_array().into_iter().flatten();
     if is_allowed
         || !targets
@@ -121,23 +127,43 @@ impl Candidate for Blink {
         process: &Process,
         Setup { options, listeners, .. }: Setup,
     ) -> Result<Box<dyn Session>> {
-        let ((mut protocol, version), url) = match *self {
-            Self::Listening(address) => (Protocol::connect(process, address)?, None),
-            Self::Ours { pipe, url } => (Protocol::through(pipe)?, Some(url)),
+        let (transport, url) = match *self {
+            Self::Listening(address) => (Transport::connect(process, address)?, None),
+            Self::Ours { pipe, url } => (Transport::pipe(pipe), Some(url)),
         };
+        let (watchdog, is_ours) = (Watchdog::start(&transport)?, url.is_some());
+        let (sender, inbox) = mpsc::sync_channel(MAX_UNHEARD_MESSAGES);
+        let protocol = Protocol::start(transport, sender.clone())?;
+        let about = protocol.call(BROWSER, "Browser.getVersion", json!({}), PATIENCE);
+        let product = about.context("it does not answer")?["product"].take();
+        let version = text(&product).rsplit('/').next().unwrap_or_default().to_owned();
         let first = match url {
             Some(url) => Some(Command::Show(url)),
-            None => may_reload(&mut protocol, options.reload)?.then_some(Command::Reload),
+            None => may_reload(&protocol, options.reload)?.then_some(Command::Reload),
         };
-        let (rewriter, (reporter, reports)) = (Arc::<Rewriter>::default(), mpsc::channel());
+        let (rewriter, (reporter, reports)) = (Arc::<Rewriter>::default(), reports::channel());
+        let shop = Workshop {
+            protocol: protocol.clone(),
+            reporter: reporter.clone(),
+            rewriter: rewriter.clone(),
+            hashes: Default::default(),
+            documents: Default::default(),
+            hides_libraries: options.js_include.is_empty(),
+            counts_objects: options.objects,
+            bytes_in_work: 0.into(),
+        };
+        let propagate = options.propagate.clone();
+        let departures = Departures::new(propagate, listeners.clone(), sender, reporter.clone());
         let driver = Driver {
             protocol,
+            inbox,
+            watchdog,
             agent: agent(options.mute == Mute::Auto)?,
-            requests: Requests::new(options.propagate.clone(), listeners.clone()),
-            responses: Responses::new(rewriter.clone(), options),
-            reports: reporter,
-            pages: Vec::new(),
-            contexts: Default::default(),
+            requests: Requests::new(reporter.clone()),
+            departures,
+            responses: Responses::new(shop, options, is_ours),
+            reporter,
+            state: Default::default(),
         };
         Ok(Box::new(Chromium::new(driver, reports, rewriter, (version, first), process, options)))
     }

@@ -1,124 +1,183 @@
-//! The thread that talks to Chromium: it sets each new page up, and answers its paused requests.
+//! The thread that hears Chromium. It waits for nothing else, so that no request waits for it.
 
 use std::{
     collections::HashMap,
-    net::IpAddr,
-    sync::mpsc::{Receiver, Sender, TryRecvError},
+    sync::{
+        Arc,
+        mpsc::{Receiver, RecvTimeoutError, TryRecvError},
+    },
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tracer_core::time::Nanos;
-use tungstenite::http::Uri;
+use tracer_core::{event::End, time::Nanos};
 
 use super::{
-    Command, Report,
-    protocol::{BROWSER, Protocol, bytes, text},
-    requests::{Requests, split},
+    Command,
+    departures::Departures,
+    protocol::{BROWSER, Held, Incoming, Protocol, text},
+    reports::{Report, Reporter},
+    requests::{Caller, Requests},
     responses::Responses,
+    targets::{Agent, Targets, follow_children},
+    transport::UNREADABLE,
+    watchdog::Watchdog,
 };
-use crate::{js::Place, kernel};
+use crate::kernel;
 
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 const RENEWAL_INTERVAL: Duration = Duration::from_millis(500);
 const PATIENCE_TO_START: Duration = Duration::from_secs(10);
 const PATIENCE_TO_STOP: Duration = Duration::from_secs(1);
-/// What describes the body that the server sent, and not ours.
-const STALE_HEADERS: [&str; 5] =
-    ["content-length", "content-encoding", "cache-control", "etag", "last-modified"];
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum PageMessage {
     Hello { track: u32, is_coarse: bool, probe_cost_ns: Nanos },
+    Calling(Caller),
+    Returned,
     Integrity { hashes: String },
     Objects { changes: Vec<(u32, u64, u64)> },
     Skipped { name: String, reason: String },
 }
 
-/// The globals that the agent and we talk through, and the script that starts it.
-pub struct Agent {
-    pub binding: String,
-    pub renewal: String,
-    pub script: String,
-}
-
 pub struct Driver {
-    pub protocol: Protocol,
+    pub protocol: Arc<Protocol>,
+    pub inbox: Receiver<Incoming>,
+    pub reporter: Reporter,
+    pub watchdog: Watchdog,
     pub agent: Agent,
     pub requests: Requests,
+    pub departures: Departures,
     pub responses: Responses,
-    pub reports: Sender<Report>,
-    /// The sessions of tabs.
-    pub pages: Vec<String>,
+    pub state: State,
+}
+
+#[derive(Default)]
+pub struct State {
+    /// Ours with the browser. Its end lets go of every request and target that waits for us.
+    session: Option<String>,
+    targets: Targets,
     /// The track of each session's contexts.
-    pub contexts: HashMap<(String, u64), u32>,
+    contexts: HashMap<(String, u64), u32>,
+    /// Until the pages that were open have told of their frames.
+    is_starting: bool,
+    renewed: Option<Instant>,
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        if let Some(session) = &self.state.session {
+            self.protocol.send(BROWSER, "Target.detachFromTarget", json!({ "sessionId": session }));
+        }
+        self.responses.finish();
+        self.reporter.send(Report::Done);
+    }
 }
 
 impl Driver {
     /// It ends when the browser does, or when it is told to.
     pub fn run(mut self, commands: &Receiver<Command>) -> Result<()> {
-        let patterns = json!([{ "urlPattern": "http*" }]);
-        self.protocol.call(BROWSER, "Fetch.enable", json!({ "patterns": patterns }))?;
-        self.follow_children(BROWSER);
-        // Its reply comes after word of every page that is open.
-        let barrier = self.protocol.send(BROWSER, "Browser.getVersion", json!({}));
-        self.await_replies(vec![barrier], PATIENCE_TO_START)?;
-        // A page that navigates before it has taken its set-up loses that.
-        let settle = |page: &String| self.protocol.send(page, "Runtime.getIsolateId", json!({}));
-        let settled = self.pages.iter().map(settle).collect();
-        if !self.await_replies(settled, PATIENCE_TO_START)? {
-            let reason =
-                "it is busy or has a dialog open, and may be traced only after its next load"
-                    .into();
-            self.reports.send(Report::Skipped { name: "a page".into(), reason })?;
-        }
-        self.reports.send(Report::Ready)?;
-        let mut renewed = Instant::now();
+        self.begin()?;
+        self.reporter.send(Report::Ready);
         loop {
             match commands.try_recv() {
-                Ok(Command::Show(url)) => self.in_pages("Page.navigate", &json!({ "url": url })),
-                Ok(Command::Reload) => self.in_pages("Page.reload", &json!({})),
+                Ok(Command::Show(url)) => self.in_tabs("Page.navigate", &json!({ "url": url })),
+                Ok(Command::Reload) => self.in_tabs("Page.reload", &json!({})),
                 Err(TryRecvError::Empty) => {}
                 Err(TryRecvError::Disconnected) => return self.stop(),
             }
-            if renewed.elapsed() > RENEWAL_INTERVAL {
-                renewed = Instant::now();
-                self.renew(true);
-            }
             self.step()?;
+            if self.state.session.is_none() {
+                self.begin()?;
+            }
         }
     }
 
-    /// Handles one message. Returns its id if it is a reply.
-    fn step(&mut self) -> Result<Option<u64>> {
-        let message = self.protocol.next()?.unwrap_or_default();
-        self.hear(text(&message["sessionId"]), text(&message["method"]), &message["params"])?;
-        if message["method"] == "Runtime.exceptionThrown"
-            || message["error"].is_object()
-            || message["result"]["exceptionDetails"].is_object()
-        {
-            log::debug!("Chromium says {message}");
-        }
-        if message["result"]["result"]["value"] == "lapsed" {
+    fn begin(&mut self) -> Result<()> {
+        let contexts = self.ask(BROWSER, "Target.getBrowserContexts", json!({}))?;
+        self.state.targets.default_context = text(&contexts["defaultBrowserContextId"]).into();
+        let attached = self.ask(BROWSER, "Target.attachToBrowserTarget", json!({}))?;
+        let session = text(&attached["sessionId"]).to_owned();
+        (self.state.session, self.state.is_starting) = (Some(session.clone()), true);
+        self.watchdog.reassure(&session);
+
+        let replies = ["Document", "Script", "Other"].map(|kind| {
+            json!({ "urlPattern": "http*", "resourceType": kind, "requestStage": "Response" })
+        });
+        let requests = [json!({ "urlPattern": "http*" })];
+        let patterns: Vec<Value> = replies.into_iter().chain(requests).collect();
+        self.ask(&session, "Fetch.enable", json!({ "patterns": patterns }))?;
+        follow_children(&self.protocol, &session, true);
+        // Its reply comes after word of every page that is open.
+        self.ask(&session, "Browser.getVersion", json!({}))?;
+        // A page that navigates before it has taken its set-up loses that.
+        let settle = |tab: &String| self.protocol.send(tab, "Runtime.getIsolateId", json!({}));
+        let settled = self.state.targets.tabs().map(settle).collect();
+        if !self.await_replies(settled, PATIENCE_TO_START)? {
             let reason =
-                "ajaxtrace was stopped for so long that the page gave it up; reload it".into();
-            self.reports
-                .send(Report::Skipped { name: "the rest of a page's calls".into(), reason })?;
+                "it is busy or has a dialog open, and may be traced only after its next load";
+            self.reporter.skip("a page", reason);
         }
-        let reports = self.requests.reports.drain(..).chain(self.responses.reports.drain(..));
-        reports
-            .chain([Report::CaughtUp(kernel::now())])
-            .try_for_each(|report| self.reports.send(report))?;
-        Ok(message["id"].as_u64())
+        self.state.is_starting = false;
+        Ok(())
+    }
+
+    /// Handles one message, and returns it if it is a reply.
+    fn step(&mut self) -> Result<Option<Value>> {
+        if self.state.renewed.is_none_or(|renewed| renewed.elapsed() > RENEWAL_INTERVAL) {
+            self.state.renewed = Some(Instant::now());
+            self.state.session.iter().for_each(|session| self.watchdog.reassure(session));
+            self.renew(true);
+            self.requests.give_up_on_untold();
+        }
+        let mut reply = None;
+        match self.inbox.recv_timeout(POLL_INTERVAL) {
+            Ok(Incoming::Message(message)) if message["method"].is_null() => {
+                if message["error"].is_object() || message["result"]["exceptionDetails"].is_object()
+                {
+                    log::debug!("Chromium says {message}");
+                }
+                reply = Some(message);
+            }
+            Ok(Incoming::Message(mut message)) => {
+                let event = message["params"].take();
+                self.hear(text(&message["sessionId"]), text(&message["method"]), event);
+            }
+            Ok(Incoming::Looked { origin, is_traced }) => self.departures.looked(origin, is_traced),
+            Err(RecvTimeoutError::Timeout) => {}
+            Ok(Incoming::Closed) | Err(RecvTimeoutError::Disconnected) => {
+                if self.watchdog.has_hung_up() {
+                    self.was_let_go("run it again");
+                }
+                bail!("it has hung up");
+            }
+        }
+        self.departures.release_due(&mut self.requests);
+        self.reporter.send(Report::CaughtUp(kernel::now()));
+        Ok(reply)
+    }
+
+    /// Goes on hearing Chromium meanwhile.
+    fn ask(&mut self, session: &str, method: &str, params: Value) -> Result<Value> {
+        let id = self.protocol.send(session, method, params);
+        loop {
+            let Some(mut reply) = self.step()?.filter(|reply| reply["id"] == id) else { continue };
+            if let Some(error) = reply["error"]["message"].as_str() {
+                self.reporter.skip("Chromium", format!("it refused {method}: {error}"));
+                bail!("{error}");
+            }
+            return Ok(reply["result"].take());
+        }
     }
 
     /// Returns whether they all came.
     fn await_replies(&mut self, mut awaited: Vec<u64>, patience: Duration) -> Result<bool> {
         let began = Instant::now();
         while !awaited.is_empty() && began.elapsed() < patience {
-            let replied = self.step()?;
+            let replied = self.step()?.and_then(|reply| reply["id"].as_u64());
             awaited.retain(|&id| Some(id) != replied);
         }
         Ok(awaited.is_empty())
@@ -127,237 +186,137 @@ impl Driver {
     fn stop(&mut self) -> Result<()> {
         let stopped = self.renew(false);
         if !self.await_replies(stopped, PATIENCE_TO_STOP)? {
-            let reason = "it was too busy to send them".into();
-            self.reports
-                .send(Report::Skipped { name: "the last calls of a page".into(), reason })?;
+            self.reporter.skip("the last calls of a page", "it was too busy to send them");
         }
         Ok(())
     }
 
     /// Returns the ids of the replies.
     fn renew(&mut self, goes_on: bool) -> Vec<u64> {
-        let expression = format!("{}({goes_on}) === {goes_on} || 'lapsed'", self.agent.renewal);
+        let expression = format!("{}({goes_on})", self.agent.renewal);
         let renew = |(session, context): &(String, u64)| {
-            self.protocol.send(
-                session,
-                "Runtime.evaluate",
-                json!({ "expression": expression, "contextId": context }),
-            )
+            let params = json!({ "expression": expression, "contextId": context });
+            self.protocol.send(session, "Runtime.evaluate", params)
         };
-        self.contexts.keys().map(renew).collect()
+        self.state.contexts.keys().map(renew).collect()
     }
 
-    fn in_pages(&mut self, method: &str, params: &Value) {
-        self.pages.iter().for_each(|page| _ = self.protocol.send(page, method, params.clone()));
+    fn in_tabs(&mut self, method: &str, params: &Value) {
+        self.state
+            .targets
+            .tabs()
+            .for_each(|tab| _ = self.protocol.send(tab, method, params.clone()));
     }
 
-    fn follow_children(&mut self, session: &str) {
-        let params = json!({ "autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true });
-        self.protocol.send(session, "Target.setAutoAttach", params);
+    /// The watchdog has ended our session.
+    fn was_let_go(&mut self, help: &str) {
+        let reason = format!("ajaxtrace was stopped, and Chromium went on without it; {help}");
+        self.reporter.skip("the rest of the open pages' calls and requests", reason);
+        self.state.session = None;
+        self.detached(None);
     }
 
-    fn set_up(&mut self, session: &str, target: &Value) {
-        let (kind, url) = (text(&target["type"]), text(&target["url"]));
-        let is_worker = kind.ends_with("worker");
-        if (is_worker || ["page", "iframe"].contains(&kind))
-            && !url.starts_with("chrome-extension:")
-        {
-            self.pages.extend((kind == "page").then(|| session.to_owned()));
-            self.follow_children(session);
-            let mut send = |method, params| self.protocol.send(session, method, params);
-            send("Runtime.enable", json!({}));
-            send("Runtime.addBinding", json!({ "name": self.agent.binding }));
-            send(
-                "Network.enable",
-                json!({ "maxTotalBufferSize": 0, "maxResourceBufferSize": 0, "maxPostDataSize": 1 }),
-            );
-            if is_worker {
-                send("Runtime.evaluate", json!({ "expression": self.agent.script }));
-            } else {
-                send("Page.enable", json!({}));
-                send(
-                    "Page.addScriptToEvaluateOnNewDocument",
-                    json!({ "source": self.agent.script }),
-                );
-                // This empties the memory cache, whose scripts would never come past us.
-                for is_disabled in [true, false] {
-                    send("Network.setCacheDisabled", json!({ "cacheDisabled": is_disabled }));
-                }
-            }
+    /// A session, or all.
+    fn detached(&mut self, session: Option<&str>) {
+        let is_gone = |own: &str| session.is_none_or(|gone| gone == own);
+        self.state.targets.forget(session);
+        self.forget_contexts(|own, _| is_gone(own));
+        self.requests.abandon(session, if session.is_some() { End::Open } else { End::Lost });
+        self.responses.shop.documents.retain(|document| {
+            document.sessions.retain(|own| !is_gone(own));
+            !document.sessions.is_empty()
+        });
+    }
+
+    fn forget_contexts(&mut self, is_gone: impl Fn(&str, u64) -> bool) {
+        for (_, track) in self.state.contexts.extract_if(|key, _| is_gone(&key.0, key.1)) {
+            self.reporter.send(Report::Gone(track));
         }
-        self.protocol.send(session, "Runtime.runIfWaitingForDebugger", json!({}));
     }
 
-    fn forget(&mut self, session: &str, context: Option<u64>) -> Result<()> {
-        let is_gone = |key: &(String, u64), _: &mut u32| {
-            key.0 == session && context.is_none_or(|id| id == key.1)
-        };
-        Ok(self
-            .contexts
-            .extract_if(is_gone)
-            .try_for_each(|(_, track)| self.reports.send(Report::Gone(track)))?)
+    fn attached(&mut self, event: &Value) {
+        self.state.targets.set_up(&self.protocol, &self.agent, event);
+        let (session, info) = (text(&event["sessionId"]), &event["targetInfo"]);
+        if info["type"] == "service_worker" && text(&info["url"]).starts_with("http") {
+            self.responses.service_worker(text(&info["url"]));
+        }
+        self.responses.shop.documents.retain(|document| {
+            document.sessions.extend((info["targetId"] == document.frame).then(|| session.into()));
+            true
+        });
     }
 
-    fn hear(&mut self, session: &str, method: &str, event: &Value) -> Result<()> {
+    fn hear(&mut self, session: &str, method: &str, event: Value) {
+        let about = event["sessionId"].as_str();
         match method {
-            "Target.attachedToTarget" => {
-                self.set_up(text(&event["sessionId"]), &event["targetInfo"])
+            "Target.attachedToTarget" if session != BROWSER => self.attached(&event),
+            "Target.detachedFromTarget" if session != BROWSER => self.detached(about),
+            "Target.detachedFromTarget" if about == self.state.session.as_deref() => {
+                self.was_let_go("reload them")
             }
-            "Target.detachedFromTarget" => {
-                self.pages.retain(|page| *page != event["sessionId"]);
-                self.forget(text(&event["sessionId"]), None)?;
+            // A service worker that starts again waits for us again.
+            "Inspector.targetReloadedAfterCrash" => {
+                self.protocol.send(session, "Runtime.runIfWaitingForDebugger", json!({}));
             }
-            "Runtime.executionContextsCleared" => self.forget(session, None)?,
+            "Runtime.executionContextCreated" if self.state.is_starting => {
+                let context = &event["context"];
+                if let Some(frame) = context["auxData"]["frameId"].as_str()
+                    && text(&context["origin"]).starts_with("http")
+                {
+                    self.responses.old_frame(frame, session);
+                }
+            }
+            "Runtime.executionContextsCleared" => self.forget_contexts(|own, _| own == session),
             "Runtime.executionContextDestroyed" => {
-                self.forget(session, event["executionContextId"].as_u64())?
+                self.forget_contexts(|own, id| own == session && event["executionContextId"] == id)
             }
-            "Runtime.bindingCalled" => self.hear_page(session, event)?,
-            "Fetch.requestPaused" => self.release(event),
-            _ => self.requests.hear(method, event),
+            "Runtime.bindingCalled" => self.hear_page(session, &event),
+            "Fetch.requestPaused" => self.paused(event),
+            UNREADABLE if !text(&event["method"]).starts_with("Runtime.console") => {
+                self.reporter.send(Report::Lost(1))
+            }
+            _ => {
+                if method == "Network.requestWillBeSent" && event["type"] == "Document" {
+                    let (frame, url) = (text(&event["frameId"]), text(&event["request"]["url"]));
+                    self.state.targets.navigating(session, frame, url);
+                }
+                self.responses.hear(session, method, &event, &self.state.targets);
+                self.requests.hear(session, method, &event);
+            }
         }
-        Ok(())
     }
 
-    fn hear_page(&mut self, session: &str, event: &Value) -> Result<()> {
+    fn hear_page(&mut self, session: &str, event: &Value) {
         let payload = text(&event["payload"]);
-        let report =
-            match (data_encoding::BASE64.decode(payload.as_bytes()), serde_json::from_str(payload))
-            {
-                (Ok(batch), _) => Report::Batch(batch),
-                (_, Ok(PageMessage::Hello { track, is_coarse, probe_cost_ns })) => {
-                    let context = event["executionContextId"].as_u64().unwrap_or_default();
-                    self.contexts.insert((session.to_owned(), context), track);
-                    Report::Clock { is_coarse, probe_cost: probe_cost_ns }
-                }
-                (_, Ok(PageMessage::Objects { changes })) => Report::Objects(changes),
-                (_, Ok(PageMessage::Skipped { name, reason })) => Report::Skipped { name, reason },
-                (_, Ok(PageMessage::Integrity { hashes })) => {
-                    self.responses.note_hashes(&hashes);
-                    return Ok(());
-                }
-                _ => return Ok(()),
-            };
-        Ok(self.reports.send(report)?)
-    }
-
-    /// A request pauses before it is sent and, if it may be for code, again at its reply.
-    fn release(&mut self, paused: &Value) {
-        let mut params = json!({ "requestId": paused["requestId"] });
-        if paused["responseStatusCode"].is_null() && paused["responseErrorReason"].is_null() {
-            params["interceptResponse"] =
-                ["Document", "Script", "Other"].contains(&text(&paused["resourceType"])).into();
-            self.requests
-                .paused(paused)
-                .into_iter()
-                .for_each(|headers| params["headers"] = headers);
-        } else if let Some(body) = self.rewritten(paused) {
-            let headers = paused["responseHeaders"].as_array().into_iter().flatten();
-            let kept = headers
-                .filter(|header| !STALE_HEADERS.contains(&&*text(&header["name"]).to_lowercase()));
-            // Its ids would be wrong in any other trace.
-            params["responseHeaders"] = kept
-                .cloned()
-                .chain([json!({ "name": "Cache-Control", "value": "no-store" })])
-                .collect();
-            params["responseCode"] = paused["responseStatusCode"].clone();
-            params["body"] = data_encoding::BASE64.encode(body.as_bytes()).into();
-            self.protocol.send(BROWSER, "Fetch.fulfillRequest", params);
-            return;
+        if let Ok(batch) = data_encoding::BASE64.decode(payload.as_bytes()) {
+            return self.reporter.send(Report::Batch(batch));
         }
-        self.protocol.send(BROWSER, "Fetch.continueRequest", params);
-    }
-
-    fn rewritten(&mut self, paused: &Value) -> Option<String> {
-        let headers = paused["responseHeaders"].as_array()?;
-        let header = |name: &str| {
-            let named =
-                headers.iter().filter(|header| text(&header["name"]).eq_ignore_ascii_case(name));
-            named.map(|header| text(&header["value"])).collect::<Vec<_>>().join(" ")
-        };
-        let (url, kind, media) = (
-            text(&paused["request"]["url"]),
-            text(&paused["resourceType"]),
-            header("content-type"),
-        );
-        let is_page = kind == "Document" && media.contains("text/html");
-        let is_script = kind == "Script" || (kind == "Other" && media.contains("javascript"));
-        let is_redirect =
-            paused["responseStatusCode"].as_u64().is_some_and(|status| status / 100 == 3);
-        if is_redirect || !(is_page || (is_script && self.responses.selects(url))) {
-            return None;
-        }
-        let body = self.protocol.call(
-            BROWSER,
-            "Fetch.getResponseBody",
-            json!({ "requestId": paused["requestId"] }),
-        );
-        let body = match body
-            .and_then(|body| String::from_utf8(bytes(&body, "body")?).context("it is not in UTF-8"))
-        {
-            Ok(body) => body,
-            Err(error) => {
-                self.responses.skip(url, &error.to_string());
-                return None;
+        match serde_json::from_str(payload) {
+            Ok(PageMessage::Hello { track, is_coarse, probe_cost_ns }) => {
+                let context = event["executionContextId"].as_u64().unwrap_or_default();
+                self.state.contexts.insert((session.to_owned(), context), track);
+                self.reporter.send(Report::Clock { is_coarse, probe_cost: probe_cost_ns })
             }
-        };
-        let (protocol, page) = (&mut self.protocol, self.pages.last().cloned().unwrap_or_default());
-        let mut fetch = |map: &str| {
-            ensure!(
-                split(map).map(|it| it.0) == split(url).map(|it| it.0),
-                "it is at another origin"
-            );
-            load(protocol, &page, map)
-        };
-        if !is_page {
-            return self.responses.script(url, &body, Place::default(), &mut fetch);
+            Ok(PageMessage::Calling(caller)) => self.requests.calling(session, caller),
+            Ok(PageMessage::Returned) => self.requests.returned(session),
+            Ok(PageMessage::Objects { changes }) => self.reporter.send(Report::Objects(changes)),
+            Ok(PageMessage::Skipped { name, reason }) => self.reporter.skip(name, reason),
+            Ok(PageMessage::Integrity { hashes }) => self.responses.shop.hashes.note(&hashes),
+            Err(_) => self.reporter.send(Report::Lost(1)),
         }
-        for hashes in [&header("content-security-policy"), &header("link"), &body] {
-            self.responses.note_hashes(hashes);
-        }
-        let page = self.responses.document(url, &body, &mut fetch)?;
-        self.keep_local_access(url);
-        Some(page)
     }
 
-    /// A document that we supply counts as public, and would lose its way to other local servers.
-    fn keep_local_access(&mut self, url: &str) -> Option<()> {
-        let (origin, _) = split(url)?;
-        let host = origin.parse::<Uri>().ok()?.host()?.trim_matches(['[', ']']).to_owned();
-        let permissions: &[&str] = match host.parse() {
-            Ok(IpAddr::V4(address)) if address.is_private() => &["local-network"],
-            Ok(address) if address.is_loopback() => &["local-network", "loopback-network"],
-            Err(_) if host.rsplit('.').next() == Some("localhost") => {
-                &["local-network", "loopback-network"]
-            }
-            _ => &[],
-        };
-        for name in permissions {
-            let params =
-                json!({ "permission": { "name": name }, "setting": "granted", "origin": origin });
-            self.protocol.send(BROWSER, "Browser.setPermission", params);
-        }
-        Some(())
-    }
-}
-
-/// As the developer tools load a source map.
-fn load(protocol: &mut Protocol, page: &str, url: &str) -> Result<Vec<u8>> {
-    let frame =
-        protocol.call(page, "Target.getTargetInfo", json!({}))?["targetInfo"]["targetId"].take();
-    let options = json!({ "disableCache": false, "includeCredentials": true });
-    let loaded = protocol.call(
-        page,
-        "Network.loadNetworkResource",
-        json!({ "frameId": frame, "url": url, "options": options }),
-    )?;
-    let stream = json!({ "handle": loaded["resource"]["stream"].as_str().context("it could not be fetched")? });
-    let mut content = Vec::new();
-    loop {
-        let chunk = protocol.call(page, "IO.read", stream.clone())?;
-        content.extend(bytes(&chunk, "data")?);
-        if chunk["eof"] != false {
-            protocol.send(page, "IO.close", stream);
-            return Ok(content);
+    /// A request pauses before it is sent, and again at its reply if that may be code.
+    fn paused(&mut self, paused: Value) {
+        let Some(session) = &self.state.session else { return };
+        let held = Held::new(&self.protocol, session, &paused);
+        if paused["request"].is_null() {
+            let reason = "Chromium's message about it was too large to read";
+            self.reporter.skip("the link of an upload", reason);
+        } else if paused["responseStatusCode"].is_u64() {
+            self.responses.paused(held, paused, &self.requests, &self.state.targets);
+        } else if paused["responseErrorReason"].is_null() {
+            self.departures.paused(held, paused, &mut self.requests);
         }
     }
 }

@@ -2,16 +2,26 @@
 //!
 //! Its scripts are rewritten as they load. Their batches skip the ring, and join at the decoder.
 
+mod address;
 mod attach;
+mod departures;
+mod documents;
 mod driver;
+mod hashes;
+mod html;
 mod protocol;
+mod reports;
 mod requests;
 mod responses;
+mod rewriting;
+mod targets;
+mod transport;
+mod watchdog;
 
 use std::{
     sync::{
         Arc,
-        mpsc::{self, Receiver, Sender, TryRecvError},
+        mpsc::{self, Sender, TryRecvError},
     },
     thread,
 };
@@ -19,11 +29,13 @@ use std::{
 use anyhow::Result;
 pub use attach::{Blink, CLOCK_FLAG, examine, is_child};
 use driver::Driver;
+use reports::{Report, Reports};
 use tracer_common::{ring::Header, syscall::Thread};
 use tracer_core::{
-    event::{Action, Event, Record, ThreadId},
+    event::{Event, Record, ThreadId},
     time::Nanos,
 };
+pub use watchdog::watch;
 
 use super::{
     Decoded, Emitter, Greeting, News, Session, batches::LAG_NS, rewritten::Decoder,
@@ -41,39 +53,12 @@ enum Command {
     Reload,
 }
 
-enum Report {
-    /// Every page that is open has the agent for its next load.
-    Ready,
-    Clock {
-        is_coarse: bool,
-        probe_cost: Nanos,
-    },
-    Batch(Vec<u8>),
-    /// Of requests, by the monotonic clock.
-    Network {
-        time: u64,
-        actions: Vec<Action>,
-    },
-    Objects(Vec<(u32, u64, u64)>),
-    Script {
-        url: String,
-        is_selected: bool,
-        matched: Vec<String>,
-    },
-    Skipped {
-        name: String,
-        reason: String,
-    },
-    Gone(u32),
-    CaughtUp(u64),
-}
-
 struct Chromium {
     /// Until it starts.
     driver: Option<Driver>,
     /// Dropping it tells the driver to stop.
     commands: Option<Sender<Command>>,
-    reports: Receiver<Report>,
+    reports: Reports,
     decoder: Decoder,
     scripts: Scripts,
     version: String,
@@ -86,7 +71,7 @@ struct Chromium {
 impl Chromium {
     fn new(
         driver: Driver,
-        reports: Receiver<Report>,
+        reports: Reports,
         rewriter: Arc<Rewriter>,
         (version, first_command): (String, Option<Command>),
         process: &Process,
@@ -130,7 +115,8 @@ impl Chromium {
 
     fn hear(&mut self, report: Report, out: &mut Emitter) {
         match report {
-            Report::Ready => {}
+            Report::Ready | Report::Done => {}
+            Report::Lost(count) => out.loss(count, kernel::now()),
             Report::Clock { is_coarse: true, .. } => {
                 let reason = format!(
                     "a worker's clock moves in steps of 0.1 ms, and so does a page's without {CLOCK_FLAG}"
@@ -141,11 +127,10 @@ impl Chromium {
                 out.records.push(Record::ProbeCost { process: out.process(), cost: probe_cost })
             }
             Report::Batch(batch) => self.decoder.batch(&batch, kernel::now(), out),
-            Report::Network { time, actions } => {
-                actions.iter().for_each(|action| self.decoder.follow(action));
+            Report::Network { track, time, actions } => {
                 let time = out.time(time);
                 out.run(
-                    ThreadId(0),
+                    ThreadId(track),
                     0,
                     actions.into_iter().map(|action| Event { time, action }).collect(),
                 );
@@ -182,11 +167,11 @@ impl Session for Chromium {
         let began = kernel::now();
         // A page can send faster than this decodes, and the other targets must have their turn.
         while self.caught_up < began {
-            match self.reports.try_recv() {
+            match self.reports.next() {
                 Ok(Report::Ready) => return Ok(News::Ready(self.greeting(out))),
+                Ok(Report::Done) | Err(TryRecvError::Disconnected) => return Ok(News::Done),
                 Ok(report) => self.hear(report, out),
                 Err(TryRecvError::Empty) => break,
-                Err(TryRecvError::Disconnected) => return Ok(News::Done),
             }
         }
         Ok(News::Nothing)

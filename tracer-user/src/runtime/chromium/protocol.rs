@@ -1,154 +1,171 @@
-//! The DevTools protocol, over the browser's one WebSocket or pipe.
+//! The DevTools protocol. Any thread may send, and wait for its own reply without holding up another.
 
 use std::{
-    collections::VecDeque,
-    io::{BufRead, BufReader, ErrorKind, Read, Write},
-    net::{SocketAddr, TcpStream},
-    os::unix::net::UnixStream,
-    time::{Duration, Instant},
+    collections::HashMap,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU64, Ordering},
+        mpsc::{self, SyncSender},
+    },
+    thread,
+    time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail};
-use serde_json::{Value, json};
-use tungstenite::{WebSocket, protocol::WebSocketConfig};
+use anyhow::{Result, bail};
+use serde_json::{Map, Value, json};
 
-use crate::process::Process;
+use super::transport::Transport;
 
-const PATIENCE: Duration = Duration::from_secs(10);
-/// How long `next` waits.
-const POLL_INTERVAL: Duration = Duration::from_millis(10);
-/// A message may hold a script's whole source.
-const MAX_MESSAGE: usize = 256 << 20;
-
-/// The browser's own.
+/// The connection's own session.
 pub const BROWSER: &str = "";
+/// For what the browser's own process answers.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE_FOR_BODY: Duration = Duration::from_secs(600);
+const CONTINUE: &str = "Fetch.continueRequest";
 
-enum Transport {
-    Port(Box<WebSocket<TcpStream>>),
-    /// Each message ends with a NUL. With what has come of the next.
-    Pipe(BufReader<UnixStream>, Vec<u8>),
+/// What the driver waits for.
+pub enum Incoming {
+    /// An event, or a reply that no call waits for.
+    Message(Value),
+    /// Whether a traced process listens there.
+    Looked {
+        origin: String,
+        is_traced: bool,
+    },
+    Closed,
+}
+
+enum Waiter {
+    Call(SyncSender<Value>),
+    /// Chromium goes on holding a request whose change it refuses.
+    Change {
+        session: String,
+        params: Value,
+    },
 }
 
 pub struct Protocol {
-    transport: Transport,
-    last_id: u64,
-    /// What came while a call was being waited for.
-    unread: VecDeque<Value>,
+    writer: Mutex<Transport>,
+    last_id: AtomicU64,
+    waiters: Mutex<HashMap<u64, Waiter>>,
 }
 
 impl Protocol {
-    /// Returns the browser's version too.
-    pub fn connect(browser: &Process, address: SocketAddr) -> Result<(Self, String)> {
-        let open = || {
-            let socket = browser.in_its_network(|| Ok(TcpStream::connect(address)?))?;
-            socket.set_read_timeout(Some(PATIENCE))?;
-            socket.set_nodelay(true)?;
-            anyhow::Ok(socket)
-        };
-        let mut socket = open()?;
-        socket.write_all(
-            format!("GET /json/version HTTP/1.1\r\nHost: {address}\r\n\r\n").as_bytes(),
-        )?;
-        let mut reply = BufReader::new(socket.take(64 << 10));
-        reply.by_ref().lines().map_while(Result::ok).find(String::is_empty);
-        let about: Value = serde_json::Deserializer::from_reader(reply)
-            .into_iter()
-            .next()
-            .context("it does not answer")??;
-        let url =
-            about["webSocketDebuggerUrl"].as_str().context("its port is not for debugging")?;
-        let config = WebSocketConfig::default()
-            .max_message_size(Some(MAX_MESSAGE))
-            .max_frame_size(Some(MAX_MESSAGE));
-        let (socket, _) = tungstenite::client::client_with_config(url, open()?, Some(config))
-            .map_err(|error| anyhow!("{error}"))?;
-        socket.get_ref().set_read_timeout(Some(POLL_INTERVAL))?;
-        let version =
-            about["Browser"].as_str().and_then(|it| it.rsplit('/').next()).unwrap_or_default();
-        Ok((Self::over(Transport::Port(socket.into())), version.to_owned()))
+    /// Starts the thread that reads.
+    pub fn start(mut reader: Transport, inbox: SyncSender<Incoming>) -> Result<Arc<Self>> {
+        let writer = Mutex::new(reader.other_direction()?);
+        let protocol = Arc::new(Self { writer, last_id: 0.into(), waiters: Mutex::default() });
+        let shared = protocol.clone();
+        thread::Builder::new().spawn(move || {
+            while let Ok(message) = reader.receive() {
+                match message["id"].as_u64().and_then(|id| lock(&shared.waiters).remove(&id)) {
+                    Some(Waiter::Call(caller)) => _ = caller.send(message),
+                    Some(Waiter::Change { session, params }) if message["error"].is_object() => {
+                        log::debug!("Chromium refuses a change: {message}");
+                        shared.send(&session, CONTINUE, params);
+                    }
+                    Some(Waiter::Change { .. }) => {}
+                    None => _ = inbox.send(Incoming::Message(message)),
+                }
+            }
+            lock(&shared.waiters).clear();
+            _ = inbox.send(Incoming::Closed);
+        })?;
+        Ok(protocol)
     }
 
-    /// The same for a browser that we started, whose pipe no one else can reach.
-    pub fn through(pipe: UnixStream) -> Result<(Self, String)> {
-        pipe.set_read_timeout(Some(POLL_INTERVAL))?;
-        let mut protocol = Self::over(Transport::Pipe(BufReader::new(pipe), Vec::new()));
-        // It may be slow to start.
-        let mut tries = (0..3).map(|_| protocol.call(BROWSER, "Browser.getVersion", json!({})));
-        let about = tries.find_map(Result::ok).context("it does not answer")?;
-        let version = text(&about["product"]).rsplit('/').next().unwrap_or_default().to_owned();
-        Ok((protocol, version))
+    fn next_id(&self) -> u64 {
+        self.last_id.fetch_add(1, Ordering::Relaxed) + 1
     }
 
-    fn over(transport: Transport) -> Self {
-        Self { transport, last_id: 0, unread: VecDeque::new() }
-    }
-
-    /// Returns the id that the reply will have. A connection that has closed shows in `next`.
-    pub fn send(&mut self, session: &str, method: &str, params: Value) -> u64 {
-        self.last_id += 1;
-        let mut message = json!({ "id": self.last_id, "method": method, "params": params });
+    fn write(&self, id: u64, session: &str, method: &str, params: Value) {
+        let mut message = json!({ "id": id, "method": method });
+        message["params"] = params;
         if session != BROWSER {
             message["sessionId"] = session.into();
         }
-        match &mut self.transport {
-            Transport::Port(socket) => _ = socket.send(message.to_string().into()),
-            Transport::Pipe(pipe, _) => {
-                _ = pipe.get_mut().write_all(format!("{message}\0").as_bytes())
-            }
-        }
-        self.last_id
+        let message = message.to_string();
+        lock(&self.writer).send(message);
     }
 
-    fn receive(&mut self) -> Result<Option<Value>> {
-        let received = match &mut self.transport {
-            Transport::Port(socket) => socket.read().map(|message| message.into_data()),
-            Transport::Pipe(pipe, begun) => {
-                match pipe.take((MAX_MESSAGE - begun.len()) as u64).read_until(0, begun) {
-                    Ok(_) if begun.pop() == Some(0) => Ok(std::mem::take(begun).into()),
-                    Ok(_) => Err(tungstenite::Error::ConnectionClosed),
-                    Err(error) => Err(error.into()),
-                }
-            }
+    /// Returns the id that the reply will have.
+    pub fn send(&self, session: &str, method: &str, params: Value) -> u64 {
+        let id = self.next_id();
+        self.write(id, session, method, params);
+        id
+    }
+
+    /// Not for the driver's thread once requests pause, as they would all wait.
+    pub fn call(
+        &self,
+        session: &str,
+        method: &str,
+        params: Value,
+        patience: Duration,
+    ) -> Result<Value> {
+        let (id, (caller, reply)) = (self.next_id(), mpsc::sync_channel(1));
+        lock(&self.waiters).insert(id, Waiter::Call(caller));
+        self.write(id, session, method, params);
+        let Ok(mut reply) = reply.recv_timeout(patience) else {
+            lock(&self.waiters).remove(&id);
+            bail!("Chromium did not answer in time");
         };
-        match received {
-            Ok(bytes) => Ok(serde_json::from_slice(&bytes).ok()),
-            Err(tungstenite::Error::Io(error))
-                if [ErrorKind::WouldBlock, ErrorKind::Interrupted].contains(&error.kind()) =>
-            {
-                Ok(None)
-            }
-            Err(error) => Err(error.into()),
+        match reply["error"]["message"].as_str() {
+            Some(error) => bail!("{error}"),
+            None => Ok(reply["result"].take()),
         }
     }
+}
 
-    /// An event or a reply, if one comes soon.
-    pub fn next(&mut self) -> Result<Option<Value>> {
-        self.unread.pop_front().map_or_else(|| self.receive(), |message| Ok(Some(message)))
+/// A request that Chromium has paused. It goes on when this is dropped, whatever has gone wrong.
+pub struct Held {
+    protocol: Arc<Protocol>,
+    session: String,
+    id: Value,
+    method: &'static str,
+    changes: Map<String, Value>,
+}
+
+impl Held {
+    pub fn new(protocol: &Arc<Protocol>, session: &str, paused: &Value) -> Self {
+        let (protocol, session) = (protocol.clone(), session.to_owned());
+        let id = paused["requestId"].clone();
+        Self { protocol, session, id, method: CONTINUE, changes: Map::new() }
     }
 
-    /// Only for what the browser's own process answers: a page's may be waiting for us.
-    pub fn call(&mut self, session: &str, method: &str, params: Value) -> Result<Value> {
-        let own_url = params["url"].clone();
-        let (id, began) = (self.send(session, method, params), Instant::now());
-        while began.elapsed() < PATIENCE {
-            let Some(mut message) = self.receive()? else { continue };
-            let paused = &message["params"];
-            if message["method"] == "Fetch.requestPaused" && paused["request"]["url"] == own_url {
-                self.send(
-                    BROWSER,
-                    "Fetch.continueRequest",
-                    json!({ "requestId": paused["requestId"] }),
-                );
-            } else if message["id"] != id {
-                self.unread.push_back(message);
-            } else if let Some(error) = message["error"]["message"].as_str() {
-                bail!("{error}");
-            } else {
-                return Ok(message["result"].take());
-            }
+    /// Once this is asked for, the page gets none of the body until all of it has come.
+    pub fn body(&self) -> Result<Vec<u8>> {
+        let (method, params) = ("Fetch.getResponseBody", json!({ "requestId": self.id }));
+        bytes(&self.protocol.call(&self.session, method, params, PATIENCE_FOR_BODY)?, "body")
+    }
+
+    pub fn change(&mut self, field: &str, value: Value) {
+        self.changes.insert(field.to_owned(), value);
+    }
+
+    pub fn answer(mut self, paused: &Value, headers: Value, body: &str) {
+        self.change("responseCode", paused["responseStatusCode"].clone());
+        self.change("responseHeaders", headers);
+        self.change("body", data_encoding::BASE64.encode(body.as_bytes()).into());
+        self.method = "Fetch.fulfillRequest";
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        let id = self.protocol.next_id();
+        if !self.changes.is_empty() {
+            let (session, params) = (self.session.clone(), json!({ "requestId": self.id }));
+            lock(&self.protocol.waiters).insert(id, Waiter::Change { session, params });
         }
-        bail!("it did not answer {method}")
+        let mut params = Value::from(std::mem::take(&mut self.changes));
+        params["requestId"] = self.id.take();
+        self.protocol.write(id, &self.session, self.method, params);
     }
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn text(value: &Value) -> &str {
@@ -163,4 +180,16 @@ pub fn bytes(reply: &Value, field: &str) -> Result<Vec<u8>> {
     } else {
         data.to_vec()
     })
+}
+
+/// From an object of headers, or a list of them. Several of one name are joined.
+pub fn header(headers: &Value, name: &str) -> Option<String> {
+    let listed = headers.as_array().into_iter().flatten();
+    let keyed = headers.as_object().into_iter().flatten();
+    let values: Vec<&str> = listed
+        .map(|header| (text(&header["name"]), text(&header["value"])))
+        .chain(keyed.map(|(name, value)| (name.as_str(), text(value))))
+        .filter_map(|(own, value)| own.eq_ignore_ascii_case(name).then_some(value))
+        .collect();
+    (!values.is_empty()).then(|| values.join(", "))
 }

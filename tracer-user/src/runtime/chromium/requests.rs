@@ -1,33 +1,74 @@
-//! Follows requests through the protocol's events. Chromium hides sockets, so `traceparent` links.
+//! Follows requests through the protocol's events.
 
-use std::{collections::HashMap, sync::Arc};
+use std::collections::HashMap;
 
-use anyhow::Result;
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::Value;
 use tracer_core::{
     event::{Action, Connected, End, Sent, Token, TraceParent, Trigger},
     url,
 };
-use tungstenite::http::Uri;
 
-use super::{Report, protocol::text};
+use super::{
+    address::{plain, split},
+    protocol::{header, text},
+    reports::{Report, Reporter},
+};
 use crate::{
     kernel,
-    runtime::{
-        batches::token,
-        rewritten::{Listeners, attempt_token},
-    },
+    runtime::{batches::token, rewritten::attempt_token},
 };
 
 const MAX_OPEN: usize = 50_000;
+/// A request that no page has told of by then is the browser's own, or ours for a source map.
+const UNTOLD_NS: u64 = 60_000_000_000;
+/// After that, an early preflight is shown by itself.
+const EARLY_NS: u64 = 250_000_000;
+
+/// A call of `fetch`, `send` or `sendBeacon` that is running, as the page's `requests.js` tells it.
+#[derive(Deserialize)]
+pub struct Caller {
+    track: u32,
+    id: u64,
+    /// 0 for none.
+    cause: u32,
+    blocks: bool,
+}
+
+struct Attempt {
+    token: Token,
+    url: String,
+    began: u64,
+    /// The page's own.
+    traceparent: Option<TraceParent>,
+    is_cached: bool,
+    is_connected: bool,
+    /// Whether its headers have come, and say that nothing follows.
+    is_whole: bool,
+    is_head: bool,
+    has_ascii_headers: bool,
+}
 
 #[derive(Default)]
 struct Request {
-    /// Of the latest attempt, once a page has told of it.
-    token: Option<Token>,
-    /// When each attempt was let go, with its ids. The browser's process tells of that, and may be ahead.
-    released: Vec<(u64, Option<TraceParent>)>,
-    is_cached: bool,
+    /// That told of it last.
+    session: String,
+    /// The latest, once a page has told of it.
+    attempt: Option<Attempt>,
+    /// The URL, time and ids of each attempt that we gave some. That may be ahead of the page's word.
+    identified: Vec<(String, u64, Option<TraceParent>)>,
+    is_script: bool,
+    /// Chromium's word for where the server is, such as `Loopback`.
+    address_space: Option<String>,
+}
+
+/// The browser's process tells of a preflight, and may be ahead of the page with its request.
+struct EarlyPreflight {
+    id: String,
+    session: String,
+    since: u64,
+    /// Each with its method.
+    events: Vec<(String, Value)>,
 }
 
 pub struct Requests {
@@ -35,44 +76,12 @@ pub struct Requests {
     open: HashMap<String, Request>,
     /// The request that each loader's document came by.
     documents: HashMap<String, Token>,
+    /// Of each session, innermost last. `None` once it has made its request.
+    callers: HashMap<String, Vec<Option<Caller>>>,
+    /// By the id of the request that each is for.
+    early_preflights: HashMap<String, EarlyPreflight>,
     last_token: u32,
-    propagate: Vec<String>,
-    listeners: Arc<Listeners>,
-    pub reports: Vec<Report>,
-}
-
-/// The origin and the target.
-pub fn split(url: &str) -> Option<(String, &str)> {
-    let (scheme, rest) = url.split_once("://").filter(|(scheme, _)| scheme.starts_with("http"))?;
-    let (authority, target) = rest.split_at(rest.find('/')?);
-    Some((format!("{scheme}://{}", authority.rsplit('@').next()?), target))
-}
-
-fn same_origin(one: &str, other: &str) -> bool {
-    let parts = |origin: &str| {
-        let uri: Uri = origin.parse().ok()?;
-        let is_secure = uri.scheme_str()? == "https";
-        Some((
-            is_secure,
-            uri.host()?.to_lowercase(),
-            uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 }),
-        ))
-    };
-    parts(one) == parts(other)
-}
-
-/// The span's id repeats the start of the trace's, which marks the header as ours.
-fn mint() -> Result<String> {
-    let mut ids = [0; 16];
-    rustix::rand::getrandom(&mut ids, rustix::rand::GetRandomFlags::empty())?;
-    let hex = data_encoding::HEXLOWER.encode(&ids);
-    Ok(format!("00-{hex}-{}-01", &hex[..16]))
-}
-
-/// As the page's `requests.js` writes it.
-fn token_in(fragment: &str) -> Option<Token> {
-    let (track, id) = fragment.strip_prefix("#ajaxtrace-")?.split_once('-')?;
-    Some(attempt_token(track.parse().ok()?, id.parse().ok()?))
+    reporter: Reporter,
 }
 
 fn time_of(event: &Value) -> u64 {
@@ -83,120 +92,251 @@ fn time_of(event: &Value) -> u64 {
 }
 
 impl Requests {
-    pub fn new(propagate: Vec<String>, listeners: Arc<Listeners>) -> Self {
-        let (open, documents, reports) = Default::default();
-        Self { open, documents, last_token: 0, propagate, listeners, reports }
+    pub fn new(reporter: Reporter) -> Self {
+        let (open, documents, callers, early_preflights) = Default::default();
+        Self { open, documents, callers, early_preflights, last_token: 0, reporter }
     }
 
-    fn emit(&mut self, time: u64, actions: impl IntoIterator<Item = Action>) {
-        self.reports.push(Report::Network { time, actions: actions.into_iter().collect() });
+    fn emit(&self, time: u64, actions: impl IntoIterator<Item = Action>) {
+        let actions = actions.into_iter().collect();
+        self.reporter.send(Report::Network { track: 0, time, actions });
     }
 
-    /// Nothing of it has been sent. Returns its new headers, if they change.
-    pub fn paused(&mut self, paused: &Value) -> Option<Value> {
-        let (origin, _) = split(text(&paused["request"]["url"]))?;
-        let headers = paused["request"]["headers"].as_object()?;
-        let own = headers.iter().find(|(name, _)| name.eq_ignore_ascii_case("traceparent"));
-        let is_wanted = || {
-            self.propagate.iter().any(|it| same_origin(it, &origin)) || self.listeners.has(&origin)
-        };
-        let minted = (own.is_none() && is_wanted()).then(mint).and_then(Result::ok);
-        let ids =
-            own.map(|(_, value)| text(value)).or(minted.as_deref()).and_then(TraceParent::parse);
-        if let Some(id) = paused["networkId"].as_str().filter(|_| self.open.len() < MAX_OPEN) {
-            self.open.entry(id.to_owned()).or_default().released.push((kernel::now(), ids));
+    fn entry(&mut self, id: &str) -> Option<&mut Request> {
+        let has_room = self.open.len() < MAX_OPEN || self.open.contains_key(id);
+        has_room.then(|| self.open.entry(id.to_owned()).or_default())
+    }
+
+    /// The session that asked for a script, if the request is for one.
+    pub fn script_session(&self, id: &str) -> Option<&str> {
+        self.open.get(id).filter(|it| it.is_script).map(|it| &*it.session)
+    }
+
+    /// `None` until a page has told of it.
+    pub fn has_ascii_headers(&self, id: &str) -> Option<bool> {
+        Some(self.open.get(id)?.attempt.as_ref()?.has_ascii_headers)
+    }
+
+    pub fn address_space(&self, id: &str) -> Option<&str> {
+        self.open.get(id)?.address_space.as_deref()
+    }
+
+    /// A renderer tells of a request from within the call that makes it, and in order with the
+    /// agent's messages. So one that comes between this and `returned` is that call's.
+    pub fn calling(&mut self, session: &str, caller: Caller) {
+        self.callers.entry(session.to_owned()).or_default().push(Some(caller));
+    }
+
+    pub fn returned(&mut self, session: &str) {
+        self.callers.get_mut(session).and_then(Vec::pop);
+    }
+
+    /// It is about to be sent with these ids.
+    pub fn identified(&mut self, paused: &Value, ids: Option<TraceParent>) {
+        if let Some(request) = paused["networkId"].as_str().and_then(|id| self.entry(id)) {
+            request.identified.push((plain(text(&paused["request"]["url"])), kernel::now(), ids));
         }
-        let headers = headers.iter().map(|(name, value)| json!({ "name": name, "value": value }));
-        Some(headers.chain([json!({ "name": "traceparent", "value": minted? })]).collect())
     }
 
-    pub fn hear(&mut self, method: &str, event: &Value) {
+    /// Nothing more will be heard from a session, or from any.
+    pub fn abandon(&mut self, session: Option<&str>, end: End) {
+        let is_gone = |own: &str| session.is_none_or(|gone| gone == own);
+        self.callers.retain(|own, _| !is_gone(own));
+        let gone = self.open.iter().filter(|(_, request)| is_gone(&request.session));
+        for id in gone.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.end(&id, kernel::now(), end);
+        }
+    }
+
+    pub fn give_up_on_untold(&mut self) {
+        let is_late = |_: &String, it: &mut EarlyPreflight| kernel::now() - it.since > EARLY_NS;
+        let late: Vec<_> = self.early_preflights.extract_if(is_late).collect();
+        late.into_iter().for_each(|(_, preflight)| self.catch_up(preflight));
+        let is_recent = |it: &(String, u64, _)| kernel::now() - it.1 < UNTOLD_NS;
+        self.open.retain(|_, it| it.attempt.is_some() || it.identified.iter().any(is_recent));
+    }
+
+    pub fn hear(&mut self, session: &str, method: &str, event: &Value) {
+        let (id, initiator) = (text(&event["requestId"]), &event["initiator"]);
+        let owner = text(&initiator["requestId"]);
+        if initiator["type"] == "preflight" && self.token_of(owner).is_none() {
+            let (id, session, since) = (id.to_owned(), session.to_owned(), kernel::now());
+            let early = EarlyPreflight { id, session, since, events: Vec::new() };
+            self.early_preflights.entry(owner.to_owned()).or_insert(early);
+        }
+        if let Some(early) = self.early_preflights.values_mut().find(|it| it.id == id) {
+            return early.events.push((method.to_owned(), event.clone()));
+        }
+        self.follow(session, method, event);
+        if self.token_of(id).is_some()
+            && let Some(preflight) = self.early_preflights.remove(id)
+        {
+            self.catch_up(preflight);
+        }
+    }
+
+    fn catch_up(&mut self, EarlyPreflight { session, events, .. }: EarlyPreflight) {
+        events.iter().for_each(|(method, event)| self.follow(&session, method, event));
+    }
+
+    fn follow(&mut self, session: &str, method: &str, event: &Value) {
         let id = text(&event["requestId"]);
-        match method {
-            "Network.requestWillBeSent" => self.will_be_sent(id, event),
-            "Network.requestServedFromCache" => {
-                self.open.get_mut(id).into_iter().for_each(|it| it.is_cached = true)
+        if method == "Network.requestWillBeSent" {
+            return self.will_be_sent(session, id, event);
+        }
+        let Some(request) = self.open.get_mut(id) else { return };
+        match (method, &mut request.attempt) {
+            ("Network.responseReceivedExtraInfo", _) => {
+                request.address_space = event["resourceIPAddressSpace"].as_str().map(str::to_owned)
             }
-            "Network.responseReceived" => self.answered(id, &event["response"]),
-            "Network.loadingFinished" | "Network.loadingFailed" => {
-                self.connected(id);
-                let end = if event["errorText"].is_null() { End::Return } else { End::Throw };
-                if let Some(token) = self.open.remove(id).and_then(|request| request.token) {
-                    self.emit(time_of(event), [Action::Completed { token, end }]);
-                }
+            ("Network.requestServedFromCache", Some(attempt)) => attempt.is_cached = true,
+            ("Network.responseReceived", _) => {
+                // A worker's script ends in the worker's session.
+                session.clone_into(&mut request.session);
+                self.answered(id, &event["response"])
+            }
+            ("Network.loadingFinished", _) => self.end(id, time_of(event), End::Return),
+            // Chromium cancels a `fetch` whose reply has no body.
+            ("Network.loadingFailed", attempt) => {
+                let is_whole = event["canceled"] == true && attempt.iter().any(|it| it.is_whole);
+                self.end(id, time_of(event), if is_whole { End::Return } else { End::Throw })
             }
             _ => {}
         }
     }
 
-    fn will_be_sent(&mut self, id: &str, event: &Value) {
-        let request = &event["request"];
-        let Some((origin, target)) =
-            split(text(&request["url"])).filter(|_| self.open.len() < MAX_OPEN)
-        else {
-            return;
-        };
-        let last = self.open.get(id).and_then(|request| request.token);
-        let is_redirect = event["redirectResponse"].is_object();
-        if last.is_some() && !is_redirect {
+    fn end(&mut self, id: &str, time: u64, end: End) {
+        self.connected(id);
+        if let Some(Attempt { token, .. }) = self.open.remove(id).and_then(|it| it.attempt) {
+            self.emit(time, [Action::Completed { token, end }]);
+        }
+    }
+
+    fn token_of(&self, id: &str) -> Option<Token> {
+        Some(self.open.get(id)?.attempt.as_ref()?.token)
+    }
+
+    fn will_be_sent(&mut self, session: &str, id: &str, event: &Value) {
+        let (request, kind, time) = (&event["request"], text(&event["type"]), time_of(event));
+        let last = self.token_of(id);
+        if last.is_some() && !event["redirectResponse"].is_object() {
             return;
         }
         self.answered(id, &event["redirectResponse"]);
-        if let Some(own) = token_in(text(&request["urlFragment"])).filter(|_| last.is_none()) {
-            self.open.entry(id.to_owned()).or_default().token = Some(own);
-            return;
-        }
+        let is_called = last.is_none() && ["Fetch", "XHR", "Ping"].contains(&kind);
+        let callers = self.callers.get_mut(session).filter(|_| is_called);
+        let caller = callers.and_then(|callers| callers.last_mut()?.take());
+        let Some((origin, target)) = split(text(&request["url"])) else { return };
 
         self.last_token = self.last_token.wrapping_add(1);
-        let (token, loader) = (token(0, self.last_token), text(&event["loaderId"]));
-        self.open.entry(id.to_owned()).or_default().token = Some(token);
-        let is_parsers = event["initiator"]["type"] == "parser";
-        let cause = last.or(self.documents.get(loader).copied().filter(|_| is_parsers));
-        let is_document = event["type"] == "Document";
-        if is_document {
-            self.documents.retain(|_, old| token.0.wrapping_sub(old.0) < MAX_OPEN as u64);
-            self.documents.insert(loader.to_owned(), token);
+        let own = caller.as_ref().map(|caller| attempt_token(caller.track, caller.id));
+        let own = own.unwrap_or(token(0, self.last_token));
+        let (loader, initiator) = (text(&event["loaderId"]), &event["initiator"]);
+        let cause = match (&caller, text(&initiator["type"])) {
+            (Some(caller), _) => (caller.cause != 0).then(|| token(caller.track, caller.cause)),
+            _ if last.is_some() => last,
+            (_, "preflight") => self.token_of(text(&initiator["requestId"])),
+            (_, "parser") => self.documents.get(loader).copied(),
+            _ => None,
+        };
+        let Some(open) = self.entry(id) else {
+            let reason = format!("{MAX_OPEN} were open at once");
+            self.reporter.skip("some of Chromium's requests", reason);
+            return self.reporter.send(Report::Lost(1));
+        };
+        let method = format!("{:.32}", text(&request["method"]));
+        let traceparent = header(&request["headers"], "traceparent");
+        session.clone_into(&mut open.session);
+        (open.is_script, open.address_space) = (kind == "Script", None);
+        open.attempt = Some(Attempt {
+            token: own,
+            url: format!("{origin}{target}"),
+            began: time,
+            traceparent: traceparent.as_deref().and_then(TraceParent::parse),
+            is_cached: false,
+            is_connected: false,
+            is_whole: false,
+            is_head: method == "HEAD",
+            has_ascii_headers: request["headers"].to_string().is_ascii(),
+        });
+
+        let mut actions = Vec::new();
+        if kind == "Document" {
+            self.documents.retain(|_, old| own.0.wrapping_sub(old.0) < MAX_OPEN as u64);
+            self.documents.insert(loader.to_owned(), own);
+            let trigger = Trigger { name: "navigation".into(), token: own };
+            actions.push(Action::Triggered(Box::new(trigger)));
         }
-        let trigger = is_document
-            .then(|| Action::Triggered(Box::new(Trigger { name: "navigation".into(), token })));
-        let (method, target) = (text(&request["method"]).to_owned(), url::for_storage(target));
-        let sent = Action::Sent(Box::new(Sent { token, cause, method, target, origin }));
-        let completed = last.map(|token| Action::Completed { token, end: End::Return });
-        self.emit(time_of(event), trigger.into_iter().chain([sent]).chain(completed));
+        let target = url::for_storage(target);
+        actions.push(Action::Sent(Box::new(Sent { token: own, cause, method, target, origin })));
+        actions.extend(caller.iter().filter(|it| it.blocks).map(|_| Action::Blocks(own)));
+        actions.extend(last.map(|token| Action::Completed { token, end: End::Return }));
+        let track = caller.map_or(0, |caller| caller.track);
+        self.reporter.send(Report::Network { track, time, actions });
     }
 
     fn connected(&mut self, id: &str) {
-        let Some(Request { token: Some(token), released, .. }) = self.open.get_mut(id) else {
+        let Some(Request { attempt: Some(attempt), identified, .. }) = self.open.get_mut(id) else {
             return;
         };
-        if !released.is_empty() {
-            let (token, (time, traceparent)) = (*token, released.remove(0));
-            self.emit(
-                time,
-                [Action::Connected(Box::new(Connected {
-                    token,
-                    socket: None,
-                    traceparent,
-                    is_unsent: true,
-                }))],
-            );
+        if std::mem::replace(&mut attempt.is_connected, true) {
+            return;
         }
+        let ours = identified.iter().position(|it| it.0 == attempt.url);
+        let (time, traceparent) = match ours.map(|place| identified.remove(place)) {
+            Some((_, time, ids)) => (time, ids),
+            None => (attempt.began, attempt.traceparent),
+        };
+        let token = attempt.token;
+        let connected = Connected { token, socket: None, traceparent, is_unsent: true };
+        self.emit(time, [Action::Connected(Box::new(connected))]);
     }
 
     fn answered(&mut self, id: &str, response: &Value) {
         let Some(status) = response["status"].as_u64().map(|status| status as u16) else { return };
         self.connected(id);
-        let Some(&Request { token: Some(token), is_cached, .. }) = self.open.get(id) else {
+        let Some(attempt) = self.open.get_mut(id).and_then(|it| it.attempt.as_mut()) else {
             return;
         };
-        let is_cached = is_cached || response["fromDiskCache"] == true;
-        self.emit(
-            kernel::now(),
-            [if is_cached {
-                Action::Cached { token, status }
-            } else {
-                Action::Answered { token, status }
-            }],
-        );
+        attempt.is_whole = attempt.is_head
+            || [204, 205, 304].contains(&status)
+            || header(&response["headers"], "content-length").is_some_and(|it| it == "0");
+        // What a service worker fetches to answer with is a request of that worker's.
+        let is_local = ["fromDiskCache", "fromServiceWorker", "fromPrefetchCache"];
+        let is_cached = attempt.is_cached || is_local.iter().any(|it| response[it] == true);
+        let token = attempt.token;
+        let action = match is_cached {
+            true => Action::Cached { token, status },
+            false => Action::Answered { token, status },
+        };
+        self.emit(kernel::now(), [action]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{super::reports, *};
+
+    #[test]
+    fn requests_beyond_the_cap_are_counted_and_named() {
+        let (reporter, reports) = reports::channel();
+        let mut requests = Requests::new(reporter);
+        let (mut sent, mut lost, mut is_named) = (0, 0, false);
+        for id in 0..MAX_OPEN + 2 {
+            let request = json!({ "url": "http://host/", "method": "GET" });
+            let event = json!({ "requestId": id.to_string(), "request": request });
+            requests.hear("page", "Network.requestWillBeSent", &event);
+            while let Ok(report) = reports.next() {
+                match report {
+                    Report::Network { .. } => sent += 1,
+                    Report::Lost(count) => lost += count,
+                    Report::Skipped { .. } => is_named = true,
+                    _ => {}
+                }
+            }
+        }
+        assert_eq!((sent, lost, is_named), (MAX_OPEN, 2, true));
     }
 }

@@ -17,6 +17,7 @@ mod output;
 mod process;
 mod runtime;
 mod sample;
+mod servers;
 mod terminal;
 mod user;
 

@@ -97,7 +97,9 @@ impl Assembler {
             Record::Service { process, service } => {
                 self.catalog.services.insert(process, service);
             }
-            Record::Listens { .. } => {}
+            Record::Listens { process, addresses, server } => {
+                self.catalog.misses.listens(process, addresses, server)
+            }
             Record::ClockStep(step) => self.catalog.add_clock_step(step),
             Record::Skipped { name, reason, .. } => self.catalog.skip(name, reason),
             Record::Ended { process, time } => self.end_process(process, time),

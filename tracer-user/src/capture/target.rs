@@ -25,6 +25,7 @@ use crate::{
     otlp::service,
     process::Process,
     runtime::{Decoded, Emitter, Greeting, News, Runtime, Session},
+    servers,
 };
 
 /// Rewriting every class of a large program takes a while.
@@ -76,6 +77,7 @@ pub struct Target {
     runtime: Runtime,
     session: Option<Box<dyn Session>>,
     overlay: Overlay,
+    ports: servers::Watch,
     /// `None` once it has ended.
     provenance: Option<Provenance>,
     suspicion: Suspicion,
@@ -112,6 +114,7 @@ impl Target {
             overlay,
             suspicion: provenance.suspicion(),
             inquest: None,
+            ports: servers::Watch::new(),
             provenance: Some(provenance),
             slot,
             boot: clock.boot.clone(),
@@ -181,6 +184,8 @@ impl Target {
         match (self.phase, &mut self.session) {
             (Phase::Live, Some(session)) => {
                 self.stopped_at = Some(now);
+                let subject = (self.out.process(), &self.process, self.runtime);
+                self.out.records.extend(self.ports.look(subject, true));
                 session.stop(kernel.forget_threads(self.slot)?, &mut self.out);
                 self.enter(Phase::Stopping);
             }
@@ -257,6 +262,8 @@ impl Target {
         }
         if let (Phase::Live, Some(session)) = (self.phase, &self.session) {
             self.overlay.tend(&**session, kernel, &mut self.out);
+            let subject = (self.out.process(), &self.process, self.runtime);
+            self.out.records.extend(self.ports.look(subject, false));
         }
         self.note_losses(kernel)
     }

@@ -3,6 +3,7 @@
 use std::{
     io::{Read, Write},
     net::{Ipv4Addr, TcpStream},
+    panic::catch_unwind,
     process::Command,
 };
 
@@ -128,7 +129,16 @@ fn check_lines(lines: &[&str], short: impl Fn(&[String]) -> &String) -> Result<(
     if !is_long() {
         return check(lines[0], short(&all_releases(lines[0])));
     }
-    lines.iter().try_for_each(|line| all_releases(line).iter().try_for_each(|it| check(line, it)))
+    let mut failures = Vec::new();
+    for line in lines {
+        for release in all_releases(line) {
+            if catch_unwind(|| check(line, &release).unwrap()).is_err() {
+                failures.push(format!("{line}, {release}"));
+            }
+        }
+    }
+    assert_eq!(failures, [""; 0]);
+    Ok(())
 }
 
 #[test]

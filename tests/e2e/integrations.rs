@@ -46,7 +46,7 @@ fn answer(mut socket: &TcpStream) -> std::io::Result<()> {
         let path = request.split(['/', '?']).nth(1).unwrap_or_default();
         let (framing, body) = match path {
             "ids" => (&*format!("Content-Length: {}", ids.len()), &*ids),
-            "empty" => ("Content-Length: 0", ""),
+            "empty" | "far" => ("Content-Length: 0", ""),
             "sized" => ("Content-Length: 2", "ok"),
             "sizedLast" => ("Content-Length: 2\r\nConnection: close", "ok"),
             "chunked" => (chunked, "2\r\nok\r\n0\r\n\r\n"),
@@ -84,7 +84,9 @@ fn assert_has_its_body(trace: &Trace, name: &str, end: &str, blocks: bool) {
     assert_eq!((request.status, &*request.end), (Some(200), end), "{request:?}");
     assert!(request.inclusive_ns >= PAUSE.as_nanos() as u64, "{request:?}");
     let root = trace.lineage(request).last().unwrap();
-    assert!(!blocks || root.exclusive_ns < root.inclusive_ns / 2, "{name}: {root:?}");
+    let own: u64 =
+        trace.subtree(root).iter().filter(|it| it.kind == "java").map(|it| it.exclusive_ns).sum();
+    assert!(!blocks || own + PAUSE.as_nanos() as u64 / 3 < root.inclusive_ns, "{name}: {root:?}");
 }
 
 #[test]
@@ -128,6 +130,24 @@ fn a_request_lasts_until_its_body_ends_and_a_refused_one_has_thrown_on_every_jdk
             assert_eq!(outcomes, [answered, answered, refused, refused], "JDK {jdk}, {way}");
         }
     }
+    Ok(())
+}
+
+#[test]
+fn the_wait_for_a_connection_is_its_requests_whether_it_fails_or_not() -> Result<()> {
+    let nobody = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+    let (mut program, origin) = (clients(17, &[])?, slow_server()?);
+    program.ask(&format!("urlConnection read {origin}/empty"))?;
+    let tracer = Tracer::start(&[&jvm(&program), ROOT, "--java-exclude=*SlowRoutes"])?;
+    assert_eq!(program.ask(&format!("urlConnection read {origin}/far?open"))?, "");
+    assert_eq!(program.ask(&format!("urlConnection read http://{nobody}/far?shut"))?, "failed");
+    let trace = tracer.stop()?.trace;
+    for name in ["GET /far?open", "GET /far?shut"] {
+        let request = trace.only(name);
+        assert!(request.inclusive_ns >= 150 * MILLISECOND, "{request:?}");
+    }
+    let caller = trace.parent(trace.only("GET /far?shut")).unwrap();
+    assert!(caller.exclusive_ns + 150 * MILLISECOND <= caller.inclusive_ns, "{caller:?}");
     Ok(())
 }
 

@@ -65,9 +65,6 @@ impl Hooks {
         let mut hooks = Self::default();
         for (index, fields) in (0..).zip(fields.as_chunks().0.iter().cloned()) {
             let [subject, owner, method, descriptor_prefix, line, flags] = fields;
-            let owner = owner
-                .replace("*Statement*", "+java/sql/Statement")
-                .replace("*Connection*", "+java/sql/Connection");
             let has = |flag| flags.split(' ').any(|it| it == flag);
             let line = line.parse().unwrap_or_default();
             let state = [("on", State::On), ("ask", State::Ask)].into_iter().find(|it| has(it.0));
@@ -208,42 +205,4 @@ impl Hooks {
 
 fn container(subject: &str) -> Option<&str> {
     subject.strip_prefix("requests to ")
-}
-
-/// For the survey, until it calls [`wanted`].
-pub struct Hooked(bool);
-
-impl Hooked {
-    pub fn applies_to(
-        self,
-        env: crate::jni::Env,
-        jvmti: crate::jvmti::Jvmti,
-        class: crate::jni::Object,
-    ) -> bool {
-        let interfaces = jvmti.interfaces(class).unwrap_or_default();
-        self.0
-            || jvmti.class_name(class).is_some_and(|name| name.starts_with("java/sql/"))
-            || interfaces
-                .into_iter()
-                .chain(env.superclass(class))
-                .any(|of| Self(false).applies_to(env, jvmti, of))
-    }
-}
-
-impl Hooks {
-    pub fn on(&self, class: &str) -> Hooked {
-        let own = self.by_name.contains_key(class) || class.starts_with("java/");
-        Hooked(own && self.naming(class).any(|index| self.is_on(index, &Fitting::all(self))))
-    }
-
-    pub fn add_to(
-        &mut self,
-        name: &str,
-        origin: Origin,
-        bytes: &[u8],
-        outbox: &Outbox,
-    ) -> Option<Vec<u8>> {
-        self.sites.iter_mut().for_each(|site| site.is_required = false);
-        self.add_fitting(name, origin, &Fitting::all(self), bytes, outbox)
-    }
 }

@@ -5,7 +5,14 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.io.InputStreamReader;
 import java.net.HttpURLConnection;
+import java.net.Proxy;
+import java.net.ProxySelector;
+import java.net.SocketAddress;
+import java.net.URI;
 import java.net.URL;
+import java.util.Collections;
+import java.util.List;
+import java.util.concurrent.locks.LockSupport;
 
 /** Makes a request for each line on stdin: a client, what to do with the body, a URL, and perhaps a traceparent. */
 public final class Clients {
@@ -13,9 +20,26 @@ public final class Clients {
         InputStream open(String url, String traceparent, boolean waits) throws Exception;
     }
 
+    /** Delays some connections, as a slow name server would. */
+    private static final class SlowRoutes extends ProxySelector {
+        @Override
+        public List<Proxy> select(URI address) {
+            if (address.getPath().equals("/far")) {
+                for (long end = System.nanoTime() + 150_000_000; System.nanoTime() < end; ) {
+                    LockSupport.parkNanos(end - System.nanoTime());
+                }
+            }
+            return Collections.singletonList(Proxy.NO_PROXY);
+        }
+
+        @Override
+        public void connectFailed(URI address, SocketAddress proxy, IOException failure) {}
+    }
+
     private static Opener modern;
 
     public static void main(String[] arguments) throws Exception {
+        ProxySelector.setDefault(new SlowRoutes());
         BufferedReader lines = new BufferedReader(new InputStreamReader(System.in));
         System.out.println("ready");
         for (String line; (line = lines.readLine()) != null; ) {
@@ -47,7 +71,6 @@ public final class Clients {
 
     private static InputStream connect(String url, String traceparent) throws IOException {
         HttpURLConnection connection = (HttpURLConnection) new URL(url).openConnection();
-        connection.setConnectTimeout(300);
         if (traceparent != null) {
             connection.setRequestProperty("TraceParent", traceparent);
         }

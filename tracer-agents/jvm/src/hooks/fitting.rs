@@ -15,10 +15,6 @@ use crate::{
 pub struct Fitting(Vec<Line>);
 
 impl Fitting {
-    pub(super) fn all(hooks: &super::Hooks) -> Self {
-        Self(hooks.states.keys().copied().collect())
-    }
-
     pub(super) fn has(&self, line: Line) -> bool {
         self.0.contains(&line)
     }

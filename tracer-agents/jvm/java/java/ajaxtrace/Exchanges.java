@@ -28,7 +28,7 @@ final class Exchanges {
     }
 
     /** Weak, as a container drops some aborted requests without a word. */
-    private final Identities<Long> open = new Identities<>("the ends of some requests");
+    private final Identities<Long> open = new Identities<>("the ends of some requests", Budget.limit() / 16);
 
     private final Lottery lottery;
 

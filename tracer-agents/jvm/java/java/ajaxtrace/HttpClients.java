@@ -41,6 +41,7 @@ final class HttpClients {
     private final Getter connection = new Getter("connection");
     private final Getter channel = new Getter("channel");
     private final Getter status = new Getter("statusCode");
+    private final Getter isWebSocket = new Getter("isWebSocket");
     private final Getter body = new Getter("body");
     private final Getter outer = new Getter("this$0");
 
@@ -178,7 +179,7 @@ final class HttpClients {
                 return null;
             }
         }.reads(PACKAGE + "Exchange", multi, request)
-                .reads(PACKAGE + "HttpRequestImpl", method, uri, headers, setHeader)
+                .reads(PACKAGE + "HttpRequestImpl", method, uri, headers, setHeader, isWebSocket)
                 .reads("java/net/http/HttpHeaders", firstValue));
         hooks.add(new Hook.Passive(SUBJECT, PACKAGE + "Http1Request", "headers", "()") {
             @Override
@@ -200,7 +201,7 @@ final class HttpClients {
             @Override
             public void exit(Object response, boolean threw) throws Exception {
                 Outgoing.Attempt attempt = attempts.get(exchange.get(response));
-                if (attempt != null && attempt.answered((Integer) status.get(response))) {
+                if (attempt != null && !isUpgrade(response) && attempt.answered((Integer) status.get(response))) {
                     attempts.remove(exchange.get(response));
                 }
             }
@@ -252,17 +253,9 @@ final class HttpClients {
         }.also(stream, "cancel", "()").also(stream, "completeResponseExceptionally", "(Ljava/lang/Throwable;"));
         hooks.add(new Hook.Passive(SUBJECT, PACKAGE + "ResponseSubscribers$HttpResponseInputStream", "current", "()") {
             @Override
-            Scope enter(final Track track, Object self, Object first, Object second) {
-                if (track == null || streams.get(self) == null) {
-                    return null;
-                }
-                final long start = Clock.now();
-                return new Scope() {
-                    @Override
-                    public void exit(Object result, boolean threw) {
-                        Outgoing.blockedSince(track, start);
-                    }
-                };
+            Scope enter(Track track, Object self, Object first, Object second) throws Exception {
+                boolean waits = track != null && streams.get(self) != null && ((InputStream) self).available() == 0;
+                return waits ? Outgoing.block(track) : null;
             }
         });
     }
@@ -272,6 +265,11 @@ final class HttpClients {
         if (sending != null && readers.replace(reader, sending, null)) {
             sending.endBody(failed);
         }
+    }
+
+    /** After a switch to HTTP/2 the reply is still to come. */
+    private boolean isUpgrade(Object response) throws Exception {
+        return status.get(response).equals(101) && !(Boolean) isWebSocket.get(request.get(exchange.get(response)));
     }
 
     private void begin(Sending sending, Object exchange) throws Exception {
@@ -286,6 +284,7 @@ final class HttpClients {
         Outgoing.Attempt attempt = outgoing.new Attempt(
                 sending.cause,
                 sending.blocks,
+                0,
                 (String) method.get(message),
                 origin,
                 address.getRawPath() + query,

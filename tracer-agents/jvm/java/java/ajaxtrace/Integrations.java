@@ -32,7 +32,11 @@ final class Integrations {
         all.add(Servlets.library("javax", exchanges));
         all.add(Servlets.library("jakarta", exchanges));
         Pools.addHooks(added(all, null, "java/util/concurrent/Executor", "work that is handed to executors"), tasks);
-        Threads.addHooks(added(all, "the JDK", null, "work that is handed to new threads"), starting);
+        Threads.addHooks(added(all, null, "java/lang/Thread", "work that is handed to new threads"), starting);
+        String shared = "the requests of work that is shared through ";
+        Dispatchers.addGuava(added(all, "Guava", "com/google/common/util/concurrent/AbstractFuture", shared + "Guava"));
+        Dispatchers.addOkHttp(added(all, "OkHttp", "okhttp3/OkHttpClient", "the requests of OkHttp's callbacks"), tasks);
+        Dispatchers.addReactor(added(all, "Reactor", "reactor/core/publisher/Mono", shared + "Reactor"), tasks);
         all.add(UrlConnections.library(outgoing, bodies));
         all.add(HttpClients.library(outgoing));
         Statements.addHooks(added(all, "a JDBC driver", null, "SQL statements"));

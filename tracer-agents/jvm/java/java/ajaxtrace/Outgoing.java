@@ -15,8 +15,8 @@ final class Outgoing {
     static final String TRACEPARENT = "traceparent";
     static final String TRACESTATE = "tracestate";
 
-    /** A read that is quicker found its bytes in a buffer. */
-    private static final long MIN_WAIT_NANOS = 50_000;
+    /** What is quicker found its bytes in a buffer, or its connection in a pool. */
+    static final long MIN_WAIT_NANOS = 50_000;
 
     final Records records;
     private final List<String> propagated;
@@ -52,26 +52,6 @@ final class Outgoing {
         }
     }
 
-    /** Tells of a request that has been waiting since {@code start} for a connection, in vain. */
-    void failed(long cause, long start, String method, String origin, String target) {
-        long id = Session.nextToken();
-        synchronized (records) {
-            // Time cannot run backwards within a batch.
-            records.flush(0, false);
-            report(sent(id, cause, method, origin, target), start);
-        }
-        report(new Note("blocks", id));
-        report(new Note("completed", id).with("failed", true));
-    }
-
-    private static Note sent(long id, long cause, String method, String origin, String target) {
-        return new Note("sent", id)
-                .with("cause", Math.max(cause, 0))
-                .withText("method", method, Incoming.MAX_FIELD)
-                .withText("origin", origin, Incoming.MAX_FIELD)
-                .withText("target", target.startsWith("/") ? target : "/" + target, Incoming.MAX_TARGET);
-    }
-
     private void report(Note note) {
         report(note, 0);
     }
@@ -97,10 +77,22 @@ final class Outgoing {
 
         private volatile boolean isAnswered;
 
-        Attempt(long cause, boolean blocks, String method, String origin, String target, String header) {
+        /** The start is 0 for now, or else when the request began to wait for its connection. */
+        Attempt(long cause, boolean blocks, long start, String method, String origin, String target, String header) {
             isTraceparentNew = header == null && propagated.contains(origin);
             traceparent = isTraceparentNew ? lottery.newTraceparent() : header;
-            report(sent(id, cause, method, origin, target));
+            Note sent = new Note("sent", id)
+                    .with("cause", Math.max(cause, 0))
+                    .withText("method", method, Incoming.MAX_FIELD)
+                    .withText("origin", origin, Incoming.MAX_FIELD)
+                    .withText("target", target.startsWith("/") ? target : "/" + target, Incoming.MAX_TARGET);
+            synchronized (records) {
+                // A call cannot start before the record ahead of it in a batch.
+                if (start != 0) {
+                    records.flush(0, false);
+                }
+                report(sent, start);
+            }
             if (blocks) {
                 report(new Note("blocks", id));
             }

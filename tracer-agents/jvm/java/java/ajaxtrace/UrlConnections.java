@@ -13,12 +13,33 @@ final class UrlConnections {
 
     private static final String HEAD = "sun/net/www/MessageHeader";
 
+    /** A connection that is first used later than this was opened ahead, and not for the request. */
+    private static final long MAX_NANOS_AFTER_CONNECT = 1_000_000_000;
+
+    private static final class Connect {
+        final int track;
+        final long cause;
+        final long start;
+        final long end;
+
+        Connect(Track track, long cause, long start, long end) {
+            this.cause = cause;
+            this.track = track.records.track;
+            this.start = start;
+            this.end = end;
+        }
+    }
+
     private final Outgoing outgoing;
     private final Bodies bodies;
 
     /** By the JDK's object for a connection. */
     private final Identities<Outgoing.Attempt> attempts = new Identities<>("some " + SUBJECT);
 
+    private final Identities<Connect> connects = new Identities<>("the starts of some " + SUBJECT);
+
+    private final Getter clientOf = new Getter("http");
+    private final Getter isConnected = new Getter("connected");
     private final Getter url = new Getter("url");
     private final Getter socket = new Getter("serverSocket");
     private final Getter key = new Getter("getKey").taking(int.class);
@@ -43,10 +64,11 @@ final class UrlConnections {
     private void add(List<Hook> hooks) {
         hooks.add(new Hook.Passive(SUBJECT, CONNECTION, "connect", "()") {
             @Override
-            Scope enter(Track track, Object connection, Object first, Object second) {
-                return track == null || track.top == null ? null : connecting(track, (HttpURLConnection) connection);
+            Scope enter(Track track, Object connection, Object first, Object second) throws Exception {
+                boolean isNew = track != null && track.top != null && !(Boolean) isConnected.get(connection);
+                return isNew ? connecting(track, (HttpURLConnection) connection) : null;
             }
-        }.also("sun/net/www/protocol/https/AbstractDelegateHttpsURLConnection", "connect", "()"));
+        }.also("sun/net/www/protocol/https/AbstractDelegateHttpsURLConnection", "connect", "()").reads(CONNECTION, clientOf, isConnected));
         String withBody = "(L" + HEAD + ";Lsun/net/www/http/PosterOutputStream;)";
         hooks.add(new Hook.Passive(SUBJECT, CLIENT, "writeRequests", withBody) {
             @Override
@@ -72,17 +94,38 @@ final class UrlConnections {
 
     /** A connection is no request until something is written, unless it fails. */
     private Hook.Scope connecting(final Track track, final HttpURLConnection connection) {
+        // A cause must be named before the call that it causes starts.
+        final long cause = track.handOff();
         final long start = Clock.now();
         return new Hook.Scope() {
             @Override
-            public void exit(Object result, boolean threw) {
+            public void exit(Object result, boolean threw) throws Exception {
+                long end = Clock.now();
                 if (threw && track.live) {
                     URL address = connection.getURL();
+                    String method = connection.getRequestMethod();
                     Outgoing.blockedSince(track, start);
-                    outgoing.failed(track.handOff(), start, connection.getRequestMethod(), origin(address), address.getFile());
+                    outgoing.new Attempt(cause, true, start, method, origin(address), address.getFile(), null)
+                            .completed(true);
+                } else if (end - start >= Outgoing.MIN_WAIT_NANOS && clientOf.get(connection) != null) {
+                    connects.put(clientOf.get(connection), new Connect(track, cause, start, end));
                 }
             }
         };
+    }
+
+    /** The wait for its connection that a request has behind it, or null. */
+    private Connect takeConnect(Track track, Object client) {
+        Connect connect = connects.remove(client);
+        long since = connect == null ? 0 : Clock.now() - connect.end;
+        if (connect == null || connect.track != track.records.track || since > MAX_NANOS_AFTER_CONNECT) {
+            return null;
+        }
+        // Otherwise the caller has done work of its own since, such as making the body.
+        if (since < (connect.end - connect.start) / 10) {
+            Outgoing.blockedSince(track, connect.start);
+        }
+        return connect;
     }
 
     private static String origin(URL address) {
@@ -105,8 +148,11 @@ final class UrlConnections {
         }
         URL address = (URL) url.get(client);
         String header = (String) findValue.get(head, Outgoing.TRACEPARENT);
+        Connect connect = takeConnect(track, client);
+        long cause = connect == null ? track.handOff() : connect.cause;
+        long start = connect == null ? 0 : connect.start;
         Outgoing.Attempt attempt =
-                outgoing.new Attempt(track.handOff(), true, method, origin(address), address.getFile(), header);
+                outgoing.new Attempt(cause, true, start, method, origin(address), address.getFile(), header);
         attempts.put(client, attempt);
         attempt.state = header == null ? null : (String) findValue.get(head, Outgoing.TRACESTATE);
         attempt.connected((Socket) socket.get(client));

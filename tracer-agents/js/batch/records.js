@@ -64,10 +64,10 @@ class Records {
     this.#word(token, token && this.track);
   }
 
-  /** @param {number} id @param {number} level @param {number} count @param {number} nanos */
-  counted(id, level, count, nanos) {
+  /** @param {number} id @param {number} level @param {number} count @param {number} thrown @param {number} nanos */
+  counted(id, level, count, thrown, nanos) {
     if (this.#length > CAPACITY - LONGEST_RECORD) this.flush(0);
-    this.add(tag.COUNTED, id, level);
+    this.add(tag.COUNTED, id, thrown * 256 + level);
     this.#word(count, count / HALF);
     this.#word(nanos, nanos / HALF);
   }

@@ -32,6 +32,8 @@ class Path {
   meanNanos = 0;
   /** Muted calls that have ended and are not yet recorded. */
   counted = 0;
+  /** How many of those threw. */
+  thrown = 0;
   hasCountedChildren = false;
   windowCalls = 0;
   windowNanos = 0;
@@ -40,6 +42,8 @@ class Path {
   constructor(parent, id) {
     this.parent = parent;
     this.id = id;
+    /** @type {number} */
+    this.depth = parent === null ? 0 : parent.depth + 1;
   }
 
   /**
@@ -186,6 +190,7 @@ class Stack {
     if (path.level > 0 && parent !== null) {
       if (this.#position !== null) this.#position[LEVELS] = path.level - 1;
       path.counted++;
+      if (kind === tag.THROW) path.thrown++;
       parent.hasCountedChildren = true;
     } else {
       // Before the time is read, or a syscall could fall after the end of its flow.
@@ -193,8 +198,10 @@ class Stack {
       const now = this.#records.now();
       if (path.hasCountedChildren) this.#recordCountedChildren(path, 0);
       this.#records.add(kind, 0, now);
-      if (this.#mayMute && path.start !== 0) path.measured(now - path.start);
+      // Before any other call, which could overflow the stack and have this end recorded twice.
+      this.top = parent;
       path.token = 0;
+      if (this.#mayMute && path.start !== 0) path.measured(now - path.start);
     }
     this.top = parent;
   }
@@ -222,8 +229,8 @@ class Stack {
 
   /** @param {Path} path @param {number} level */
   #recordCounted(path, level) {
-    this.#records.counted(path.id, level, path.counted, path.counted * path.meanNanos);
-    path.counted = 0;
+    this.#records.counted(path.id, level, path.counted, path.thrown, path.counted * path.meanNanos);
+    path.counted = path.thrown = 0;
     if (path.hasCountedChildren) this.#recordCountedChildren(path, level + 1);
   }
 

@@ -2,14 +2,18 @@
 // Sets tracing up in one thread of a launched Node, Bun or Deno.
 
 const { setTimeout } = require('node:timers');
+const { isMainThread, parentPort } = require('node:worker_threads');
 const { measureOffset } = require('../batch/clock.js');
 const { followCallbacks, followMeasures } = require('../rewritten/callbacks.js');
+const { Evidence } = require('../rewritten/evidence.js');
 const { Recorder, estimateProbeCost, install } = require('../rewritten/recorder.js');
 const { Calibration } = require('./calibration.js');
+const { findLaunch, removeFrom } = require('./environment.js');
 const { Session } = require('./session.js');
 const { Sources } = require('./sources.js');
 
 /** @typedef {{sources: Sources}} Agent */
+/** @typedef {import('./environment.js').Launch} Launch */
 
 const FLUSH_MILLIS = 10;
 const LEASE_CHECK_NANOS = 20e6;
@@ -20,23 +24,33 @@ function record(session, settings, sources, now) {
   const { addon } = session;
   const position = settings.syscalls ? new Uint32Array(1 << 16) : null;
   if (position) {
+    // The kernel cannot read a page that has never been touched.
+    position.fill(0);
     const address = addon.addressOf(position);
     addon.fire(Uint32Array.of(settings.track, 0, 0, 0, 0, 0, address, address / 2 ** 32), 32);
   }
   const calibration = new Calibration(now, (nanos) => session.tell({ type: 'probeCost', nanos }));
   let checkedAt = 0;
+  /** @param {number} halves Of the batch that has been sent. */
+  function afterSending(halves) {
+    if (calibration.count(halves)) setTimeout(() => calibration.runIfDue(), 0).unref();
+    if (now() - checkedAt < LEASE_CHECK_NANOS) return;
+    checkedAt = now();
+    if (session.hasEnded()) recorder.stopSoon(() => {
+      session.tell({ type: 'leaving', leftOut: sources.finish() });
+      session.hangUp();
+    });
+  }
   /** @type {Recorder} */
   const recorder = new Recorder({ ...settings, tid: addon.tid() }, {
     now,
     send(batch, halves) {
       addon.fire(batch, 4 * halves);
-      if (calibration.count(halves)) setTimeout(() => calibration.runIfDue(), 0).unref();
-      if (now() - checkedAt < LEASE_CHECK_NANOS) return;
-      checkedAt = now();
-      if (session.hasEnded()) recorder.stopSoon(() => {
-        session.tell({ type: 'leaving', leftOut: sources.leftOut() });
-        session.hangUp();
-      });
+      try {
+        afterSending(halves);
+      } catch {
+        // The stack is full. The batch has gone, and must not be sent again.
+      }
     },
     report: (message) => session.tell(message),
     later: (work) => void setTimeout(work, FLUSH_MILLIS).unref(),
@@ -47,15 +61,15 @@ function record(session, settings, sources, now) {
     recorder.leaveOpen();
     recorder.isExiting = true;
     calibration.runIfDue();
-    session.tell({ type: 'leaving', leftOut: sources.leftOut() });
+    session.tell({ type: 'leaving', leftOut: sources.finish() });
     if (addon.tid() !== process.pid) session.hangUp();
   });
   return recorder;
 }
 
-/** @returns {Agent | undefined} */
-function trace() {
-  const session = new Session();
+/** @param {Launch} launch @returns {Agent | undefined} */
+function trace(launch) {
+  const session = new Session(launch.lease);
   const read = performance.now.bind(performance);
   const offset = measureOffset(read, session.addon.monotonic);
   const now = () => read() * 1e6 + offset;
@@ -66,17 +80,19 @@ function trace() {
   if (!settings) return void session.hangUp();
 
   try {
-    const sources = new Sources(session, settings);
+    const sources = new Sources(session, settings, RUNTIME !== 'bun');
     const recorder = record(session, settings, sources, now);
     install(recorder);
     followMeasures(recorder);
-    require('./network.js').followNetwork(RUNTIME, session, settings, recorder, followCallbacks(recorder));
-    if (RUNTIME === 'bun') require('./bun.js').hookBun(sources, settings.include.length > 0);
+    require('./network.js').followNetwork(RUNTIME, session, settings, recorder, followCallbacks(recorder, new Evidence()));
+    if (RUNTIME === 'bun') require('./bun.js').hookBun(sources, recorder, launch.entry);
+    else require('../rewritten/text.js').hideProbes(Function.prototype);
     if (RUNTIME === 'node') {
-      require('./hooks.js').hookNode(sources);
+      require('./stack-size.js').enlargeStack(session.addon, launch);
+      require('./node.js').hookNode(session, sources, launch);
       require('../node/timings.js').followCollections((note) => recorder.note(note));
     } else {
-      require('./workers.js').followWorkers(RUNTIME, session);
+      require('./workers.js').followWorkers(RUNTIME, session, launch.entry);
     }
     return { sources };
   } catch (error) {
@@ -84,14 +100,25 @@ function trace() {
   }
 }
 
-/** @returns {Agent | undefined} Nothing if this thread is not to be traced. */
-function start() {
+/** @param {Launch} launch @returns {Agent | undefined} Nothing if this thread is not to be traced. */
+function start(launch) {
   try {
-    return '__ajaxtrace' in globalThis ? undefined : trace();
+    return '__ajaxtrace' in globalThis ? undefined : trace(launch);
   } catch {
     // The program must run whatever becomes of us. ajaxtrace notices that nobody called.
     return undefined;
   }
 }
 
-module.exports = { start };
+/** Starts it in a Node or a Bun, which has loaded `entry`. @param {string} entry */
+function preload(entry) {
+  // A thread with no port to its parent is one of module hooks.
+  if (!isMainThread && !parentPort) return;
+  const launch = findLaunch(entry);
+  if (RUNTIME === 'node') removeFrom(process.env, launch);
+  const flag = process.execArgv.indexOf(`--preload=${entry}`);
+  if (flag >= 0) process.execArgv.splice(flag, 1);
+  start(launch);
+}
+
+module.exports = { preload, start };

@@ -1,111 +1,231 @@
 'use strict';
 // Gets sources as Bun loads them.
+//
+// The first plugin whose filter matches a file must supply it, and cannot hand it back. So each
+// file gets a filter of its own, just before it is loaded, and only if it is known to load the same.
+// That also puts the program's own plugins first.
 
 const { readFileSync } = require('node:fs');
 const Module = /** @type {any} */ (require('node:module'));
-const { extname, join } = require('node:path');
+const { dirname, extname } = require('node:path');
+const { isCommonJs } = require('./bun-syntax.js');
 
 const { Bun } = /** @type {any} */ (globalThis);
-const APPLICATION = /^(?!.*\/node_modules\/).*\.[cm]?[jt]sx?$/;
-const ANY = /\.[cm]?[jt]sx?$/;
-
-const ONLY_COMMON_JS = /\b(module\s*[.[]|exports\s*[.[,)]|require\.main\b|typeof\s+(module|exports)\b)/;
-const MOSTLY_COMMON_JS = /\brequire\b|(?<!\.)\bwith\s*\(|\b__(dir|file)name\b/;
+const { cache } = Module.createRequire(__filename);
+const CODE = /^\/.*\.[cm]?[jt]sx?$/s;
 /** A plugin is not told of an import's attributes, so they are looked for in the importer. */
-const DATA_IMPORT = /["'](\.[^"'\n]+)["'][\s,{]*with[\s:]*\{\s*type\s*:\s*["'](text|json)["']/g;
-const COMMENT = /#!.*|\/\/.*|\/\*[^]*?\*\//.source;
-const PROSE = new RegExp(`"(\\\\.|[^"\\\\\n])*"|'(\\\\.|[^'\\\\\n])*'|\\\\.|${COMMENT}`, 'g');
+const WITH_ATTRIBUTES = /["']([^"'\n]+)["'][\s,{]*(?:with|assert)[\s:]*\{\s*["']?type\b/g;
+const MODULE_SYNTAX = /^\s*(import|export)\b/m;
+/** The rewriter ends a module with this too, unless its name says what it is. */
+const AS_MODULE = '\nexport {};';
 
-/** @param {string} code */
-function isFunctionBody(code) {
+const WATCHED = 'Bun does not watch a file that a plugin supplies; run it without --hot or --watch';
+const IMPORTED = 'Bun lets no plugin supply CommonJS to an import; require() it, or make it an ES module';
+const SUPPLIED = 'a plugin of the program loads it';
+
+/** @typedef {{source: string, loader: string}} File */
+
+/** @param {string} key */
+const withoutQuery = (key) => key.replace(/\?.*/s, '');
+
+/** @param {File} file @returns {{kind: string, path: string}[]} */
+function importsOf({ source, loader }) {
   try {
-    return Boolean(new Function(code.replace(/^#!/, '//')));
+    return new Bun.Transpiler({ loader }).scan(source).imports;
   } catch {
-    return false;
+    return [];
   }
 }
 
-/** As Bun decides it, by what the source uses. @param {string} path @param {string} source @param {string} loader */
-function isCommonJs(path, source, loader) {
-  if (/\.[cm][jt]s$/.test(path)) return /\.c.s$/.test(path);
-  const transpiler = new Bun.Transpiler({ loader });
-  try {
-    const { exports, imports } = transpiler.scan(source);
-    if (exports.length > 0 || imports.some((/** @type {any} */ it) => it.kind === 'import-statement')) return false;
-  } catch {
-    // Bun reports the syntax error itself.
-    return false;
-  }
-  const code = source.replace(PROSE, (text) => (/^["']use strict["']$/.test(text) ? '"strict"' : ' '));
-  if (ONLY_COMMON_JS.test(code)) return true;
-  return (MOSTLY_COMMON_JS.test(code) || /^\s*"strict"/.test(code)) && isFunctionBody(loader === 'jsx' ? source : transpiler.transformSync(source));
-}
+class Loader {
+  #sources;
+  /** @type {Set<string>} The files whose imports are seen without `onResolve`. */
+  #importers = new Set();
+  /** @type {Set<string>} Those that have a filter. */
+  #decided = new Set();
+  /** @type {Set<string>} Those that have been rewritten, and that Bun has not asked us for. */
+  #awaited = new Set();
+  /** @type {Set<string | undefined>} Those that are imported as data. */
+  #data = new Set();
+  /** @type {Map<number, string>} By their first ids. */
+  #files = new Map();
+  #isResolving = false;
+  #supplyEntry;
 
-/**
- * Bun is stricter with a plugin's code, and has an error of its own for what JavaScriptCore would refuse.
- * @param {string} path @param {string} contents @param {string} loader
- */
-function checked(path, contents, loader) {
-  try {
-    new Bun.Transpiler({ loader }).scan(contents);
-  } catch (/** @type {any} */ error) {
-    const [{ message, position }] = error.errors ?? [error];
-    throw new SyntaxError(`${message} (${path}:${position?.line})`, { cause: error });
+  /** @param {import('./sources.js').Sources} sources */
+  constructor(sources) {
+    this.#sources = sources;
+    sources.onRewritten = (id, file) => this.#files.set(id, file);
+    this.#supplyEntry = this.#decide(Bun.main, true) ?? undefined;
   }
-  return contents;
-}
 
-/** @param {import('./sources.js').Sources} sources @param {boolean} hasIncludes */
-function hookBun(sources, hasIncludes) {
-  /** @type {Map<string, string>} Of the files that are imported as data, whatever their names. */
-  const dataTypes = new Map();
-  /** @param {string} path */
-  function read(path) {
+  /** @param {string} path @returns {File | undefined} */
+  #read(path) {
+    if (!CODE.test(path) || !this.#sources.isSelected(path)) return undefined;
     const loader = extname(path).slice(1).replace(/^[cm]/, '').replace(/^js$/, 'jsx');
-    const source = readFileSync(path, 'utf8');
-    for (const [, relative, type] of source.matchAll(DATA_IMPORT)) dataTypes.set(join(path, '..', relative), type);
-    const isScript = isCommonJs(path, source, loader);
-    const options = { hasJsx: loader.endsWith('x') };
-    return { isScript, loader, rewrite: () => sources.rewrite(path, source, options) };
+    try {
+      return { source: readFileSync(path, 'utf8'), loader };
+    } catch {
+      // Bun reports it.
+      return undefined;
+    }
   }
 
-  /** @type {Map<string, {exports: any}>} Those that have begun to run, and must not again. */
-  const scripts = new Map();
-  // A plugin's result is always taken for an ES module, so CommonJS goes through `require`.
-  const filter = hasIncludes ? ANY : APPLICATION;
-  for (const extension of ['.js', '.cjs', '.ts', '.cts']) {
-    const original = Module._extensions[extension];
-    Module._extensions[extension] = (/** @type {any} */ module, /** @type {string} */ path) => {
-      const file = filter.test(path) ? read(path) : undefined;
-      if (!file?.isScript) return original(module, path);
-      const code = file.rewrite();
-      scripts.set(path, module);
-      return module._compile(file.loader === 'ts' ? new Bun.Transpiler({ loader: 'ts' }).transformSync(code) : code, path);
-    };
+  /** @param {string} path @param {File} file */
+  #rewrite(path, { source, loader }) {
+    this.#importers.add(path);
+    return this.#sources.rewrite(path, source, { hasJsx: loader.endsWith('x'), isForBun: true });
   }
-  /** @param {string} path */
-  function run(path) {
-    const module = new Module(path);
-    Object.assign(module, { filename: path, paths: Module._nodeModulePaths(join(path, '..')) });
-    require.cache[path] = module;
-    Module._extensions[/\.c?ts$/.test(path) ? '.ts' : '.js'](module, path);
-    module.loaded = true;
-    return module;
-  }
-  /** @param {{path: string}} request */
-  function load({ path }) {
-    if (dataTypes.has(path)) {
-      const text = readFileSync(path, 'utf8');
-      return { loader: 'object', exports: { default: dataTypes.get(path) === 'json' ? JSON.parse(text) : text } };
+
+  /** @param {string} specifier @param {string} importer @returns {string | undefined} With any query. */
+  #resolve(specifier, importer) {
+    this.#isResolving = true;
+    try {
+      return Bun.resolveSync(specifier, importer[0] === '/' ? dirname(importer) : process.cwd());
+    } catch {
+      return undefined;
+    } finally {
+      this.#isResolving = false;
     }
-    const { isScript, loader, rewrite } = read(path);
-    // What Bun took for CommonJS after all, it would wrap in a function and never run.
-    if (!isScript) return { contents: checked(path, `${rewrite()}\nexport {};`, loader), loader };
-    const { exports } = scripts.get(path) ?? run(path);
-    const named = Object(exports) === exports ? exports : {};
-    return { loader: 'object', exports: { ...named, default: named.__esModule && 'default' in named ? named.default : exports, 'module.exports': exports } };
   }
-  Bun.plugin({ name: 'ajaxtrace', setup: (/** @type {any} */ build) => build.onLoad({ filter }, load) });
+
+  /** @param {string} key @param {() => object} load */
+  #supply(key, load) {
+    this.#decided.add(key);
+    const filter = new RegExp(`^${key.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')}$`);
+    Bun.plugin({ name: 'ajaxtrace', setup: (/** @type {any} */ build) => build.onLoad({ filter }, load) });
+  }
+
+  /** @param {string} path @param {File} file @returns {string | undefined} */
+  #moduleText(path, file) {
+    // What Bun took for CommonJS after all, it would wrap in a function and never run.
+    const contents = this.#rewrite(path, file) + AS_MODULE;
+    try {
+      new Bun.Transpiler({ loader: file.loader }).scan(contents);
+      return contents;
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** @param {string} path @param {File} file */
+  #expectImportsOf(path, { source, loader }) {
+    const data = new Set([...source.matchAll(WITH_ATTRIBUTES)].map((match) => match[1]));
+    for (const { kind, path: specifier } of importsOf({ source, loader })) {
+      if (data.has(specifier)) this.#data.add(this.#resolve(specifier, path));
+      else if (kind === 'import-statement') this.#decide(this.#resolve(specifier, path))?.();
+    }
+  }
+
+  /** @param {string} key @param {string} path @param {File} file @param {string | undefined} contents */
+  #supplyModule(key, path, file, contents) {
+    this.#awaited.add(path);
+    const { loader } = file;
+    /** @type {{file: File, contents: string | undefined} | undefined} */
+    let first = { file, contents };
+    this.#supply(key, () => {
+      // It is loaded again if the program has taken it out of the cache, and may have changed.
+      const now = first?.file ?? { source: readFileSync(path, 'utf8'), loader };
+      const text = first?.contents ?? this.#moduleText(path, now);
+      first = undefined;
+      this.#awaited.delete(path);
+      this.#expectImportsOf(path, now);
+      return { contents: text ?? now.source, loader };
+    });
+  }
+
+  /**
+   * Decides about a file that is about to be imported.
+   * @param {string | undefined} key Its path and any query. @param {boolean} [isEntry]
+   * @returns {(() => void) | void} Gives it its filter, if it is to have one.
+   */
+  #decide(key, isEntry) {
+    if (key === undefined || this.#decided.has(key)) return;
+    const path = withoutQuery(key);
+    const file = this.#read(path);
+    if (!file) return;
+    if (isCommonJs(path, file.source, file.loader)) {
+      if (isEntry) return () => this.#supply(key, () => this.#run(path, file));
+      return void (this.#importers.has(path) || this.#sources.skip(path, IMPORTED));
+    }
+    const contents = this.#moduleText(path, file);
+    if (contents !== undefined) return () => this.#supplyModule(key, path, file, contents);
+    this.#sources.skip(path, 'Bun does not take it as an ES module');
+  }
+
+  /** Runs an entry that is CommonJS. @param {string} path @param {File} file */
+  #run(path, file) {
+    const module = (cache[path] = new Module(path));
+    Object.assign(module, { filename: path, paths: Module._nodeModulePaths(dirname(path)) });
+    this.#compile(module, path, file);
+    module.loaded = true;
+    return { loader: 'object', exports: { default: module.exports } };
+  }
+
+  /** @param {any} module @param {string} path @param {File} file */
+  #compile(module, path, file) {
+    const code = this.#rewrite(path, file);
+    return module._compile(file.loader === 'ts' ? new Bun.Transpiler({ loader: 'ts' }).transformSync(code) : code, path);
+  }
+
+  /** @param {any} module @param {string} path @param {Function} original */
+  require(module, path, original) {
+    const file = this.#read(path);
+    if (file && isCommonJs(path, file.source, file.loader)) return this.#compile(module, path, file);
+    const supply = this.#decide(path);
+    if (!supply) return original(module, path);
+    // Plugins have had their turn, so it is required afresh.
+    supply();
+    delete cache[path];
+    module.exports = Module.createRequire(path)(path);
+  }
+
+  /**
+   * Bun tells this of the entry, and of any import whose name has an extension. It may be in the
+   * middle of a file, which any use of its transpiler would corrupt.
+   * @param {string} specifier @param {string} importer
+   */
+  resolving(specifier, importer) {
+    if (this.#isResolving || this.#importers.has(withoutQuery(importer))) return;
+    const key = this.#resolve(specifier, importer);
+    if (key === undefined || this.#decided.has(key)) return;
+    if (key === Bun.main) return this.#supplyEntry?.();
+    const path = withoutQuery(key);
+    const file = this.#read(path);
+    if (!file || !MODULE_SYNTAX.test(file.source)) return;
+    const contents = this.#rewrite(path, file);
+    const isModule = /\.m[jt]s$/.test(path) || contents.endsWith(AS_MODULE);
+    if (isModule && contents !== file.source) this.#supplyModule(key, path, file, contents);
+  }
+
+  /** @param {string} entry Ours. @returns {string[]} The files that Bun has loaded as code. */
+  loaded(entry) {
+    const paths = Object.keys(cache).filter((path) => !this.#data.has(path) && path !== entry);
+    for (const path of paths) if (this.#awaited.has(path)) this.#sources.skip(path, SUPPLIED);
+    return paths;
+  }
+
+  /** Rewritten code is about to call `import()`. @param {unknown} specifier @param {number} id The first in its file. */
+  importing(specifier, id) {
+    const importer = this.#files.get(id);
+    if (importer && typeof specifier === 'string') this.#decide(this.#resolve(specifier, importer))?.();
+  }
+}
+
+/** @param {import('./sources.js').Sources} sources @param {import('../rewritten/recorder.js').Recorder} recorder @param {string} entry */
+function hookBun(sources, recorder, entry) {
+  if (process.execArgv.some((flag) => flag === '--hot' || flag === '--watch')) return sources.stop(WATCHED);
+  // `bun test` runs no exit handlers, so nothing is kept for later.
+  recorder.isExiting = readFileSync('/proc/self/cmdline', 'latin1').split('\0')[1] === 'test';
+  const loader = new Loader(sources);
+  recorder.onImport = (specifier, id) => loader.importing(specifier, id);
+  for (const extension of ['.js', '.cjs', '.mjs', '.ts', '.cts', '.mts']) {
+    const original = Module._extensions[extension];
+    Module._extensions[extension] = (/** @type {any} */ module, /** @type {string} */ path) => loader.require(module, path, original);
+  }
+  const resolving = (/** @type {any} */ { path, importer }) => loader.resolving(path, importer);
+  Bun.plugin({ name: 'ajaxtrace', setup: (/** @type {any} */ build) => build.onResolve({ filter: /\.[cm]?[jt]sx?($|\?)/ }, resolving) });
+  sources.compareWith(() => loader.loaded(entry));
 }
 
 module.exports = { hookBun };

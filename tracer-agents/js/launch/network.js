@@ -3,96 +3,52 @@
 
 const { AsyncLocalStorage } = require('node:async_hooks');
 const http = require('node:http');
-const { addressOf } = require('../batch/text.js');
 const { followFetch } = require('../node/fetch.js');
 const { followHttp } = require('../node/http.js');
 const { followHttp2 } = require('../node/http2.js');
 const { Requests } = require('../node/requests.js');
 const { followServers } = require('../node/server.js');
 const { intercept } = require('../rewritten/callbacks.js');
+const { FIRST_TOKEN, adapt } = require('./callers.js');
+const { followOpaqueFetch } = require('./opaque-fetch.js');
 
 /** @typedef {import('../rewritten/callbacks.js').Reply} Reply */
 
-/** Attempts have the upper half of the tokens. */
-const FIRST_TOKEN = 2 ** 31;
-const MAX_CALLERS = 10_000;
-/** For how long it stands that no traced process listens at an origin. */
-const UNHEARD_MILLIS = 1000;
-
-/**
- * Gives those hooks the recorder in place of the probes' mailbox and promise hooks.
- * @param {import('../rewritten/recorder.js').Recorder} recorder
- * @param {() => (Reply & {cause: number}) | undefined} fetching The `fetch` that is at work.
- */
-function adapt(recorder, fetching) {
-  /** @type {Map<number, number>} By attempt, for its retries. */
-  const callers = new Map();
-  /** @param {any} note */
-  function note(note) {
-    if (note.type !== 'sent') return recorder.note(note);
-    const fetch = note.lineage && fetching();
-    const cause = note.after ? callers.get(note.after) : (fetch?.cause ?? (note.lineage && recorder.current()));
-    if (fetch) fetch.token = FIRST_TOKEN + note.id;
-    callers.set(note.id, cause).delete(note.id - MAX_CALLERS);
-    recorder.note({ ...note, cause });
-  }
-  const promises = {
-    lineage: () => [],
-    replying: (/** @type {number} */ id) => void (recorder.cause = recorder.reply = id && FIRST_TOKEN + id),
-    replyingThisTurn() {},
-  };
-  return { mailbox: { note, context: new Float64Array(4) }, promises };
-}
+/** For how long it stands whether a traced process listens at an origin. */
+const ANSWER_MILLIS = 1000;
+const MAX_ORIGINS = 1000;
 
 /**
  * @param {import('./session.js').Session} session
  * @returns {(origin: string) => boolean} Whether a traced process listens there.
  */
 function tracedOrigins(session) {
-  /** @type {Map<string, number>} Until when the answer is no. */
-  const unheard = new Map();
+  /** @type {Map<string, {isTraced: boolean, until: number}>} */
+  const answers = new Map();
   return (origin) => {
-    if (!unheard.has(origin) || Number(unheard.get(origin)) < performance.now()) {
-      const [isTraced] = session.ask({ type: 'listens', origin });
-      unheard.set(origin, isTraced ? NaN : performance.now() + UNHEARD_MILLIS);
+    let answer = answers.get(origin);
+    if (!answer || answer.until < performance.now()) {
+      if (answers.size === MAX_ORIGINS) answers.clear();
+      const [isTraced = false] = session.ask({ type: 'listens', origin });
+      answers.set(origin, (answer = { isTraced, until: performance.now() + ANSWER_MILLIS }));
     }
-    return Number.isNaN(unheard.get(origin));
+    return answer.isTraced;
   };
 }
 
-/**
- * Bun's and Deno's `fetch` shows nothing of its work, so a request lasts until its reply's headers.
- * @param {Requests} requests @param {WeakMap<object, Reply>} replies
- */
-function followOpaqueFetch(requests, replies) {
-  intercept(globalThis, 'fetch', (fetch, self, args) => {
-    const [input, options] = args;
-    const request = input instanceof Request ? input : undefined;
-    const url = request?.url ?? (input instanceof URL ? input.href : input);
-    const address = typeof url === 'string' && addressOf(String(options?.method ?? request?.method ?? 'GET').toUpperCase(), url);
-    if (!address) return Reflect.apply(fetch, self, args);
-    const attempt = requests.begin(address.method, address.origin, address.target, 'context');
-    try {
-      const headers = new Headers(options?.headers ?? request?.headers);
-      const minted = headers.has('traceparent') ? undefined : requests.traceparentFor(attempt);
-      if (minted) headers.set('traceparent', minted);
-      attempt.connected(undefined, headers.get('traceparent'), true);
-      // An iterator of headers has been used up by now.
-      if (minted || options?.headers) args = [input, Object.assign(Object.create(options ?? null), { ...options, headers })];
-    } catch {
-      // `fetch` will reject them itself.
-    }
-    const promise = Reflect.apply(fetch, self, args).then((/** @type {Response} */ reply) => {
-      attempt.answered(reply.status);
-      attempt.completed(false);
-      return reply;
-    }, (/** @type {unknown} */ error) => {
-      attempt.completed(true);
-      throw error;
-    });
-    replies.set(promise, { token: FIRST_TOKEN + attempt.id });
-    return promise;
-  });
+/** Unasked, Bun and Deno mark a request with a header that no other tracer heeds. */
+class MarkedRequests extends Requests {
+  /** @type {(origin: string) => boolean} */
+  isTraced = () => false;
+
+  /** @param {import('../node/requests.js').Attempt} attempt @returns {[string, string] | undefined} */
+  headerFor(attempt) {
+    const asked = this.traceparentFor(attempt);
+    if (asked) return ['traceparent', asked];
+    if (!this.isTraced(attempt.origin)) return undefined;
+    const trace = require('node:crypto').randomBytes(16).toString('hex');
+    return ['ajaxtrace-id', `00-${trace}-${trace.slice(0, 16)}-01`];
+  }
 }
 
 /**
@@ -128,24 +84,19 @@ function followNetwork(runtime, session, { propagate }, recorder, replies) {
   const given = new Set(propagate.map((origin) => new URL(origin).origin));
   const isTraced = tracedOrigins(session);
   /** @param {string} origin */
-  const propagates = (origin) => recorder.isLive && (given.has(origin) || (runtime !== 'node' && isTraced(origin)));
-  /** @type {import('../node/requests.js').Guard} */
-  const guarded = (step) => (...args) => {
-    try {
-      step(...args);
-    } catch (error) {
-      session.skipped('some requests', `the agent failed: ${error}`);
-    }
-  };
+  const propagates = (origin) => recorder.isLive && given.has(origin);
 
-  const requests = new Requests(mailbox, promises, propagates, [], guarded);
+  const requests = new MarkedRequests(mailbox, promises, propagates, [], session.skipped.bind(session));
+  if (runtime !== 'node') requests.isTraced = (origin) => recorder.isLive && isTraced(origin);
   const begin = followHttp(requests);
   followServers({
     newToken: () => (recorder.isLive ? recorder.stack.newToken() : undefined),
     serving: (token, work) => (recorder.stack.top === null ? recorder.serving(token, work) : work()),
   }, requests, runtime !== 'bun');
   if (runtime === 'bun') followBunHttp(begin);
-  if (runtime !== 'node') return followOpaqueFetch(requests, replies);
+  if (runtime !== 'node') {
+    return followOpaqueFetch(requests, (promise, { id }) => replies.set(promise, { token: FIRST_TOKEN + id }));
+  }
   followHttp2(requests);
   followFetch(requests);
   intercept(globalThis, 'fetch', (fetch, self, args) => {

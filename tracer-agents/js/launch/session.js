@@ -7,7 +7,7 @@ const { join } = require('node:path');
 /**
  * @typedef {object} Addon
  * @property {(name: string) => number | undefined} connect
- * @property {(socket: number, message: string) => void} tell
+ * @property {(socket: number, message: string) => number | undefined} tell
  * @property {(socket: number, message: string) => string | undefined} ask
  * @property {(socket: number) => number} hasEnded
  * @property {(socket: number) => void} hangUp
@@ -15,6 +15,7 @@ const { join } = require('node:path');
  * @property {(array: Uint32Array) => number} addressOf
  * @property {() => number} monotonic
  * @property {() => number} tid
+ * @property {(bytes: number, factor: number) => void} enlargeStack
  */
 
 /**
@@ -27,28 +28,32 @@ const { join } = require('node:path');
  * @property {boolean} syscalls
  */
 
+const MAX_SAID = 100;
 const { parse, stringify } = JSON;
 
 class Session {
   /** @type {number | undefined} */
   #socket;
+  /** @type {Set<string>} */
+  #said = new Set();
 
-  constructor() {
+  /** @param {string} lease The socket's name. */
+  constructor(lease) {
     const module = { exports: /** @type {Addon} */ ({}) };
     process.dlopen(module, join(__dirname, 'ajaxtrace.node'));
     this.addon = module.exports;
-    this.#socket = this.addon.connect(process.env.AJAXTRACE_LEASE ?? '');
+    this.#socket = this.addon.connect(lease);
   }
 
   /** @param {object} message */
   tell(message) {
-    if (this.#socket !== undefined) this.addon.tell(this.#socket, `${stringify(message)}\n`);
+    if (this.#socket !== undefined && !this.addon.tell(this.#socket, `${stringify(message)}\n`)) this.hangUp();
   }
 
   /**
    * A message is a line of JSON, and then any source.
    * @param {object} message @param {string} [source]
-   * @returns {[answer: any, source: string] | []} Nothing if ajaxtrace has gone.
+   * @returns {[answer: any, source: string] | []} Nothing if ajaxtrace has gone, or is stopped or slow.
    */
   ask(message, source = '') {
     if (this.hasEnded()) return [];
@@ -72,6 +77,9 @@ class Session {
 
   /** @param {string} name @param {string} reason */
   skipped(name, reason) {
+    const key = `${name} ${reason}`;
+    if (this.#said.has(key)) return;
+    if (this.#said.size < MAX_SAID) this.#said.add(key);
     this.tell({ type: 'skipped', name, reason });
   }
 }

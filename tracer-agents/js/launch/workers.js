@@ -1,7 +1,6 @@
 'use strict';
 // The workers of Bun and Deno, which do not inherit what their program preloads.
 
-const { join } = require('node:path');
 const threads = require('node:worker_threads');
 
 /**
@@ -14,8 +13,8 @@ function onConstruct(owner, change) {
   });
 }
 
-/** @param {string} runtime @param {import('./session.js').Session} session */
-function followWorkers(runtime, session) {
+/** @param {string} runtime @param {import('./session.js').Session} session @param {string} entry */
+function followWorkers(runtime, session, entry) {
   /** @param {string} name @param {string} reason @returns {(args: any[]) => any[]} */
   const skip = (name, reason) => (args) => {
     session.skipped(name, reason);
@@ -27,7 +26,7 @@ function followWorkers(runtime, session) {
   }
   // Once any worker has used `process`, as those of `node:worker_threads` do, Bun runs no exit handlers.
   onConstruct(globalThis, skip('web workers', 'with the agent in one, Bun would run no exit handlers'));
-  onConstruct(threads, ([script, options]) => [script, { ...options, preload: [join(__dirname, 'preload.js'), options?.preload ?? []].flat() }]);
+  onConstruct(threads, ([script, options]) => [script, { ...options, preload: [entry, options?.preload ?? []].flat() }]);
 }
 
 module.exports = { followWorkers };

@@ -30,6 +30,7 @@ const then = settled.then.bind(settled);
 /** A call that may suspend, or top-level code. */
 class Resumable {
   token = 0;
+  flow = 0;
   isAtYield = false;
 
   /** @param {Path} path */
@@ -47,8 +48,19 @@ class Recorder {
   /** Tokens: of what the running code goes on from, and of the reply that set it off. */
   cause = 0;
   reply = 0;
+  /** The token of the call that untraced code is known to be working for. */
+  behind = 0;
+  /** The served request or the root that the running code stems from, and that `cause` does. */
+  flow = 0;
+  causeFlow = 0;
+  /** How often one flow has taken the thread from another. */
+  turnovers = 0;
+  #lastInTurn = 0;
+  #lastRoot = 0;
   /** @type {(() => void) | null} */
   afterStop = null;
+  /** @type {((specifier: unknown, id: number) => void) | null} */
+  onImport = null;
   #host;
   #isDue = false;
   /** @type {{key: unknown, token: number}} */
@@ -72,7 +84,13 @@ class Recorder {
 
   /** @returns {number} The token of what a request or a promise should be put beneath, or 0. */
   current() {
-    return this.isLive ? this.stack.nameInnermost() || this.cause : 0;
+    return this.isLive ? this.stack.nameInnermost() || this.behind : 0;
+  }
+
+  /** @param {number} flow */
+  workFor(flow) {
+    if (flow !== this.#lastInTurn) this.turnovers++;
+    this.flow = this.#lastInTurn = flow;
   }
 
   /** @param {object} note It is sent at once. */
@@ -99,6 +117,9 @@ class Recorder {
     const { records, stack, reply } = this;
     const cause = this.cause || reply || this.triggeringReply();
     if (cause === 0) this.announceTrigger();
+    // What a library calls within a chain, such as an interceptor, takes nothing from that chain.
+    if (cause === 0 && this.behind !== 0) this.flow = --this.#lastRoot;
+    else this.workFor(cause === 0 ? --this.#lastRoot : this.causeFlow);
     const path = stack.enterTimed(id, cause === 0 ? tag.ENTER : tag.CALLBACK);
     if (cause !== 0) {
       records.addToken(cause);
@@ -173,6 +194,7 @@ class Recorder {
    */
   serving(token, work) {
     if (!this.isLive) return work();
+    this.workFor(token);
     const path = this.stack.enterTimed(0, tag.BIND);
     this.records.addToken((path.token = token));
     try {
@@ -201,6 +223,7 @@ class Recorder {
     const { path } = call;
     if (path === null || !this.unwindTo(path)) return;
     call.path = null;
+    call.flow = this.flow;
     call.token = path.token || this.stack.newToken();
     this.stack.leave(path, tag.SUSPEND);
     this.records.addToken(call.token);
@@ -211,6 +234,7 @@ class Recorder {
   resume(call) {
     if (call.path !== null) return void this.unwindTo(call.path);
     if (!this.isLive) return;
+    if (this.stack.top === null) this.workFor(call.flow);
     call.path = this.stack.enterTimed(call.id, tag.RESUME);
     this.records.addToken((call.path.token = call.token));
   }
@@ -293,6 +317,11 @@ function probesOf(recorder) {
     n: (renamed, value) => defineProperty(renamed, 'name', { value }),
     /** @param {object} object It has been made by `new`. @param {number} site */
     o: (object, site) => objects.created(object, site),
+    /** @param {unknown} specifier It is about to be imported. @param {number} id The first in the importing file. */
+    i(specifier, id) {
+      if (recorder.isLive) stack.unwatched(() => recorder.onImport?.(specifier, id));
+      return specifier;
+    },
     /** @param {unknown} evaluate It is about to be given code. */
     v: (evaluate) => recorder.preparerFor(evaluate),
   });

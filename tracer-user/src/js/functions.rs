@@ -36,6 +36,7 @@ pub struct Functions {
     pub by_position: FxHashMap<u32, Definition>,
     /// Its implicit constructor starts at 0, as the top-level code does.
     pub starts_with_class: bool,
+    pub handlers: super::handlers::Handlers,
 }
 
 /// Returns `None` if the source has syntax that the parser lacks, or is beyond its limits.
@@ -55,7 +56,8 @@ fn parse_as(source: &str, kind: SourceType) -> Option<Functions> {
     let mut finder = Finder::default();
     finder.visit_program(&parsed.program);
     let by_position = define(source, finder.found, |_, start| start.units);
-    Some(Functions { by_position, starts_with_class: finder.starts_with_class })
+    let handlers = super::handlers::find(&parsed.program);
+    Some(Functions { by_position, starts_with_class: finder.starts_with_class, handlers })
 }
 
 /// By the byte offset of each function's body.

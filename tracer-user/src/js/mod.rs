@@ -4,6 +4,7 @@ pub mod agents;
 mod bounded;
 mod cache;
 pub mod functions;
+pub mod handlers;
 pub mod libraries;
 pub mod rewrite;
 mod rewriter;

@@ -42,6 +42,8 @@ pub struct Rewritten {
     pub skipped: Vec<(String, String)>,
     /// The libraries that were left out.
     pub hidden: Vec<String>,
+    /// By which its code names it to the recorder.
+    pub first_id: Option<u32>,
 }
 
 #[derive(Default)]
@@ -124,6 +126,7 @@ impl Rewriter {
             self.numbered().scripts.insert(key, ids.clone());
             Some(ids)
         });
+        rewritten.first_id = ids.as_ref().and_then(|ids| ids.first().copied());
         match ids {
             Some(ids) => rewritten.code = Some(plan.apply(script.text, &ids)),
             None => rewritten

@@ -114,7 +114,9 @@ impl SourceMap {
         let name = named.and_then(|token| token.get_name()).map(|name| format!("{prefix}{name}"));
         Some(Function {
             name: name.unwrap_or(generated.name),
-            file: Some(resolve(&self.location, token.get_source()?)),
+            // A `data:` URL is a whole source, and no name.
+            file: Some(resolve(&self.location, token.get_source()?))
+                .filter(|it| !it.starts_with("data:")),
             line: Some(token.get_src_line().saturating_add(1)),
             column: Some(token.get_src_col().saturating_add(1)),
             ..generated

@@ -1,19 +1,24 @@
 //! Puts the agents where a launched program can load them.
 //!
-//! They stay in the user's cache: a child that starts after ajaxtrace has gone is still told to
-//! load them, and would fail if they were not there.
+//! They stay in the user's cache. A Node or a Bun dies if it cannot read the file that it is told to
+//! load, even after ajaxtrace has gone, so that one is small, and is kept where all can read it.
 
 use std::{
     env, fs,
-    os::unix::fs::{DirBuilderExt, MetadataExt},
+    io::Write,
+    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
 
 use crate::{js::agents, lease::unfit, messages::refusal, runtime::jvm, user::User};
 
 pub const ADDON_NAME: &str = "ajaxtrace.node";
+/// Only root can write here, and nothing is removed from here while any process lives.
+const PUBLIC: &str = "/run/ajaxtrace-launch";
+const ENTRY: &str = "launch/entry.cjs";
 static ADDON: &[u8] = include_bytes!(env!("AJAXTRACE_JS_ADDON"));
 
 /// The first of the user's cache and a folder in `/tmp` that is theirs alone, and can hold code.
@@ -52,6 +57,27 @@ pub fn cache_folder(user: Option<&User>) -> Result<PathBuf> {
     Err(refusal(cause, "make one of those the user's own, writable, and not noexec"))
 }
 
+fn entry_text(folder: &Path) -> String {
+    let literal = serde_json::json!(folder.to_string_lossy()).to_string();
+    agents::source("launch/entry.js").replace("'AGENT_FOLDER'", &literal)
+}
+
+/// The file that loads the agents in this folder. Without root, it is the one among them.
+pub fn entry_for(folder: &Path) -> PathBuf {
+    let text = entry_text(folder);
+    let hash = data_encoding::HEXLOWER.encode(&Sha256::digest(&text)[..8]);
+    let path = Path::new(PUBLIC).join(hash).with_extension("cjs");
+    let publish = || -> Result<()> {
+        fs::create_dir_all(PUBLIC)?;
+        fs::set_permissions(PUBLIC, fs::Permissions::from_mode(0o755))?;
+        let mut file = tempfile::NamedTempFile::new_in(PUBLIC)?;
+        file.write_all(text.as_bytes())?;
+        file.as_file().set_permissions(fs::Permissions::from_mode(0o644))?;
+        Ok(file.persist(&path).map(drop)?)
+    };
+    if path.exists() || publish().is_ok() { path } else { folder.join(ENTRY) }
+}
+
 /// Returns their folder, which appears whole or not at all.
 pub fn agents_in(cache: &Path) -> Result<PathBuf> {
     let folder = cache.join(concat!("agents-", env!("AJAXTRACE_JS_VERSION")));
@@ -62,7 +88,9 @@ pub fn agents_in(cache: &Path) -> Result<PathBuf> {
     let texts = agents::FILES.iter().map(|(path, text)| ((*path).to_owned(), text.as_bytes()));
     let bundle = agents::bundle(&["launch/", "node/", "rewritten/"]);
     let bundle = format!("const builtin = require; module.exports = ({bundle});");
+    let entry = entry_text(&folder);
     let others = [
+        (ENTRY.to_owned(), entry.as_bytes()),
         ("launch/bundle.cjs".to_owned(), bundle.as_bytes()),
         ("package.json".to_owned(), &br#"{"type": "commonjs"}"#[..]),
         (format!("launch/{ADDON_NAME}"), ADDON),

@@ -1,8 +1,10 @@
 //! `ajaxtrace -- COMMAND`: runs it as the calling user, and hears from each runtime that it starts.
 
 pub mod browser;
+mod causes;
 mod command;
 mod install;
+mod untraced;
 
 use std::{
     os::{
@@ -19,12 +21,16 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use command::Agents;
 pub use command::find;
 pub use install::ADDON_NAME;
 use tracer_core::{
+    catalog::Skipped,
     event::Pid,
     view::{text::printable, warnings},
 };
+pub use untraced::Heard;
+use untraced::Watch;
 
 use crate::{
     cli::Capture,
@@ -59,7 +65,9 @@ pub struct Launcher {
     arrivals: mpsc::Receiver<launched::Waiting>,
     jvms: UnixListener,
     scripts: Arc<Mutex<Scripts>>,
+    watch: Arc<Mutex<Watch>>,
     has_heard_from_any: bool,
+    has_named_any: bool,
 }
 
 /// The socket has no file to leave behind. Anyone can connect to it, so peers are checked.
@@ -105,7 +113,8 @@ impl Launcher {
         let (installed, folder) = mpsc::channel();
         let (settings, as_user) = (launched::Settings::new(options), user.clone());
         let scripts = Arc::new(Mutex::new(Scripts::new(&options.js_include)));
-        let shared = scripts.clone();
+        let heard = Arc::<Heard>::default();
+        let (shared, hearing) = (scripts.clone(), heard.clone());
         // This thread, and those that it starts, touch only what the user could.
         thread::spawn(move || {
             let install = || {
@@ -116,12 +125,16 @@ impl Launcher {
             match install() {
                 Ok((agents, rewriter)) => {
                     let _ = installed.send(Ok(agents));
-                    Hub::new(rewriter, settings, listeners, waiting, shared).serve(&socket);
+                    Hub::new(rewriter, settings, listeners, waiting, shared, hearing)
+                        .serve(&socket);
                 }
                 Err(error) => drop(installed.send(Err::<_, anyhow::Error>(error))),
             }
         });
-        let mut command = command::traced(options, &folder.recv()??, &lease, &jvm_lease)?;
+        let folder = folder.recv()??;
+        let uid = user.as_ref().map_or_else(rustix::process::geteuid, |user| user.uid);
+        let agents = Agents { entry: install::entry_for(&folder), folder, user: uid.as_raw() };
+        let mut command = command::traced(options, &agents, &lease, &jvm_lease)?;
         user.into_iter().for_each(|user| user.will_run(&mut command));
         Ok(Self {
             command,
@@ -130,7 +143,9 @@ impl Launcher {
             arrivals,
             scripts,
             jvms,
+            watch: Arc::new(Mutex::new(Watch::new(agents, heard, options.all))),
             has_heard_from_any: false,
+            has_named_any: false,
         })
     }
 
@@ -144,7 +159,8 @@ impl Launcher {
             return Ok(since.elapsed());
         }
         self.started = Some(Instant::now());
-        self.child = Some(spawn(&mut self.command)?);
+        let child = self.child.insert(spawn(&mut self.command)?);
+        Watch::start(&self.watch, Pid(child.id()));
         Ok(Duration::ZERO)
     }
 
@@ -166,19 +182,30 @@ impl Launcher {
         Some(arrival)
     }
 
+    /// The runtimes beneath the command that have been found untraced since the last time.
+    pub fn untraced(&mut self, is_last: bool) -> Vec<Skipped> {
+        let found = self.watch.lock().map(|mut watch| watch.take(is_last)).unwrap_or_default();
+        self.has_named_any |= !found.is_empty();
+        found
+    }
+
     pub fn has_exited(&mut self) -> bool {
         self.child.as_mut().is_some_and(|child| !matches!(child.try_wait(), Ok(None)))
     }
 
     pub fn warn_of_silence(&self) {
-        if !self.has_heard_from_any {
+        let Ok(scripts) = self.scripts.lock() else { return };
+        if self.has_heard_from_any {
+            scripts.unmatched().iter().map(warnings::skipped).for_each(warn);
+            if let Some(skipped) = scripts.all_hidden() {
+                warn(warnings::skipped(&skipped));
+            }
+        } else if !self.has_named_any {
             warn(format_args!(
                 "{} started no Node or Bun that loaded the agent\n  \
                  help: give deno and java as the command itself, and let NODE_OPTIONS reach Node",
                 printable(&self.name())
             ));
-        } else if let Ok(scripts) = self.scripts.lock() {
-            scripts.unmatched().iter().map(warnings::skipped).for_each(warn);
         }
     }
 

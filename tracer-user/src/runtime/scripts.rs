@@ -41,7 +41,7 @@ impl Scripts {
         self.unmatched.retain(|pattern| !matched.contains(pattern));
         let scripts = if is_selected { &mut self.selected } else { &mut self.hidden };
         if scripts.len() < MAX_SCRIPTS {
-            scripts.insert(url);
+            scripts.insert(tracer_core::url::within(&url).into_owned());
         }
     }
 
@@ -66,6 +66,16 @@ impl Scripts {
             reason: nothing_matches(pattern, &existing),
         };
         self.unmatched.iter().map(skipped).collect()
+    }
+
+    /// Why there are no calls, if scripts ran and none was selected, and no pattern is to blame.
+    pub fn all_hidden(&self) -> Option<Skipped> {
+        let is_so =
+            self.selected.is_empty() && self.unmatched.is_empty() && !self.hidden.is_empty();
+        is_so.then(|| Skipped {
+            name: "the scripts in node_modules, and any that are excluded".into(),
+            reason: "no other script was traced; choose some with --js-include".into(),
+        })
     }
 
     /// At the end, since a script that is loaded later may match.

@@ -2,94 +2,36 @@
 //! without turning the event loop. `launch/session.js` has the other side of each function.
 
 mod napi;
+mod socket;
+mod stack;
 #[path = "../../../usdt.rs"]
 mod usdt;
 
-use std::{
-    io::{self, Read},
-    mem::ManuallyDrop,
-    os::{
-        fd::{AsRawFd, FromRawFd, IntoRawFd, RawFd},
-        linux::net::SocketAddrExt,
-        unix::net::{SocketAddr, UnixStream},
-    },
-    time::Duration,
-};
+use std::os::fd::RawFd;
 
 use napi::{CallInfo, Env, UNDEFINED, Value};
 
-/// An ajaxtrace that takes longer has been stopped, and the program goes on without it.
-const PATIENCE: Duration = Duration::from_secs(10);
-
-/// The socket's name is free for anyone once ajaxtrace has gone, and what answers supplies code.
-fn is_trusted(socket: &UnixStream) -> bool {
-    let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: 0 };
-    let mut size = size_of_val(&peer) as u32;
-    // SAFETY: the option is a `ucred`, and `size` is that of one.
-    unsafe {
-        libc::getsockopt(
-            socket.as_raw_fd(),
-            libc::SOL_SOCKET,
-            libc::SO_PEERCRED,
-            (&raw mut peer).cast(),
-            &mut size,
-        );
-        peer.uid == 0 || peer.uid == libc::geteuid()
-    }
-}
-
 extern "C" fn connect(env: Env, info: CallInfo) -> Value {
     let [name] = env.arguments(info);
-    let open = || {
-        let socket =
-            UnixStream::connect_addr(&SocketAddr::from_abstract_name(env.bytes_of(name))?)?;
-        socket.set_read_timeout(Some(PATIENCE))?;
-        socket.set_write_timeout(Some(PATIENCE))?;
-        io::Result::Ok(socket)
-    };
-    open()
-        .ok()
-        .filter(is_trusted)
-        .map_or(UNDEFINED, |socket| env.number(socket.into_raw_fd().into()))
-}
-
-/// A plain write to a socket that is closed would raise SIGPIPE.
-fn send(socket: RawFd, mut bytes: &[u8]) -> io::Result<()> {
-    while !bytes.is_empty() {
-        // SAFETY: the pointer and length are those of a slice.
-        let sent =
-            unsafe { libc::send(socket, bytes.as_ptr().cast(), bytes.len(), libc::MSG_NOSIGNAL) };
-        match usize::try_from(sent).map_err(|_| io::Error::last_os_error()) {
-            Ok(sent) => bytes = &bytes[sent..],
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(())
-}
-
-/// Each message comes after its length.
-fn tell_by(env: Env, info: CallInfo) -> io::Result<RawFd> {
-    let [socket, message] = env.arguments(info);
-    let (socket, message) = (env.number_of(socket) as RawFd, env.bytes_of(message));
-    send(socket, &[&(message.len() as u32).to_le_bytes()[..], &message].concat()).map(|()| socket)
+    socket::connect(&env.bytes_of(name)).map_or(UNDEFINED, |socket| env.number(socket.into()))
 }
 
 extern "C" fn tell(env: Env, info: CallInfo) -> Value {
-    let _ = tell_by(env, info);
-    UNDEFINED
+    let [socket, message] = env.arguments(info);
+    let told = socket::tell(env.number_of(socket) as RawFd, &env.bytes_of(message));
+    told.map_or(UNDEFINED, |()| env.number(1.0))
 }
 
 extern "C" fn ask(env: Env, info: CallInfo) -> Value {
-    let answer = tell_by(env, info).and_then(|socket| {
-        // SAFETY: it has just been written to, so it is open, and it is not closed here.
-        let mut socket = ManuallyDrop::new(unsafe { UnixStream::from_raw_fd(socket) });
-        let mut length = [0; 4];
-        socket.read_exact(&mut length)?;
-        let mut answer = vec![0; u32::from_le_bytes(length) as usize];
-        socket.read_exact(&mut answer).map(|()| answer)
-    });
+    let [socket, message] = env.arguments(info);
+    let answer = socket::ask(env.number_of(socket) as RawFd, &env.bytes_of(message));
     answer.map_or(UNDEFINED, |answer| env.text(&answer))
+}
+
+extern "C" fn enlarge_stack(env: Env, info: CallInfo) -> Value {
+    let [bytes, factor] = env.arguments(info).map(|it| env.number_of(it) as usize);
+    stack::enlarge(bytes, factor);
+    UNDEFINED
 }
 
 /// ajaxtrace sends nothing unasked, so all that there can be to read is the end.
@@ -133,7 +75,7 @@ extern "C" fn tid(env: Env, _: CallInfo) -> Value {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn napi_register_module_v1(env: Env, exports: Value) -> Value {
-    let functions: [(_, napi::Callback); 9] = [
+    let functions: [(_, napi::Callback); 10] = [
         (c"connect", connect),
         (c"tell", tell),
         (c"ask", ask),
@@ -143,6 +85,7 @@ pub extern "C" fn napi_register_module_v1(env: Env, exports: Value) -> Value {
         (c"addressOf", address_of),
         (c"monotonic", monotonic),
         (c"tid", tid),
+        (c"enlargeStack", enlarge_stack),
     ];
     functions.into_iter().for_each(|(name, callback)| env.export(exports, name, callback));
     exports

@@ -9,6 +9,7 @@
 
 mod planner;
 mod scope;
+mod shapes;
 mod snippets;
 
 use oxc_allocator::Allocator;
@@ -50,6 +51,12 @@ pub struct Options {
     pub counts_objects: bool,
     /// It is the program's entry, though our agent imported it.
     pub is_main: bool,
+    /// Each insertion is to stand between comments, by which `rewritten/text.js` can hide it.
+    pub is_marked: bool,
+    /// Node will yet look for CommonJS's exports in the text.
+    pub is_lexed: bool,
+    /// Tail calls are to stay that, and `import()` is to be announced.
+    pub is_for_bun: bool,
 }
 
 /// A function, the top-level code, or a `new`, whose kind is `Native` and whose name is its class.
@@ -72,15 +79,19 @@ pub struct Plan {
     pub is_module: bool,
     /// With its probes, `await x` reads as a call, so a runtime could take it for CommonJS.
     must_say_so: bool,
+    is_marked: bool,
 }
 
+/// With the space, it cannot make a line comment of a division before it.
+const MARK_START: &str = " /*$aj*/";
+const MARK_END: &str = "/**/";
 const BODY_HEAD: &str = "(function anonymous(){";
 const UNPARSED: &str = "it has a syntax error, or syntax that ajaxtrace does not know";
 
 /// The error says why it must run as it is.
 pub fn plan(source: &str, options: Options) -> Result<Plan, &'static str> {
     if source.contains(GLOBAL) {
-        return Err("it has been rewritten already");
+        return Err("it uses the name __ajaxtrace, as rewritten code does");
     }
     let kinds: &[SourceType] = match options.goal {
         Goal::Module => &[SourceType::mjs()],
@@ -100,6 +111,7 @@ pub fn plan(source: &str, options: Options) -> Result<Plan, &'static str> {
     let parse = || kinds.iter().find_map(attempt);
     let mut plan = super::bounded::parse(source, options.has_types, parse)?.ok_or(UNPARSED)?;
     plan.must_say_so = plan.is_module && options.goal == Goal::Unknown;
+    plan.is_marked = options.is_marked && !source.contains(MARK_START);
     if wrapped.is_some() {
         // The end of the body comes after a line break, in case its last line is a comment.
         for (offset, _) in &mut plan.insertions {
@@ -113,16 +125,26 @@ impl Plan {
     /// With an id for each entry, or 0 for one that is not to be traced.
     pub fn apply(&self, source: &str, ids: &[u32]) -> String {
         let mut code = String::with_capacity(source.len() + 32 * self.insertions.len());
-        let mut copied = 0;
+        let (mut copied, mut is_open) = (0, false);
         for (offset, snippet) in &self.insertions {
             let until = source.len().min(*offset as usize);
+            // A comment would split the name that a prefix is part of.
+            let is_marked = self.is_marked && !matches!(snippet, Snippet::Prefix(_));
+            if is_open && (until > copied || !is_marked) {
+                is_open = false;
+                code.push_str(MARK_END);
+            }
             code.push_str(&source[copied..until]);
             copied = until;
+            if is_marked && !std::mem::replace(&mut is_open, true) {
+                code.push_str(MARK_START);
+            }
             if *offset as usize > source.len() {
                 code.push('\n');
             }
             snippet.write(&mut code, ids);
         }
+        code.push_str(if is_open { MARK_END } else { "" });
         code + &source[copied..] + if self.must_say_so { "\nexport {};" } else { "" }
     }
 }

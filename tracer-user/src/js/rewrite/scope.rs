@@ -14,6 +14,8 @@ pub struct Scope<'a> {
     names: FxHashMap<&'a str, usize>,
     /// Evaluated code may declare any name.
     pub has_eval: bool,
+    /// It disposes of something when it ends, so it makes no tail call.
+    pub has_using: bool,
     /// Why no probe can go in.
     pub obstacle: Option<&'static str>,
     /// It has a syntax error that the block would hide.
@@ -67,6 +69,7 @@ impl<'a> Visit<'a> for Scope<'a> {
             VariableDeclarationKind::Var => {
                 it.declarations.iter().for_each(|it| self.declare(&it.id))
             }
+            VariableDeclarationKind::Using => self.has_using = true,
             VariableDeclarationKind::AwaitUsing => {
                 self.obstacle = Some("`await using` suspends it where no probe can go");
             }

@@ -9,11 +9,15 @@ use serde::{Deserialize, Serialize};
 
 pub const GLOBAL: &str = "__ajaxtrace";
 const IS_THERE: &str = r#"typeof __ajaxtrace=="object""#;
+/// Up to this depth a tail call is shown beneath its caller, and so takes stack.
+const TAIL_DEPTH: u32 = 500;
 
 /// Numbers are indices into the plan's entries.
 #[derive(Serialize, Deserialize)]
 pub enum Snippet {
     Text(String),
+    /// Renames a function.
+    Prefix(String),
     Open,
     Close,
     /// Keeps a statement that now starts with a bracket from continuing the line before.
@@ -25,6 +29,11 @@ pub enum Snippet {
     Exit {
         may_suspend: bool,
     },
+    /// For a function that may have put off a tail call, which it makes once it has left its `try`.
+    ExitOrCall,
+    /// Starts and ends a returned value that may be a tail call. Deep in the stack, it is put off.
+    Tail,
+    TailEnd,
     /// Top-level code, which can be in no `try`. A module's may `await`.
     Begin {
         entry: u32,
@@ -75,7 +84,7 @@ impl Snippet {
         };
         // Writing to a string cannot fail.
         let _ = match *self {
-            Self::Text(ref text) => write!(out, "{text}"),
+            Self::Text(ref text) | Self::Prefix(ref text) => write!(out, "{text}"),
             Self::Open => write!(out, "{{"),
             Self::Close => write!(out, "}}"),
             Self::Guard => write!(out, "void 0,"),
@@ -89,6 +98,14 @@ impl Snippet {
             Self::Exit { may_suspend } => {
                 let method = if may_suspend { 'q' } else { 'r' };
                 write!(out, ";$ajk=1}}finally{{$ajt&&{GLOBAL}.{method}($ajt,$ajk)}}")
+            }
+            Self::ExitOrCall => write!(
+                out,
+                ";$ajk=1}}finally{{$ajt&&{GLOBAL}.r($ajt,$ajk&&1);if($ajk==2)return $ajv()}}"
+            ),
+            Self::Tail => write!(out, "($ajv=[()=>("),
+            Self::TailEnd => {
+                write!(out, ")][0],$ajt&&$ajt.depth<{TAIL_DEPTH}?($ajv=$ajv(),$ajk=1):$ajk=2,$ajv)")
             }
             Self::Begin { entry, is_module: true } => {
                 write!(out, ";var $ajt={},$ajv;", enter('b', entry))

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    io::{self, Read, Write},
+    io::{Read, Write},
     os::unix::net::{UnixListener, UnixStream},
     sync::{
         Arc, Mutex, PoisonError,
@@ -21,6 +21,7 @@ use super::{Report, Waiting};
 use crate::{
     cli::{Capture, Mute},
     js::{Place, Rewriter, Script, rewrite::Options, source_map},
+    launch::Heard,
     runtime::{
         Runtime,
         rewritten::Listeners,
@@ -65,8 +66,8 @@ enum Message {
         is_main: bool,
         probe_cost_ns: Nanos,
     },
-    /// From a thread that only loads modules.
-    Settings,
+    /// It has stopped waiting for an answer, and goes on untraced.
+    GaveUp,
     Rewrite {
         file: String,
         #[serde(flatten)]
@@ -101,6 +102,7 @@ pub struct Hub {
     last_track: AtomicU32,
     /// Of the whole command, since a pattern need match in only one of its processes.
     scripts: Arc<Mutex<Scripts>>,
+    heard: Arc<Heard>,
 }
 
 fn receive(socket: &mut UnixStream) -> Result<(Message, String)> {
@@ -115,10 +117,11 @@ fn receive(socket: &mut UnixStream) -> Result<(Message, String)> {
     Ok((serde_json::from_str(&line)?, text))
 }
 
-fn answer(socket: &mut UnixStream, answer: impl Serialize, source: &str) -> io::Result<()> {
-    let line = serde_json::to_string(&answer)? + "\n";
+/// If nobody waits for it any more, there may still be a message that says so.
+fn answer(socket: &mut UnixStream, answer: impl Serialize, source: &str) {
+    let line = serde_json::to_string(&answer).unwrap_or_default() + "\n";
     let length = ((line.len() + source.len()) as u32).to_le_bytes();
-    socket.write_all(&[&length, line.as_bytes(), source.as_bytes()].concat())
+    let _ = socket.write_all(&[&length, line.as_bytes(), source.as_bytes()].concat());
 }
 
 impl Hub {
@@ -128,6 +131,7 @@ impl Hub {
         listeners: Arc<Listeners>,
         waiting: Sender<Waiting>,
         scripts: Arc<Mutex<Scripts>>,
+        heard: Arc<Heard>,
     ) -> Self {
         let (sessions, last_track) = Default::default();
         Self {
@@ -138,6 +142,7 @@ impl Hub {
             sessions,
             last_track,
             scripts,
+            heard,
         }
     }
 
@@ -195,7 +200,8 @@ impl Hub {
     fn converse(&self, mut socket: UnixStream, pid: Pid) -> Result<()> {
         let (first, _) = receive(&mut socket)?;
         let is_main = matches!(first, Message::Hello { is_main: true, .. });
-        let mut is_recording = matches!(first, Message::Hello { .. });
+        let mut is_recording = true;
+        self.heard.add(pid);
         if let Message::Hello { runtime, version, is_main: true, probe_cost_ns } = first {
             self.announce(pid, &runtime, version, probe_cost_ns)?;
         }
@@ -203,14 +209,17 @@ impl Hub {
         let track = self.last_track.fetch_add(1, Ordering::Relaxed) + 1;
         session.send(Report::Joined { track, socket: socket.try_clone()? })?;
         let mut serve = || -> Result<()> {
-            answer(&mut socket, Settings { track, ..self.settings.clone() }, "")?;
+            answer(&mut socket, Settings { track, ..self.settings.clone() }, "");
             loop {
                 let (message, source) = receive(&mut socket)?;
-                is_recording &= !matches!(message, Message::Leaving { .. });
+                is_recording &= !matches!(message, Message::Leaving { .. } | Message::GaveUp);
                 self.obey(message, &source, &mut socket, &session)?;
             }
         };
         let _ = serve();
+        if is_main {
+            self.sessions.lock().unwrap_or_else(PoisonError::into_inner).remove(&pid);
+        }
         Ok(session.send(Report::Left { track, was_killed: is_main && is_recording })?)
     }
 
@@ -235,9 +244,9 @@ impl Hub {
                 let is_rewritten = rewritten.code.is_some();
                 answer(
                     socket,
-                    json!({ "isRewritten": is_rewritten }),
+                    json!({ "firstId": rewritten.first_id }),
                     &rewritten.code.unwrap_or_default(),
-                )?;
+                );
                 for (name, reason) in rewritten.skipped {
                     session.send(Report::Skipped { name, reason })?;
                 }
@@ -246,14 +255,18 @@ impl Hub {
                     session.send(Report::Script(file))?;
                 }
             }
-            Message::Listens { origin } => answer(socket, self.listeners.has(&origin), "")?,
+            Message::Listens { origin } => answer(socket, self.listeners.has(&origin), ""),
             Message::Objects { changes } => session.send(Report::Objects(changes))?,
             Message::ProbeCost { nanos } => session.send(Report::ProbeCost(nanos))?,
             Message::Skipped { name, reason } => session.send(Report::Skipped { name, reason })?,
             Message::Leaving { left_out } => {
                 left_out.into_iter().for_each(|path| self.note_script(path, false))
             }
-            Message::Hello { .. } | Message::Settings => {}
+            Message::GaveUp => session.send(Report::Skipped {
+                name: "the rest of a launched program".into(),
+                reason: "ajaxtrace was stopped or slow, and the program went on without it".into(),
+            })?,
+            Message::Hello { .. } => {}
         }
         Ok(())
     }

@@ -119,7 +119,7 @@ impl Launched {
                     if was_killed && self.stopped.is_none() {
                         out.skipped(
                             "the last calls of a launched program",
-                            "it was killed, or crashed, before it could send them",
+                            "it was killed, or ended without notice, so any that it had not sent are missing",
                         );
                     }
                 }

@@ -40,6 +40,11 @@ enum Note {
         origin: String,
         target: String,
     },
+    /// The program did not read a reply's body, so its request ended at the headers, this long ago.
+    Unread {
+        id: u64,
+        ago: u64,
+    },
     #[serde(untagged)]
     Serving(Serving),
     #[serde(untagged)]
@@ -97,10 +102,11 @@ impl Decoder {
                     run.push(event);
                 }
                 Item::Note(note) => match serde_json::from_slice(note.json) {
-                    Ok(parsed) => run.push(Event {
-                        time: note.time,
-                        action: self.note(header.track, parsed, out),
-                    }),
+                    Ok(parsed) => {
+                        let ago = if let Note::Unread { ago, .. } = parsed { ago } else { 0 };
+                        let time = Time(note.time.0.saturating_sub(ago));
+                        run.push(Event { time, action: self.note(header.track, parsed, out) });
+                    }
                     Err(_) => out.loss(1, sent),
                 },
             }
@@ -119,6 +125,9 @@ impl Decoder {
                 let (token, target) = (attempt_token(track, id), url::for_storage(&target));
                 self.in_flight.insert(token);
                 Action::Sent(Box::new(Sent { token, cause, method, target, origin }))
+            }
+            Note::Unread { id, .. } => {
+                self.note(track, Note::Step(Step::Completed { id, failed: false }), out)
             }
             Note::Serving(serving) => serving.action(|own| token(track, own as u32)),
             Note::Step(step) => {

@@ -1,8 +1,8 @@
-//! Where traced processes listen. A runtime that hides its sockets sends `traceparent` there.
+//! Where traced processes listen. A runtime that hides its sockets marks its requests to there.
 
 use std::{
     net::{SocketAddr, ToSocketAddrs, UdpSocket},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -18,7 +18,8 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
 struct Known {
     /// Processes that may yet begin to listen, and that whoever asks may look into.
     launched: Vec<Pid>,
-    addresses: Vec<SocketAddr>,
+    /// Each with its process, after whose end anyone may listen there.
+    addresses: Vec<(SocketAddr, Arc<Process>)>,
     looked: Option<Instant>,
 }
 
@@ -27,21 +28,22 @@ pub struct Listeners(Mutex<Known>);
 
 impl Known {
     fn look_into(&mut self, process: &Process) {
-        for (listener, is_own) in process.listeners().unwrap_or_default() {
-            if is_own && !self.addresses.contains(&listener.address) {
-                self.addresses.push(listener.address);
-            }
-        }
+        let Ok(handle) = process.try_clone().map(Arc::new) else { return };
+        self.addresses.retain(|(_, owner)| owner.pid != process.pid && !owner.has_exited());
+        let listeners = process.listeners().unwrap_or_default().into_iter();
+        let own = listeners.filter(|(_, is_own)| *is_own);
+        self.addresses.extend(own.map(|(listener, _)| (listener.address, handle.clone())));
     }
 
     fn has(&self, host: &str, port: u16) -> bool {
         // The port comes first, so that few names are looked up.
-        self.addresses.iter().any(|listener| {
+        self.addresses.iter().any(|(listener, owner)| {
             let reaches = |asked: SocketAddr| match listener.ip().to_canonical() {
                 any if any.is_unspecified() => UdpSocket::bind((asked.ip(), 0)).is_ok(),
                 own => own == asked.ip().to_canonical(),
             };
             listener.port() == port
+                && !owner.has_exited()
                 && (host, port).to_socket_addrs().is_ok_and(|mut all| all.any(reaches))
         })
     }

@@ -1,23 +1,24 @@
 //! Finds where each snippet goes. Those at one offset keep the order in which they were added.
 
+mod visit;
+
 use oxc_ast::ast::*;
-use oxc_ast_visit::{Visit, walk};
+use oxc_ast_visit::Visit;
 use oxc_span::{GetSpan, Span};
 use oxc_syntax::scope::ScopeFlags;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tracer_core::event::Kind;
 
 use super::{
     Entry, Goal, Options, Plan,
     scope::Scope,
+    shapes,
     snippets::{Snippet, Then},
 };
 use crate::js::{
     functions::{self, ANONYMOUS, Definition},
     libraries::libraries_in,
 };
-
-const MAX_CLASS_NAME: usize = 100;
 
 /// The code that is being walked.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,16 +42,31 @@ struct Planner<'a> {
     /// Where the labels of the statement that comes next start.
     labels: Option<u32>,
     is_invalid: bool,
+    /// The names of the source's functions, if its tail calls are to be kept.
+    names: Option<FxHashSet<String>>,
+    tail: Tail,
+}
+
+/// What is known of the tail calls of the function that is being walked.
+#[derive(Clone, Copy, Default)]
+struct Tail {
+    /// Whether a `return` here could make one.
+    is_possible: bool,
+    is_found: bool,
 }
 
 /// `None` if the source is not valid.
 pub fn plan(program: &Program, options: Options) -> Option<Plan> {
     let is_module = program.source_type.is_module();
+    let definitions = functions::by_body(program);
+    let names = || definitions.values().map(|it| it.name.clone()).collect();
     let mut planner = Planner {
         source: program.source_text,
         options,
         plan: Plan { is_module, libraries: libraries_in(program), ..Plan::default() },
-        definitions: functions::by_body(program),
+        names: options.is_for_bun.then(names),
+        tail: Tail::default(),
+        definitions,
         unplaced: Vec::new(),
         within: Within::Untraced,
         statement: u32::MAX,
@@ -151,6 +167,7 @@ impl<'a> Planner<'a> {
             return None;
         }
         let may_suspend = is_async || is_generator;
+        self.tail.is_possible = !may_suspend && !scope.has_using;
         self.within =
             Within::Function { may_suspend, is_async_generator: is_async && is_generator };
         Some(Snippet::Enter {
@@ -182,7 +199,29 @@ impl<'a> Planner<'a> {
         self.insert(start, enter);
         self.keep_as_variables(start, &body.statements, &scope);
         self.visit_statements(&body.statements);
-        self.insert(body.span.end - 1, Snippet::Exit { may_suspend: is_async || is_generator });
+        self.insert(body.span.end - 1, self.exit(is_async || is_generator));
+    }
+
+    fn exit(&self, may_suspend: bool) -> Snippet {
+        if self.tail.is_found { Snippet::ExitOrCall } else { Snippet::Exit { may_suspend } }
+    }
+
+    fn return_value(&mut self, value: &Expression<'a>, then: Then) {
+        let names = self.names.as_ref().filter(|_| self.tail.is_possible);
+        if !names.is_some_and(|names| shapes::may_recurse(value, names)) {
+            return self.hold(value, then);
+        }
+        self.tail.is_found = true;
+        self.insert(value.span().start, Snippet::Tail);
+        self.visit_expression(value);
+        self.insert(value.span().end, Snippet::TailEnd);
+    }
+
+    /// Walks code after which the function has more to do.
+    fn without_tail_calls(&mut self, walk: impl FnOnce(&mut Self)) {
+        let outer = std::mem::replace(&mut self.tail.is_possible, false);
+        walk(self);
+        self.tail.is_possible = outer;
     }
 
     /// Renames each contested function, and first thing assigns it to a variable of its old name.
@@ -203,7 +242,7 @@ impl<'a> Planner<'a> {
                     start,
                     format!("var {}={value};", id.span.source_text(self.source)),
                 );
-                self.insert_text(id.span.start, prefix);
+                self.insert(id.span.start, Snippet::Prefix(prefix));
             }
         }
     }
@@ -249,152 +288,5 @@ impl<'a> Planner<'a> {
             self.visit_argument(argument);
             name.into_iter().for_each(|_| self.insert_text(argument.span().end, ")"));
         }
-    }
-}
-
-impl<'a> Visit<'a> for Planner<'a> {
-    fn visit_function(&mut self, it: &Function<'a>, _: ScopeFlags) {
-        let Some(body) = &it.body else { return };
-        let outer = std::mem::replace(&mut self.within, Within::Untraced);
-        self.visit_formal_parameters(&it.params);
-        self.function_body(&it.params, body, it.r#async, it.generator);
-        self.within = outer;
-    }
-
-    fn visit_arrow_function_expression(&mut self, it: &ArrowFunctionExpression<'a>) {
-        let outer = std::mem::replace(&mut self.within, Within::Untraced);
-        self.visit_formal_parameters(&it.params);
-        if let ArrowFunctionBody::FunctionBody(body) = &it.body {
-            self.function_body(&it.params, body, it.r#async, false);
-        } else if let Some(value) = it.body.as_expression()
-            && let Some(enter) =
-                self.begin_function(value.span(), &Scope::default(), it.r#async, false)
-        {
-            self.insert(value.span().start, Snippet::Open);
-            self.insert(value.span().start, enter);
-            self.insert_text(value.span().start, "return");
-            self.hold(value, Then::Return);
-            self.insert(value.span().end, Snippet::Exit { may_suspend: it.r#async });
-            self.insert(value.span().end, Snippet::Close);
-        }
-        self.within = outer;
-    }
-
-    fn visit_static_block(&mut self, it: &StaticBlock<'a>) {
-        let outer = std::mem::replace(&mut self.within, Within::Untraced);
-        walk::walk_static_block(self, it);
-        self.within = outer;
-    }
-
-    fn visit_with_statement(&mut self, it: &WithStatement<'a>) {
-        self.visit_expression(&it.object);
-    }
-
-    fn visit_expression_statement(&mut self, it: &ExpressionStatement<'a>) {
-        self.statement = it.span.start;
-        self.visit_expression(&it.expression);
-    }
-
-    fn visit_return_statement(&mut self, it: &ReturnStatement<'a>) {
-        let before = match (self.within, &it.argument) {
-            (Within::Untraced, _) => return walk::walk_return_statement(self, it),
-            (Within::Function { is_async_generator, .. }, Some(value)) => {
-                return self.hold(
-                    value,
-                    if is_async_generator { Then::AwaitAndReturn } else { Then::Return },
-                );
-            }
-            (Within::Function { .. }, None) => Snippet::Returning,
-            (Within::TopLevel { entry, .. }, _) => Snippet::End { entry },
-        };
-        self.insert(it.span.start, Snippet::Open);
-        self.insert(it.span.start, before);
-        walk::walk_return_statement(self, it);
-        self.insert(it.span.end, Snippet::Close);
-    }
-
-    fn visit_await_expression(&mut self, it: &AwaitExpression<'a>) {
-        match self.may_suspend() {
-            true => self.pause(it.span, Some(&it.argument), Then::Await),
-            false => walk::walk_await_expression(self, it),
-        }
-    }
-
-    fn visit_yield_expression(&mut self, it: &YieldExpression<'a>) {
-        match self.may_suspend() {
-            true => self.pause(it.span, it.argument.as_ref(), Then::Yield),
-            false => walk::walk_yield_expression(self, it),
-        }
-    }
-
-    fn visit_try_statement(&mut self, it: &TryStatement<'a>) {
-        self.visit_block_statement(&it.block);
-        if let Some(handler) = &it.handler {
-            handler.param.iter().for_each(|parameter| self.visit_catch_parameter(parameter));
-            self.recover_in(&handler.body);
-        }
-        it.finalizer.iter().for_each(|block| self.recover_in(block));
-    }
-
-    fn visit_labeled_statement(&mut self, it: &LabeledStatement<'a>) {
-        let start = self.labels.take().unwrap_or(it.span.start);
-        self.labels =
-            matches!(it.body, Statement::LabeledStatement(_) | Statement::ForOfStatement(_))
-                .then_some(start);
-        self.visit_statement(&it.body);
-    }
-
-    /// `for await` suspends before each round, and after the last.
-    fn visit_for_of_statement(&mut self, it: &ForOfStatement<'a>) {
-        let start = self.labels.take().unwrap_or(it.span.start);
-        if !it.r#await || !self.may_suspend() {
-            return walk::walk_for_of_statement(self, it);
-        }
-        let body = it.body.span();
-        self.insert_text(start, "try{");
-        self.visit_for_statement_left(&it.left);
-        self.hold(&it.right, Then::Await);
-        self.insert_text(body.start, "try{");
-        self.insert(body.start, Snippet::Recover);
-        self.visit_statement(&it.body);
-        for snippet in [Snippet::Suspend, Snippet::Recover] {
-            self.insert_text(body.end, "}finally{");
-            self.insert(body.end, snippet);
-            self.insert(body.end, Snippet::Close);
-        }
-    }
-
-    fn visit_call_expression(&mut self, it: &CallExpression<'a>) {
-        self.visit_expression(&it.callee);
-        self.arguments_of(&it.callee, &it.arguments);
-    }
-
-    fn visit_new_expression(&mut self, it: &NewExpression<'a>) {
-        if self.options.counts_objects {
-            self.insert_bracket(it.span.start, Snippet::Through("o".into()));
-        }
-        self.visit_expression(&it.callee);
-        self.arguments_of(&it.callee, &it.arguments);
-        if self.options.counts_objects {
-            let class = it.callee.span().source_text(self.source);
-            let is_name = class.len() <= MAX_CLASS_NAME && !class.contains(['(', '{', '\n']);
-            let entry = self.add_unplaced(
-                Kind::Native,
-                it.span.start,
-                if is_name { class } else { ANONYMOUS },
-            );
-            self.insert(it.span.end, Snippet::Site { entry });
-        }
-    }
-
-    fn visit_static_member_expression(&mut self, it: &StaticMemberExpression<'a>) {
-        if self.options.is_main
-            && matches!(it.object, Expression::ImportMeta(_))
-            && it.property.name == "main"
-        {
-            self.insert_bracket(it.span.start, Snippet::Text("(true||".into()));
-            return self.insert_text(it.span.end, ")");
-        }
-        walk::walk_static_member_expression(self, it);
     }
 }

@@ -1,0 +1,1 @@
+export function triple(n) { return 3 * n; }

@@ -77,9 +77,9 @@ fn work_that_cannot_be_told_apart_is_nobodys_and_that_is_said() -> Result<()> {
     }
     let done = tracer.stop()?;
     assert_all_linked(&done, 200, "socket");
-    assert_counts(&done.trace, &[("HandOffs.work", 0)], "");
-    assert_has(&done.stderr, "truth.HandOffs.work");
-    assert_has(&done.stderr, "these ran outside any request");
+    assert_counts(&done.trace, &[("HandOffs.work", 200)], "");
+    assert!(done.trace.requests().iter().all(|request| pieces(&done.trace, request).is_empty()));
+    assert_has(&done.stderr, "it is in flows of its own");
 
     let tracer = pair.trace(&[])?;
     pair.run("keptAlive", "/hand?by=sharedRunnable", 1000, 32)?;

@@ -220,7 +220,8 @@ fn through_a_proxy_only_traceparent_links() -> Result<()> {
     assert_eq!(done.trace.named("GET /jitter").len(), 200);
     assert!(done.trace.requests().iter().all(|request| request.link.is_none()));
     assert_has(&done.stderr, "102 requests were not linked");
-    assert_has(&done.stderr, "--propagate");
+    assert_has(&done.stderr, &format!("to {origin}: a proxy or NAT seems to lie between"));
+    assert_has(&done.stderr, &format!("--propagate {origin}"));
 
     let tracer = pair.trace(&["--propagate", &origin])?;
     for way in ["keptAlive", "awaited"] {

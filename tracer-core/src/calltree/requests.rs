@@ -157,6 +157,7 @@ impl Assembler {
             return;
         };
         self.linker.served(stack.process, start, &served);
+        self.catalog.misses.served(stack.process, served.socket.map(|socket| socket.server));
         let function = self.catalog.intern_request(&served.method, &served.target);
         let call = self.forest.call_mut(node);
         (call.function, call.start, call.tid, call.partial) = (function, start, stack.tid, false);
@@ -255,8 +256,12 @@ impl Assembler {
                     self.join(attempt, record, link);
                     self.decided(attempt);
                 }
-                Decision::Unlinked { attempt, why, .. } => {
+                Decision::Unlinked { attempt, why, facts } => {
                     *self.catalog.unlinked.entry(why).or_default() += 1;
+                    let call = self.sending.get(&attempt).map(|it| self.forest.call(it.node));
+                    if let Some(origin) = call.and_then(|call| call.http()?.origin.clone()) {
+                        self.catalog.misses.add(origin, attempt.0, why, facts);
+                    }
                     self.decided(attempt);
                 }
                 Decision::Unclaimed { record } => {

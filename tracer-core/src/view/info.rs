@@ -9,6 +9,7 @@ use crate::{
     catalog::{Catalog, ClockShift},
     export::json,
     flow::Flow,
+    link::Explained,
     time::{Nanos, Time},
 };
 
@@ -88,6 +89,14 @@ impl Info {
         for clock in &catalog.clocks {
             writeln!(out, "  {}", printable(&describe(clock)))?;
         }
+        let unlinked = catalog.misses.explain(catalog);
+        if !unlinked.is_empty() {
+            writeln!(out, "\nUnlinked")?;
+        }
+        for Explained { origin, requests, reason, .. } in unlinked {
+            let requests = text::counted(requests, "request", "requests");
+            writeln!(out, "  {requests} to {}: {}", printable(&origin), printable(&reason))?;
+        }
         if !catalog.skipped.is_empty() {
             writeln!(out, "\nSkipped")?;
         }
@@ -108,6 +117,7 @@ impl Info {
             "events": catalog.events,
             "lost_events": catalog.lost_events,
             "unlinked": catalog.unlinked,
+            "unlinked_origins": catalog.misses.explain(catalog),
             "skipped": catalog.skipped,
         });
         text::write_json(out, &info)?;

@@ -1,13 +1,17 @@
 //! Everything that makes a trace less than whole, in words, with what mends it.
 
+use std::collections::BTreeSet;
+
 use super::text::{counted, printable};
 use crate::{
     catalog::{Catalog, Skipped},
-    link::Unlinked,
+    event::Process,
+    link::Explained,
 };
 
 /// `info` lists the rest.
 pub const MAX_SKIPPED_SHOWN: usize = 10;
+const MAX_ORIGINS_SHOWN: usize = 5;
 
 pub fn skipped(Skipped { name, reason }: &Skipped) -> String {
     format!("skipped {}: {}", printable(name), printable(reason))
@@ -36,26 +40,35 @@ pub fn of_losses(catalog: &Catalog) -> Vec<String> {
             counted(catalog.lost_events, "event", "events")
         ));
     }
-    let has_server = catalog.processes.values().any(|process| process.runtime == "jvm");
-    for (why, &count) in catalog.unlinked.iter().filter(|_| has_server) {
-        let reason = match why {
-            Unlinked::NotSeen if !catalog.pickers.is_empty() => {
-                "--one-in passed over them, or no traced server read from that socket"
-            }
-            Unlinked::NotSeen => {
-                "no traced server read from that socket\n  \
-                 help: if a proxy lies between, add --propagate ORIGIN to link by traceparent"
-            }
-            Unlinked::Ambiguous => {
-                "more than one pairing was possible, as with HTTP/2 or aborted requests\n  \
-                 help: add --propagate ORIGIN to link by traceparent"
-            }
-            Unlinked::EventsLost => "events were lost meanwhile",
-        };
-        warnings.push(format!(
-            "{} not linked: {reason}",
-            counted(count, "request was", "requests were")
-        ));
-    }
+    warnings.extend(of_links(catalog));
     warnings
+}
+
+fn of_links(catalog: &Catalog) -> Vec<String> {
+    let explained = catalog.misses.explain(catalog);
+    let total = catalog.unlinked.values().fold(0, |sum: u64, &count| sum.saturating_add(count));
+    let shown = &explained[..explained.len().min(MAX_ORIGINS_SHOWN)];
+    let rest = total.saturating_sub(shown.iter().map(|it| it.requests).sum());
+    let is_jvm = |process: &Process| process.runtime == "jvm";
+    if !catalog.misses.has_server() && !catalog.processes.values().any(is_jvm) {
+        // Whoever traces a client alone expects no links, so one line is enough.
+        let origins: BTreeSet<_> =
+            shown.iter().map(|it| printable(&it.origin).to_string()).collect();
+        let origins =
+            Vec::from_iter(origins).join(", ") + if rest > 0 { " and others" } else { "" };
+        let requests = counted(total, "request", "requests");
+        let line = format!("{requests} went to {origins}, where no traced process listens");
+        return Vec::from_iter((!shown.is_empty()).then_some(line));
+    }
+    let were = |count| counted(count, "request was", "requests were");
+    let warn = |Explained { origin, requests, reason, help }: &Explained| {
+        let help = help.as_ref().map(|help| format!("\n  help: {}", printable(help)));
+        let (origin, reason) = (printable(origin), printable(reason));
+        format!("{} not linked, to {origin}: {reason}{}", were(*requests), help.unwrap_or_default())
+    };
+    let more = (rest > 0).then(|| {
+        let besides = if shown.is_empty() { "" } else { " besides" };
+        format!("{} not linked{besides}; `ajaxtrace info` on the recording tells why", were(rest))
+    });
+    shown.iter().map(warn).chain(more).collect()
 }

@@ -129,6 +129,48 @@ fn identical_requests_on_a_multiplexed_connection_need_traceparent() {
     }
 }
 
+#[test]
+fn ids_that_a_gateway_gave_to_two_servers_do_not_link_the_one_to_the_other() {
+    let minted = Some(TraceParent { trace: 7 << 64, span: 7 });
+    let mut script = Script::new();
+    script.take(5, 9, "/first", 6001, minted);
+    ask(&mut script, 10, 1);
+    // It passes the ids on to an untraced server, while the gateway asks the other traced one.
+    script.connect(11, 1, 5000, minted).answer(50, 1).let_go(60, 9);
+    script
+        .on(SERVER, 2)
+        .take(20, 2, "/second", 6002, minted)
+        .call(20, 21, "serves 2")
+        .let_go(21, 2);
+    assert_eq!(linked(&script.finish()), []);
+}
+
+#[test]
+fn a_gateway_that_passes_ids_on_links_both_hops() {
+    let minted = Some(TraceParent { trace: 7 << 64, span: 7 });
+    let mut script = Script::new();
+    // The server process is both the first client and the last server. No two sockets are alike.
+    script.on(SERVER, 1).send(1, 1, "/api/same").connect(1, 1, 4000, minted).answer(100, 1);
+    script.on(CLIENT, 0).take(5, 9, "/api/same", 4001, minted);
+    script.send(10, 2, "/same").connect(11, 2, 5000, minted).answer(50, 2).let_go(60, 9);
+    script.on(SERVER, 2).take(20, 3, "/same", 5001, minted).let_go(21, 3);
+    script.progress(70).progress(20_000);
+    assert!(script.finish().catalog.unlinked.is_empty());
+}
+
+#[test]
+fn a_followed_server_that_did_not_see_a_request_is_not_called_a_proxy() {
+    let mut script = Script::new();
+    for job in 1..=2 {
+        ask(&mut script, 100 * job, job);
+        script.connect(100 * job, job, 5000 + job as u16, None).answer(100 * job + 50, job);
+    }
+    serve(&mut script, 110, 1, 5001, None);
+    let catalog = script.finish().catalog;
+    let explained = catalog.misses.explain(&catalog);
+    assert!(explained[0].reason.contains("without reaching traced code"), "{explained:?}");
+}
+
 #[derive(Clone, Debug)]
 struct Job {
     lane: usize,

@@ -10,10 +10,11 @@ use tracer_core::{
 use crate::{
     cli::JvmProbes,
     kernel::{Kernel, requirements},
-    messages::help_for,
+    messages::{help_for, refusal},
     output,
     process::Process,
     runtime::Runtime,
+    servers::{self, JavaServers},
 };
 
 #[derive(Serialize)]
@@ -47,6 +48,31 @@ fn programs() -> Result<String> {
     Ok(format!("they load, and attach by {links}"))
 }
 
+/// A JVM's calls are recorded only within a request, so a server that is not followed shows nothing.
+fn java_requests(process: &Process, command: &str) -> Result<String> {
+    let traced = format!("{process} can be traced: {command}");
+    if servers::addresses(process).is_empty() {
+        return Ok(format!("{traced}; it listens on no port, so name a method with --java-root"));
+    }
+    let instead =
+        "open flows at its handlers with --java-root, or profile it with `ajaxtrace sample`";
+    match JavaServers::of(process) {
+        JavaServers { followed: Some(server), unfollowed: None } => {
+            Ok(format!("{traced}; requests to {server} are followed"))
+        }
+        JavaServers { followed: Some(server), unfollowed: Some(other) } => {
+            Ok(format!("{traced}; requests to {server} are followed, but not those to {other}"))
+        }
+        JavaServers { unfollowed: Some(server), .. } => {
+            Err(refusal(format!("ajaxtrace does not follow the requests of {server}"), instead))
+        }
+        _ => Ok(format!(
+            "{process} can be attached to: {command}; its server was not recognised, and unless \
+             that is Tomcat, Jetty or runs servlets, no request will show"
+        )),
+    }
+}
+
 fn target(pid: Pid) -> Result<String> {
     let process = Process::open(pid)?;
     let examine = || {
@@ -54,7 +80,11 @@ fn target(pid: Pid) -> Result<String> {
         requirements::access(&process)?;
         runtime.examine(&process, JvmProbes::Agent)?;
         process.claim()?;
-        Ok(format!("{process} can be traced: ajaxtrace {} {pid}", runtime.flag()))
+        let command = format!("ajaxtrace {} {pid}", runtime.flag());
+        match runtime {
+            Runtime::Jvm => java_requests(&process, &command),
+            _ => Ok(format!("{process} can be traced: {command}")),
+        }
     };
     examine().map_err(|error: anyhow::Error| error.context(process.to_string()))
 }

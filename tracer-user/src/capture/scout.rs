@@ -1,12 +1,12 @@
 //! `--all`: finds every runtime, now and as programs start, and gets the agents in.
 //!
-//! That can take seconds for one process, so it has a thread of its own.
+//! That can take seconds for one process, so threads of its own do it, several at a time.
 
 use std::{
     collections::{BTreeSet, HashMap},
     fs::File,
     sync::{
-        Arc,
+        Arc, Mutex,
         mpsc::{self, Receiver, RecvTimeoutError, Sender},
     },
     thread,
@@ -33,6 +33,9 @@ const PAUSES: [Duration; 4] = [
     Duration::from_secs(1),
     Duration::from_secs(4),
 ];
+
+/// How many attaches may be waiting for their targets at once.
+const AT_ONCE: usize = 8;
 
 /// Between tries at a Node that is blocked. They double, from the first to the second.
 const RETRIES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(60)];
@@ -90,8 +93,14 @@ impl Scout {
     pub fn start(wishes: Wishes, named: impl Iterator<Item = Pid>) -> Self {
         let ((execs, heard), (found, findings)) = (mpsc::channel(), mpsc::channel());
         let taken = named.filter_map(|pid| Some((pid, (Process::open(pid).ok()?, kernel::now()))));
-        let wishes = Arc::new(wishes);
-        let search = Search { wishes, found, taken: taken.collect(), looks: BTreeSet::new() };
+        let (jobs, waiting) = mpsc::channel();
+        let (wishes, waiting) = (Arc::new(wishes), Arc::new(Mutex::new(waiting)));
+        for _ in 0..AT_ONCE {
+            let preparer = Preparer { wishes: wishes.clone(), found: found.clone() };
+            let waiting = waiting.clone();
+            thread::spawn(move || preparer.run(&waiting));
+        }
+        let search = Search { jobs, found, taken: taken.collect(), looks: BTreeSet::new() };
         thread::spawn(move || search.run(&heard));
         Self { execs, findings }
     }
@@ -105,8 +114,15 @@ impl Scout {
     }
 }
 
+struct Job {
+    process: Process,
+    runtime: Runtime,
+    /// Whoever waits for the job sees this go.
+    _waiter: Option<Sender<()>>,
+}
+
 struct Search {
-    wishes: Arc<Wishes>,
+    jobs: Sender<Job>,
     found: Sender<Finding>,
     /// Each with when that was.
     taken: HashMap<Pid, (Process, u64)>,
@@ -120,7 +136,8 @@ impl Search {
         // Servers first, so that none misses a request that a traced client sends.
         let jvms =
             Process::all().filter(|it| matches!(Runtime::detect(it), Ok(Some(Runtime::Jvm))));
-        jvms.chain(Process::all()).try_for_each(|process| self.look_at(process, 0))?;
+        self.survey(jvms)?;
+        self.survey(Process::all())?;
         self.found.send(Finding::Surveyed).ok()?;
         loop {
             let next =
@@ -140,12 +157,20 @@ impl Search {
                 self.looks.remove(&look);
                 Process::open(look.1)
                     .into_iter()
-                    .try_for_each(|process| self.look_at(process, look.2))?;
+                    .try_for_each(|process| self.look_at(process, look.2, None))?;
             }
         }
     }
 
-    fn look_at(&mut self, process: Process, earlier_looks: usize) -> Option<()> {
+    /// Returns once each is ready for its probes, or has been refused.
+    fn survey(&mut self, mut processes: impl Iterator<Item = Process>) -> Option<()> {
+        let (waiter, all_done) = mpsc::channel();
+        processes.try_for_each(|process| self.look_at(process, 0, Some(waiter.clone())))?;
+        drop(waiter);
+        all_done.recv().err().map(drop)
+    }
+
+    fn look_at(&mut self, process: Process, earlier_looks: usize, waiter: Option<Sender<()>>) -> Option<()> {
         self.taken.retain(|_, (taken, _)| !taken.has_exited());
         if self.taken.contains_key(&process.pid) {
             return Some(());
@@ -159,12 +184,27 @@ impl Search {
         if runtime.is_part_of_browser(&process) || is_launched(&process, runtime) {
             return Some(());
         }
-        let since = kernel::now();
-        let finding = self
-            .prepare(&process, runtime)
-            .unwrap_or_else(|error| Finding::failure(&process, &error));
-        self.taken.insert(process.pid, (process, since));
-        self.found.send(finding).ok()
+        let Ok(taken) = process.try_clone() else { return Some(()) };
+        self.taken.insert(process.pid, (taken, kernel::now()));
+        self.jobs.send(Job { process, runtime, _waiter: waiter }).ok()
+    }
+}
+
+struct Preparer {
+    wishes: Arc<Wishes>,
+    found: Sender<Finding>,
+}
+
+impl Preparer {
+    /// Returns once nobody listens.
+    fn run(&self, jobs: &Mutex<Receiver<Job>>) -> Option<()> {
+        loop {
+            let job = jobs.lock().ok()?.recv().ok()?;
+            let finding = self
+                .prepare(&job.process, job.runtime)
+                .unwrap_or_else(|error| Finding::failure(&job.process, &error));
+            self.found.send(finding).ok()?;
+        }
     }
 
     fn prepare(&self, process: &Process, runtime: Runtime) -> Result<Finding> {

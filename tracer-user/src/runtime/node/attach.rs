@@ -82,6 +82,10 @@ pub fn examine(process: &Process) -> Result<Attachable> {
             return forbidden("--disable-sigusr1");
         }
         if !comes_to_catch(process, Signal::USR1)? {
+            if let Some(flag) = ["--test", "--watch"].into_iter().find(|it| has(it)) {
+                let cause = format!("with {flag} it only starts children, and has no inspector");
+                return Err(refusal(cause, "trace those, as --all does"));
+            }
             return Err(refusal(
                 "it takes no debugger, as it does not catch SIGUSR1",
                 "restart it with --inspect, or launch it traced: ajaxtrace -- node …",

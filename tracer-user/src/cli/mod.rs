@@ -124,6 +124,12 @@ pub enum Command {
         #[arg(long)]
         headless: bool,
     },
+    /// Lets Chromium's requests go while ajaxtrace is stopped
+    #[command(hide = true)]
+    BrowserWatchdog {
+        #[arg(long)]
+        pipe: bool,
+    },
 }
 
 impl Cli {

@@ -53,6 +53,7 @@ pub fn run(cli: Cli) -> Result<u8> {
         Some(Command::Requests(table)) => requests::run(&table),
         Some(Command::Objects { interval, table }) => objects::run(&table, interval),
         Some(Command::BrowserKeeper { name, headless }) => browser::keep(name, headless),
+        Some(Command::BrowserWatchdog { pipe }) => return crate::runtime::chromium::watch(pipe),
         Some(Command::Info(table)) => info::run(&table),
         Some(Command::Export(options)) => export::run(&options),
         Some(Command::List { json }) => list::run(json),

@@ -152,7 +152,7 @@ class Requests {
     const { context } = this.mailbox;
     const outer = context[LISTENING];
     context[LISTENING] = attempt.id;
-    this.promises.replying(attempt.id);
+    this.promises.replying(attempt.id, emitter, args[0]);
     try {
       return emit.apply(emitter, args);
     } finally {

@@ -1,6 +1,6 @@
 //! Replays the interpreter's events on a shadow stack, and puts them in the common vocabulary.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 use tracer_common::v8::{self, Context, action, flavour};
@@ -12,7 +12,7 @@ use tracer_core::{
 
 use super::{
     message::{Note, Script},
-    ties::{Makers, Suspended, Suspension},
+    ties::{Causes, Maker, Suspended, Suspension},
 };
 use crate::{
     js::{
@@ -22,9 +22,6 @@ use crate::{
     process::Process,
     runtime::{Decoded, Emitter, attempts::Step},
 };
-
-/// How many requests' callers are remembered, for the redirects and retries that follow them.
-const MAX_CALLERS: usize = 50_000;
 
 struct Source {
     path: String,
@@ -59,9 +56,8 @@ pub struct Decoder {
     stack: Vec<Frame>,
     /// For each `Bind` that has not ended, its request, unless a call or a request was running.
     bindings: Vec<Option<Token>>,
-    makers: Makers,
+    causes: Causes,
     suspended: Suspended,
-    callers: BTreeMap<u64, Option<Token>>,
     in_flight: BTreeSet<u64>,
     collections: u16,
     last_call: u64,
@@ -143,7 +139,9 @@ impl Decoder {
                 None if position == 0 && !known.starts_with_class => (Kind::Script, &top_level),
                 None => return None,
             };
-            Some(out.define(source_map::function(kind, definition, path, map.as_ref())))
+            let id = out.define(source_map::function(kind, definition, path, map.as_ref()));
+            self.causes.learn(id, (event.script, position), &definition.name, &known.handlers);
+            Some(id)
         };
         *self.functions.entry((event.script, event.positions)).or_insert_with(define)
     }
@@ -152,11 +150,18 @@ impl Decoder {
         self.stack.iter_mut().rev().find_map(|frame| frame.call.as_mut())
     }
 
+    /// The call on top, or else the request that is being served.
+    fn maker(&mut self) -> Option<Maker> {
+        let call = self.top().map(|call| (call.token, Some(call.function), call.made_before));
+        let (token, function, since) = call.or(self.bound_request().map(|it| (it, None, 0)))?;
+        Some(Maker { token, flow: self.causes.flow(), function, since })
+    }
+
     /// Gives the promises made since the last event to the call that is on top.
     fn catch_up(&mut self, context: &Context, time: Time) {
         self.now = self.now.max(time);
-        let top = self.top().map(|call| call.token).or(self.bound_request());
-        if self.makers.advance(context.made as u64, top) {
+        let top = self.maker();
+        if self.causes.advance(context.made as u64, top) {
             self.name_top();
         }
     }
@@ -229,7 +234,7 @@ impl Decoder {
                 is_outermost.then_some(running as u64),
             ),
         };
-        let token = resumed.unwrap_or_else(|| {
+        let token = resumed.map(|(token, _)| token).unwrap_or_else(|| {
             self.last_call += 1;
             token(self.thread, self.last_call, false)
         });
@@ -245,9 +250,13 @@ impl Decoder {
         let may_be_callback = is_outermost && self.bound_request().is_none();
         let request = |id: f64| (id != 0.0).then(|| request_token(id as u64));
         let action = if !is_first_run {
+            if may_be_callback {
+                self.causes.work_for(resumed.map_or(token, |(_, flow)| flow));
+            }
             Action::Resume { function, token }
-        } else if let Some(cause) =
-            may_be_callback.then(|| request(listening).or(self.makers.of(running as u64))).flatten()
+        } else if let Some(cause) = may_be_callback
+            .then(|| self.causes.begin(token, function, &event.context, &request_token))
+            .flatten()
         {
             let reply = request(reply).filter(|_| listening == 0.0);
             Action::Callback(Box::new(Callback { function, cause, reply }))
@@ -298,7 +307,8 @@ impl Decoder {
         let promise =
             Some(event.context.made as u64).filter(|&made| awaits && made > call.made_before);
         self.emit(Action::Suspend(call.token));
-        let suspension = Suspension { function: call.function, address: event.generator, promise };
+        let (function, flow) = (call.function, self.causes.flow());
+        let suspension = Suspension { function, flow, address: event.generator, promise };
         if let Some(token) = self.suspended.add(call.token, suspension) {
             self.emit(Action::Abandon { token, end: End::Open });
         }
@@ -327,46 +337,30 @@ impl Decoder {
                 let is_idle = self.top().is_none() && self.bound_request().is_none();
                 self.bindings.push(is_idle.then(|| request_token(token)));
                 let Some(&Some(token)) = self.bindings.last() else { return };
+                self.causes.work_for(token);
                 Action::Bind(token)
             }
             Note::Unbind if self.bindings.pop().flatten().is_some() => Action::Exit(End::Return),
             Note::Unbind => return,
             Note::Span(timing) => out.span(timing),
             Note::Sent { id, method, origin, target, lineage, after } => {
-                let on_stack = self.name_top().or(self.bound_request());
-                let cause =
-                    if on_stack.is_none() { self.cause(&context, lineage, after) } else { None };
-                self.callers.insert(id, on_stack.or(cause));
-                if self.callers.len() > MAX_CALLERS {
-                    self.callers.pop_first();
-                }
+                self.name_top();
+                let on_stack = self.maker();
+                let cause = self.causes.sent(id, on_stack, &context, (lineage, after));
                 self.in_flight.insert(id);
                 let (token, target) = (request_token(id), url::for_storage(&target));
                 Action::Sent(Box::new(Sent { token, cause, method, target, origin }))
             }
             Note::Step(step) => {
-                if let Step::Completed { id, .. } = &step {
-                    self.in_flight.remove(id);
+                match step {
+                    Step::Answered { id, status } => self.causes.answered(id, status),
+                    Step::Completed { id, .. } => _ = self.in_flight.remove(&id),
+                    _ => {}
                 }
                 step.action(request_token)
             }
         };
         self.emit(action);
-    }
-
-    /// The caller of a request that began with no traced call on the stack: a redirect, a retry,
-    /// or a library's request that is some awaits away from the call that asked for it.
-    fn cause(
-        &self,
-        context: &Context,
-        lineage: Option<Vec<u64>>,
-        after: Option<u64>,
-    ) -> Option<Token> {
-        let listening = Some(context.listening as u64).filter(|&id| id != 0 && lineage.is_some());
-        match after.or(listening) {
-            Some(earlier) => *self.callers.get(&earlier)?,
-            None => lineage?.into_iter().find_map(|promise| self.makers.of(promise)),
-        }
     }
 
     /// Anything that was open may have ended in the gap.

@@ -1,7 +1,10 @@
 //! What ties a resume or a callback to the call that it belongs to.
 
+mod causes;
+
 use std::collections::{BTreeMap, VecDeque};
 
+pub use causes::Causes;
 use rustc_hash::FxHashMap;
 use tracer_core::event::{FunctionId, Token};
 
@@ -9,18 +12,28 @@ const MAX_SPANS: usize = 256 * 1024;
 /// Beyond this many suspended calls, the oldest are given up.
 const MAX_SUSPENDED: usize = 100_000;
 
+/// One run of a call, or of a served request's listeners, that makes promises or requests.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Maker {
+    pub token: Token,
+    pub flow: Token,
+    pub function: Option<FunctionId>,
+    /// The newest promise when the run began.
+    pub since: u64,
+}
+
 /// Who made each promise. Their ids are a clock: those made between two events belong to the
 /// call that was then on top.
 #[derive(Default)]
-pub struct Makers {
+struct Makers {
     /// The last id of each span.
-    spans: VecDeque<(u64, Option<Token>)>,
+    spans: VecDeque<(u64, Option<Maker>)>,
     forgotten_until: u64,
 }
 
 impl Makers {
     /// Returns whether any promise is new.
-    pub fn advance(&mut self, newest: u64, top: Option<Token>) -> bool {
+    fn advance(&mut self, newest: u64, top: Option<Maker>) -> bool {
         match self.spans.back_mut() {
             Some((last, _)) if newest <= *last => return false,
             Some((last, maker)) if *maker == top => *last = newest,
@@ -32,7 +45,7 @@ impl Makers {
         true
     }
 
-    pub fn of(&self, promise: u64) -> Option<Token> {
+    fn of(&self, promise: u64) -> Option<Maker> {
         let span = self.spans.partition_point(|&(last, _)| last < promise);
         self.spans.get(span).filter(|_| promise > self.forgotten_until)?.1
     }
@@ -40,6 +53,7 @@ impl Makers {
 
 pub struct Suspension {
     pub function: FunctionId,
+    pub flow: Token,
     /// Of its generator object, until the next collection moves that.
     pub address: u64,
     /// In whose reaction it will go on, if it awaits.
@@ -72,20 +86,21 @@ impl Suspended {
         promise.map(|promise| self.by_promise.remove(&promise));
     }
 
-    /// The call that is resuming, by its generator or by the reaction that runs it.
+    /// The call that is resuming and its flow, by its generator or by the reaction that runs it.
     pub fn take(
         &mut self,
         function: FunctionId,
         address: u64,
         reaction: Option<u64>,
-    ) -> Option<Token> {
+    ) -> Option<(Token, Token)> {
         let candidates =
             [self.by_address.get(&address), reaction.and_then(|id| self.by_promise.get(&id))];
         let is_of_function =
             |token: &&Token| self.calls.get(token).is_some_and(|call| call.function == function);
         let token = *candidates.into_iter().flatten().find(is_of_function)?;
+        let flow = self.calls.get(&token)?.flow;
         self.remove(token);
-        Some(token)
+        Some((token, flow))
     }
 
     /// Objects may have moved. Returns the calls that nothing else identifies.

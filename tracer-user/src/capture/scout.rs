@@ -17,6 +17,7 @@ use anyhow::Result;
 use tracer_common::ring::Exec;
 use tracer_core::event::Pid;
 
+use super::death;
 use crate::{
     kernel::{self, requirements},
     launch::Arrival,
@@ -53,6 +54,13 @@ pub enum Finding {
 impl Finding {
     pub fn failure(process: &Process, error: &anyhow::Error) -> Self {
         let (name, reason) = why_skipped(process, error);
+        Self::Untraceable { name, reason }
+    }
+
+    /// As [`Self::failure`], but we may have done something to it.
+    fn failed_attach(process: &Process, error: &anyhow::Error) -> Self {
+        let death = (!node::exited_untouched(error)).then(|| death::of_found(process)).flatten();
+        let (name, reason) = death.unwrap_or_else(|| why_skipped(process, error));
         Self::Untraceable { name, reason }
     }
 }
@@ -170,7 +178,12 @@ impl Search {
         all_done.recv().err().map(drop)
     }
 
-    fn look_at(&mut self, process: Process, earlier_looks: usize, waiter: Option<Sender<()>>) -> Option<()> {
+    fn look_at(
+        &mut self,
+        process: Process,
+        earlier_looks: usize,
+        waiter: Option<Sender<()>>,
+    ) -> Option<()> {
         self.taken.retain(|_, (taken, _)| !taken.has_exited());
         if self.taken.contains_key(&process.pid) {
             return Some(());
@@ -220,7 +233,7 @@ impl Preparer {
                 let reason = format!("{error}; it is traced once that is over");
                 Ok(Finding::Untraceable { name: process.to_string(), reason })
             }
-            Err(error) => Err(error),
+            Err(error) => Ok(Finding::failed_attach(process, &error)),
         }
     }
 }
@@ -233,7 +246,7 @@ fn retry(mut arrival: Arrival, claim: File, wishes: &Wishes) -> Finding {
         match arrival.candidate.prepare(&arrival.process, wishes) {
             Ok(()) => return Finding::Traceable(arrival, claim),
             Err(error) if node::is_blocked(&error) => pause = (2 * pause).min(RETRIES[1]),
-            Err(error) => return Finding::failure(&arrival.process, &error),
+            Err(error) => return Finding::failed_attach(&arrival.process, &error),
         }
     }
 }

@@ -29,6 +29,8 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// Pinning a program as large as the TypeScript compiler takes seconds.
 const PATIENCE_FOR_PINS: Duration = Duration::from_secs(60);
 
+const EXITED_UNTOUCHED: &str = "it exited before it was seen in its event loop";
+
 pub struct Attachable {
     binary: PathBuf,
     v8: V8,
@@ -87,7 +89,7 @@ pub fn examine(process: &Process) -> Result<Attachable> {
                 return Err(refusal(cause, "trace those, as --all does"));
             }
             return Err(refusal(
-                "it takes no debugger, as it does not catch SIGUSR1",
+                "it takes no debugger, as under --disable-sigusr1 or --permission",
                 "restart it with --inspect, or launch it traced: ajaxtrace -- node …",
             ));
         }
@@ -105,6 +107,11 @@ pub fn is_blocked(error: &anyhow::Error) -> bool {
     error.to_string() == blocked().to_string()
 }
 
+/// Whether the process has ended with nothing of ours having run in it.
+pub fn exited_untouched(error: &anyhow::Error) -> bool {
+    error.to_string() == EXITED_UNTOUCHED
+}
+
 /// Loads the agent, which then calls the socket at `lease`.
 fn loading(wishes: &Wishes, lease: &str) -> Command {
     let settings = json!({
@@ -114,7 +121,7 @@ fn loading(wishes: &Wishes, lease: &str) -> Command {
         "propagate": wishes.propagate,
     });
     let (loader, bundle) = (agents::expression("node/loader.js"), agents::bundle(&["node/"]));
-    Command::evaluate(&format!("{loader}(require, {}, {settings})", json!(bundle)))
+    Command::evaluate(&format!("{loader}(globalThis.require, {}, {settings})", json!(bundle)))
 }
 
 impl Attachable {
@@ -123,11 +130,11 @@ impl Attachable {
         let command = loading(wishes, &rendezvous.socket().to_string_lossy());
         let mut visit = self.v8.entrance.visit(process)?;
         let entered = wait_for(PATIENCE, || {
-            ensure!(!process.has_exited(), "it has exited");
+            ensure!(!process.has_exited(), EXITED_UNTOUCHED);
             Ok(visit.try_to_enter(process.pid.0, &command)?.then_some(()))
         });
         entered?.ok_or_else(blocked)?;
-        rendezvous.accept(PATIENCE_FOR_PINS)?.ok_or_else(|| {
+        rendezvous.accept(3 * PATIENCE)?.ok_or_else(|| {
             refusal("its agent did not start", "launch it traced: ajaxtrace -- node …")
         })
     }

@@ -12,7 +12,7 @@ mod workers;
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-pub use attach::{binary, examine, is_blocked};
+pub use attach::{binary, examine, exited_untouched, is_blocked};
 use tracer_common::{
     ring::{Header, kind},
     syscall::{Syscall, Thread},

@@ -14,6 +14,7 @@ use std::{
 use anyhow::{Context, Result};
 use libc::user_regs_struct;
 
+use super::suspension::Postponed;
 use crate::{
     messages::refusal,
     process::{Process, on_own_thread, wait_for},
@@ -181,6 +182,7 @@ fn hold<T: Send>(
     is_wanted: impl Fn(&user_regs_struct) -> bool + Send,
     work: impl FnOnce(&Held) -> Result<T> + Send,
 ) -> Result<Option<T>> {
+    let Some(_until_it_is_free) = Postponed::new() else { return Ok(None) };
     let is_there = || process.path(&format!("task/{tid}")).exists() && !process.has_exited();
     let (own_tid, result) = on_own_thread(|| {
         let thread = Seized(tid);

@@ -7,6 +7,7 @@
 mod hold;
 mod stack;
 mod stub;
+mod suspension;
 
 use std::ops::Range;
 

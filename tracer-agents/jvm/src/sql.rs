@@ -86,7 +86,9 @@ fn value_of_setting(sql: &str) -> Option<usize> {
     let lower = sql.to_ascii_lowercase();
     lower.match_indices("set").find_map(|(at, _)| {
         let before = lower[..at].trim_end();
-        let is_first = before.is_empty() || before.ends_with(';') || before.ends_with("*/");
+        let is_first = before.ends_with(';')
+            || before.ends_with("*/")
+            || before.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with("--"));
         let rest = lower[at + 3..].strip_prefix(char::is_whitespace)?.trim_start();
         let scoped = ["local ", "session "].iter().find_map(|scope| rest.strip_prefix(scope));
         let name = scoped.unwrap_or(rest).trim_start();

@@ -67,7 +67,6 @@ const BEFORE_TOKENS: &[&str] = &[
     "recover",
     "reset",
     "share",
-    "state",
     "unsubscribe",
     "verif",
 ];
@@ -131,8 +130,9 @@ fn words(name: &str) -> impl Iterator<Item = &str> {
 }
 
 pub fn may_announce_token(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    BEFORE_TOKENS.iter().any(|part| name.contains(part))
+    let lower = name.to_ascii_lowercase();
+    BEFORE_TOKENS.iter().any(|part| lower.contains(part))
+        || words(name).any(|word| word.eq_ignore_ascii_case("state"))
 }
 
 /// Whether it is written as forms write their fields' names.

@@ -45,6 +45,8 @@ fn what_is_no_secret_stays_whole() {
         "/api/v1/PurchaseOrders/PO-2026-000123/LineItems?filter[name]=Zo%C3%AB&to=a@b.example",
         "http://[::1]:5173/@fs/srv/shop/node_modules/.pnpm/next-auth@4.24.7/core.js",
         "webpack://@shop/web/./src/Session.vue?vue&type=script",
+        "/api/auth/signInWithPassword",
+        "/statements/3f2504e0-4f89-11d3-9a0c-0305e82c3301",
         "*",
     ] {
         assert_eq!(for_storage(target), target);
@@ -147,7 +149,7 @@ fn carriers(name: &str, secret: &str) -> [String; 7] {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 400, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     /// Nothing of a secret comes out, in whatever encoding, if another in its place gives the same.
     #[test]

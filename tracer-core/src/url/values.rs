@@ -26,8 +26,12 @@ pub fn may_go_on(text: &str) -> bool {
 /// Whether it holds a secret's name and value, or a URL with a user.
 pub fn is_marked(text: &str) -> bool {
     in_any_layer(text, 0, &|text, layer| {
-        let has_user = text.match_indices("//").any(|(at, _)| starts_with_user(&text[at + 2..]));
-        has_user || after_name(text, layer).is_some() || is_document_with_secret(text)
+        // Most of what is decoded as base64 is noise, in which two slashes alone are too common.
+        let start = if layer == 0 { "//" } else { "://" };
+        let has_user =
+            || text.match_indices(start).any(|(at, _)| starts_with_user(&text[at + start.len()..]));
+        text.bytes().any(|byte| matches!(byte, b'=' | b':' | b'@' | b'"' | b'<'))
+            && (has_user() || after_name(text, layer).is_some() || is_document_with_secret(text))
     })
 }
 
@@ -42,10 +46,11 @@ pub fn holds_token(text: &str) -> bool {
         })
 }
 
-/// Whether it is as a UUID or a hash is.
+/// Whether it is as a UUID or a hash is, and no name such as `signInWithPassword`.
 pub fn is_long_id(text: &str) -> bool {
+    let capitals = || text.bytes().filter(u8::is_ascii_uppercase).count();
     text.len() >= MIN_ANNOUNCED
-        && text.bytes().any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase())
+        && (text.bytes().any(|byte| byte.is_ascii_digit()) || capitals() > text.len() / 4)
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_=%".contains(&byte))
 }
 

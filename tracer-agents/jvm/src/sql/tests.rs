@@ -63,7 +63,7 @@ fn all_that_follows_a_doubt_goes() {
         (H2, "select 'a', 'cut off …", "select ?, …"),
         (MYSQL, "select /*! '*/ secret /*' */ a", "select …"),
         (ORACLE, "alter user a identified by secret", "alter user a identified by …"),
-        (SPARK, "SET fs.s3a.secret.key=1a/secret", "SET fs.s3a.secret.key …"),
+        (SPARK, "-- keys\nSET fs.s3a.secret.key=1a/secret", "SET fs.s3a.secret.key …"),
     ] {
         assert_eq!(masked(sql, driver), expected);
     }

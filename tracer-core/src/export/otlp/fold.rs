@@ -68,8 +68,9 @@ pub fn fold(
         return None;
     }
     let is_needed = |(call, own): (&Call, &Identity)| {
-        let is_root =
-            call.parent_index().is_none_or(|parent| identities[parent].trace != own.trace);
+        let is_root = call
+            .parent_index()
+            .is_none_or(|parent| identities[parent].trace != own.trace && call.http().is_some());
         is_root || own.is_promised || call.role != Role::Final || !room.contains_key(&own.trace)
     };
     let mut is_single: Vec<bool> = flow.calls.iter().zip(identities).map(is_needed).collect();

@@ -36,7 +36,7 @@ pub enum Purpose {
     Call,
     Server,
     TraceOfFlow,
-    TraceOfRequest,
+    TraceOfCall,
 }
 
 /// SplitMix64, seeded by the trace's start: distinct within a trace, random between traces, and
@@ -75,7 +75,13 @@ pub struct Identities {
 }
 
 impl Identities {
-    pub fn of(&mut self, flow: &Flow, catalog: &Catalog) -> Vec<Identity> {
+    pub fn of(
+        &mut self,
+        flow: &Flow,
+        catalog: &Catalog,
+        is_full: impl Fn(u128) -> bool,
+    ) -> Vec<Identity> {
+        let mut sequel = None;
         let trace_of = |call: &Call| call.http()?.trace_id;
         let first_request = flow.calls.iter().find(|it| trace_of(it).is_some() && !flow.is_part);
         let of_flow = first_request.and_then(trace_of);
@@ -89,10 +95,15 @@ impl Identities {
             headers.push(header_of(call).or(above));
             let is_in_part = parent.is_some_and(|parent| flow.calls[parent].role != Role::Final);
             // A main loop would put a day's requests into one trace, whose root never comes.
-            let stands_alone =
-                call.http().is_some() && is_in_part && !flow.is_within_served_request(call);
+            let is_in_loop = || is_in_part && !flow.is_within_served_request(call);
             let trace = trace_of(call).unwrap_or_else(|| match parent {
-                _ if stands_alone => new_trace(Purpose::TraceOfRequest, call.id, catalog),
+                _ if call.http().is_some() && is_in_loop() => {
+                    new_trace(Purpose::TraceOfCall, call.id, catalog)
+                }
+                // Its other calls go on in a new trace whenever they have filled one.
+                Some(parent) if is_in_part && is_full(identities[parent].trace) && is_in_loop() => {
+                    *sequel.get_or_insert_with(|| new_trace(Purpose::TraceOfCall, call.id, catalog))
+                }
                 Some(parent) => identities[parent].trace,
                 None => of_flow,
             });

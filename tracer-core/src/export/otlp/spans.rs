@@ -63,8 +63,10 @@ impl Spans {
         catalog: &Catalog,
         send: impl FnMut(Batch) -> Result<(), E>,
     ) -> Result<(), E> {
-        let identities = self.identities.of(flow, catalog);
-        let room_of = |trace| TRACE_BYTES.saturating_sub(self.size_of(trace));
+        let room_of =
+            |trace| TRACE_BYTES.saturating_sub(self.sizes.get(&trace).copied().unwrap_or(0));
+        let identities =
+            self.identities.of(flow, catalog, |trace| room_of(trace) < TRACE_BYTES / 8);
         let Some(folded) = fold(flow, &identities, catalog, room_of) else {
             let sent = self.add_calls(flow, &identities, &[], catalog, send);
             let calls = flow.calls.iter().zip(identities);
@@ -139,10 +141,6 @@ impl Spans {
         Ok(())
     }
 
-    fn size_of(&self, trace: u128) -> usize {
-        self.sizes.get(&trace).copied().unwrap_or(0)
-    }
-
     /// Returns whether its trace had room for it.
     fn push(&mut self, process: ProcessId, span: Span, place: &Place) -> bool {
         let Identity { trace, context, origin, .. } = place.identity;
@@ -159,7 +157,7 @@ impl Spans {
             end_time_unix_nano: (start + place.length).0,
             ..span
         };
-        let (before, bytes) = (self.size_of(*trace), span.encoded_len());
+        let (before, bytes) = (self.sizes.get(trace).copied().unwrap_or(0), span.encoded_len());
         let has_room = before < MAX_TRACE_BYTES;
         self.sizes.insert(*trace, before + if has_room { bytes } else { 0 });
         if has_room {
@@ -197,5 +195,87 @@ impl Spans {
         let resource_spans =
             std::mem::take(&mut self.waiting).into_iter().map(of_process).collect();
         (spans > 0).then_some(Batch { request: ExportRequest { resource_spans }, spans })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{collections::HashSet, sync::Arc};
+
+    use super::*;
+    use crate::{
+        event::{Function, Kind},
+        flow::{Call, Detail, Http},
+    };
+
+    /// The spans, by trace.
+    fn export(
+        flows: impl Iterator<Item = Flow>,
+        catalog: &Catalog,
+    ) -> (Spans, BTreeMap<Vec<u8>, Vec<Span>>) {
+        let (mut spans, mut batches) = (Spans::default(), Vec::new());
+        for flow in flows {
+            let keep = |batch| {
+                batches.push(batch);
+                Ok::<_, ()>(())
+            };
+            spans.add(&flow, catalog, keep).unwrap();
+        }
+        batches.extend(spans.take(catalog));
+        let resources = batches.into_iter().flat_map(|batch| batch.request.resource_spans);
+        let mut traces = BTreeMap::<_, Vec<Span>>::new();
+        for span in resources.flat_map(|it| it.scope_spans).flat_map(|it| it.spans) {
+            traces.entry(span.trace_id.clone()).or_default().push(span);
+        }
+        (spans, traces)
+    }
+
+    fn bytes(spans: &[Span]) -> usize {
+        spans.iter().map(Span::encoded_len).sum()
+    }
+
+    #[test]
+    fn an_endless_flow_fills_no_trace_and_its_slow_calls_keep_coming() {
+        let mut catalog = Catalog::default();
+        let [quick, slow] = ["quick".repeat(200), "slow".into()]
+            .map(|name| catalog.intern(Function::named(Kind::Js, name)));
+        let part = |number: u64| {
+            let call = |id, function| Call::new(id, function, ProcessId(1), 1, Time(id));
+            let beneath = |call| Call { parent: Some(0), ..call };
+            let mut calls = vec![Call { role: Role::Pending, ..call(0, quick) }];
+            calls.extend((1..1000).map(|id| beneath(call(1000 * number + id, quick))));
+            calls.push(Call { inclusive: Nanos(9), ..beneath(call(1000 * number + 1000, slow)) });
+            Flow { id: 1, is_part: true, calls }
+        };
+        let (spans, traces) = export((0..30).map(part), &catalog);
+        assert!(traces.len() > 1 && traces.values().all(|spans| bytes(spans) < TRACE_BYTES));
+        assert_eq!(traces.values().flatten().filter(|span| span.name == "slow").count(), 30);
+        assert_eq!(spans.total.omitted, 0);
+    }
+
+    #[test]
+    fn requests_that_share_a_header_have_ids_of_their_own_and_a_bound() {
+        let mut catalog = Catalog::default();
+        let function = catalog.intern_request("GET", "/");
+        let (trace_id, span_id, origin) = (Some(7 << 64), Some(7), Some("http://a".into()));
+        let http = Http { trace_id, span_id, origin, target: "a".repeat(2000), ..Http::default() };
+        let detail = Some(Arc::new(Detail::Http(http)));
+        let flow = |id| {
+            let call = Call {
+                detail: detail.clone(),
+                ..Call::new(id, function, ProcessId(1), 1, Time(id))
+            };
+            Flow { id, is_part: false, calls: vec![call] }
+        };
+        let (spans, traces) = export((0..3000).map(flow), &catalog);
+        let [trace] = &traces.into_values().collect::<Vec<_>>()[..] else {
+            panic!("not one trace")
+        };
+        assert_eq!(
+            trace.iter().map(|span| &span.span_id).collect::<HashSet<_>>().len(),
+            trace.len()
+        );
+        assert!(bytes(trace) < 5_000_000);
+        assert_eq!(trace.len() as u64 + spans.total.omitted, 3000);
     }
 }

@@ -22,10 +22,9 @@ const RUNTIME = 'Bun' in globalThis ? 'bun' : 'Deno' in globalThis ? 'deno' : 'n
 /** @param {Session} session @param {import('./session.js').Settings} settings @param {Sources} sources @param {() => number} now */
 function record(session, settings, sources, now) {
   const { addon } = session;
-  const position = settings.syscalls ? new Uint32Array(1 << 16) : null;
+  // The kernel reads it until the thread's last syscall, when the runtime has freed its own memory.
+  const position = settings.syscalls ? new Uint32Array(addon.lastingMemory()) : null;
   if (position) {
-    // The kernel cannot read a page that has never been touched.
-    position.fill(0);
     const address = addon.addressOf(position);
     addon.fire(Uint32Array.of(settings.track, 0, 0, 0, 0, 0, address, address / 2 ** 32), 32);
   }
@@ -83,6 +82,7 @@ function trace(launch) {
     const sources = new Sources(session, settings, RUNTIME !== 'bun');
     const recorder = record(session, settings, sources, now);
     install(recorder);
+    session.unwatched = (work) => recorder.stack.unwatched(work);
     followMeasures(recorder);
     require('./network.js').followNetwork(RUNTIME, session, settings, recorder, followCallbacks(recorder, new Evidence()));
     if (RUNTIME === 'bun') require('./bun.js').hookBun(sources, recorder, launch.entry);

@@ -15,6 +15,7 @@ const { join } = require('node:path');
  * @property {(array: Uint32Array) => number} addressOf
  * @property {() => number} monotonic
  * @property {() => number} tid
+ * @property {() => ArrayBuffer} lastingMemory
  * @property {(bytes: number, factor: number) => void} enlargeStack
  */
 
@@ -36,6 +37,8 @@ class Session {
   #socket;
   /** @type {Set<string>} */
   #said = new Set();
+  /** @type {<T>(work: () => T) => T} Keeps our syscalls out of the trace. */
+  unwatched = (work) => work();
 
   /** @param {string} lease The socket's name. */
   constructor(lease) {
@@ -47,7 +50,8 @@ class Session {
 
   /** @param {object} message */
   tell(message) {
-    if (this.#socket !== undefined && !this.addon.tell(this.#socket, `${stringify(message)}\n`)) this.hangUp();
+    const socket = this.#socket;
+    if (socket !== undefined && !this.unwatched(() => this.addon.tell(socket, `${stringify(message)}\n`))) this.hangUp();
   }
 
   /**
@@ -57,7 +61,7 @@ class Session {
    */
   ask(message, source = '') {
     if (this.hasEnded()) return [];
-    const answer = this.addon.ask(/** @type {number} */ (this.#socket), `${stringify(message)}\n${source}`);
+    const answer = this.unwatched(() => this.addon.ask(/** @type {number} */ (this.#socket), `${stringify(message)}\n${source}`));
     if (answer === undefined) {
       this.hangUp();
       return [];
@@ -67,7 +71,8 @@ class Session {
   }
 
   hasEnded() {
-    return this.#socket === undefined || this.addon.hasEnded(this.#socket) > 0;
+    const socket = this.#socket;
+    return socket === undefined || this.unwatched(() => this.addon.hasEnded(socket)) > 0;
   }
 
   hangUp() {

@@ -61,6 +61,11 @@ extern "C" fn address_of(env: Env, info: CallInfo) -> Value {
     env.number(env.address_of(array) as usize as f64)
 }
 
+/// Room for a thread's position.
+extern "C" fn lasting_memory(env: Env, _: CallInfo) -> Value {
+    env.array_buffer(Box::leak(Box::new([0; 64])))
+}
+
 extern "C" fn monotonic(env: Env, _: CallInfo) -> Value {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: it writes one `timespec`.
@@ -75,7 +80,7 @@ extern "C" fn tid(env: Env, _: CallInfo) -> Value {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn napi_register_module_v1(env: Env, exports: Value) -> Value {
-    let functions: [(_, napi::Callback); 10] = [
+    let functions: [(_, napi::Callback); 11] = [
         (c"connect", connect),
         (c"tell", tell),
         (c"ask", ask),
@@ -85,6 +90,7 @@ pub extern "C" fn napi_register_module_v1(env: Env, exports: Value) -> Value {
         (c"addressOf", address_of),
         (c"monotonic", monotonic),
         (c"tid", tid),
+        (c"lastingMemory", lasting_memory),
         (c"enlargeStack", enlarge_stack),
     ];
     functions.into_iter().for_each(|(name, callback)| env.export(exports, name, callback));

@@ -48,6 +48,14 @@ unsafe extern "C" {
     fn napi_create_double(env: Env, number: f64, result: *mut Value) -> i32;
     fn napi_create_string_utf8(env: Env, text: *const u8, length: usize, result: *mut Value)
     -> i32;
+    fn napi_create_external_arraybuffer(
+        env: Env,
+        data: *mut c_void,
+        length: usize,
+        finalize: extern "C" fn(Env, *mut c_void, *mut c_void),
+        hint: *mut c_void,
+        result: *mut Value,
+    ) -> i32;
     fn napi_create_function(
         env: Env,
         name: *const c_char,
@@ -118,6 +126,17 @@ impl Env {
         let mut value = UNDEFINED;
         // SAFETY: it reads that many bytes, and writes one value.
         unsafe { napi_create_string_utf8(self, bytes.as_ptr(), bytes.len(), &mut value) };
+        value
+    }
+
+    pub fn array_buffer(self, words: &'static mut [u32]) -> Value {
+        extern "C" fn keep(_: Env, _: *mut c_void, _: *mut c_void) {}
+        let (length, mut value) = (size_of_val(words), UNDEFINED);
+        let data = words.as_mut_ptr().cast();
+        // SAFETY: the memory is that long, is never freed, and has no other owner.
+        unsafe {
+            napi_create_external_arraybuffer(self, data, length, keep, null_mut(), &mut value)
+        };
         value
     }
 

@@ -139,9 +139,9 @@ fn a_host_that_embeds_a_jvm_gets_no_signal() -> Result<()> {
 }
 
 #[test]
-fn a_jvm_that_has_lost_its_socket_prints_no_threads() -> Result<()> {
+fn a_jvm_that_has_lost_its_socket_prints_nothing() -> Result<()> {
     for jdk in [8, 11] {
-        let mut java = target(jdk, &["-XX:+StartAttachListener"])?;
+        let mut java = target(jdk, &["-XX:+StartAttachListener", "-Xcheck:jni"])?;
         let socket = format!("/tmp/.java_pid{}", java.pid());
         testbed::program::eventually("its socket", || fs::remove_file(&socket).ok())?;
         match jdk {

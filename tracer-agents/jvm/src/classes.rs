@@ -51,6 +51,7 @@ pub unsafe extern "system" fn on_class_file(
         unsafe { (CStr::from_ptr(name), std::slice::from_raw_parts(bytes, length as usize)) };
     let name = decode_text(name.to_bytes());
     let is_planned = redefined.is_some() && retransform::is_ours(&name);
+    env.expect_many_references();
     let rewritten = catch_unwind(AssertUnwindSafe(|| {
         let path = loader.map(|_| env.scoped(|| location(env, protection_domain)).ok().flatten());
         let origin = path.as_ref().map_or(Origin::BootLoader, |path| Origin::Path(path.as_deref()));
@@ -184,16 +185,23 @@ impl Classes {
             }
             Result::Ok(class)
         };
-        let failures = self.env.scoped(|| {
-            let mut loaded = self.loaded()?;
-            loaded.retain(|class| changed.contains(&class.internal_name));
-            Ok(self.retransform(loaded.iter().flat_map(examine).collect()))
+        let kept = self.env.scoped(|| {
+            let (mut ready, mut kept) = (Vec::new(), Vec::new());
+            for class in self.loaded()?.iter().filter(|it| changed.contains(&it.internal_name)) {
+                match examine(class) {
+                    Ok(examined) => ready.push(examined),
+                    // One that cannot be linked never runs.
+                    Err(_) if self.jvmti.methods(class.class).is_err() => {}
+                    Err(_) => kept.push(class.name.clone()),
+                }
+            }
+            kept.extend(self.retransform(ready).into_iter().map(|(name, _)| name));
+            Ok(kept)
         });
         self.jvmti.enable(Event::ClassFileLoad, false)?;
         // A class that stays rewritten finds the session over, and its probes do nothing.
-        let no_room = failures?.into_iter().filter(|(_, it)| matches!(it, Failure::NoRoom));
-        if let Some(classes) = some_classes(&no_room.map(|(name, _)| name).collect::<Vec<_>>()) {
-            let reason = "the JVM's metaspace has filled up since, so their probes stay, idle";
+        if let Some(classes) = some_classes(&kept?) {
+            let reason = "the JVM has no room for that now, or refused; their probes stay, idle";
             outbox.skipped(format!("the restoring of {classes}"), reason);
         }
         Ok(())

@@ -55,9 +55,7 @@ pub unsafe extern "system" fn Agent_OnAttach(
     let Some(group) = once_started(vm) else { return libc::EAGAIN };
     let started = SocketAddr::from_pathname(OsStr::from_bytes(options.to_bytes()))
         .and_then(|address| lease::Lease::connect(&address))
-        .and_then(|lease| {
-            std::thread::Builder::new().spawn(move || session::run(vm, group, lease))
-        });
+        .and_then(|lease| session::thread().spawn(move || session::run(vm, group, lease)));
     started.map_or_else(|error| error.raw_os_error().unwrap_or(libc::EIO), |_| 0)
 }
 

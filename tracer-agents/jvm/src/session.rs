@@ -4,6 +4,7 @@
 
 use std::{
     collections::HashSet,
+    ffi::CStr,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Mutex, MutexGuard, TryLockError,
@@ -28,6 +29,7 @@ use crate::{
     startup,
 };
 
+const THREAD_NAME: &CStr = c"ajaxtrace";
 const FLUSH_INTERVAL: Duration = Duration::from_millis(20);
 const OBJECTS_INTERVAL: Duration = Duration::from_millis(250);
 /// How long a session waits for the one before it to restore the classes.
@@ -56,6 +58,10 @@ extern "system" fn on_vm_death(_: Jvmti, _: Env) {
     take_turn(PATIENCE_AT_EXIT);
 }
 
+pub fn thread() -> std::thread::Builder {
+    std::thread::Builder::new().name(THREAD_NAME.to_string_lossy().into())
+}
+
 /// The thread joins the JVM's own group, as an application may wait for its group to be empty.
 pub fn run(vm: Vm, group: Global, mut lease: Lease) {
     let settings = loop {
@@ -68,7 +74,7 @@ pub fn run(vm: Vm, group: Global, mut lease: Lease) {
     let Some(mut turn) = take_turn(PATIENCE_FOR_TURN) else {
         return lease.outbox.send(&Report::Failed("another ajaxtrace is tracing it".into()));
     };
-    vm.attached(c"ajaxtrace", group, |env| {
+    vm.attached(THREAD_NAME, group, |env| {
         let outcome = install(vm, env, &mut turn).and_then(|jvmti| {
             let gauge = Gauge::new(env, settings.limits)?;
             let (classes, helper) = (Classes { env, jvmti, gauge }, Helper::find(env)?);

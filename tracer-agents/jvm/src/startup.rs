@@ -29,7 +29,7 @@ extern "system" fn on_vm_init(_: Jvmti, _: Env, _thread: Object) {
         return;
     };
     let Some(group) = Jvmti::system_thread_group(vm) else { return };
-    let session = std::thread::Builder::new().spawn(move || {
+    let session = session::thread().spawn(move || {
         session::run(vm, group, lease);
         let_run();
     });

@@ -24,6 +24,8 @@ use super::{
 
 /// From Java 6 a class may have stack map frames.
 const FIRST_VERSION_WITH_FRAMES: u16 = 50;
+/// HotSpot only ever interprets a method that is longer.
+const MAX_COMPILED_BYTES: usize = 8000;
 /// Java 26.
 const LAST_KNOWN_VERSION: u16 = 70;
 
@@ -250,6 +252,13 @@ pub fn rewrite<'a>(
         handlers.push(Handler { covers, start: fit(bytecode.len())?, class: 0 });
         frames.push(Frame { offset: bytecode.len(), locals, stack: vec![throwable] });
         bytecode.extend(&snippets.thrown);
+    }
+
+    if code.length <= MAX_COMPILED_BYTES
+        && bytecode.len() > MAX_COMPILED_BYTES
+        && method.name != "<clinit>"
+    {
+        return Err(Error::TooLargeToCompile);
     }
 
     let mut attributes = move_debug_tables(&code, &layout, owner.version)?;

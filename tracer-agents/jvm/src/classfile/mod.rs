@@ -37,6 +37,7 @@ pub enum Error {
     /// which its code may depend.
     TooNew,
     MethodTooLarge,
+    TooLargeToCompile,
     TooManyConstants,
 }
 
@@ -46,6 +47,9 @@ impl fmt::Display for Error {
             Self::Malformed => write!(f, "its class file is malformed"),
             Self::TooNew => write!(f, "its class file has a feature that is newer than ajaxtrace"),
             Self::MethodTooLarge => write!(f, "with probes it would be too large for the JVM"),
+            Self::TooLargeToCompile => {
+                write!(f, "with probes it would be too large for the JIT compilers")
+            }
             Self::TooManyConstants => write!(f, "its class has no room for more constants"),
         }
     }

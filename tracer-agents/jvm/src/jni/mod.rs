@@ -14,6 +14,10 @@ use crate::classfile::decode_text;
 
 pub type Result<T> = std::result::Result<T, String>;
 
+/// The most that HotSpot grants. It costs nothing, and with less `-Xcheck:jni` prints warnings about
+/// the list of loaded classes.
+const LOCAL_REFERENCES: i32 = 1 << 16;
+
 /// Calls a function of the JNI table.
 macro_rules! jni {
     ($env:expr, $name:ident $(, $argument:expr)*) => {
@@ -47,7 +51,11 @@ impl Vm {
             jni!(self, AttachCurrentThreadAsDaemon, &mut env, (&raw mut arguments).cast())
         };
         if status == JNI_OK {
-            work(Env(env.cast()));
+            let env = Env(env.cast());
+            let _ = env.scoped(|| {
+                work(env);
+                Ok(())
+            });
             // SAFETY: this thread was attached above, and has no Java frames.
             unsafe { jni!(self, DetachCurrentThread) };
         }
@@ -116,7 +124,7 @@ impl Env {
     /// Runs `work`, then frees the references that it made.
     pub fn scoped<T>(self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         // SAFETY: this takes no pointers.
-        let status = unsafe { jni!(self, PushLocalFrame, 32) };
+        let status = unsafe { jni!(self, PushLocalFrame, LOCAL_REFERENCES) };
         self.check(c"PushLocalFrame", status)?;
         let result = work();
         if status == JNI_OK {
@@ -124,6 +132,12 @@ impl Env {
             unsafe { jni!(self, PopLocalFrame, null_mut()) };
         }
         result
+    }
+
+    /// For an event's frame, against which `-Xcheck:jni` counts the references of those beneath.
+    pub fn expect_many_references(self) {
+        // SAFETY: this takes no pointers, and HotSpot throws nothing from it.
+        unsafe { jni!(self, EnsureLocalCapacity, LOCAL_REFERENCES) };
     }
 
     pub fn keep(self, object: Object) -> Option<Global> {

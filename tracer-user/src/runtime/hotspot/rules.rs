@@ -48,6 +48,11 @@ fn literal_start(glob: &WildMatch) -> String {
     glob.pattern().split(['*', '?']).next().unwrap_or_default().to_owned()
 }
 
+/// The kernel cannot tell where such a root is, so it takes any traced method for one.
+fn may_lack_package(glob: &WildMatch) -> bool {
+    glob.pattern().starts_with(char::is_uppercase)
+}
+
 fn class_prefix(start: &str) -> Prefix {
     start.replace('.', "/").bytes().take(CLASS_BYTES).collect()
 }
@@ -81,9 +86,14 @@ impl Rules {
 
     pub fn of(&self, class: &str, method: &str) -> u8 {
         let name = format!("{class}.{method}");
-        let is_root = self.roots.iter().any(|glob| glob.matches(&name) || glob.matches(class));
         let deciding = self.classes.iter().rfind(|(glob, _)| glob.matches(class));
-        bits(deciding.is_some_and(|(_, is_traced)| *is_traced), is_root)
+        let is_traced = deciding.is_some_and(|(_, is_traced)| *is_traced);
+        let short = class.rfind('.').map_or(0, |dot| dot + 1);
+        let names_it = |glob: &WildMatch| {
+            let from = |start| glob.matches(&name[start..]) || glob.matches(&class[start..]);
+            from(0) || (is_traced && may_lack_package(glob) && from(short))
+        };
+        bits(is_traced, self.roots.iter().any(names_it))
     }
 
     /// For the kernel, where the longest prefix decides. They let through at least what is traced.
@@ -97,8 +107,10 @@ impl Rules {
         let roots: Vec<Prefix> = self.roots.iter().flat_map(root_prefixes).collect();
         let rule = |prefix: &Prefix| {
             let deciding = classes.iter().rfind(|(start, _)| prefix.starts_with(start));
-            let is_root = roots.iter().any(|start| prefix.starts_with(start));
-            (prefix.clone(), bits(deciding.is_some_and(|(_, is_traced)| *is_traced), is_root))
+            let is_traced = deciding.is_some_and(|(_, is_traced)| *is_traced);
+            let is_root = roots.iter().any(|start| prefix.starts_with(start))
+                || (is_traced && self.roots.iter().any(may_lack_package));
+            (prefix.clone(), bits(is_traced, is_root))
         };
         classes.iter().map(|(prefix, _)| prefix).chain(&roots).map(rule).collect()
     }
@@ -125,6 +137,7 @@ mod tests {
         let words = |text: &str| text.split_whitespace().map(String::from).collect::<Vec<_>>();
         let by_default = Rules::new(&[], &words("a.Big* *Test"), &words("a.Jobs.run* b.*.main"));
         let chosen = Rules::new(&words("java.util.*Map"), &[], &[]);
+        let short = Rules::new(&[], &[], &words("Jobs.run"));
         for (rules, class, method, exactly, at_least) in [
             (&by_default, "a.Small", "go", rule::TRACE, rule::TRACE),
             (&by_default, "a.Bigger", "go", 0, 0),
@@ -136,6 +149,9 @@ mod tests {
             (&by_default, "javax.servlet.http.HttpServlet", "service", rule::ROOT, rule::ROOT),
             (&chosen, "java.util.HashMap", "get", rule::TRACE, rule::TRACE),
             (&chosen, "a.Small", "go", 0, 0),
+            (&short, "a.b.Jobs", "run", rule::TRACE | rule::ROOT, rule::TRACE | rule::ROOT),
+            (&short, "a.b.MyJobs", "run", rule::TRACE, rule::TRACE | rule::ROOT),
+            (&short, "java.lang.String", "length", 0, 0),
         ] {
             assert_eq!(
                 (rules.of(class, method), in_kernel(rules, class, method)),

@@ -47,7 +47,7 @@ public final class Mirror {
         while (unseen.size() < Integer.parseInt(arguments[0])) {
             unseen.add(load());
         }
-        System.out.println("ready " + expected.stream().filter(line -> line.contains("isNamePresent=true")).count());
+        System.out.println("ready " + expected.stream().filter(line -> line.contains("isNamePresent=[true]")).count());
         BufferedReader lines = new BufferedReader(new InputStreamReader(System.in));
         for (String line; (line = lines.readLine()) != null; ) {
             if (line.equals("load")) {

@@ -1,6 +1,7 @@
 use std::{process::Command, thread::sleep, time::Duration};
 
 use anyhow::Result;
+use serde_json::Value;
 use testbed::{
     namespace::{Namespace, inner_pid},
     paths,
@@ -142,5 +143,50 @@ fn under_all_a_process_that_fails_just_after_the_attach_is_named_and_a_finished_
     let done = everything::stop(tracer)?;
     let blamed: Vec<_> = done.stderr.lines().filter(|it| it.contains("may be the cause")).collect();
     assert!(matches!(blamed[..], [only] if only.contains(&last)), "{}", done.stderr);
+    Ok(())
+}
+
+/// Of 20,000 calls of `parse`, which is soon muted, the last 1,000 hold 7 that throw.
+const MUTED_JS: &str = "function parse(n) { if (n > 19000 && n % 150 === 0) throw n; return n; }
+function all() { for (let n = 1; n <= 20000; n++) try { parse(n); } catch {} }
+all();";
+const MUTED_JAVA: &str = "package app;
+public class Muted {
+    static final RuntimeException BAD = new RuntimeException();
+    static int parse(int n) { if (n > 19000 && n % 150 == 0) throw BAD; return n; }
+    static void all() { for (int n = 1; n <= 20000; n++) try { parse(n); } catch (RuntimeException e) {} }
+    public static void main(String[] arguments) { all(); }
+}";
+
+#[test]
+fn muted_throws_are_counted_and_the_callers_own_time_is_marked() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let path = |name: &str| folder.path().join(name).display().to_string();
+    std::fs::write(path("muted.js"), MUTED_JS)?;
+    std::fs::write(path("Muted.java"), MUTED_JAVA)?;
+    let mut javac = Command::new(paths::jdk_tool(17, "javac"));
+    testbed::install::run(javac.args(["-d", &path(""), &path("Muted.java")]))?;
+    for (program, arguments) in [
+        (paths::node(24), &[&*path("muted.js")][..]),
+        (paths::jdk_tool(17, "java"), &["-cp", &path(""), "app.Muted"]),
+    ] {
+        let done = Tracer::launch(&mut ajaxtrace(), &[program.display().to_string()], arguments)?
+            .wait()?;
+        let json: Value = serde_json::from_slice(&std::fs::read(done.folder().join("t.json"))?)?;
+        let named = |name: &'static str| {
+            let calls = json["calls"].as_array().unwrap().iter();
+            calls.filter(move |call| call["name"].as_str().unwrap().ends_with(name))
+        };
+        let muted: u64 = named("parse").filter_map(|call| call["threw"].as_u64()).sum();
+        let timed = named("parse").filter(|it| it["muted"] != true && it["end"] == "throw").count();
+        assert!(muted > 0 && muted + timed as u64 == 7, "{program:?}: {muted} and {timed}");
+        assert_eq!(named("all").next().unwrap()["exclusive_estimated"], true);
+        for text in
+            [done.read(&["flow", "t.ajt"])?, done.read(&["flow", "t.json"])?, done.stdout.clone()]
+        {
+            assert_has(&text, "parse ×20,000");
+            assert_has(&text, "[7 threw]");
+        }
+    }
     Ok(())
 }

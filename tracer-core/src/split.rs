@@ -6,9 +6,9 @@ use serde::{Serialize, Serializer};
 
 use crate::{
     catalog::Catalog,
-    event::Kind,
+    event::{Kind, ProcessId},
     flow::{Call, Detail, Flow, Http},
-    time::Nanos,
+    time::{Nanos, Time},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -167,11 +167,42 @@ pub fn of_requests<'a>(flow: &'a Flow, catalog: &Catalog) -> Vec<Request<'a>> {
     requests
 }
 
+/// When each thread had requests of its own under way. A `read` or a `futex` in that time is its wait
+/// for them, which they account for already.
+#[derive(Default)]
+struct Awaited(Vec<((ProcessId, u32), Time, Time)>);
+
+impl Awaited {
+    fn of(flow: &Flow) -> Self {
+        let is_sent =
+            |call: &&Call| call.is_counted() && call.http().is_some_and(|it| !it.is_incoming());
+        let sent = flow.calls.iter().filter(is_sent);
+        let mut spells: Vec<_> =
+            sent.map(|call| ((call.process, call.tid), call.start, call.finish_time())).collect();
+        spells.sort_unstable();
+        spells.dedup_by(|next, last| {
+            let overlaps = next.0 == last.0 && next.1 <= last.2;
+            last.2 = if overlaps { last.2.max(next.2) } else { last.2 };
+            overlaps
+        });
+        Self(spells)
+    }
+
+    fn during(&self, call: &Call) -> Nanos {
+        let (thread, start, end) = ((call.process, call.tid), call.start, call.finish_time());
+        let later = &self.0[self.0.partition_point(|it| (it.0, it.2) <= (thread, start))..];
+        let within = later.iter().take_while(|it| it.0 == thread && it.1 < end);
+        within.map(|it| it.2.min(end) - it.1.max(start)).sum()
+    }
+}
+
 fn sum_upwards<'a>(flow: &'a Flow, catalog: &Catalog, mut take: impl FnMut(Request<'a>)) -> Split {
     // The extra entry is the whole flow's. A request's holds only what its server ran.
     let mut beneath = vec![Split::default(); flow.calls.len() + 1];
     let mut callbacks = rustc_hash::FxHashMap::<usize, Split>::default();
     let shares = Share::of_each(flow, catalog);
+    let awaited =
+        if shares.contains(&Share::Syscalls) { Awaited::of(flow) } else { Awaited::default() };
     for (index, call) in flow.calls.iter().enumerate().rev() {
         let mut split = beneath[index];
         match call.http().filter(|_| call.is_counted()) {
@@ -183,6 +214,9 @@ fn sum_upwards<'a>(flow: &'a Flow, catalog: &Catalog, mut take: impl FnMut(Reque
                 split = split.fit_into(http.server.unwrap_or_default());
                 split[shares[index]] += call.exclusive;
                 take(Request { index, call, http, split });
+            }
+            None if call.is_counted() && shares[index] == Share::Syscalls => {
+                split[Share::Syscalls] += call.exclusive - awaited.during(call)
             }
             None if call.is_counted() => split[shares[index]] += call.exclusive,
             None => {}

@@ -211,3 +211,13 @@ fn what_a_query_waits_for_is_the_databases_time() {
     let text = script.finish().text();
     assert!(text.contains("server 1.00 ms, database 120.00 ms, syscalls 2.00 ms"), "{text}");
 }
+
+#[test]
+fn a_syscall_that_waits_for_a_request_is_not_counted_beside_it() {
+    let mut script = Script::new();
+    script.on(SERVER, 1).enter(0, "job").send(1000, 1, "/a").send(1000, 2, "/b");
+    script.syscall(1000, 123_000, "futex", &[]).exit(123_000);
+    script.on(SERVER, 2).answer(121_000, 1).answer(1000, 2);
+    let text = script.finish().text();
+    assert!(text.contains("requests 120.00 ms, server 1.00 ms, syscalls 2.00 ms\n"), "{text}");
+}

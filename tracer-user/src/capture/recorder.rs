@@ -104,3 +104,51 @@ impl Recorder {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{io::Read, os::fd::AsRawFd, sync::atomic::AtomicBool};
+
+    use tracer_core::{
+        event::{Action, Event, Run, ThreadId, Token},
+        recording::Reader,
+    };
+
+    use super::*;
+
+    #[test]
+    fn a_pipe_that_is_not_read_costs_events_and_the_recording_counts_them() -> Result<()> {
+        let (mut reader, writer) = std::io::pipe()?;
+        let path = format!("/proc/self/fd/{}", writer.as_raw_fd());
+        let mut recorder = Recorder::create(path.as_ref(), None, false)?;
+        drop(writer);
+        let (mut noise, mut given) = (1u64, 0);
+        while recorder.gap.is_none_or(|count| count < 5000) {
+            let event = |_| {
+                noise = noise.wrapping_mul(6364136223846793005).wrapping_add(1);
+                Event { time: Time(noise), action: Action::HandOff(Token(noise.swap_bytes())) }
+            };
+            let events = (0..1000).map(event).collect();
+            let run = Run { process: ProcessId(1), thread: ThreadId(0), tid: 0, events };
+            recorder.write(&Record::Run(run))?;
+            given += 1000;
+        }
+        recorder.finish()?;
+        let mut bytes = Vec::new();
+        std::thread::scope(|scope| {
+            scope.spawn(|| reader.read_to_end(&mut bytes));
+            recorder.saved.finish(&AtomicBool::new(false))
+        })?;
+
+        let (mut recording, mut kept, mut lost) = (Reader::new(&bytes[..])?, 0, 0);
+        while let Some(record) = recording.next_record()? {
+            match record {
+                Record::Run(run) => kept += run.events.len() as u64,
+                Record::Loss { count, .. } => lost += count,
+                _ => {}
+            }
+        }
+        assert_eq!((kept + lost, lost, recording.is_complete), (given, 5000, true));
+        Ok(())
+    }
+}

@@ -71,8 +71,13 @@ impl Document {
     pub fn read(file: impl Read) -> Result<Vec<Self>, Problem> {
         let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
         let mut file = BufReader::new(decoder.strip_bom(true).build(file));
-        if !file.fill_buf()?.trim_ascii_start().starts_with(b"{") {
-            return Err(Problem::UnknownKind);
+        let start = file.fill_buf()?.trim_ascii_start();
+        if !start.starts_with(b"{") {
+            let start = start[..start.len().min(12)].escape_ascii();
+            return Err(Problem::Refused(format!(
+                "{}: it starts with `{start}`",
+                Problem::UnknownKind
+            )));
         }
         let documents = serde_json::Deserializer::from_reader(BufReader::new(Limited::new(file)));
         let put_in_order = |document: serde_json::Result<Self>| {

@@ -254,7 +254,9 @@ impl Assembler {
         let muted = stack.frames.last_mut().and_then(|frame| frame.muted.as_mut());
         let Some((node, beneath)) = muted.and_then(|muted| muted.unmute(function, &self.forest))
         else {
-            if let Some(Frame { owner: Owner::Task(None), .. }) = stack.frames.last() {
+            if let Some(Frame { owner: Owner::Task(None), .. }) = stack.frames.last()
+                && stack.trigger.is_none()
+            {
                 let reason = "it came through a library's task, a queue or a shared Runnable, and \
                               nothing says whose it is, so it is in flows of its own";
                 self.catalog.skip("the requests of some handed-off work", reason);

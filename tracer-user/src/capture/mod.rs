@@ -233,6 +233,7 @@ impl<'a> Loop<'a> {
         while let Some(arrival) = self.launcher.as_mut().and_then(Launcher::next_arrival) {
             self.add_or_skip(arrival, Provenance::Launched);
         }
+        self.name_untraced(false);
         while let Some((exec, scout)) = self.kernel.next_exec().zip(self.scout.as_ref()) {
             scout.hear_of(exec);
         }
@@ -245,6 +246,11 @@ impl<'a> Loop<'a> {
                 Finding::Surveyed => self.is_surveying = false,
             }
         }
+    }
+
+    fn name_untraced(&mut self, is_last: bool) {
+        let untraced = self.launcher.as_mut().map(|launcher| launcher.untraced(is_last));
+        untraced.into_iter().flatten().for_each(|it| self.skip(it.name, it.reason));
     }
 
     fn add_or_skip(&mut self, arrival: Arrival, provenance: Provenance) {
@@ -376,6 +382,7 @@ impl<'a> Loop<'a> {
 
     /// Clients first, for the same reason that they started last.
     fn stop(&mut self) -> Result<()> {
+        self.name_untraced(true);
         self.kernel.detach_tracepoints();
         self.scout = None;
         self.targets.iter_mut().rev().try_for_each(|target| target.stop(&mut self.kernel))

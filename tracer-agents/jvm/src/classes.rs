@@ -140,9 +140,10 @@ impl Classes {
                 }
             };
             let spare = self.gauge.spare() - total;
+            let cost = with_rewriter(|it| it.ledger.lasting(class.cost)).unwrap_or(class.cost);
             is_full = with_rewriter(|rewriter| {
                 rewriter.ledger.spare = spare;
-                rewriter.ledger.has_room(class.cost, class.cost)
+                rewriter.ledger.has_room(cost, cost)
             }) != Some(true);
             if is_full && need == Need::Hooks {
                 return Err("it has too little metaspace or memory left for the agent's hooks\n  \
@@ -153,8 +154,8 @@ impl Classes {
             } else if let Err(reason) = self.save_names(&mut class) {
                 failures.push((loaded.name, Failure::Refused(reason)));
             } else {
-                total += class.cost;
-                with_rewriter(|rewriter| rewriter.ledger.take(class.cost, class.cost));
+                total += cost;
+                with_rewriter(|rewriter| rewriter.ledger.take(cost, cost));
                 planned.push(class);
             }
         }

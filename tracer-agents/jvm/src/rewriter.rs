@@ -111,7 +111,7 @@ impl Rewriter {
             self.retransformed.insert(internal_name.to_owned());
         } else {
             let cost = Class::parse(bytes).map_or(0, |class| cost_of(&class));
-            self.ledger.take(cost / PROBES_SHARE, cost);
+            self.ledger.take(cost / PROBES_SHARE, self.ledger.lasting(cost));
         }
         Some(rewritten)
     }
@@ -139,7 +139,7 @@ impl Rewriter {
             return None;
         }
         let cost = cost_of(&class);
-        if !(is_planned || self.ledger.has_room(cost / PROBES_SHARE, cost)) {
+        if !(is_planned || self.ledger.has_room(cost / PROBES_SHARE, self.ledger.lasting(cost))) {
             self.ledger.left_out.push(name);
             return None;
         }

@@ -14,10 +14,14 @@ pub const NO_ROOM: &str = "there is no room for their probes under -XX:MaxMetasp
 
 /// Less than a third of what a class costs is in the compressed class space.
 const CLASS_SPACE_SHARE: i64 = 3;
+/// JDK 8 frees old versions of classes only at a full collection. From this JDK on they go soon
+/// after each batch, and under a third of the cost stays.
+const FREES_SOON: u16 = 17;
+const LASTING_SHARE: i64 = 3;
 const UNLIMITED: i64 = i64::MAX / 2;
 
 /// The bytes of metaspace that one retransformation takes, from above. HotSpot parses the class
-/// anew, merges the two pools into a third, and frees none of it before a full collection.
+/// anew, and merges the two pools into a third.
 pub fn cost(constants: usize, code_bytes: impl Iterator<Item = usize>) -> i64 {
     (3000 + 48 * constants + code_bytes.map(|bytes| 320 + 3 * bytes).sum::<usize>()) as i64
 }
@@ -97,14 +101,21 @@ pub struct Ledger {
     owed: i64,
     /// Of the cgroup's room, which is read only once.
     allowance: i64,
+    frees_soon: bool,
     /// The classes that found no room and have not been reported.
     pub left_out: Vec<String>,
 }
 
 impl Ledger {
-    pub fn new(gauge: Gauge) -> Self {
+    pub fn new(gauge: Gauge, jdk: u16) -> Self {
         let allowance = gauge.limits.memory.map_or(UNLIMITED, |room| room as i64 / 4);
-        Self { spare: gauge.spare(), owed: 0, allowance, left_out: Vec::new() }
+        let frees_soon = jdk >= FREES_SOON;
+        Self { spare: gauge.spare(), owed: 0, allowance, frees_soon, left_out: Vec::new() }
+    }
+
+    /// What stays of a retransformation's cost once its batch is over.
+    pub fn lasting(&self, cost: i64) -> i64 {
+        if self.frees_soon { cost / LASTING_SHARE } else { cost }
     }
 
     /// Whether there is room for `now`, and for the restoring of one more class.

@@ -147,7 +147,7 @@ impl Session<'_> {
             selection,
             settings.objects,
             self.helper.prepare(settings)?,
-            Ledger::new(self.classes.gauge),
+            Ledger::new(self.classes.gauge, self.classes.jvmti.major_version()),
             outbox.clone(),
         );
         let survey = self.classes.begin(rewriter, outbox)?;

@@ -67,8 +67,9 @@ fn results_are_the_same_and_counts_exact() -> Result<()> {
 fn the_agent_loads_nothing_and_sees_what_the_program_loads_before_or_after() -> Result<()> {
     on_each("quiet.js", |node, release| {
         let mut jobs = vec![("fetches", "fetching", 203), ("multiplexes", "multiplexing", 203)];
-        // `WebSocket` came with Node 22.
-        jobs.extend((!release.starts_with("20.")).then_some(("upgrades", "upgrading", 101)));
+        // Before Node 22.4, `WebSocket` is missing or warns that it is experimental.
+        let has_sockets = !release.starts_with("20.") && !release.starts_with("22.3.");
+        jobs.extend(has_sockets.then_some(("upgrades", "upgrading", 101)));
         for attach in ["first", "second"] {
             let loaded = node.ask("loaded")?;
             let tracer = Tracer::start(&[&js(node)])?;

@@ -1,11 +1,11 @@
 //! An attached Node behaves the same while traced, and afterwards.
 
-use std::{fs, process::Command};
+use std::{fs, os::unix::process::CommandExt, process::Command};
 
 use anyhow::Result;
 use testbed::{
     install, paths,
-    program::{Program, eventually},
+    program::{Program, Signal, eventually},
     tracer::{Tracer, ajaxtrace, js},
 };
 
@@ -51,6 +51,28 @@ fn a_node_that_is_exiting_is_left_to_it() -> Result<()> {
     fs::write(file, "")?;
     assert_eq!((node.wait()?.code(), &*node.stderr.text()), (Some(0), ""));
     assert_eq!(tracer.wait()?.code(), Some(1));
+    Ok(())
+}
+
+#[test]
+fn a_node_is_let_go_before_ajaxtrace_is_suspended_and_survives_a_kill_while_held() -> Result<()> {
+    let mut node = Program::node(24, &[], "restless.js")?;
+    let folder = tempfile::tempdir()?;
+    let file = folder.path().join("go");
+    node.send(&format!("spin {}", file.display()))?;
+    node.expect("blocking")?;
+    for signal in [Signal::TSTP, Signal::KILL] {
+        let tracer = Program::start(ajaxtrace().arg(js(&node)).process_group(0))?;
+        let is_held = || node.status_field("TracerPid").is_ok_and(|pid| pid != 0);
+        eventually("it to be held", || is_held().then_some(()))?;
+        tracer.signal(signal)?;
+        let state = if signal == Signal::TSTP { "(stopped)" } else { "(zombie)" };
+        let status = format!("/proc/{}/status", tracer.pid());
+        eventually(state, || fs::read_to_string(&status).ok()?.find(state))?;
+        eventually("it to be free", || (!is_held()).then_some(()))?;
+    }
+    fs::write(file, "")?;
+    assert_eq!([node.expect("done")?, node.stderr.text()], ["undefined", ""]);
     Ok(())
 }
 

@@ -50,6 +50,10 @@ const jobs = {
     console.log('blocking');
     while (!fs.existsSync(file)) execFileSync('sleep', ['0.2']);
   },
+  spin(file) {
+    console.log('blocking');
+    while (!fs.existsSync(file)) compute(2);
+  },
   leave(file) {
     process.on('exit', () => jobs.block(file));
     process.stdin.destroy();

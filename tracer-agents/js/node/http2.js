@@ -6,12 +6,12 @@ const { Socket } = require('node:net');
 /** @typedef {import('node:http2').ClientHttp2Stream} Stream */
 
 /**
- * The class is not exported. A session's first act is to put itself on its socket, and this one is
+ * The class is not exported. A session begins by putting itself on its socket, and this one is
  * stopped there, before it has anything that would have to be closed.
  */
 function sessionPrototype() {
   /** @type {any} */
-  const socket = new Proxy({ _handle: { isStreamBase: true } }, { set: (_socket, _key, session) => { throw session; } });
+  const socket = new Proxy({ _handle: { isStreamBase: true }, on() {} }, { set: (_socket, _key, session) => { throw session; } });
   try {
     require('node:http2').connect('http://localhost', { createConnection: () => socket });
   } catch (session) {

@@ -189,11 +189,11 @@ impl Session for Node {
         out.progress(out.time(complete.saturating_sub(IN_FLIGHT_NS)));
     }
 
-    fn stop(&mut self, blocked: Vec<Thread>, _: &mut Emitter) {
+    fn stop(&mut self, blocked: Vec<Thread>, out: &mut Emitter) {
         self.stopped = Some((kernel::now(), blocked));
         self.probes = None;
         self.lease.end();
-        self.workers.stop();
+        self.workers.stop(out);
     }
 
     fn finish(&mut self, out: &mut Emitter) {

@@ -31,6 +31,9 @@ struct Worker {
     decoder: Decoder,
     /// When its lease was found closed. The ring may still hold its last records.
     left: Option<u64>,
+    is_ready: bool,
+    /// Why its agent could not start. None can in a worker that is being terminated.
+    failure: Option<String>,
 }
 
 pub struct Workers {
@@ -116,8 +119,16 @@ impl Workers {
             if let Some(number) = free.filter(|_| lease::is_connected_to(&socket, process)) {
                 self.last_number = number;
                 let decoder = Decoder::new(number, 0);
-                self.threads
-                    .insert(number, Worker { lease: Lease::new(socket)?, decoder, left: None });
+                self.threads.insert(
+                    number,
+                    Worker {
+                        lease: Lease::new(socket)?,
+                        decoder,
+                        left: None,
+                        is_ready: false,
+                        failure: None,
+                    },
+                );
             }
         }
         let mut started = Vec::new();
@@ -131,6 +142,7 @@ impl Workers {
                         worker.lease.send(&number);
                     }
                     Message::Ready(ready) => {
+                        worker.is_ready = true;
                         let was_seen_to_start = ready.thread_id >= self.first_started;
                         self.started = self.started.saturating_sub(was_seen_to_start.into());
                         self.found = self.found.saturating_sub(1);
@@ -139,6 +151,7 @@ impl Workers {
                     }
                     Message::Worker { thread_id } => started.push(thread_id),
                     Message::Skipped { name, reason } => out.skipped(name, reason),
+                    Message::Failed { cause } if !worker.is_ready => worker.failure = Some(cause),
                     Message::Failed { cause } => {
                         out.skipped("a worker thread", format!("its agent failed: {cause}"))
                     }
@@ -166,8 +179,13 @@ impl Workers {
         });
     }
 
-    pub fn stop(&mut self) {
+    pub fn stop(&mut self, out: &mut Emitter) {
         self.search = None;
-        self.threads.values_mut().for_each(|worker| worker.lease.end());
+        for worker in self.threads.values_mut().filter(|worker| worker.left.is_none()) {
+            worker.lease.end();
+            if let Some(cause) = worker.failure.take() {
+                out.skipped("a worker thread", format!("its agent could not start: {cause}"));
+            }
+        }
     }
 }

@@ -183,7 +183,12 @@ fn hold<T: Send>(
     work: impl FnOnce(&Held) -> Result<T> + Send,
 ) -> Result<Option<T>> {
     let Some(_until_it_is_free) = Postponed::new() else { return Ok(None) };
-    let is_there = || process.path(&format!("task/{tid}")).exists() && !process.has_exited();
+    // A thread that has ended stays listed until the others have.
+    let is_there = || {
+        let stat = fs::read(process.path(&format!("task/{tid}/stat"))).unwrap_or_default();
+        let state = stat.rsplit(|&byte| byte == b')').next().and_then(|rest| rest.get(1));
+        state.is_some_and(|state| !b"ZX".contains(state)) && !process.has_exited()
+    };
     let (own_tid, result) = on_own_thread(|| {
         let thread = Seized(tid);
         let seized = thread.request(libc::PTRACE_SEIZE, 0, libc::PTRACE_O_TRACESYSGOOD as u64);

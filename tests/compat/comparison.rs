@@ -144,20 +144,17 @@ impl<'a> Subject<'a> {
         let plain = self.run(Way::Plain)?;
         let late = (0..moments).map(|round| Some(plain.took.mul_f64(0.7 * share(round, 0))));
         let ways = [Way::Launched, Way::Attached(None)].into_iter().chain(late.map(Way::Attached));
-        let (mut seen, mut runs, mut faults) =
-            (vec![plain.results.clone()], Vec::new(), Vec::new());
+        let (mut seen, mut runs) = (vec![plain.results.clone()], Vec::new());
         for way in ways {
             let run = self.run(way)?;
             while !differences(&seen, &run.results).is_empty() && seen.len() < 3 {
                 seen.push(self.run(Way::Plain)?.results);
             }
-            faults
-                .extend(differences(&seen, &run.results).iter().map(|it| format!("{way:?}: {it}")));
-            let calls = run.calls_of("");
-            eprintln!("{}, {way:?}: {} results, {calls} calls", self.name, run.results.len());
+            let (name, faults) = (&self.name, differences(&seen, &run.results));
+            ensure!(faults.is_empty(), "{name}, {way:?}, differs:\n{}", faults.join("\n"));
+            eprintln!("{name}, {way:?}: {} results, {} calls", run.results.len(), run.calls_of(""));
             runs.push(run);
         }
-        ensure!(faults.is_empty(), "{} differs:\n{}", self.name, faults.join("\n"));
         Ok((plain, runs.remove(0), runs))
     }
 }

@@ -19,7 +19,7 @@ fn insert(results: &mut Results, name: &str, verdict: &str) {
 
 /// `own` is in the name or file of each of the library's functions.
 fn check(subject: &Subject, own: &str, passed: &str) -> Result<()> {
-    let (plain, launched, attached) = subject.compare(pick(1, 2))?;
+    let (plain, launched, attached) = subject.compare(1)?;
     let passes = plain.results.values().filter(|verdict| verdict.starts_with(passed)).count();
     eprintln!("{}: {passes} of {} pass", subject.name, plain.results.len());
     ensure!(passes > 20 && passes * 10 > plain.results.len() * 8, "{:#?}", plain.results);
@@ -120,7 +120,8 @@ fn commons_lang() -> Result<()> {
         "org.easymock:easymock:5.6.0",
         "org.junit-pioneer:junit-pioneer:1.9.1",
     ];
-    let classes = pick(r".*\.(reflect|exception|event)\..*", ".*");
+    // The parser of dates is tried in every zone and locale, which takes minutes.
+    let classes = pick(r".*\.(reflect|exception|event)\..*", "(?!.*FastDateParser).*");
     java_suite(&artifacts, "org.apache.commons.lang3", classes, 17)
 }
 

@@ -275,7 +275,7 @@ fn files_that_run_through_vm_are_traced_or_named() -> Result<()> {
         console.log(vm.runInThisContext(read(open), open), vm.runInNewContext(read(open), { process }, open));
         console.log(vm.compileFunction(`return ${read(open)}`, [], { filename: open, parsingContext: vm.createContext({ process }) })());
         console.log(vm.runInNewContext(read(sealed), {}, sealed));
-        const cachedData = new vm.Script(read(cached)).createCachedData();
+        const cachedData = new vm.Script(read(cached), cached).createCachedData();
         console.log(new vm.Script(read(cached), { filename: cached, cachedData }).cachedDataRejected);
         require.extensions['.jsx'] = (module) => { module.exports = 1; }; require('./past.jsx');";
     let folder = project(&[
@@ -284,7 +284,7 @@ fn files_that_run_through_vm_are_traced_or_named() -> Result<()> {
             "open.js",
             "(function open() { return `${open} ${new Error().stack.split('\\n')[1]}`; })()",
         ),
-        ("sealed.js", "(function sealed() { return typeof this['__ajax' + 'trace']; })()"),
+        ("sealed.js", "(function sealed() { return `${sealed} ${new Error().stack.split('\\n')[1]}`; })()"),
         ("cached.js", "(function cached() {})()"),
         ("past.jsx", ""),
     ])?;

@@ -70,7 +70,7 @@ function hookNode(session, sources, launch) {
   };
   if (process.env.NODE_V8_COVERAGE) sources.stop(COVERAGE);
   hookCommonJs(rewrite);
-  followVm(sources, rewrite);
+  followVm(sources, rewrite, traces);
   sources.compareWith(() => Object.values(Module._cache).filter((it) => it?.loaded).map((it) => it.filename));
   try {
     const internals = findInternals();

@@ -10,7 +10,7 @@ const { addressOf } = require('../batch/text.js');
 const { intercept } = require('../rewritten/callbacks.js');
 
 /** @typedef {import('../node/requests.js').Attempt} Attempt */
-/** @typedef {{attempt: Attempt, isRead: boolean, isOver: boolean}} Body */
+/** @typedef {{attempt: Attempt, answeredAt: number, isRead: boolean, isOver: boolean}} Body */
 
 const { apply } = Reflect;
 const { then } = Promise.prototype;
@@ -75,20 +75,23 @@ function followBodies(requests) {
     });
   }
 
+  /** The turn in which its headers came is over. */
+  const settle = hooks.guarded((/** @type {Response} */ reply) => {
+    const body = bodies.get(reply);
+    fresh.delete(reply);
+    if (!body || body.isRead) return;
+    const stream = 'Bun' in globalThis ? undefined : /** @type {any} */ (reply.body);
+    if (stream?.[CLOSED] && (stream.locked || reply.bodyUsed)) return void watch(body, stream[CLOSED].promise);
+    if (reply.bodyUsed) missed();
+    body.isOver = true;
+    requests.mailbox.note({ type: 'unread', id: body.attempt.id, ago: toNanos(now() - body.answeredAt) });
+  });
+  process.on('exit', () => fresh.forEach((reply) => settle(reply)));
+
   return (reply, attempt) => {
-    const body = { attempt, isRead: false, isOver: false };
-    const answeredAt = now();
-    bodies.set(reply, body);
+    bodies.set(reply, { attempt, answeredAt: now(), isRead: false, isOver: false });
     fresh.add(reply);
-    setImmediate(hooks.guarded(() => {
-      fresh.delete(reply);
-      if (body.isRead) return;
-      const stream = 'Bun' in globalThis ? undefined : /** @type {any} */ (reply.body);
-      if (stream?.[CLOSED] && (stream.locked || reply.bodyUsed)) return void watch(body, stream[CLOSED].promise);
-      if (reply.bodyUsed) missed();
-      body.isOver = true;
-      requests.mailbox.note({ type: 'unread', id: attempt.id, ago: toNanos(now() - answeredAt) });
-    }));
+    setImmediate(settle, reply);
   };
 }
 

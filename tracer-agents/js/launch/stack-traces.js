@@ -3,6 +3,7 @@
 // It acts before Node's formatter, `Error.prepareStackTrace` and source maps see them.
 
 const { fileURLToPath } = require('node:url');
+const { intercept } = require('../rewritten/callbacks.js');
 const { isMarked, originalIndex } = require('../rewritten/text.js');
 
 /** In characters. V8 holds the same strings for as long as their scripts live. */
@@ -104,9 +105,17 @@ class StackTraces {
     /** @param {Function} format */
     const installBehindUs = (format) => install((/** @type {unknown} */ realm, /** @type {unknown} */ error, /** @type {any[]} */ sites) =>
       format(realm, error, this.#asWritten(sites)));
-    // Early in Node 20, source maps have a callback of their own.
-    const hasOwn = !errors.prepareStackTraceCallback && internals.require('internal/source_map/source_map_cache').getSourceMapsEnabled();
-    installBehindUs(errors.prepareStackTraceCallback ?? (hasOwn ? internals.require('internal/source_map/prepare_stack_trace') : errors).prepareStackTrace);
+    if (errors.prepareStackTraceCallback) return void installBehindUs(errors.prepareStackTraceCallback);
+    // Early in Node 20, source maps put in a callback of their own.
+    const follow = () => {
+      const areOn = internals.require('internal/source_map/source_map_cache').getSourceMapsEnabled();
+      installBehindUs((areOn ? internals.require('internal/source_map/prepare_stack_trace') : errors).prepareStackTrace);
+    };
+    follow();
+    intercept(process, 'setSourceMapsEnabled', (set, self, args) => {
+      Reflect.apply(set, self, args);
+      follow();
+    });
   }
 }
 

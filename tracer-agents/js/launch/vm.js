@@ -10,12 +10,16 @@ const { apply, construct } = Reflect;
 const CACHED = 'it is compiled with a code cache, which probes would spoil; turn that cache off';
 const SEALED = 'it runs in a vm context without `process`, to which the recorder would be a way out';
 
-/** @param {import('./sources.js').Sources} sources @param {import('./node.js').Rewrite} rewrite */
-function followVm(sources, rewrite) {
+/**
+ * @param {import('./sources.js').Sources} sources
+ * @param {import('./node.js').Rewrite} rewrite
+ * @param {import('./stack-traces.js').StackTraces} traces
+ */
+function followVm(sources, rewrite, traces) {
   /** @type {WeakSet<object>} Those that have the recorder. */
   const contexts = new WeakSet();
-  /** @type {WeakMap<object, string>} The file of each script that has probes. */
-  const files = new WeakMap();
+  /** @type {WeakMap<object, {file: string, code: string, given: any[], plain?: object}>} Of each script that has probes. */
+  const scripts = new WeakMap();
 
   /** @param {unknown} name @param {unknown} source @returns {name is string} */
   const isFile = (name, source) => typeof name === 'string' && typeof source === 'string'
@@ -43,18 +47,28 @@ function followVm(sources, rewrite) {
     construct(_, args, target) {
       const [source, file, lineOffset, columnOffset, cachedData, producesCache] = args;
       if (!isFile(file, source)) return construct(Base, args, target);
+      const given = [...args];
       if (cachedData || producesCache) sources.skip(file, CACHED);
       else args[0] = rewrite(file, source, { goal: 'script', lineOffset, columnOffset });
       const script = construct(Base, args, target);
-      if (args[0] !== source) files.set(script, file);
+      if (args[0] !== source) scripts.set(script, { file, code: args[0], given });
       return script;
     },
   }));
+  /** @param {object} script @returns {object} The same as it was written. */
+  function plain(script) {
+    const known = scripts.get(script);
+    return known ? (known.plain ??= construct(Base, known.given)) : script;
+  }
   intercept(Base.prototype, 'runInContext', (run, script, args) => {
-    const file = files.get(script);
-    if (file) enter(args[0], file);
-    return apply(run, script, args);
+    const known = scripts.get(script);
+    if (!known) return apply(run, script, args);
+    const isTraced = enter(args[0], known.file);
+    const [source, , lineOffset, columnOffset] = known.given;
+    traces.remember(known.file, isTraced ? known.code : source, { lineOffset, columnOffset });
+    return apply(run, isTraced ? script : plain(script), args);
   });
+  intercept(Base.prototype, 'createCachedData', (create, script, args) => apply(create, plain(script), args));
 
   /** @param {any} source @param {unknown} file @param {any} options @param {unknown} context @param {'module' | 'unknown'} goal */
   function prepared(source, file, options, context, goal) {

@@ -21,7 +21,12 @@ function followWorkers(runtime, session, entry) {
     return args;
   };
   if (runtime === 'deno') {
-    for (const owner of [globalThis, threads]) onConstruct(owner, skip('workers', 'Deno takes no hooks before their own code'));
+    const say = skip('workers', 'Deno takes no hooks before their own code');
+    onConstruct(globalThis, say);
+    // An import of `Worker` by name would not see a stand-in, but it calls its base.
+    const base = { Worker: Object.getPrototypeOf(threads.Worker) };
+    onConstruct(base, say);
+    Object.setPrototypeOf(threads.Worker, base.Worker);
     return;
   }
   // Once any worker has used `process`, as those of `node:worker_threads` do, Bun runs no exit handlers.

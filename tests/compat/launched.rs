@@ -52,7 +52,8 @@ fn node_line(major: u32) -> Result<()> {
         let node = [&*program("nodejs", &release, paths::node(major))?];
         for (arguments, counts) in [
             (&["main.mjs"][..], &MODULES[..]),
-            (&["main.cjs"], &[("add", 2)]),
+            (&["--pending-deprecation", "main.cjs"], &[("add", 2)]),
+            (&["--test", "--test-reporter=./verdicts.cjs", "tested.mjs"], &[("triple", 1)]),
             (&["workers.cjs"], &[("length", 40)]),
             (&["mirror.mjs"], &[("fail", 2), ("chained", 1)]),
             (&[&tsx, "typed.mts"], &[("signed", 2), ("add", 1)]),

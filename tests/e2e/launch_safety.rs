@@ -157,7 +157,8 @@ fn bun_keeps_its_plugins_its_errors_its_order_and_its_subcommands() -> Result<()
     let main = "import './first.mjs'; import './second.cjs'; import text from './text.js' with { type: 'text' };
         Bun.plugin({ name: 'own', setup(build) { build.onLoad({ filter: /own\\.ts$/ }, () => ({ contents: 'export default 2', loader: 'js' })); } });
         console.log((await import('./own')).default, (await import('./la' + 'te')).late(), text, process.execArgv);
-        await import('./broken.js').catch((error) => console.log(error.name, error.message));";
+        await import('./broken.js').catch((error) => console.log(error.name, error.message));
+        try { require('./broken.cjs'); } catch (error) { console.log(error.name, error.message); }";
     let scripts = format!(r#"{{"scripts": {{"start": "{} main.mjs"}}}}"#, runtime("bun")[0]);
     let folder = project(&[
         ("package.json", &scripts),
@@ -169,6 +170,7 @@ fn bun_keeps_its_plugins_its_errors_its_order_and_its_subcommands() -> Result<()
         ("own.ts", "export default 1;"),
         ("late.ts", "export function late() { return 3; }"),
         ("broken.js", "export a b"),
+        ("broken.cjs", "exports.a b"),
         ("a.test.ts", "import { late } from './late'; test('late', () => expect(late()).toBe(3));"),
     ])?;
     let done = compare(folder.path(), &runtime("bun"), &["run", "start"])?;

@@ -145,33 +145,38 @@ class Loader {
     const file = this.#read(path);
     if (!file) return;
     if (isCommonJs(path, file.source, file.loader)) {
-      if (isEntry) return () => this.#supply(key, () => this.#run(path, file));
-      return void (this.#importers.has(path) || this.#sources.skip(path, IMPORTED));
+      if (!isEntry) return void (this.#importers.has(path) || this.#sources.skip(path, IMPORTED));
+      const code = this.#scriptText(path, file);
+      return code === undefined ? undefined : () => this.#supply(key, () => this.#run(path, code));
     }
     const contents = this.#moduleText(path, file);
     if (contents !== undefined) return () => this.#supplyModule(key, path, file, contents);
-    this.#sources.skip(path, 'Bun does not take it as an ES module');
+    this.#sources.skip(path, 'Bun cannot parse it, or not as an ES module');
   }
 
-  /** Runs an entry that is CommonJS. @param {string} path @param {File} file */
-  #run(path, file) {
+  /** Runs an entry that is CommonJS. @param {string} path @param {string} code */
+  #run(path, code) {
     const module = (cache[path] = new Module(path));
     Object.assign(module, { filename: path, paths: Module._nodeModulePaths(dirname(path)) });
-    this.#compile(module, path, file);
+    module._compile(code, path);
     module.loaded = true;
     return { loader: 'object', exports: { default: module.exports } };
   }
 
-  /** @param {any} module @param {string} path @param {File} file */
-  #compile(module, path, file) {
-    const code = this.#rewrite(path, file);
-    return module._compile(file.loader === 'ts' ? new Bun.Transpiler({ loader: 'ts' }).transformSync(code) : code, path);
+  /** `_compile` takes no JSX, and has errors of its own. @param {string} path @param {File} file @returns {string | undefined} */
+  #scriptText(path, { source, loader }) {
+    const code = this.#rewrite(path, { source, loader: loader.slice(0, 2) });
+    if (code === source) return undefined;
+    return loader.startsWith('ts') ? new Bun.Transpiler({ loader: 'ts' }).transformSync(code) : code;
   }
 
   /** @param {any} module @param {string} path @param {Function} original */
   require(module, path, original) {
     const file = this.#read(path);
-    if (file && isCommonJs(path, file.source, file.loader)) return this.#compile(module, path, file);
+    if (file && isCommonJs(path, file.source, file.loader)) {
+      const code = this.#scriptText(path, file);
+      return code === undefined ? original(module, path) : module._compile(code, path);
+    }
     const supply = this.#decide(path);
     if (!supply) return original(module, path);
     // Plugins have had their turn, so it is required afresh.

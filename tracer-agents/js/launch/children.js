@@ -1,6 +1,7 @@
 'use strict';
 // Passes the agent on to a Node's child processes and workers, unless loading it could kill them.
 
+const { ChildProcess } = require('node:child_process');
 const { basename } = require('node:path');
 const threads = require('node:worker_threads');
 const { intercept } = require('../rewritten/callbacks.js');
@@ -68,10 +69,10 @@ function followThreads(session, launch) {
   Object.defineProperty(Worker.prototype, 'resourceLimits', property);
 }
 
-/** @param {import('./internals.js').Internals} internals @param {import('./session.js').Session} session @param {Launch} launch */
-function followChildren(internals, session, launch) {
-  const children = internals.require('internal/child_process');
-  for (const [owner, name] of [[children.ChildProcess.prototype, 'spawn'], [children, 'spawnSync']]) {
+/** @param {import('./session.js').Session} session @param {Launch} launch @param {import('./internals.js').Internals} [internals] */
+function followChildren(session, launch, internals) {
+  const starters = [[ChildProcess.prototype, 'spawn'], [internals?.require('internal/child_process'), 'spawnSync']];
+  for (const [owner, name] of starters) {
     intercept(owner, name, (spawn, self, args) => {
       if (!session.hasEnded()) passOn(args[0], launch);
       return apply(spawn, self, args);

@@ -10,7 +10,7 @@
 const KEY = 'ajaxtrace.internals';
 
 /**
- * Takes them from the closure of `process.binding`, through a session of the inspector that is
+ * Takes them from the closure of `process._linkedBinding`, through a session of the inspector that is
  * within this thread, opens no port, and is over when this returns.
  * @returns {Internals} It throws if they are not there.
  */
@@ -29,7 +29,7 @@ function findInternals() {
 
   session.connect();
   try {
-    const { result } = call('Runtime.evaluate', { expression: 'process.binding' });
+    const { result } = call('Runtime.evaluate', { expression: 'process._linkedBinding' });
     const scopes = inspect(valueOf(inspect(result).internalProperties, '[[Scopes]]')).result;
     const closures = scopes.filter((/** @type {any} */ it) => it.value?.description?.startsWith('Closure'));
     const variables = closures.flatMap((/** @type {any} */ it) => inspect(it.value).result);
@@ -38,7 +38,7 @@ function findInternals() {
       functionDeclaration: `function (require, binding) { this['${KEY}'] = { require, binding }; }`,
       arguments: ['requireBuiltin', 'internalBinding'].map((name) => ({ objectId: valueOf(variables, name).objectId })),
     });
-    const carrier = /** @type {any} */ (process).binding;
+    const carrier = /** @type {any} */ (process)._linkedBinding;
     const { require, binding } = carrier[KEY];
     delete carrier[KEY];
     return { require, binding };

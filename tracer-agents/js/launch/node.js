@@ -72,19 +72,22 @@ function hookNode(session, sources, launch) {
   hookCommonJs(rewrite);
   followVm(sources, rewrite, traces);
   sources.compareWith(() => Object.values(Module._cache).filter((it) => it?.loaded).map((it) => it.filename));
+  /** @type {import('./internals.js').Internals | undefined} */
+  let internals;
   try {
-    const internals = findInternals();
+    internals = findInternals();
     hookTranslators(internals, sources, rewrite);
     traces.correct(internals);
-    followChildren(internals, session, launch);
     intercept(require('node:inspector').Session.prototype, 'post', (post, self, args) => {
       if (args[0] === 'Profiler.startPreciseCoverage') sources.stop(COVERAGE);
       return apply(post, self, args);
     });
   } catch (error) {
     const reason = `this build of Node hides its loader (${error}); use a release from 20 to 26 that has the inspector`;
-    session.skipped(`the ES modules and child processes of pid ${process.pid}`, reason);
+    // Node's test runner has no inspector, and leaves the tests to its children.
+    if (!process.execArgv.includes('--test')) session.skipped(`the ES modules of pid ${process.pid}`, reason);
   }
+  followChildren(session, launch, internals);
 }
 
 module.exports = { hookNode };

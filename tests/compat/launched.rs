@@ -75,7 +75,7 @@ fn each_node_runs_the_same_launched() -> Result<()> {
     NODES.into_iter().try_for_each(node_line)?;
     if is_long() {
         let old = install::program("nodejs=16.20.2", "node")?.display().to_string();
-        let skipped = compare(&[&old], &["workers.cjs"], &[("length", 0)])?.skipped;
+        let skipped = compare(&[&old], &["main.cjs"], &[("add", 0)])?.skipped;
         assert!(skipped[0].to_string().contains("needs Node 20"), "{skipped:?}");
     }
     Ok(())

@@ -286,7 +286,10 @@ fn files_that_run_through_vm_are_traced_or_named() -> Result<()> {
             "open.js",
             "(function open() { return `${open} ${new Error().stack.split('\\n')[1]}`; })()",
         ),
-        ("sealed.js", "(function sealed() { return `${sealed} ${new Error().stack.split('\\n')[1]}`; })()"),
+        (
+            "sealed.js",
+            "(function sealed() { return `${sealed} ${new Error().stack.split('\\n')[1]}`; })()",
+        ),
         ("cached.js", "(function cached() {})()"),
         ("past.jsx", ""),
     ])?;

@@ -13,7 +13,7 @@ const MAX_REMEMBERED = 5000;
 const AGENT = '/launch/bundle.cjs';
 
 /** @param {string} text */
-const hasProbes = (text) => text.includes('$ajt=');
+const hasProbes = (text) => text.includes('$ajt');
 
 /** @param {unknown} listener */
 function isTraced(listener) {

@@ -6,7 +6,7 @@ import { fail } from './double.mjs';
 
 const frames = (error, count) => error.stack.split('\n').slice(1, 1 + count).join('\n');
 class Shape { get area() { return 1; } static async *each(all) { for await (const one of all) yield one; } }
-function shadowed() { function inner() { return 1; } var copy = eval('inner'); return copy; }
+function shadowed() { function inner() { return 1; } var copy = eval('inner'); return copy ?? inner; }
 const curried = (a) => (b) => async () => a / await b;
 const choose = (isOdd) => { return isOdd ? () => new Error('odd') : null; };
 

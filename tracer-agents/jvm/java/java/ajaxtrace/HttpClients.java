@@ -2,6 +2,7 @@ package java.ajaxtrace;
 
 import java.io.InputStream;
 import java.net.URI;
+import java.nio.ByteBuffer;
 import java.nio.channels.SocketChannel;
 import java.util.List;
 import java.util.Optional;
@@ -42,6 +43,7 @@ final class HttpClients {
     private final Getter channel = new Getter("channel");
     private final Getter status = new Getter("statusCode");
     private final Getter isWebSocket = new Getter("isWebSocket");
+    private final Getter buffer = new Getter("currentBuffer");
     private final Getter body = new Getter("body");
     private final Getter outer = new Getter("this$0");
 
@@ -218,6 +220,7 @@ final class HttpClients {
     private void addBodies(List<Hook> hooks) {
         final String reader = PACKAGE + "Http1Response$BodyReader";
         final String stream = PACKAGE + "Stream";
+        final String input = PACKAGE + "ResponseSubscribers$HttpResponseInputStream";
         hooks.add(new Hook.Passive(SUBJECT, PACKAGE + "Http1Exchange", "readBodyAsync", "(") {
             @Override
             Scope enter(Track track, Object self, Object first, Object second) throws Exception {
@@ -251,13 +254,16 @@ final class HttpClients {
                 return null;
             }
         }.also(stream, "cancel", "()").also(stream, "completeResponseExceptionally", "(Ljava/lang/Throwable;"));
-        hooks.add(new Hook.Passive(SUBJECT, PACKAGE + "ResponseSubscribers$HttpResponseInputStream", "current", "()") {
+        hooks.add(new Hook.Passive(SUBJECT, input, "current", "()") {
             @Override
             Scope enter(Track track, Object self, Object first, Object second) throws Exception {
-                boolean waits = track != null && streams.get(self) != null && ((InputStream) self).available() == 0;
-                return waits ? Outgoing.block(track) : null;
+                if (track == null || streams.get(self) == null) {
+                    return null;
+                }
+                ByteBuffer unread = (ByteBuffer) buffer.get(self);
+                return unread != null && unread.hasRemaining() ? null : Outgoing.block(track);
             }
-        });
+        }.reads(input, buffer));
     }
 
     private void endBody(Object reader, boolean failed) {

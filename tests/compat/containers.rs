@@ -167,7 +167,8 @@ fn assert_jetty_is_off(done: &Finished, statuses: &[Option<u16>]) {
     assert!(done.stderr.contains(&told), "{}", done.stderr);
     assert!(done.stderr.contains("requests to Jetty"), "{}", done.stderr);
     assert_statuses(&done.trace, statuses, UNFIT_JETTY);
-    assert_eq!(done.trace.requests().len(), TARGETS.len());
+    let asked = done.trace.requests().into_iter().filter(|request| request.name != "GET /quit");
+    assert_eq!(asked.count(), TARGETS.len());
 }
 
 #[test]
@@ -191,8 +192,10 @@ fn a_release_that_does_not_fit_gets_no_hook_is_named_and_is_seen_at_its_servlets
     let java = paths::jdk_tool(17, "java").display().to_string();
     let program = [&[java][..], &release_arguments("Jetty 9.2", UNFIT_JETTY)?].concat();
     let mut tracer = Tracer::launch(&mut ajaxtrace(), &program, &[])?;
-    assert_eq!(replies(tracer.program.expect("ready")?.parse()?)?, untraced);
+    let port = tracer.program.expect("ready")?.parse()?;
+    assert_eq!(replies(port)?, untraced);
     await_ends(&tracer, &TARGETS)?;
-    assert_jetty_is_off(&tracer.stop()?, &statuses);
+    server::get(port, "/quit")?;
+    assert_jetty_is_off(&tracer.wait()?, &statuses);
     Ok(())
 }

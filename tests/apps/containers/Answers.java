@@ -51,6 +51,9 @@ public final class Answers extends HttpServlet {
             case "/drip":
                 drip(response, Integer.parseInt(request.getParameter("drops")));
                 break;
+            case "/quit":
+                later(() -> System.exit(0));
+                break;
             default:
                 response.getOutputStream().print("ok");
         }

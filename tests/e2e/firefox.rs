@@ -3,10 +3,10 @@
 use std::{thread::sleep, time::Duration};
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 use testbed::{
     browser::Firefox,
-    program::Signal,
+    program::{Signal, eventually},
     server::{Container, Server},
     tracer::{Tracer, js},
 };
@@ -239,5 +239,39 @@ fn scripts_are_selected_by_url() -> Result<()> {
     let done = run(&["--js-include=request.js"])?;
     assert_has(&done.stderr, "skipped the pattern request.js: it matches nothing");
     assert_has(&done.stderr, "pages/requests.js");
+    Ok(())
+}
+
+#[test]
+fn another_tabs_calls_are_not_beneath_a_dialog_or_a_synchronous_request() -> Result<()> {
+    let server = Server::truth(Container::Tomcat10, 21, &[])?;
+    let firefox = Firefox::showing(&server.page("waiting.html?ticks"))?;
+    let mut session = firefox.session()?;
+    let one_process = "Services.prefs.setIntPref('dom.ipc.processCount.webIsolated', 1)";
+    session.run_in_parent(one_process, json!([]))?;
+    let ticking = session.tab_pid()?;
+    session.open_tab(&server.page("waiting.html"))?;
+    assert_eq!(session.tab_pid()?, ticking);
+    drop(session);
+
+    let tracer = Tracer::start(&[&js(&firefox.program), "--mute=off"])?;
+    let ask = "gBrowser.selectedBrowser.messageManager.loadFrameScript(arguments[0], false)";
+    let script = "data:,content.setTimeout(content.wrappedJSObject.asks, 500)";
+    firefox.session()?.run_in_parent(ask, json!([script]))?;
+    eventually("ticks during the dialog", || {
+        let printed = tracer.program.stdout.text();
+        (printed.split_once("/jitter?asking")?.1.matches("GET /jitter?tick").count() > 1)
+            .then_some(())
+    })?;
+    let trace = tracer.stop()?.trace;
+
+    let ticks = trace.named("tick");
+    for wait in ["blocks", "alert"].map(|name| trace.only(name)) {
+        let span = wait.start_ns..wait.start_ns + wait.inclusive_ns;
+        assert!(ticks.iter().any(|tick| span.contains(&tick.start_ns)), "{wait:?}");
+    }
+    assert!(ticks.iter().all(|it| it.parent.is_none() && it.trigger.as_deref() == Some("timer")));
+    assert!(trace.lineage(trace.only("loaded")).any(|call| call.is("blocks")));
+    assert!(trace.only("blocks").exclusive_ns < trace.only("GET /sleep?n=2500").inclusive_ns / 2);
     Ok(())
 }

@@ -11,7 +11,7 @@ const SILENCE_NANOS = 20e6;
  * @returns {(frame: Debugger.Frame) => void} The hook for `onEnterFrame`.
  */
 function followCalls(thread) {
-  const { causes, natives, records, scripts, stack } = thread;
+  const { causes, natives, records, scripts, stack, waits } = thread;
 
   /**
    * Ends whatever was left above a frame: built-ins, and calls whose hooks ran out of stack.
@@ -50,6 +50,7 @@ function followCalls(thread) {
       thread.outermost = null;
       causes.end();
       thread.host.afterRun?.();
+      thread.comeBack?.();
     }
   }
 
@@ -82,6 +83,7 @@ function followCalls(thread) {
     if (thread.isReading) return;
     const info = frame.script.info ?? scripts.describe(frame);
     if (natives.nested !== null) natives.endNested();
+    if (waits.current !== null && waits.isInterruptedBy(frame)) thread.comeBack = waits.stepAway();
     const caller = stack.top;
     if (info.isPlain && caller !== null) {
       stack.enter(caller, info.id).frame = frame;

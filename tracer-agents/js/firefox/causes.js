@@ -19,6 +19,8 @@ class Causes {
   #thread;
   /** @type {Xpcom[]} The notifications of the listeners and timers that are running. */
   #running = [];
+  /** How many of those belong to calls that are set aside. */
+  #aside = 0;
   /** @type {{name: string, token: number} | undefined} */
   #trigger;
   /** @type {Debugger.Object | undefined} */
@@ -43,7 +45,7 @@ class Causes {
   begin(frame) {
     const { promises, host } = this.#thread;
     const due = promises.take(frame);
-    const notification = this.#running.at(-1);
+    const notification = this.#running.length > this.#aside ? this.#running.at(-1) : undefined;
     if (due !== undefined) {
       this.cause = due.cause;
       this.reply = due.promise.request;
@@ -82,6 +84,19 @@ class Causes {
   end() {
     this.cause = 0;
     this.reply = this.#trigger = undefined;
+  }
+
+  get listeners() {
+    return this.#running.length;
+  }
+
+  /** @param {number} listeners How many are the waiting calls'. @returns {() => void} Undoes it. */
+  setAside(listeners) {
+    const { cause, reply } = this;
+    const [trigger, aside] = [this.#trigger, this.#aside];
+    this.end();
+    this.#aside = listeners;
+    return () => void ([this.cause, this.reply, this.#trigger, this.#aside] = [cause, reply, trigger, aside]);
   }
 
   /** Lets go of the page's objects, between tasks. */

@@ -21,8 +21,8 @@ class Channels {
     this.#thread = thread;
     this.#property = `${session}-token`;
     observe({
-      'http-on-opening-request': (channel) => this.#opened(channel.QueryInterface(Ci.nsIHttpChannel)),
-      'document-on-opening-request': (channel) => this.#navigated(channel.QueryInterface(Ci.nsIIdentChannel)),
+      'http-on-opening-request': (channel) => thread.waits.aside(() => this.#opened(channel.QueryInterface(Ci.nsIHttpChannel))),
+      'document-on-opening-request': (channel) => thread.waits.aside(() => this.#navigated(channel.QueryInterface(Ci.nsIIdentChannel))),
       'http-on-failed-opening-request': (channel) => this.#stopped(channel),
       'http-on-stop-request': (channel) => this.#stopped(channel),
     }, undo);

@@ -35,10 +35,10 @@ class Natives {
    * @returns {NativeInfo}
    */
   #describe(callee, self) {
-    const { host, requests, scripts } = this.#thread;
+    const { host, requests, scripts, waits } = this.#thread;
     const name = callee.name ?? '';
     const layout = host.layoutWatcher?.(name, self);
-    const watcher = layout ?? requests.watcher(name) ?? this.#promiseWatcher(name) ?? this.#timingWatcher(name);
+    const watcher = layout ?? requests.watcher(name) ?? waits.watcher(name) ?? this.#promiseWatcher(name) ?? this.#timingWatcher(name);
     const id = scripts.define({ kind: 'native', name: bounded(name || '(anonymous)') });
     // A muted call would have no time for its layout to be a part of.
     return (callee.native = { id, watcher, isAlwaysTimed: layout !== undefined });

@@ -134,7 +134,8 @@ class ContentProcesses {
 function show(url) {
   const triggeringPrincipal = Services.scriptSecurityManager.getSystemPrincipal();
   const { gBrowser } = Services.wm.getMostRecentWindow('navigator:browser');
-  gBrowser.selectedBrowser.loadURI(Services.io.newURI(url), { triggeringPrincipal });
+  // The server is told so, as it is of an address that a user typed.
+  gBrowser.selectedBrowser.loadURI(Services.io.newURI(url), { triggeringPrincipal, hasValidUserGestureActivation: true });
 }
 
 /** @param {Settings} settings */

@@ -48,7 +48,7 @@ class Requests {
   watcher(name) {
     switch (name) {
       case 'open': return (self, args, frame) => this.#open(self, args, frame);
-      case 'send': return (self) => this.#send(self);
+      case 'send': return (self, _, frame) => this.#send(self, frame);
       case 'fetch': return (_, args, frame) => this.#fetch(args, frame);
       case 'submit': case 'requestSubmit': case 'click': return (self) => this.#submit(self);
       default: return undefined;
@@ -73,13 +73,15 @@ class Requests {
     xhr.request = { token: 0, blocks: args.length > 2 && !args[2], address };
   }
 
-  /** @param {any} xhr */
-  #send(xhr) {
+  /** @param {any} xhr @param {Debugger.Frame} frame */
+  #send(xhr, frame) {
     if (xhr?.class !== 'XMLHttpRequest') return undefined;
     const request = (xhr.request ??= { token: 0 });
     if (request.token !== 0) return undefined;
     this.#make(request);
+    const endWait = request.blocks ? this.#thread.waits.begin(frame, request) : undefined;
     return () => {
+      endWait?.();
       this.#making = undefined;
       if (request.blocks) this.heardOf(xhr);
     };
@@ -160,6 +162,7 @@ class Requests {
     if (request.token === 0 || request.isComplete) return;
     request.isComplete = true;
     this.#thread.records.note({ type: 'completed', token: request.token, status });
+    this.#thread.waits.goOn();
     if (request.blocks) this.#thread.stack.watchSyscalls(true);
   }
 

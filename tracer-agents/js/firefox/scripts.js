@@ -28,7 +28,7 @@ function nameOf({ callee, script, type }) {
 
 /** @param {string} url Those that hold their own code are named by their scheme alone. */
 function fileOf(url) {
-  return bounded(url.match(/^(data|javascript):/)?.[0] ?? url.replace(/#\S*/, ''), 1000);
+  return bounded(url.match(/^(data|javascript):/)?.[0] ?? url.replace(/#\S*/, '').replace(/^(https?:\/\/)[^/?]*@/, '$1'), 1000);
 }
 
 /**
@@ -107,7 +107,7 @@ class Scripts {
     const key = `${source.url} ${text.length}`;
     if (!this.#maps.has(key)) {
       this.#maps.set(key, this.#maps.size + 1);
-      this.#report({ type: 'map', id: this.#maps.size, script: source.url, url: url.toWellFormed() });
+      this.#report({ type: 'map', id: this.#maps.size, script: fileOf(source.url ?? ''), url: url.toWellFormed() });
     }
     return (source.map = this.#maps.get(key));
   }
@@ -118,7 +118,7 @@ class Scripts {
     if (source.libraries === undefined) {
       source.libraries = librariesIn(this.#debug, source);
       for (const { name } of source.libraries) {
-        this.#report({ type: 'script', url: `${name} in ${source.url?.split(/[?;#]/)[0].split('/').pop()}`, isSelected: false, matched: [] });
+        this.#report({ type: 'script', url: `${name} in ${fileOf(source.url ?? '').split(/[?;]/)[0].split('/').pop()}`, isSelected: false, matched: [] });
       }
     }
     return source.libraries.some(({ start, end }) => start <= sourceStart && sourceStart < end);

@@ -11,6 +11,7 @@ const { Records, tag } = require('../batch/records.js');
 const { Requests } = require('./requests.js');
 const { Scripts } = require('./scripts.js');
 const { Stack } = require('../batch/stack.js');
+const { Waits } = require('./waits.js');
 const { bounded } = require('../batch/text.js');
 
 /**
@@ -40,6 +41,8 @@ class Thread {
   promises = new Promises();
   /** @type {Debugger.Frame | null} The frame that nothing called, whether traced or hidden. */
   outermost = null;
+  /** @type {(() => void) | null} Restores the waiting calls that the outermost frame has interrupted. */
+  comeBack = null;
   /** Whether we are running code in the page's realm ourselves. */
   isReading = false;
   isLive = true;
@@ -65,6 +68,8 @@ class Thread {
     this.stack = new Stack(this.records, settings.mute, position);
     this.scripts = new Scripts(this.debug, settings, (message) => this.report(message));
     this.causes = new Causes(this);
+    /** @type {Waits} */
+    this.waits = new Waits(this);
     this.requests = new Requests(this);
     this.natives = new Natives(this);
     /** @type {Objects | null} */
@@ -126,6 +131,7 @@ class Thread {
     if (!this.isLive) return;
     if (kind === 'measure') this.stack.unmute();
     this.records.note({ type: 'span', kind, name: bounded(name), ago: toNanos(ago), duration: toNanos(duration) });
+    this.waits.goOn();
   }
 
   /** In a task of our own: sends what has gathered. */

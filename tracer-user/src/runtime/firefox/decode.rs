@@ -119,6 +119,7 @@ impl Decoder {
             Note::Triggered { name, token: own } => {
                 add(Action::Triggered(Box::new(Trigger { name, token: token(track, own) })));
             }
+            Note::Blocks { token: own } => add(Action::Blocks(token(track, own))),
             Note::Span(timing) => add(out.span(timing)),
             Note::Loading { token: own, channel } => {
                 self.requests.loading(token(track, own), channel)

@@ -133,6 +133,10 @@ pub enum Note {
         token: u32,
         status: i32,
     },
+    /// The thread waits for a synchronous request again, after other work.
+    Blocks {
+        token: u32,
+    },
     /// The token stands for the request by which a page is loading.
     Loading {
         token: u32,

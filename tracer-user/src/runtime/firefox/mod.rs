@@ -126,7 +126,11 @@ impl Firefox {
             Message::Function(named) => self.decoder.names.learn(named),
             Message::Map(map) => self.decoder.names.learn_map(map, out),
             Message::Script { url, is_selected, matched } => {
-                self.scripts.add(url, is_selected, &matched);
+                self.scripts.add(
+                    tracer_core::url::within(&url).into_owned(),
+                    is_selected,
+                    &matched,
+                );
             }
             Message::Objects { track, time, sites } => {
                 self.decoder.objects(track, time, sites, out)

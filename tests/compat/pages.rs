@@ -131,11 +131,18 @@ fn a_page_in_chromium_sends_and_gets_the_same_bytes() -> Result<()> {
     assert_made_by(&trace, "GET /own", "ownTraceparent", 200);
     assert!(!assert_made_by(&trace, "POST /blocking", "blocking", 200).is_async);
     assert!(trace.only("GET /routed").cached);
+    assert!(["GET /image", "GET /font"].iter().all(|name| trace.only(name).link.is_some()));
+    let cached = trace.named("GET /cached.js").into_iter().map(|request| request.cached);
+    assert_eq!(cached.collect::<Vec<_>>(), [false, true, true]);
+    let is_handler = |it: &Call| it.file.iter().any(|file| file.ends_with("/latin-entities"));
+    assert!(trace.named("onload").into_iter().any(is_handler));
 
-    for function in ["inline", "early", "slow", "quick", "marked", "zipped", "asked", "imported"] {
+    for function in ["inline", "slow", "quick", "marked", "gzipped", "asked", "imported"] {
         assert_eq!(trace.count(function), 1, "{function}: {stderr}");
     }
+    assert_eq!(trace.count("early"), 2, "{stderr}");
     let skipped = Value::from(trace.skipped.clone()).to_string();
+    assert!(trace.count("boxed") == 1 || skipped.contains("/boxed.js"), "{skipped}");
     let listed = [
         "/streamed",
         "/pinned.js",

@@ -5,6 +5,7 @@
 const { bounded } = require('../batch/text.js');
 const { followCallbacks, followMeasures, intercept } = require('../rewritten/callbacks.js');
 const { Recorder, estimateProbeCost, install } = require('../rewritten/recorder.js');
+const { hideProbes } = require('../rewritten/text.js');
 const { followRequests } = require('./requests.js');
 
 /**
@@ -111,6 +112,7 @@ function start(settings) {
     },
   }, null);
   install(recorder);
+  hideProbes(Function.prototype);
   followMeasures(recorder);
   const tokenOf = followRequests(recorder, report, followCallbacks(recorder));
   followIntegrity((hashes) => report({ type: 'integrity', hashes: hashes.toWellFormed() }));

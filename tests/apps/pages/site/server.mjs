@@ -38,7 +38,7 @@ const fixed = {
   '/attached.html': [{ ...HTML, 'content-disposition': 'attachment' }, '<script>function saved() {}</script>'],
   '/plain': [HTML, '<!doctype html><link rel=icon href=data:,><script src=/paced.js></script>'],
   '/data.json': [{ 'content-type': 'application/json' }, '[1, 2]'],
-  '/zipped.js': [{ ...SCRIPT, 'content-encoding': 'gzip' }, gzipSync(pushes('zipped'))],
+  '/gzipped.js': [{ ...SCRIPT, 'content-encoding': 'gzip' }, gzipSync(pushes('gzipped'))],
   '/cached.js': [{ ...SCRIPT, 'cache-control': 'max-age=1000' }, pushes('cached')],
   '/worker.js': [SCRIPT, `importScripts('/imported.js');
     onmessage = function asked({ data }) { fetch(data).then((reply) => reply.text(), String).then((text) => postMessage([ran, text])); };`],

@@ -85,8 +85,29 @@ const steps = {
   guarded: () => frame('/guarded'),
   textBlocks: () => frame('/text-blocks'),
   written: () => frame('/written'),
+  // Chromium tells of the image only once the task is over, when its server has long answered.
+  busy() {
+    const image = new Image();
+    const failed = new Promise((resolve) => (image.onerror = () => resolve()));
+    image.src = '/image';
+    return Promise.resolve().then(() => {
+      for (const start = Date.now(); Date.now() - start < 300;);
+      return failed;
+    });
+  },
+  async font() {
+    add('style', { textContent: '@font-face { font-family: own; src: url(/font); } p { font-family: own; }' });
+    add('p', { textContent: 'text' }).getBoundingClientRect();
+    await document.fonts.ready;
+    return [...document.fonts].map(({ status }) => status);
+  },
+  text: () => [String(got), String(post)],
+  sandboxed() {
+    add('iframe', { sandbox: 'allow-scripts', srcdoc: '<script src=/boxed.js></script><script>parent.postMessage(self.ran ?? "blocked", "*")</script>' });
+    return told();
+  },
   json: async () => (await import('/data.json', { with: { type: 'json' } })).default,
-  zipped: () => script('/zipped.js'),
+  zipped: () => script('/gzipped.js'),
   fromData: () => script("data:text/javascript,ran.push('hunter2')"),
   cached: async () => [await script('/cached.js'), await got('/cached.js'), await script('/cached.js')],
   worker() {
@@ -102,6 +123,8 @@ const steps = {
     const isUpdated = Boolean(registration.installing ?? registration.waiting);
     return [isUpdated, await frame('/served/'), await (await caches.match('/stored.js')).text()];
   },
+  // Once a tab has a frame of another origin, no later frame's document is rewritten.
+  streamedFromAnotherSite: () => frame(`http://localhost:${location.port}/streamed`),
   downloads() {
     add('iframe', { src: '/attached.html' });
   },

@@ -156,7 +156,8 @@ impl Driver {
             }
         }
         self.departures.release_due(&mut self.requests);
-        self.reporter.send(Report::CaughtUp(kernel::now()));
+        let now = kernel::now();
+        self.reporter.send(Report::CaughtUp { now, complete: self.requests.told_until(now) });
         Ok(reply)
     }
 
@@ -316,6 +317,7 @@ impl Driver {
         } else if paused["responseStatusCode"].is_u64() {
             self.responses.paused(held, paused, &self.requests, &self.state.targets);
         } else if paused["responseErrorReason"].is_null() {
+            paused["networkId"].as_str().into_iter().for_each(|id| self.requests.paused(id));
             self.departures.paused(held, paused, &mut self.requests);
         }
     }

@@ -64,6 +64,7 @@ struct Chromium {
     version: String,
     first_command: Option<Command>,
     caught_up: u64,
+    complete: u64,
     wants_syscalls: bool,
     counts_objects: bool,
 }
@@ -86,6 +87,7 @@ impl Chromium {
             version,
             first_command,
             caught_up: 0,
+            complete: 0,
             wants_syscalls: options.syscalls,
             counts_objects: options.objects,
         }
@@ -147,7 +149,7 @@ impl Chromium {
                 out.time(kernel::now()),
                 out,
             ),
-            Report::CaughtUp(time) => self.caught_up = time,
+            Report::CaughtUp { now, complete } => (self.caught_up, self.complete) = (now, complete),
         }
     }
 }
@@ -184,7 +186,7 @@ impl Session for Chromium {
     fn gap(&mut self, _: &mut Emitter) {}
 
     fn flush(&mut self, _: Option<u64>, out: &mut Emitter) {
-        out.progress(out.time(self.caught_up.saturating_sub(LAG_NS)));
+        out.progress(out.time(self.complete.saturating_sub(LAG_NS)));
     }
 
     fn stop(&mut self, _: Vec<Thread>, _: &mut Emitter) {

@@ -38,7 +38,11 @@ pub enum Report {
     },
     Lost(u64),
     Gone(u32),
-    CaughtUp(u64),
+    /// All that Chromium had said by `now` has been reported, and all that happened by `complete`.
+    CaughtUp {
+        now: u64,
+        complete: u64,
+    },
     /// The driver has ended.
     Done,
 }
@@ -80,7 +84,7 @@ impl Report {
                 .map_or(0, |header| bytemuck::pod_read_unaligned::<Header>(header).records.into()),
             Self::Network { actions, .. } => actions.len() as u64,
             Self::Lost(count) => *count,
-            Self::CaughtUp(_) => 0,
+            Self::CaughtUp { .. } => 0,
             _ => 1,
         }
     }
@@ -90,7 +94,7 @@ impl Reporter {
     pub fn send(&self, report: Report) {
         let limit = match report {
             Report::Ready | Report::Done => usize::MAX,
-            Report::Batch(_) | Report::CaughtUp(_) => MAX_BYTES,
+            Report::Batch(_) | Report::CaughtUp { .. } => MAX_BYTES,
             _ => 2 * MAX_BYTES,
         };
         if self.1.bytes.load(Relaxed) > limit {

@@ -1,6 +1,6 @@
 //! Follows requests through the protocol's events.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -22,6 +22,8 @@ use crate::{
 const MAX_OPEN: usize = 50_000;
 /// A request that no page has told of by then is the browser's own, or ours for a source map.
 const UNTOLD_NS: u64 = 60_000_000_000;
+/// A busy page tells of a font or an image late. Its server's record waits this long for that.
+const LATE_NS: u64 = 3_000_000_000;
 /// After that, an early preflight is shown by itself.
 const EARLY_NS: u64 = 250_000_000;
 
@@ -57,6 +59,9 @@ struct Request {
     attempt: Option<Attempt>,
     /// The URL, time and ids of each attempt that we gave some. That may be ahead of the page's word.
     identified: Vec<(String, u64, Option<TraceParent>)>,
+    /// When it last paused before being sent.
+    paused: u64,
+    has_used_network: bool,
     is_script: bool,
     /// Chromium's word for where the server is, such as `Loopback`.
     address_space: Option<String>,
@@ -80,6 +85,8 @@ pub struct Requests {
     callers: HashMap<String, Vec<Option<Caller>>>,
     /// By the id of the request that each is for.
     early_preflights: HashMap<String, EarlyPreflight>,
+    /// Those that were given ids before a page had told of them, each with the time.
+    untold: VecDeque<(String, u64)>,
     last_token: u32,
     reporter: Reporter,
 }
@@ -93,8 +100,8 @@ fn time_of(event: &Value) -> u64 {
 
 impl Requests {
     pub fn new(reporter: Reporter) -> Self {
-        let (open, documents, callers, early_preflights) = Default::default();
-        Self { open, documents, callers, early_preflights, last_token: 0, reporter }
+        let (open, documents, callers, early_preflights, untold) = Default::default();
+        Self { open, documents, callers, early_preflights, untold, last_token: 0, reporter }
     }
 
     fn emit(&self, time: u64, actions: impl IntoIterator<Item = Action>) {
@@ -131,11 +138,34 @@ impl Requests {
         self.callers.get_mut(session).and_then(Vec::pop);
     }
 
+    /// What the network says of it may come before the page's word.
+    pub fn paused(&mut self, id: &str) {
+        self.entry(id).into_iter().for_each(|request| request.paused = kernel::now());
+    }
+
     /// It is about to be sent with these ids.
     pub fn identified(&mut self, paused: &Value, ids: Option<TraceParent>) {
-        if let Some(request) = paused["networkId"].as_str().and_then(|id| self.entry(id)) {
-            request.identified.push((plain(text(&paused["request"]["url"])), kernel::now(), ids));
+        let (id, now) = (text(&paused["networkId"]), kernel::now());
+        if let Some(request) = self.open.get_mut(id) {
+            let url = plain(text(&paused["request"]["url"]));
+            // Chromium asks for a font twice, the first time only of its cache.
+            request
+                .identified
+                .retain(|it| it.0 != url || paused["redirectedRequestId"].is_string());
+            request.identified.push((url, now, ids));
+            self.untold.extend(request.attempt.is_none().then(|| (id.to_owned(), now)));
         }
+    }
+
+    /// Every request that can be linked, and was sent before this, has been reported.
+    pub fn told_until(&mut self, now: u64) -> u64 {
+        while let Some((id, since)) = self.untold.front() {
+            if now - since < LATE_NS && self.open.get(id).is_some_and(|it| it.attempt.is_none()) {
+                return *since;
+            }
+            self.untold.pop_front();
+        }
+        now
     }
 
     /// Nothing more will be heard from a session, or from any.
@@ -152,8 +182,8 @@ impl Requests {
         let is_late = |_: &String, it: &mut EarlyPreflight| kernel::now() - it.since > EARLY_NS;
         let late: Vec<_> = self.early_preflights.extract_if(is_late).collect();
         late.into_iter().for_each(|(_, preflight)| self.catch_up(preflight));
-        let is_recent = |it: &(String, u64, _)| kernel::now() - it.1 < UNTOLD_NS;
-        self.open.retain(|_, it| it.attempt.is_some() || it.identified.iter().any(is_recent));
+        let now = kernel::now();
+        self.open.retain(|_, it| it.attempt.is_some() || now - it.paused < UNTOLD_NS);
     }
 
     pub fn hear(&mut self, session: &str, method: &str, event: &Value) {
@@ -187,6 +217,7 @@ impl Requests {
         let Some(request) = self.open.get_mut(id) else { return };
         match (method, &mut request.attempt) {
             ("Network.responseReceivedExtraInfo", _) => {
+                request.has_used_network = true;
                 request.address_space = event["resourceIPAddressSpace"].as_str().map(str::to_owned)
             }
             ("Network.requestServedFromCache", Some(attempt)) => attempt.is_cached = true,
@@ -295,9 +326,14 @@ impl Requests {
     fn answered(&mut self, id: &str, response: &Value) {
         let Some(status) = response["status"].as_u64().map(|status| status as u16) else { return };
         self.connected(id);
-        let Some(attempt) = self.open.get_mut(id).and_then(|it| it.attempt.as_mut()) else {
+        let Some(Request { attempt: Some(attempt), has_used_network, is_script, .. }) =
+            self.open.get_mut(id)
+        else {
             return;
         };
+        // A script that we supplied no longer says that it came from the cache.
+        attempt.is_cached |=
+            *is_script && !*has_used_network && text(&response["remoteIPAddress"]).is_empty();
         attempt.is_whole = attempt.is_head
             || [204, 205, 304].contains(&status)
             || header(&response["headers"], "content-length").is_some_and(|it| it == "0");

@@ -103,6 +103,8 @@ impl Responses {
             Err(STREAMED)
         } else if length.is_some_and(|length| length > MAX_SCRIPT) {
             Err("it is larger than 32 MB")
+        } else if id.is_empty() {
+            Err("its frame asked for it before ajaxtrace could reach that, as a sandboxed one may")
         } else if ["unencoded-digest", "signature"].iter().any(is_signed) {
             Err("its reply is signed, or has a digest")
         } else if is_document || is_worker {

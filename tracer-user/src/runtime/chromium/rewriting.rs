@@ -193,7 +193,12 @@ impl Workshop {
         // The mark decides the encoding only while it comes first.
         let (mark, text) = source.split_at(if source.starts_with('\u{feff}') { 3 } else { 0 });
         let goal = if place.handler.is_some() { Goal::Body } else { Goal::Script };
-        let options = Options { goal, counts_objects: self.counts_objects, ..Options::default() };
+        let options = Options {
+            goal,
+            counts_objects: self.counts_objects,
+            is_marked: true,
+            ..Options::default()
+        };
         let hides_libraries = self.hides_libraries;
         let script = Script { file: &url, text, options, place, hides_libraries };
         let rewritten = self.rewriter.rewrite(&script, |map| self.load(job, map, began));

@@ -32,6 +32,12 @@ fn get_with(port: u16, target: &str, headers: &str) -> Result<String> {
     Ok(std::io::read_to_string(socket)?)
 }
 
+fn get_through_tls(port: &str, target: &str, keys: &Keys) -> Result<String> {
+    let fetch = format!("fetch('https://127.0.0.1:{port}{target}').then((it) => it.text())");
+    let mut node = Command::new(paths::node(24));
+    stdout_of(node.args(["-e", &fetch]).env("NODE_EXTRA_CA_CERTS", keys.folder().join("cert.pem")))
+}
+
 #[test]
 fn spans_behind_a_gateway_are_trees_with_their_services_schemes_and_context() -> Result<()> {
     let mut java = Command::new(paths::jdk_tool(17, "java"));
@@ -60,12 +66,7 @@ fn spans_behind_a_gateway_are_trees_with_their_services_schemes_and_context() ->
     get_with(address.port(), "/jitter?by=other", &unsampled)?;
     get_with(backend.port, "/jitter?by=direct", &unsampled)?;
     get_with(backend.port, "/jitter?by=invalid", &format!("traceparent: ff-{TRACE}-{CALLER}-01"))?;
-    let fetch =
-        format!("fetch('https://127.0.0.1:{secure_port}/jitter?by=tls').then(it => it.text())");
-    let mut client = Command::new(paths::node(24));
-    stdout_of(
-        client.args(["-e", &fetch]).env("NODE_EXTRA_CA_CERTS", keys.folder().join("cert.pem")),
-    )?;
+    get_through_tls(&secure_port, "/jitter?by=tls", &keys)?;
     tracer.program.close_stdin();
     let done = tracer.wait()?;
 
@@ -101,6 +102,18 @@ fn spans_behind_a_gateway_are_trees_with_their_services_schemes_and_context() ->
         spans
     });
     assert_eq!(recorded, exported);
+    Ok(())
+}
+
+#[test]
+fn a_jvms_server_span_says_that_it_was_read_through_tls() -> Result<()> {
+    let keys = Keys::new()?;
+    let server = Server::truth(Container::Tomcat10, 17, &[&keys.java_flags()[0]])?;
+    let tracer = Tracer::start(&[&jvm(&server.program)])?;
+    get_through_tls(&server.port.to_string(), "/jitter", &keys)?;
+    let spans = spans_in(&tracer.stop()?.read(&["export", "--format=otlp", "t.ajt"])?);
+    let served = spans.iter().filter(|span| span.kind == SERVER);
+    assert_eq!(served.map(|span| span.get("url.scheme")).collect::<Vec<_>>(), ["https"]);
     Ok(())
 }
 

@@ -13,7 +13,7 @@ use crate::{
     jni::{Env, Object, Result},
     jvmti::{Event, Jvmti},
     lease::Outbox,
-    retransform::{self, Examined, Failure},
+    retransform::{self, Examined, Failure, Failures},
     rewriter::{Origin, Rewriter},
     room::{Gauge, NO_ROOM},
     survey::{Loaded, Need, Survey, location},
@@ -125,7 +125,7 @@ impl Classes {
     }
 
     /// Takes as many classes as there is room to rewrite, and then to restore.
-    fn plan(self, wanted: Vec<(Need, Loaded)>) -> Result<(Vec<Examined>, Vec<(String, Failure)>)> {
+    fn plan(self, wanted: Vec<(Need, Loaded)>) -> Result<(Vec<Examined>, Failures)> {
         let (mut planned, mut failures, mut total, mut is_full) = (vec![], vec![], 0, false);
         for (need, loaded) in wanted {
             // Examining takes room too.

@@ -53,6 +53,9 @@ pub enum Failure {
     Refused(String),
 }
 
+/// The classes that stay as they are, by name.
+pub type Failures = Vec<(String, Failure)>;
+
 impl Classes {
     /// A retransformation would link it too, but fail with its whole batch.
     pub fn link(self, class: Object) -> Result<Vec<Method>> {
@@ -107,8 +110,7 @@ impl Classes {
         array.map(|array| env.elements(array, read)).transpose()
     }
 
-    /// Returns the names of the classes that stay as they are.
-    pub fn retransform(self, classes: Vec<Examined>) -> Vec<(String, Failure)> {
+    pub fn retransform(self, classes: Vec<Examined>) -> Failures {
         let mut failures = Vec::new();
         let mut waiting = classes.into_iter().peekable();
         while waiting.peek().is_some() {

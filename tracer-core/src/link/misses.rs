@@ -203,7 +203,15 @@ impl Misses {
         let is_followed =
             server.serves.iter().any(|at| at.is_none_or(|at| Some(at.port()) == port));
         let shares_no_clue = !has_ids && (socket.is_none() || server.serves.contains(&None));
+        let ends = catalog.processes.get(&id).zip(catalog.processes.get(&miss.client));
+        let is_apart = ends.is_some_and(|(server, client)| {
+            let is_set = |host: &String| catalog.clocks.iter().any(|clock| clock.host == *host);
+            server.boot != client.boot && !is_set(&server.host) && !is_set(&client.host)
+        });
         let (what, help) = match &server.unfollowed {
+            _ if is_apart && is_followed => {
+                ("its host's recording is not known to cover that time".into(), None)
+            }
             _ if lookalike_at == Some(id) && shares_no_clue => {
                 ("one end hides its sockets, and they carried no ids".into(), Some(PROPAGATE))
             }

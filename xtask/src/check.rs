@@ -15,22 +15,42 @@ use crate::{
 };
 
 pub fn test(filter: Option<String>) -> Result<()> {
-    // The whole workspace each time, so that the features, and so the builds, are the same.
-    let mut build = cargo();
-    build.args(["build", "--workspace", "--exclude", "xtask", "--all-targets"]);
-    // Installing mostly waits for the network.
-    let building = std::thread::spawn(move || run(&mut build));
-    let installed = apps::all().and_then(|()| consumers::all());
-    building.join().expect("it does not panic").and(installed)?;
+    build_while(|| apps::all().and_then(|()| consumers::all()))?;
     dist::pack("debug", 1)?;
-    let runner: Vec<_> =
-        shell::root_prefix().iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    run(cargo()
+    run(cargo_test(&["--all-targets"], None).args(filter))
+}
+
+/// The long form of `tests/compat`.
+pub fn compat(filter: Option<String>) -> Result<()> {
+    build_while(apps::all)?;
+    let long = format!("{}=1", testbed::compat::LONG_VARIABLE);
+    run(cargo_test(&["--test", "compat"], Some(long)).arg("--nocapture").args(filter))
+}
+
+/// The whole workspace each time, so that the features, and so the builds, are the same.
+const WORKSPACE: [&str; 3] = ["--workspace", "--exclude", "xtask"];
+
+/// Installing mostly waits for the network, so the build runs meanwhile.
+fn build_while(install: impl FnOnce() -> Result<()>) -> Result<()> {
+    let building =
+        std::thread::spawn(|| run(cargo().arg("build").args(WORKSPACE).arg("--all-targets")));
+    let installed = install();
+    building.join().expect("it does not panic").and(installed)
+}
+
+/// It runs the tests as root, with `variable` as in `NAME=1`. Further arguments go to the tests.
+fn cargo_test(targets: &[&str], variable: Option<String>) -> Command {
+    let prefix = shell::root_prefix().into_iter().map(|word| word.to_string_lossy().into_owned());
+    let runner: Vec<_> = prefix.chain(variable).collect();
+    let mut command = cargo();
+    command
         .args(["--config", &format!("target.'cfg(unix)'.runner = {runner:?}")])
-        .args(["test", "--workspace", "--exclude", "xtask", "--all-targets", "--"])
-        .args(filter)
-        // Stock Nodes share one inspector port, and some tests check times.
-        .arg("--test-threads=1"))
+        .args(["test", "--no-fail-fast"])
+        .args(WORKSPACE)
+        .args(targets)
+        // Some tests check times.
+        .args(["--", "--test-threads=1"]);
+    command
 }
 
 /// With a second, `cargo install --git` would ask for a package's name.

@@ -33,6 +33,11 @@ enum Task {
         #[arg(long)]
         vm: bool,
     },
+    /// Compare other people's software plain and traced, on every release that the manual claims
+    Compat {
+        /// Only the checks whose names contain this
+        filter: Option<String>,
+    },
     /// Trace a million requests, kill ajaxtrace 200 times, and rewrite all of Spring Boot
     Soak {
         /// Only `requests`, `kills` or `classes`
@@ -87,6 +92,7 @@ fn main() -> Result<()> {
         Task::RunDemo { node } => demo::run(&node),
         Task::Test { filter, vm: false } => check::test(filter),
         Task::Test { filter, vm: true } => apps::all().and_then(|()| vm::test(filter)),
+        Task::Compat { filter } => check::compat(filter),
         Task::Soak { filter } => soak::prepare(filter),
         Task::RunSoak { filter } => soak::run(&filter.unwrap_or_default()),
         Task::Fuzz { filter, seconds } => fuzz::run(&filter.unwrap_or_default(), seconds),

@@ -46,7 +46,7 @@ impl Sites {
         let (mut requests, mut identified) = (Vec::new(), Vec::new());
         for (site, earlier) in [&self.own, &self.other].into_iter().zip(&mut self.earlier) {
             let heard = site.heard();
-            for mut request in heard[std::mem::replace(earlier, heard.len())..].to_vec() {
+            for mut request in heard[std::mem::replace(earlier, heard.len())..].iter().cloned() {
                 if request["headers"].as_object_mut().unwrap().remove("ajaxtrace-id").is_some() {
                     identified.push(request["url"].as_str().unwrap().to_owned());
                 }

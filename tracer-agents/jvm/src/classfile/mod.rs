@@ -162,11 +162,6 @@ impl<'a> Class<'a> {
         self.pool.count()
     }
 
-    /// Whether the constant pool has this very text.
-    pub fn mentions(&self, text: &str) -> bool {
-        self.pool.has_text(text)
-    }
-
     /// Adds calls to the class `helper` to a method. Returns its first line, if that is known.
     pub fn add_probe(
         &mut self,

@@ -88,10 +88,6 @@ impl<'a> Pool<'a> {
         self.utf8(index).map(decode_text)
     }
 
-    pub fn has_text(&self, wanted: &str) -> bool {
-        self.find_text(wanted).is_some()
-    }
-
     pub fn find_text(&self, wanted: &str) -> Option<u16> {
         let wanted = cesu8::to_java_cesu8(wanted);
         let is_wanted =

@@ -34,7 +34,8 @@ fn a_rewritten_class_keeps_its_methods_and_can_be_rewritten_again() {
 
 #[test]
 fn a_later_version_is_refused_only_for_what_it_holds() {
-    let has_lines = |bytes: &&[u8]| Class::parse(bytes).unwrap().mentions("LineNumberTable");
+    let has_lines =
+        |bytes: &&[u8]| Class::parse(bytes).unwrap().pool.find_text("LineNumberTable").is_some();
     let mut bytes = class_files().find(has_lines).unwrap().to_vec();
     let mut expected = rewrite_all(&bytes).unwrap().unwrap();
     (bytes[7], expected[7]) = (71, 71);
@@ -57,7 +58,11 @@ fn nothing_that_the_scheduler_of_virtual_threads_runs_takes_a_lock() {
         };
         assert!(classes.iter().any(|class| is_part(&class)), "there is no {name}");
         for class in classes.iter().filter(is_part) {
-            assert_eq!(locking.iter().find(|text| class.mentions(text)), None, "{name}");
+            assert_eq!(
+                locking.iter().find(|text| class.pool.find_text(text).is_some()),
+                None,
+                "{name}"
+            );
             for method in &class.methods {
                 let code = code::Code::parse(&class.bytes[method.code.clone()], &class.pool);
                 let enters = code.unwrap().instructions.iter().any(|it| it.opcode == MONITORENTER);

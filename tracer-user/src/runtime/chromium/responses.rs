@@ -173,10 +173,8 @@ impl Responses {
                 documents.insert(id, document);
             }
             ("Network.responseReceived", "Document") => {
-                if !["html", "xml"]
-                    .iter()
-                    .any(|it| text(&event["response"]["mimeType"]).contains(it))
-                {
+                let media_type = text(&event["response"]["mimeType"]);
+                if !["html", "xml"].iter().any(|it| media_type.contains(it)) {
                     documents.remove(id);
                 }
             }

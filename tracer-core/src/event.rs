@@ -3,13 +3,16 @@
 //! These types are the recording format. A variant may be added at the end of an enum. Any other
 //! change needs a new format version, and a migration from the old one.
 
+mod request;
+
 use std::{fmt, net::SocketAddr};
 
+pub use request::{Connected, Sent, Served, Socket, TraceParent};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     catalog::{ClockStep, Service},
-    context::{self, Context},
+    context::Context,
     time::{Nanos, Time},
 };
 
@@ -394,69 +397,6 @@ pub enum End {
     Throw,
     Open,
     Lost,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sent {
-    pub token: Token,
-    /// The caller, if it is not the innermost call.
-    pub cause: Option<Token>,
-    pub method: String,
-    /// The path and query, from [`crate::url::for_storage`].
-    pub target: String,
-    pub origin: String,
-}
-
-/// The request has its connection.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Connected {
-    pub token: Token,
-    pub socket: Option<Socket>,
-    pub traceparent: Option<TraceParent>,
-    /// Whether it is certain that none of the request has been written yet.
-    pub is_unsent: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Served {
-    pub token: Token,
-    pub method: String,
-    pub target: String,
-    pub socket: Option<Socket>,
-    pub traceparent: Option<TraceParent>,
-    /// Whether requests on its connection may overtake each other, as in HTTP/2.
-    pub multiplexed: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Socket {
-    pub client: SocketAddr,
-    pub server: SocketAddr,
-}
-
-impl Socket {
-    /// From addresses as runtimes print them: perhaps with a zone, or as IPv4 mapped into IPv6.
-    pub fn parse(client: (&str, u16), server: (&str, u16)) -> Option<Self> {
-        let parse = |(address, port): (&str, u16)| {
-            let without_zone = || address.split('%').next()?.parse().ok();
-            let address: std::net::IpAddr = address.parse().ok().or_else(without_zone)?;
-            Some(SocketAddr::new(address.to_canonical(), port))
-        };
-        Some(Self { client: parse(client)?, server: parse(server)? })
-    }
-}
-
-/// The ids of a W3C `traceparent` header.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct TraceParent {
-    pub trace: u128,
-    pub span: u64,
-}
-
-impl TraceParent {
-    pub fn parse(header: &str) -> Option<Self> {
-        context::parse_traceparent(header).map(|(ids, _)| ids)
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,15 +5,41 @@ mod names;
 mod tests;
 mod values;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Deref};
 
 pub use names::is_secret;
+use serde::{Deserialize, Serialize};
 
 /// In UTF-16 units, as agents count. Both ends of a request are cut alike.
 pub const MAX_TARGET: usize = 2048;
 
 pub const MASK: &str = "***";
 const CUT: char = '…';
+
+/// A request's path and query without its secrets. Events hold no other, so no decoder can forget.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct MaskedUrl(String);
+
+impl MaskedUrl {
+    pub fn new(target: &str) -> Self {
+        Self(for_storage(target))
+    }
+}
+
+impl Deref for MaskedUrl {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<MaskedUrl> for String {
+    fn from(url: MaskedUrl) -> Self {
+        url.0
+    }
+}
 
 /// Masks the secrets in a URL, or in a request's path and query, and cuts it to a bounded length.
 pub fn for_storage(target: &str) -> String {

@@ -51,7 +51,7 @@ impl Assembler {
         }
         self.linker.sent(key, stack.now, &method, &target);
         let function = self.catalog.intern_request(&method, &target);
-        let http = Http { method, target, origin: Some(origin), ..Http::default() };
+        let http = Http { method, target: target.into(), origin: Some(origin), ..Http::default() };
         let detail = Some(Arc::new(Detail::Http(http)));
         let mut call =
             Call { detail, is_async: caller.is_some(), ..self.new_call(stack, function) };
@@ -163,7 +163,7 @@ impl Assembler {
         (call.function, call.start, call.tid, call.partial) = (function, start, stack.tid, false);
         self.http(node, |http| {
             http.set_ids(served.traceparent);
-            (http.method, http.target) = (served.method, served.target);
+            (http.method, http.target) = (served.method, served.target.into());
         });
     }
 

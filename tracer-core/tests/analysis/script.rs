@@ -7,6 +7,7 @@ use tracer_core::{
     flow::{Call, Flow, Role},
     time::{Nanos, Time},
     totals::Totals,
+    url::MaskedUrl,
     view,
 };
 
@@ -124,7 +125,7 @@ impl Script {
     }
 
     pub fn send(&mut self, time: u64, token: u64, target: &str) -> &mut Self {
-        let (method, target, origin) = ("GET".into(), target.into(), "http://shop".into());
+        let (method, target, origin) = ("GET".into(), MaskedUrl::new(target), "http://shop".into());
         self.at(
             time,
             Action::Sent(Box::new(Sent {
@@ -173,7 +174,7 @@ impl Script {
         port: u16,
         traceparent: Option<TraceParent>,
     ) -> &mut Self {
-        let (token, method, target) = (Token(token), "GET".into(), target.into());
+        let (token, method, target) = (Token(token), "GET".into(), MaskedUrl::new(target));
         let served =
             Served { token, method, target, socket: socket(port), traceparent, multiplexed: false };
         self.at(time, Action::Served(Box::new(served))).at(time, Action::Bind(token))

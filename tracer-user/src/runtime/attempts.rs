@@ -5,7 +5,7 @@ use serde::Deserialize;
 use tracer_core::{
     context::Context,
     event::{Action, Connected, End, Served, Socket, Token, TraceParent},
-    url,
+    url::MaskedUrl,
 };
 
 /// The client's address and port, then the server's.
@@ -88,7 +88,7 @@ impl Serving {
                 Action::Served(Box::new(Served {
                     token: token_of(token),
                     method,
-                    target: url::for_storage(&target),
+                    target: MaskedUrl::new(&target),
                     socket: ends.as_ref().and_then(socket),
                     traceparent: traceparent.as_deref().and_then(TraceParent::parse),
                     multiplexed: false,

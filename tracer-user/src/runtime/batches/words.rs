@@ -6,7 +6,7 @@ use tracer_core::{
         Action, Callback, Counted, End, Event, FunctionId, Served, Socket, Token, TraceParent,
     },
     time::{Nanos, Time},
-    url,
+    url::MaskedUrl,
 };
 
 const TIME_MASK: u64 = (1 << TIME_BITS) - 1;
@@ -110,7 +110,7 @@ fn served(bytes: &mut &[u8]) -> Option<Box<Served>> {
     Some(Box::new(Served {
         token,
         method: method.into(),
-        target: url::for_storage(target),
+        target: MaskedUrl::new(target),
         socket: Socket::parse(client, server).filter(|_| client.1 != 0 && server.1 != 0),
         traceparent: traceparent.and_then(TraceParent::parse),
         multiplexed: !protocol.starts_with("HTTP/1"),
@@ -149,7 +149,7 @@ mod tests {
             bytes.resize(bytes.len().next_multiple_of(8), 0);
         }
         let request = served(&mut &bytes[..]).unwrap();
-        assert_eq!(request.target, "/a?key=***");
+        assert_eq!(&*request.target, "/a?key=***");
         assert_eq!(request.socket, Socket::parse(("127.0.0.1", 5), ("::1", 80)));
     }
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tracer_core::{
     event::{Action, Connected, End, Sent, Token, TraceParent, Trigger},
-    url,
+    url::MaskedUrl,
 };
 
 use super::{
@@ -298,7 +298,7 @@ impl Requests {
             let trigger = Trigger { name: "navigation".into(), token: own };
             actions.push(Action::Triggered(Box::new(trigger)));
         }
-        let target = url::for_storage(target);
+        let target = MaskedUrl::new(target);
         actions.push(Action::Sent(Box::new(Sent { token: own, cause, method, target, origin })));
         actions.extend(caller.iter().filter(|it| it.blocks).map(|_| Action::Blocks(own)));
         actions.extend(last.map(|token| Action::Completed { token, end: End::Return }));

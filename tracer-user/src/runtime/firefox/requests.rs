@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use tracer_core::{
     event::{Action, Connected, End, Event, Sent, Socket, Token, TraceParent, Trigger},
     time::{Nanos, Time},
-    url,
+    url::MaskedUrl,
 };
 
 use super::message::{Address, ChannelId, Ends, Opened, Step};
@@ -87,7 +87,7 @@ pub struct Requests {
 
 fn sent(token: Token, cause: Option<Token>, address: &Address) -> Action {
     let Address { method, origin, target } = address.clone();
-    Action::Sent(Box::new(Sent { token, cause, method, origin, target: url::for_storage(&target) }))
+    Action::Sent(Box::new(Sent { token, cause, method, origin, target: MaskedUrl::new(&target) }))
 }
 
 fn connected(token: Token, attempt: &Attempt, ends: Option<Ends>) -> Event {

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use tracer_core::{
     event::{Action, Event, Sent, Token},
     time::Nanos,
-    url,
+    url::MaskedUrl,
 };
 
 use crate::runtime::{
@@ -37,7 +37,7 @@ impl Note {
     fn action(self) -> Action {
         match self {
             Self::Sent { id: token, cause, method, origin, target } => {
-                let (cause, target) = (Some(cause), url::for_storage(&target));
+                let (cause, target) = (Some(cause), MaskedUrl::new(&target));
                 Action::Sent(Box::new(Sent { token, cause, method, target, origin }))
             }
             Self::Blocks { id } => Action::Blocks(id),

@@ -7,7 +7,7 @@ use tracer_common::v8::{self, Context, action, flavour};
 use tracer_core::{
     event::{Action, Callback, End, Event, Function, FunctionId, Kind, Sent, ThreadId, Token},
     time::Time,
-    url,
+    url::MaskedUrl,
 };
 
 use super::{
@@ -348,7 +348,7 @@ impl Decoder {
                 let on_stack = self.maker();
                 let cause = self.causes.sent(id, on_stack, &context, (lineage, after));
                 self.in_flight.insert(id);
-                let (token, target) = (request_token(id), url::for_storage(&target));
+                let (token, target) = (request_token(id), MaskedUrl::new(&target));
                 Action::Sent(Box::new(Sent { token, cause, method, target, origin }))
             }
             Note::Step(step) => {

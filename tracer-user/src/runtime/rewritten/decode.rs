@@ -11,7 +11,7 @@ use tracer_core::{
         Token, Trigger,
     },
     time::Time,
-    url,
+    url::MaskedUrl,
 };
 
 use crate::{
@@ -122,7 +122,7 @@ impl Decoder {
             Note::Span(timing) => out.span(timing),
             Note::Sent { id, cause, method, origin, target } => {
                 let cause = cause.filter(|&own| own != 0).map(|own| token(track, own));
-                let (token, target) = (attempt_token(track, id), url::for_storage(&target));
+                let (token, target) = (attempt_token(track, id), MaskedUrl::new(&target));
                 self.in_flight.insert(token);
                 Action::Sent(Box::new(Sent { token, cause, method, target, origin }))
             }

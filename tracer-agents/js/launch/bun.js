@@ -224,8 +224,10 @@ function hookBun(sources, recorder, entry) {
   recorder.isExiting = readFileSync('/proc/self/cmdline', 'latin1').split('\0')[1] === 'test';
   const loader = new Loader(sources);
   recorder.onImport = (specifier, id) => loader.importing(specifier, id);
+  // Bun has no loader of its own under some of these names.
+  const { '.js': plain, '.ts': typed } = Module._extensions;
   for (const extension of ['.js', '.cjs', '.mjs', '.ts', '.cts', '.mts']) {
-    const original = Module._extensions[extension];
+    const original = Module._extensions[extension] ?? (extension.endsWith('ts') ? typed : plain);
     Module._extensions[extension] = (/** @type {any} */ module, /** @type {string} */ path) => loader.require(module, path, original);
   }
   const resolving = (/** @type {any} */ { path, importer }) => loader.resolving(path, importer);

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use testbed::{
-    compat::pick,
+    compat::{all_releases, pick},
     install,
     namespace::offline,
     paths,
@@ -164,5 +164,6 @@ fn of_a_jvm() -> Result<()> {
             .into(),
         flags: &["--jvm-pid", "--java-root=moments.Life.tick"],
     };
-    at_every_moment(&pick(&[17, 25][..], &testbed::JDKS).iter().map(target).collect::<Vec<_>>())
+    let claimed: Result<_, _> = all_releases("JDK").iter().map(|it| it.parse()).collect();
+    at_every_moment(&pick(vec![17, 25], claimed?).iter().map(target).collect::<Vec<_>>())
 }

@@ -19,12 +19,9 @@ pub fn pick<T>(short: T, long: T) -> T {
 /// The releases that the manual claims in the row `| name | 1.0, 1.4, 1.9 |`, oldest first. They
 /// are read from there so that it cannot claim what was not run.
 pub fn all_releases(name: &str) -> Vec<String> {
-    let pages = fs::read_dir(paths::root().join("docs")).expect("the manual is there").flatten();
-    let manual: String = pages.filter_map(|page| fs::read_to_string(page.path()).ok()).collect();
-    let tables = manual.split("| Line | Releases |").skip(1);
-    let mut rows =
-        tables.flat_map(|table| table.lines().skip(1).take_while(|line| line.starts_with('|')));
-    let row = rows.find_map(|row| row.strip_prefix(&format!("| {name} | ")));
+    let page = paths::root().join("docs/compatibility.md");
+    let manual = fs::read_to_string(page).expect("the manual is there");
+    let row = manual.lines().find_map(|row| row.strip_prefix(&format!("| {name} | ")));
     let cell = row.and_then(|rest| rest.split(" |").next());
     let cell = cell.unwrap_or_else(|| panic!("the manual has no releases of {name}"));
     cell.split(", ").map(str::to_owned).collect()

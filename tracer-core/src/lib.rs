@@ -18,6 +18,7 @@ pub mod input;
 pub mod link;
 pub mod merge;
 pub mod objects;
+mod recent;
 pub mod recording;
 mod recursion;
 pub mod samples;

@@ -5,7 +5,6 @@
 //! `docs/linking.md` gives the rule, and why the simpler ones fail.
 
 mod misses;
-mod recent;
 mod rule;
 
 use std::{
@@ -14,12 +13,12 @@ use std::{
 };
 
 pub use misses::{Explained, Facts, Misses};
-use recent::Recent;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     event::{Connected, Process, ProcessId, Served, Socket, Token, TraceParent},
+    recent::Recent,
     time::{Nanos, Time},
 };
 
@@ -147,9 +146,9 @@ pub struct Linker {
     /// Until when everything is in doubt, because there were too many doubts to keep.
     doubt_all_until: Time,
     /// The ids that each process has been sent, and so may pass on.
-    received: Recent<(ProcessId, Clue), ()>,
+    received: Recent<(ProcessId, Clue), (), 20_000>,
     /// By method and target, the last record that nobody claimed while attempts were undecided.
-    unclaimed: Recent<u64, (Time, ProcessId)>,
+    unclaimed: Recent<u64, (Time, ProcessId), 20_000>,
 }
 
 impl Linker {

@@ -5,12 +5,12 @@
 
 use std::sync::Arc;
 
-use super::recent::Recent;
 use crate::{
     catalog::Catalog,
     context::Context,
     event::{Kind, ProcessId},
     flow::{Call, Flow, Role},
+    recent::Recent,
     time::Nanos,
 };
 

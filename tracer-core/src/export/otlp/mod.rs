@@ -4,7 +4,6 @@ mod conventions;
 mod fold;
 mod identities;
 mod proto;
-mod recent;
 mod spans;
 
 use std::io::{self, Write};

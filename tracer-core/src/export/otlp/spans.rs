@@ -9,13 +9,13 @@ use super::{
     fold::{Summary, fold},
     identities::{Identities, Identity, Purpose, id},
     proto::{ExportRequest, Link, ResourceSpans, Scope, ScopeSpans, Span},
-    recent::Recent,
 };
 use crate::{
     catalog::{Catalog, Skipped},
     context::Context,
     event::ProcessId,
     flow::{Flow, Role},
+    recent::Recent,
     time::{Nanos, Time},
     view::text::{count, counted},
 };

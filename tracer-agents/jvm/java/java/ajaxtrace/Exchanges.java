@@ -3,15 +3,30 @@ package java.ajaxtrace;
 /** The requests that a container holds, each known by the object that the container keeps for it. */
 final class Exchanges {
     /** Reads a request's fields from the container. */
-    interface Reader {
+    abstract static class Reader {
+        private final Object holder;
+        private final Getter first;
+        private final Getter all;
+
+        /** The two getters take a header's name, and are called on {@code holder}. */
+        Reader(Object holder, Getter first, Getter all) {
+            this.holder = holder;
+            this.first = first;
+            this.all = all;
+        }
+
         /** The first of that name, or null. */
-        Object header(String name) throws Exception;
+        final Object header(String name) throws Exception {
+            return first.get(holder, name);
+        }
 
         /** All of that name, as an {@code Iterable} or an {@code Enumeration}, or null. */
-        Object headers(String name) throws Exception;
+        final Object headers(String name) throws Exception {
+            return all.get(holder, name);
+        }
 
         /** All but the headers. */
-        void read(Incoming into) throws Exception;
+        public abstract void read(Incoming into) throws Exception;
     }
 
     /** A request that only its own thread knows of, which is far cheaper than to share it. */

@@ -132,18 +132,7 @@ final class Jetty {
     }
 
     private Exchanges.Reader reader(final Object head, final Object socket) throws Exception {
-        final Object all = fields.get(head);
-        return new Exchanges.Reader() {
-            @Override
-            public Object header(String name) throws Exception {
-                return header.get(all, name);
-            }
-
-            @Override
-            public Object headers(String name) throws Exception {
-                return headers.get(all, name);
-            }
-
+        return new Exchanges.Reader(fields.get(head), header, headers) {
             @Override
             public void read(Incoming into) throws Exception {
                 into.method = method.get(head);

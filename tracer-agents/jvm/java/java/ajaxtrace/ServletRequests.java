@@ -15,21 +15,12 @@ final class ServletRequests {
     }
 
     /** Reads all but the socket. */
-    class Reader implements Exchanges.Reader {
+    class Reader extends Exchanges.Reader {
         private final Object request;
 
         Reader(Object request) {
+            super(request, header, headers);
             this.request = request;
-        }
-
-        @Override
-        public Object header(String name) throws Exception {
-            return header.get(request, name);
-        }
-
-        @Override
-        public Object headers(String name) throws Exception {
-            return headers.get(request, name);
         }
 
         @Override

@@ -62,18 +62,7 @@ final class Undertow {
     }
 
     private Exchanges.Reader reader(final Object exchange) throws Exception {
-        final Object all = fields.get(exchange);
-        return new Exchanges.Reader() {
-            @Override
-            public Object header(String name) throws Exception {
-                return header.get(all, name);
-            }
-
-            @Override
-            public Object headers(String name) throws Exception {
-                return headers.get(all, name);
-            }
-
+        return new Exchanges.Reader(fields.get(exchange), header, headers) {
             @Override
             public void read(Incoming into) throws Exception {
                 Object parameters = query.get(exchange);

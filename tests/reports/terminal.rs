@@ -74,7 +74,8 @@ fn a_long_read_shows_progress_on_a_terminal_only() -> Result<()> {
 
 #[test]
 fn live_stat_is_a_screen_like_tops_or_else_a_line_for_each_interval() -> Result<()> {
-    let server = Server::truth(Container::Tomcat10, 21, &[])?;
+    // With so much room there is no collection, which would be one more call.
+    let server = Server::truth(Container::Tomcat10, 21, &["-Xmn256m", "-XX:MetaspaceSize=256m"])?;
     server.get("/many?n=1")?;
     let flags = format!("stat {} --interval 200ms", jvm(&server.program));
     let mut tracer = live(ajaxtrace().args(flags.split(' ')).arg("--json"))?;

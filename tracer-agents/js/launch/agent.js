@@ -92,7 +92,7 @@ function trace(launch) {
       require('./node.js').hookNode(session, sources, launch);
       require('../node/timings.js').followCollections((note) => recorder.note(note));
     } else {
-      require('./workers.js').followWorkers(RUNTIME, session, launch.entry);
+      require('./workers.js').followWorkers(RUNTIME, session, recorder, launch.entry);
     }
     return { sources };
   } catch (error) {

@@ -13,8 +13,13 @@ function onConstruct(owner, change) {
   });
 }
 
-/** @param {string} runtime @param {import('./session.js').Session} session @param {string} entry */
-function followWorkers(runtime, session, entry) {
+/**
+ * @param {string} runtime
+ * @param {import('./session.js').Session} session
+ * @param {import('../rewritten/recorder.js').Recorder} recorder
+ * @param {string} entry
+ */
+function followWorkers(runtime, session, recorder, entry) {
   /** @param {string} name @param {string} reason @returns {(args: any[]) => any[]} */
   const skip = (name, reason) => (args) => {
     session.skipped(name, reason);
@@ -31,7 +36,12 @@ function followWorkers(runtime, session, entry) {
   }
   // Once any worker has used `process`, as those of `node:worker_threads` do, Bun runs no exit handlers.
   onConstruct(globalThis, skip('web workers', 'with the agent in one, Bun would run no exit handlers'));
-  onConstruct(threads, ([script, options]) => [script, { ...options, preload: [entry, options?.preload ?? []].flat() }]);
+  // So from then on any task may be the last, and each sends its calls as it ends.
+  recorder.isExiting ||= !threads.isMainThread;
+  onConstruct(threads, ([script, options]) => {
+    recorder.isExiting = true;
+    return [script, { ...options, preload: [entry, options?.preload ?? []].flat() }];
+  });
 }
 
 module.exports = { followWorkers };

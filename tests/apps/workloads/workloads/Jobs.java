@@ -115,16 +115,16 @@ public final class Jobs {
             }
         }
         int linked = 0;
-        try (URLClassLoader loader = new URLClassLoader(urls.toArray(new URL[0]))) {
-            for (String name : names) {
-                try {
-                    Class.forName(name, false, loader).getDeclaredMethods();
-                    linked++;
-                } catch (VerifyError | ClassFormatError e) {
-                    return name + ": " + e.toString().replace('\n', ' ');
-                } catch (LinkageError | ClassNotFoundException missingDependency) {
-                    continue;
-                }
+        // It stays open, as a server's does, so that the hooks can be checked against its files.
+        URLClassLoader loader = new URLClassLoader(urls.toArray(new URL[0]));
+        for (String name : names) {
+            try {
+                Class.forName(name, false, loader).getDeclaredMethods();
+                linked++;
+            } catch (VerifyError | ClassFormatError e) {
+                return name + ": " + e.toString().replace('\n', ' ');
+            } catch (LinkageError | ClassNotFoundException missingDependency) {
+                continue;
             }
         }
         return Integer.toString(linked);

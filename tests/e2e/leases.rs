@@ -1,6 +1,6 @@
 //! However ajaxtrace ends, its targets go on as they were.
 
-use std::{fs, process::Stdio, thread::sleep, time::Duration};
+use std::{collections::BTreeSet, fs, process::Stdio, thread::sleep, time::Duration};
 
 use anyhow::Result;
 use testbed::{
@@ -26,16 +26,16 @@ fn wait_until_restored(java: &Program, attaches: usize) -> Result<()> {
     eventually("the agent's thread to end", || (!has_agent()).then_some(()))
 }
 
-fn has_left_files() -> bool {
-    let mut names = fs::read_dir("/tmp")
-        .unwrap()
-        .flatten()
-        .map(|entry| entry.file_name().to_string_lossy().into_owned());
-    names.any(|name| name.starts_with(".ajaxtrace") || name.starts_with(".attach_pid"))
+/// An earlier test may have killed its whole namespace, and so have left some.
+fn attach_files() -> BTreeSet<String> {
+    let entries = fs::read_dir("/tmp").unwrap().flatten();
+    let names = entries.map(|entry| entry.file_name().to_string_lossy().into_owned());
+    names.filter(|name| name.starts_with(".ajaxtrace") || name.starts_with(".attach_pid")).collect()
 }
 
 #[test]
 fn every_stop_restores_both_targets() -> Result<()> {
+    let earlier_files = attach_files();
     let mut java = Program::workloads(17, &[LOG_REDEFINITIONS])?;
     let mut node = Program::node(24, &["--allow-natives-syntax"], "calls.js")?;
     java.ask("counts 1")?;
@@ -55,7 +55,7 @@ fn every_stop_restores_both_targets() -> Result<()> {
         wait_until_restored(&java, round + 1)?;
         assert_eq!(java.ask("counts 1")?, "499555");
         assert_eq!([node.ask("patched")?, node.ask("canOptimise")?], [&unpatched, "true"]);
-        assert!(!has_left_files());
+        assert!(attach_files().is_subset(&earlier_files));
     }
     let maps = fs::read_to_string(format!("/proc/{}/maps", java.pid()))?;
     assert_eq!(
@@ -67,6 +67,7 @@ fn every_stop_restores_both_targets() -> Result<()> {
 
 #[test]
 fn a_kill_at_any_moment_of_the_attach_leaves_no_port_open() -> Result<()> {
+    let earlier_files = attach_files();
     let mut java = Program::workloads(21, &[])?;
     let mut node = Program::node(24, &[], "calls.js")?;
     for round in 0..30 {
@@ -79,7 +80,7 @@ fn a_kill_at_any_moment_of_the_attach_leaves_no_port_open() -> Result<()> {
             (node.ask("inspector").unwrap() == "closed").then_some(())
         })?;
     }
-    eventually("the files to go", || (!has_left_files()).then_some(()))?;
+    eventually("the files to go", || attach_files().is_subset(&earlier_files).then_some(()))?;
     let tracer = Tracer::start(&[&js(&node), &jvm(&java), JOBS])?;
     node.ask("counts 1")?;
     java.ask("counts 1")?;

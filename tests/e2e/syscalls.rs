@@ -58,18 +58,22 @@ fn under_load_each_syscall_lands_in_its_own_request() -> Result<()> {
             let port = server.port;
             scope.spawn(move || {
                 (0..50).for_each(|n| {
-                    _ = testbed::server::get(port, &format!("/read?path=/no/{lane}/{n}"))
+                    let reply = testbed::server::get(port, &format!("/read?path=/no/{lane}/{n}"));
+                    assert_has(&reply.unwrap(), "HTTP/1.1");
                 })
             });
         }
     });
-    let trace = tracer.stop()?.trace;
+    let done = tracer.stop()?;
+    let trace = &done.trace;
     let opens: Vec<_> = trace
         .calls
         .iter()
         .filter(|call| call.detail.as_ref().is_some_and(|path| path.starts_with("/no/")))
         .collect();
-    assert_eq!(opens.len(), 800);
+    let has_none = |read: &&Call| read.kind == "java" && trace.children(read).is_empty();
+    let missed: Vec<_> = trace.named("read").into_iter().filter(has_none).collect();
+    assert_eq!(opens.len(), 800, "{missed:?}\n{}", done.stderr);
     for open in opens {
         let callers: Vec<_> = trace.lineage(open).skip(1).collect();
         assert_eq!(

@@ -1,7 +1,9 @@
 //! The fields of an export that are checked as they are read.
 
 use std::{
+    collections::TryReserveError,
     fmt,
+    hint::black_box,
     time::{Duration, UNIX_EPOCH},
 };
 
@@ -47,6 +49,17 @@ fn parse_time(text: &str) -> Option<u64> {
     Some(Nanos::from(time.duration_since(UNIX_EPOCH).unwrap_or_default()).0)
 }
 
+/// For one more row, and now and then for the texts of the next ones, which cannot fail gently.
+fn make_room<T>(rows: &mut Vec<T>) -> Result<(), TryReserveError> {
+    const ROWS: usize = 4096;
+    const SPARE: usize = 32 << 20;
+    rows.try_reserve(1)?;
+    if rows.len() % ROWS == ROWS - 1 {
+        black_box(&mut Vec::<u8>::new()).try_reserve(SPARE)?;
+    }
+    Ok(())
+}
+
 /// Under a cap on memory this list is what outgrows it, and that should be no abort.
 pub fn as_many_as_fit<'de, D: Deserializer<'de>>(
     field: D,
@@ -63,7 +76,7 @@ pub fn as_many_as_fit<'de, D: Deserializer<'de>>(
         fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
             let mut rows = Vec::new();
             while let Some(row) = list.next_element()? {
-                rows.try_reserve(1).map_err(|_| {
+                make_room(&mut rows).map_err(|_| {
                     de::Error::custom(
                         "it has more calls than fit in memory; read the recording, which streams",
                     )

@@ -126,6 +126,9 @@ fn at_every_moment(targets: &[Target]) -> Result<()> {
         let round = |round: usize| {
             let which = round / 12 % targets.len();
             let (target, (plain, times)) = (&targets[which], &measured[which]);
+            if round % 100 == 99 {
+                eprintln!("round {}", round + 1);
+            }
             let ended = target.round(round, plain, *times);
             ended.with_context(|| format!("round {round} of {}", target.words[0]))
         };

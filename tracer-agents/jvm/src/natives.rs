@@ -22,8 +22,13 @@ use crate::{
 const MAX_POSITIONS: usize = 1 << 15;
 const POSITION_WORDS: usize = size_of::<Position>() / 4;
 
-static POSITIONS: [[AtomicU32; POSITION_WORDS]; MAX_POSITIONS] =
-    [const { [const { AtomicU32::new(0) }; POSITION_WORDS] }; MAX_POSITIONS];
+/// It lies within one page, as eBPF cannot read from a page that nobody has touched yet.
+#[repr(align(128))]
+struct Room([AtomicU32; POSITION_WORDS]);
+const _: () = assert!(size_of::<Room>() == align_of::<Room>());
+
+static POSITIONS: [Room; MAX_POSITIONS] =
+    [const { Room([const { AtomicU32::new(0) }; POSITION_WORDS]) }; MAX_POSITIONS];
 static POSITIONS_USED: AtomicUsize = AtomicUsize::new(0);
 
 /// A constructor is never so far beneath a method that its `super(…)` calls.
@@ -51,7 +56,7 @@ extern "system" fn pause(_env: Env, _class: Object) {
 
 /// `ByteBuffer.allocateDirect` takes a lock, and counts against the application's limit.
 extern "system" fn allocate_position(env: Env, _class: Object) -> Option<Object> {
-    env.new_buffer(POSITIONS.get(POSITIONS_USED.fetch_add(1, Relaxed))?)
+    env.new_buffer(&POSITIONS.get(POSITIONS_USED.fetch_add(1, Relaxed))?.0)
 }
 
 /// Whether that constructor is on the calling thread's stack, as far as can be told.

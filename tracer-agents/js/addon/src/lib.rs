@@ -63,7 +63,10 @@ extern "C" fn address_of(env: Env, info: CallInfo) -> Value {
 
 /// Room for a thread's position.
 extern "C" fn lasting_memory(env: Env, _: CallInfo) -> Value {
-    env.array_buffer(Box::leak(Box::new([0; 64])))
+    /// It lies within one page, as eBPF cannot read from a page that nobody has touched yet.
+    #[repr(align(256))]
+    struct Room([u32; 64]);
+    env.array_buffer(&mut Box::leak(Box::new(Room([0; 64]))).0)
 }
 
 extern "C" fn monotonic(env: Env, _: CallInfo) -> Value {

@@ -12,7 +12,7 @@ const AGENT_SOURCES: &[&str] = &[
     "tracer-common/src",
 ];
 const JS_AGENTS: &str = "tracer-agents/js";
-const REWRITER: &str = "tracer-user/src/js";
+const REWRITER: &str = "tracer-user/src/rewrite";
 
 fn main() -> Result<(), Box<dyn Error>> {
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("..");

@@ -2,14 +2,15 @@
 
 use std::io;
 
-use tracer_core::{
-    calltree::Assembler,
-    catalog::Catalog,
-    event::Record,
-    export::{Exporter, json},
-    flow::Flow,
-    view,
-};
+use tracer_core::{assemble::Assembler, model::{catalog::Catalog, event::Record, flow::Flow}, export::{Exporter, json}, view};
+
+
+
+
+
+
+
+
 
 pub fn show(flows: &[Flow], catalog: &mut Catalog) {
     let mut export = json::Writer::new(io::sink());

@@ -6,10 +6,11 @@ mod analysis;
 #[path = "../../tracer-user/src/runtime/batches/words.rs"]
 mod words;
 
-use tracer_core::{
-    event::{ProcessId, Record, Run, ThreadId},
-    time::Time,
-};
+use tracer_core::model::{event::{ProcessId, Record, Run, ThreadId}, time::Time};
+
+
+
+
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Some((events, notes)) = words::parse(bytes, 1 << 40, Time) else { return };

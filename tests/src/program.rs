@@ -13,12 +13,12 @@ pub use rustix::process::Signal;
 
 use crate::paths;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Polls until `ready` gives something.
 pub fn eventually<T>(what: &str, mut ready: impl FnMut() -> Option<T>) -> Result<T> {
     let start = Instant::now();
-    while start.elapsed() < PATIENCE {
+    while start.elapsed() < TIMEOUT {
         if let Some(value) = ready() {
             return Ok(value);
         }

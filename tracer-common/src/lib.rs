@@ -1,17 +1,16 @@
-//! The records that probes and agents write and the decoder reads.
+//! What probes, agents and ajaxtrace say to each other.
 //!
-//! Everything here is private to one build of ajaxtrace, which carries all of its own producers.
-//! Only recordings and exports outlive a build.
-#![no_std]
+//! One build of ajaxtrace carries all of its own producers, so all of this may change freely, except
+//! [`vocabulary`], which recordings hold.
+#![cfg_attr(not(feature = "std"), no_std)]
 
-#[cfg(feature = "lease")]
-extern crate alloc;
-
-pub mod batch;
-pub mod beneath;
 pub mod hotspot;
-#[cfg(feature = "lease")]
-pub mod lease;
+pub mod observe;
+pub mod protocol;
 pub mod ring;
+#[cfg(feature = "std")]
+pub mod sql;
 pub mod syscall;
 pub mod v8;
+#[cfg(feature = "std")]
+pub mod vocabulary;

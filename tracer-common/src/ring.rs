@@ -12,7 +12,7 @@ pub const MAX_PAYLOAD: usize = 16 * 1024 + 64;
 
 /// What follows a [`Header`].
 pub mod kind {
-    /// A [`crate::batch::Header`] and its words.
+    /// A [`crate::protocol::batch::Header`] and its words.
     pub const BATCH: u16 = 1;
     /// A [`crate::syscall::Syscall`], cut after its detail.
     pub const SYSCALL: u16 = 2;
@@ -22,11 +22,11 @@ pub mod kind {
     pub const V8_NOTE: u16 = 4;
     /// A [`crate::hotspot::Hit`].
     pub const METHOD: u16 = 5;
-    /// A [`crate::beneath::Sample`] and its stack.
+    /// A [`crate::observe::Sample`] and its stack.
     pub const SAMPLE: u16 = 20;
-    /// A [`crate::beneath::NativeHit`].
+    /// A [`crate::observe::NativeHit`].
     pub const NATIVE: u16 = 21;
-    /// A [`crate::beneath::Switch`].
+    /// A [`crate::observe::Switch`].
     pub const SWITCH: u16 = 22;
 }
 

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::batch::Position;
+use crate::protocol::batch::Position;
 
 /// Above every x86-64 syscall number.
 pub const SYSCALL_LIMIT: usize = 512;
@@ -72,7 +72,7 @@ pub struct Thread {
     /// The first argument of the syscall under way.
     pub argument: u64,
     /// Has a track while the thread is off its CPU within a flow.
-    pub switch: crate::beneath::Switch,
+    pub switch: crate::observe::Switch,
     /// With `syscall`, which follows it directly, this is the record that goes to the ring.
     pub header: crate::ring::Header,
     pub syscall: Syscall,

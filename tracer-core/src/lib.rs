@@ -1,29 +1,13 @@
 //! Everything past the decoder. It needs neither root nor Linux, and no runtime is known here.
 //!
-//! [`event`]s are put in order by [`merge`] and saved by [`recording`]. [`calltree`] turns them
-//! into [`flow`]s, with the help of [`link`]. A [`filter`] thins those for a [`view`] or
-//! an [`export`].
+//! Each module uses only those before it. The events of the [`model`] are saved in a [`recording`].
+//! [`assemble`] turns them into flows, which [`analyse`] thins and sums for a [`view`] or an
+//! [`export`]. [`input`] reads saved traces back as flows.
 
-pub mod call_graph;
-pub mod call_paths;
-pub mod calltree;
-pub mod catalog;
-mod clocks;
-pub mod context;
-pub mod event;
+pub mod analyse;
+pub mod assemble;
 pub mod export;
-pub mod filter;
-pub mod flow;
 pub mod input;
-pub mod link;
-pub mod merge;
-pub mod objects;
-mod recent;
+pub mod model;
 pub mod recording;
-mod recursion;
-pub mod samples;
-pub mod split;
-pub mod time;
-pub mod totals;
-pub mod url;
 pub mod view;

@@ -4,7 +4,7 @@ use core::mem::offset_of;
 
 use aya_ebpf::{macros::uprobe, programs::ProbeContext};
 use aya_log_ebpf::debug;
-use tracer_common::{batch::Header, ring::kind};
+use tracer_common::{protocol::batch::Header, ring::kind};
 
 use crate::{memory::user_word, ring::Source, syscall};
 

@@ -9,7 +9,7 @@ use aya_ebpf::{
     programs::ProbeContext,
 };
 use tracer_common::{
-    beneath::NativeHit,
+    observe::NativeHit,
     ring::{Header, kind},
 };
 

@@ -13,7 +13,7 @@ use aya_ebpf::{
     programs::PerfEventContext,
 };
 use tracer_common::{
-    beneath::{IN_USER_CODE, MAX_STACK_PAGES, PAGE, RED_ZONE, Sample, Sampled, scope},
+    observe::{IN_USER_CODE, MAX_STACK_PAGES, PAGE, RED_ZONE, Sample, Sampled, scope},
     ring::{Header, kind},
 };
 

@@ -6,7 +6,7 @@ use aya_ebpf::{
     helpers::bpf_get_current_pid_tgid, macros::raw_tracepoint, programs::RawTracePointContext,
 };
 use tracer_common::{
-    beneath::Switch,
+    observe::Switch,
     ring::{Header, kind},
     syscall::Thread,
 };

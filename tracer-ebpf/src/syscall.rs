@@ -13,7 +13,7 @@ use aya_ebpf::{
     programs::RawTracePointContext,
 };
 use tracer_common::{
-    batch::Position,
+    protocol::batch::Position,
     ring::{Header, kind},
     syscall::{MAX_COMPONENT, MAX_DETAIL, SYSCALL_LIMIT, Syscall, Thread, detail, subject},
 };

@@ -1,7 +1,7 @@
 //! Reads the kernel's `task_struct`.
 
 use aya_ebpf::Global;
-use tracer_common::beneath::TaskLayout;
+use tracer_common::observe::TaskLayout;
 
 use crate::descriptor::member;
 

@@ -38,13 +38,13 @@ pub fn spawn_with(command: &str, arguments: &[String]) -> Result<Child> {
 }
 
 /// Files in a target's file system that must not outlive the attach.
-pub struct Litter<'a> {
+pub struct TempFiles<'a> {
     process: &'a Process,
     paths: Vec<PathBuf>,
     sweeper: Child,
 }
 
-impl<'a> Litter<'a> {
+impl<'a> TempFiles<'a> {
     pub fn new(process: &'a Process) -> Result<Self> {
         Ok(Self { process, paths: Vec::new(), sweeper: spawn("sweeper", process, &[])? })
     }
@@ -57,7 +57,7 @@ impl<'a> Litter<'a> {
     }
 }
 
-impl Drop for Litter<'_> {
+impl Drop for TempFiles<'_> {
     fn drop(&mut self) {
         remove(self.process, &self.paths);
         let _ = self.sweeper.kill();

@@ -1,23 +1,25 @@
 //! The `ajaxtrace` command. This is the one place that exits.
 
 mod allocator;
-mod beneath;
+mod arch;
+mod attach;
 mod binary;
 mod capture;
 mod cli;
+mod clock;
 mod command;
 mod helper;
-mod js;
 mod kernel;
 mod launch;
-mod lease;
 mod messages;
+mod observe;
 mod otlp;
 mod output;
+mod present;
 mod process;
-mod runtime;
+mod rewrite;
 mod sample;
-mod servers;
+mod settings;
 mod terminal;
 mod user;
 
@@ -30,6 +32,7 @@ fn main() -> ExitCode {
         env_logger::Builder::new()
             .filter_module("ajaxtrace", log::LevelFilter::Debug)
             .filter_module("tracer_ebpf", log::LevelFilter::Debug)
+            .parse_default_env()
             .target(env_logger::Target::Pipe(Box::new(messages::Stderr)))
             .init();
     }
@@ -41,6 +44,6 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     };
-    messages::settle(|stalled| stalled > messages::PATIENCE);
+    messages::settle(|stalled| stalled > messages::TIMEOUT);
     status
 }

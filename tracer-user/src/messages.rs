@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tracer_core::view::text::{counted, printable};
+use tracer_core::model::text::{counted, printable};
 
 use crate::terminal::Spool;
 
@@ -19,7 +19,7 @@ const MAX_BACKLOG: u64 = 1 << 20;
 /// A message waits this long to be written, which keeps its place among other output.
 const MOMENT: Duration = Duration::from_millis(100);
 /// At the end, a reader that has taken nothing for this long is not waited for.
-pub const PATIENCE: Duration = Duration::from_secs(2);
+pub const TIMEOUT: Duration = Duration::from_secs(2);
 
 static SPOOL: OnceLock<Spool> = OnceLock::new();
 static UNSAID: AtomicU64 = AtomicU64::new(0);

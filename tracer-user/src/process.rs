@@ -30,12 +30,9 @@ use rustix::{
     process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal},
     thread::{CapabilitySet, CapabilitySets, Gid, LinkNameSpaceType, Uid, UnshareFlags},
 };
-use tracer_core::event::Pid;
+use tracer_core::model::event::Pid;
 
-use crate::{
-    kernel::{self, requirements},
-    messages::refusal,
-};
+use crate::{clock, messages::refusal};
 
 pub struct Process {
     pub pid: Pid,
@@ -73,9 +70,9 @@ impl AsFd for Process {
     }
 }
 
-/// Polls until `ready` gives something, or patience runs out.
+/// Polls until `ready` gives something, or timeout runs out.
 pub fn wait_for<T>(
-    patience: Duration,
+    timeout: Duration,
     mut ready: impl FnMut() -> Result<Option<T>>,
 ) -> Result<Option<T>> {
     let start = Instant::now();
@@ -83,7 +80,7 @@ pub fn wait_for<T>(
         if let Some(value) = ready()? {
             return Ok(Some(value));
         }
-        if start.elapsed() >= patience {
+        if start.elapsed() >= timeout {
             return Ok(None);
         }
         thread::sleep(
@@ -101,7 +98,7 @@ impl Process {
             )
         };
         let raw = rustix::process::Pid::from_raw(pid.0 as i32).ok_or_else(missing)?;
-        requirements::own_proc()?;
+        own_proc()?;
         let proc = procfs::process::Process::new(pid.0 as i32).map_err(|_| missing())?;
         let status = proc.status().map_err(|_| missing())?;
         if status.tgid != status.pid {
@@ -259,7 +256,7 @@ impl Process {
 
     /// What its monotonic clock is ahead of the kernel's, in nanoseconds.
     pub fn clock_offset(&self) -> i64 {
-        kernel::clock_offset(&self.path(""))
+        clock::offset_of(&self.path(""))
     }
 
     /// The listening TCP sockets of its network namespace, each with whether it is its own.
@@ -292,7 +289,8 @@ impl Process {
                 rustix::process::chdir("/")?;
             }
             if (rustix::process::geteuid().is_root() && !self.is_ours())
-                || requirements::can_switch_user()
+                || rustix::thread::capabilities(None)
+                    .is_ok_and(|it| it.effective.contains(SWITCHING_USER))
             {
                 // Only the effective ids: with our real ones, that user could signal us.
                 let groups: Vec<Gid> =
@@ -358,4 +356,16 @@ fn without_deleted(path: &Path) -> PathBuf {
     path.to_str()
         .and_then(|path| path.strip_suffix(" (deleted)"))
         .map_or(path.to_owned(), PathBuf::from)
+}
+
+pub const SWITCHING_USER: CapabilitySet = CapabilitySet::SETUID.union(CapabilitySet::SETGID);
+
+/// In a new PID namespace, `/proc` has other numbers until it is mounted anew.
+pub fn own_proc() -> Result<String> {
+    match std::fs::read_link("/proc/self").is_ok_and(|pid| *pid == std::process::id().to_string()) {
+        true => Ok("of this PID namespace".into()),
+        false => {
+            Err(refusal("/proc is not that of this PID namespace", "mount -t proc proc /proc"))
+        }
+    }
 }

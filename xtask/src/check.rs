@@ -68,6 +68,7 @@ fn ensure_one_program() -> Result<()> {
 pub fn lint() -> Result<()> {
     prebuilt::EBPF.ensure_current(&paths::root())?;
     prebuilt::JAVA.ensure_current(&paths::root())?;
+    crate::generate::ensure_current()?;
     ensure_one_program()?;
     let of_fuzz = format!("--manifest-path={}/Cargo.toml", fuzz::PACKAGE);
     let deny_warnings = ["--", "-D", "warnings"];

@@ -9,6 +9,7 @@ mod consumers;
 mod demo;
 mod dist;
 mod fuzz;
+mod generate;
 mod prebuilt;
 mod shell;
 mod soak;
@@ -67,6 +68,8 @@ enum Task {
         /// Only the tests whose paths contain this
         filter: Option<String>,
     },
+    /// Write the Java and JavaScript side of the protocol
+    Generate,
     /// Rebuild the checked-in eBPF object
     BuildEbpf,
     /// Rebuild the checked-in classes of the JVM agent
@@ -104,6 +107,7 @@ fn main() -> Result<()> {
         Task::Lint => check::lint(),
         Task::Bench { filter } => bench::prepare(filter),
         Task::RunBench { filter } => bench::run(&filter.unwrap_or_default()),
+        Task::Generate => generate::write(),
         Task::BuildEbpf => build::publish(&prebuilt::EBPF, &build::ebpf()?),
         Task::BuildJava => build::publish(&prebuilt::JAVA, &build::java()?),
     }

@@ -24,8 +24,15 @@ pub struct Prebuilt {
 pub const EBPF: Prebuilt = Prebuilt {
     file: "tracer-ebpf/prebuilt/tracer.bpf.o",
     sources: &["tracer-ebpf/Cargo.toml", "tracer-ebpf/src", "tracer-common/src"],
-    // It is behind a feature that the kernel programs cannot use.
-    except: &["tracer-common/src/lease.rs"],
+    // These are behind a feature that the kernel programs cannot use.
+    except: &[
+        "tracer-common/src/protocol/control.rs",
+        "tracer-common/src/protocol/note.rs",
+        "tracer-common/src/protocol/record.rs",
+        "tracer-common/src/sql",
+        "tracer-common/src/sql.rs",
+        "tracer-common/src/vocabulary.rs",
+    ],
     task: "build-ebpf",
 };
 
@@ -39,7 +46,7 @@ pub const JAVA: Prebuilt = Prebuilt {
 impl Prebuilt {
     pub fn fingerprint(&self, root: &Path) -> io::Result<String> {
         let mut files = all_files(root, self.sources)?;
-        files.retain(|file| !self.except.iter().any(|other| *file == root.join(other)));
+        files.retain(|file| !self.except.iter().any(|other| file.starts_with(root.join(other))));
         hash_of(&files)
     }
 

@@ -2,7 +2,7 @@
 // The agent in one page, frame or worker of Chromium. It runs before any of that one's own code.
 // A renderer can call no native code, so its batches go over the DevTools protocol.
 
-const { bounded } = require('../batch/text.js');
+const { bounded } = require('../shared/text.js');
 const { followCallbacks, followMeasures, intercept } = require('../rewritten/callbacks.js');
 const { Recorder, estimateProbeCost, install } = require('../rewritten/recorder.js');
 const { hideProbes } = require('../rewritten/text.js');
@@ -14,6 +14,7 @@ const { followRequests } = require('./requests.js');
  * @property {string} renewal The global that ajaxtrace calls twice a second.
  * @property {number} unixLessMonotonic In milliseconds.
  * @property {boolean} mute
+ * @property {string} clockFlag What gives a page a fine clock.
  */
 
 const FLUSH_MILLIS = 10;
@@ -90,7 +91,7 @@ function start(settings) {
   if (!send || '__ajaxtrace' in scope) return;
   const { stringify } = JSON;
   const [later, repeat, stopRepeating] = [setTimeout.bind(scope), setInterval.bind(scope), clearInterval.bind(scope)];
-  /** @param {object} message */
+  /** @param {import('../shared/messages.js').Message} message */
   const report = (message) => send(stringify(message));
   const { now, isCoarse } = clock(settings);
   const handled = followTriggers();
@@ -103,7 +104,7 @@ function start(settings) {
     send: (batch, halves) => send(/** @type {any} */ (new Uint8Array(batch.buffer, 0, 4 * halves)).toBase64()),
     later: (work) => void later(work, FLUSH_MILLIS),
     rewrite(source) {
-      report({ type: 'skipped', name: 'evaluated code in Chromium', reason: 'a page cannot wait for it to be rewritten' });
+      report({ type: 'skipped', code: 'not_rewritten', name: 'evaluated code in Chromium', reason: 'a page cannot wait for it to be rewritten' });
       return source;
     },
     trigger() {
@@ -121,7 +122,7 @@ function start(settings) {
   const watch = repeat(() => {
     if (--spare >= 0) return;
     renew(false);
-    report({ type: 'skipped', name: "the rest of a page's calls", reason: 'it heard nothing from ajaxtrace for so long that it gave up; reload it' });
+    report({ type: 'skipped', code: 'fell_behind', name: "the rest of a page's calls", reason: 'it heard nothing from ajaxtrace for so long that it gave up; reload it' });
   }, LEASE_MILLIS);
   /** @param {boolean} goesOn */
   function renew(goesOn) {
@@ -135,7 +136,10 @@ function start(settings) {
   });
   Object.defineProperty(scope, settings.renewal, { value: renew });
   scope.addEventListener('pagehide', () => recorder.sendAll(), true);
-  report({ type: 'hello', track, isCoarse, probeCostNs: isCoarse ? 0 : estimateProbeCost(now) });
+  report({ type: 'live', track });
+  if (!isCoarse) return void report({ type: 'probeCost', nanos: estimateProbeCost(now) });
+  const reason = `a worker's clock moves in steps of 0.1 ms, and so does a page's without ${settings.clockFlag}`;
+  report({ type: 'skipped', code: 'unsupported', name: 'the exact times of short calls', reason });
 }
 
 /** @param {Settings} settings */

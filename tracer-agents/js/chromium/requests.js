@@ -4,20 +4,16 @@
 
 const { intercept } = require('../rewritten/callbacks.js');
 
-/** Attempts have the upper half of the tokens. */
-const FIRST_TOKEN = 2 ** 31;
 const scope = /** @type {any} */ (globalThis);
 const { apply } = Reflect;
 
 /**
  * @param {import('../rewritten/recorder.js').Recorder} recorder
- * @param {(message: object) => void} report
+ * @param {(message: import('../shared/messages.js').Message) => void} report
  * @param {WeakMap<object, import('../rewritten/callbacks.js').Reply>} replies
  * @returns {(target: unknown) => number | undefined} The token of an XMLHttpRequest.
  */
 function followRequests(recorder, report, replies) {
-  let lastId = 0;
-
   /**
    * @template T
    * @param {{url: unknown, blocks: boolean}} request
@@ -25,14 +21,14 @@ function followRequests(recorder, report, replies) {
    */
   function calling({ url, blocks }, make) {
     if (!recorder.isLive) return make(0);
-    const id = ++lastId;
+    const token = recorder.stack.newToken();
     const cause = recorder.current() || recorder.triggeringReply();
     // With no request to take it, the trigger would go to the next call.
     if (cause === 0 && !(typeof url === 'string' && /^(blob|data):/.test(url))) recorder.announceTrigger();
     recorder.records.flush();
-    report({ type: 'calling', track: recorder.records.track, id, cause, blocks });
+    report({ type: 'calling', track: recorder.records.track, token, cause, blocks });
     try {
-      return make(FIRST_TOKEN + id);
+      return make(token);
     } finally {
       report({ type: 'returned' });
     }

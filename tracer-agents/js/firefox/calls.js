@@ -1,7 +1,7 @@
 'use strict';
 // Follows the frames of a page's functions, through the Debugger's hooks.
 
-const { tag } = require('../batch/records.js');
+const { Tag } = require('../shared/protocol.js');
 
 /** A call that begins after so long a silence is sent at once, to be seen even if it hangs. */
 const SILENCE_NANOS = 20e6;
@@ -18,10 +18,10 @@ function followCalls(thread) {
    * @param {Debugger.Frame} frame
    */
   function unwindTo(frame) {
-    natives.end(frame, tag.THROW);
+    natives.end(frame, Tag.THROW);
     let path = stack.top;
     while (path !== null && (path.frame !== frame || path.isNative)) path = path.parent;
-    while (path !== null && stack.top !== null && stack.top !== path) stack.leave(stack.top, tag.THROW);
+    while (path !== null && stack.top !== null && stack.top !== path) stack.leave(stack.top, Tag.THROW);
     return path;
   }
 
@@ -29,7 +29,7 @@ function followCalls(thread) {
   function onPlainPop(completion) {
     let path = stack.top;
     if (path === null || path.frame !== this || path.isNative) path = unwindTo(this);
-    if (path !== null) stack.leave(path, completion !== null && 'return' in completion ? tag.RETURN : tag.THROW);
+    if (path !== null) stack.leave(path, completion !== null && 'return' in completion ? Tag.RETURN : Tag.THROW);
   }
 
   /** @this {Debugger.Frame} @param {Debugger.Completion} completion */
@@ -38,13 +38,13 @@ function followCalls(thread) {
     const path = unwindTo(this);
     if (path !== null && (completion?.await || completion?.yield)) {
       const token = (this.token = path.token || stack.newToken());
-      stack.leave(path, tag.SUSPEND);
+      stack.leave(path, Tag.SUSPEND);
       records.addToken(token);
     } else if (path !== null) {
       // An async function returns its promise even when it throws.
       const result = completion?.return;
       const isRejected = this.script.isAsyncFunction && result?.isPromise && result.promiseState === 'rejected';
-      stack.leave(path, completion !== null && 'return' in completion && !isRejected ? tag.RETURN : tag.THROW);
+      stack.leave(path, completion !== null && 'return' in completion && !isRejected ? Tag.RETURN : Tag.THROW);
     }
     if (thread.outermost === this) {
       thread.outermost = null;
@@ -68,10 +68,10 @@ function followCalls(thread) {
     }
     let path;
     if (maySuspend && (frame.token !== undefined || frame.offset > frame.script.mainOffset)) {
-      path = stack.enterTimed(id, tag.RESUME);
+      path = stack.enterTimed(id, Tag.RESUME);
       records.addToken((path.token = frame.token ?? stack.newToken()));
     } else {
-      path = stack.top === null ? causes.enterRoot(id) : stack.enterTimed(id, tag.ENTER);
+      path = stack.top === null ? causes.enterRoot(id) : stack.enterTimed(id, Tag.ENTER);
     }
     path.frame = frame;
     frame.onPop = onPop;

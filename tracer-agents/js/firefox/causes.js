@@ -1,8 +1,8 @@
 'use strict';
 // Why the running JavaScript runs: an event, a timer, a reply, or a promise of an earlier call.
 
-const { tag } = require('../batch/records.js');
-const { bounded } = require('../batch/text.js');
+const { Tag } = require('../shared/protocol.js');
+const { bounded } = require('../shared/text.js');
 
 /** @type {Record<string, string | undefined>} */
 const TIMERS = {
@@ -114,7 +114,7 @@ class Causes {
    * @returns {boolean} Whether that is known.
    */
   announceTrigger() {
-    if (this.#trigger) this.#thread.records.note({ type: 'triggered', ...this.#trigger });
+    if (this.#trigger) this.#thread.records.notes.triggered(this.#trigger);
     return this.#trigger !== undefined;
   }
 
@@ -125,9 +125,9 @@ class Causes {
     const cause = this.cause || reply;
     if (cause === 0) {
       this.announceTrigger();
-      return stack.enterTimed(id, tag.ENTER);
+      return stack.enterTimed(id, Tag.ENTER);
     }
-    const path = stack.enterTimed(id, tag.CALLBACK);
+    const path = stack.enterTimed(id, Tag.CALLBACK);
     records.addToken(cause);
     records.addToken(reply);
     return path;

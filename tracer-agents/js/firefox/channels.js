@@ -1,7 +1,7 @@
 'use strict';
 // The channels that a content process opens for its pages.
 
-const { addressOf } = require('../batch/text.js');
+const { addressOf } = require('../shared/text.js');
 const { isDocument, isPage, observe, propertyOf } = require('./xpcom.js');
 
 class Channels {
@@ -38,7 +38,7 @@ class Channels {
     let token = this.#loads.get(document);
     if (token === undefined) {
       this.#loads.set(document, (token = this.#thread.stack.newToken()));
-      this.#thread.records.note({ type: 'loading', token, channel: channel.channelId });
+      this.#thread.records.notes.pageLoading({ token, channel: channel.channelId });
     }
     return token;
   }

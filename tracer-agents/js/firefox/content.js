@@ -5,7 +5,7 @@ const { measureProbeCost } = require('./calibration.js');
 const { Channels } = require('./channels.js');
 const { Layout } = require('./layout.js');
 const { Probe } = require('./probe.js');
-const { bounded } = require('../batch/text.js');
+const { bounded } = require('../shared/text.js');
 const { Thread } = require('./thread.js');
 const { followWindows, reading, xray } = require('./windows.js');
 const { Workers } = require('./workers.js');
@@ -18,7 +18,7 @@ const CENSUS_SHARE = 20;
 
 /**
  * @param {import('./parent.js').Settings} settings
- * @param {(message: object) => void} report
+ * @param {(message: import('../shared/messages.js').Message) => void} report
  * @param {(() => void)[]} undo
  */
 function trace(settings, report, undo) {
@@ -27,9 +27,9 @@ function trace(settings, report, undo) {
   undo.push(() => {
     probe.close();
     const name = `the calls of content process ${Services.appinfo.processID}`;
-    if (probe.holdsRecords) report({ type: 'skipped', name, reason: 'tracing ended before its probe was attached' });
+    if (probe.holdsRecords) report({ type: 'skipped', code: 'exited', name, reason: 'tracing ended before its probe was attached' });
   });
-  const probeCostNs = settings.calibrates ? measureProbeCost(settings) : undefined;
+  if (settings.calibrates) report({ type: 'probeCost', nanos: measureProbeCost(settings) });
 
   const position = settings.syscalls ? new Uint32Array(1 << 16) : null;
   if (position) probe.watch(track, position);
@@ -61,7 +61,7 @@ function trace(settings, report, undo) {
   thread.objects?.census();
   if (settings.objects) censusIn(CENSUS_MILLIS);
 
-  report({ type: 'probe', track, pid: identity.tid, descriptor: probe.descriptor, probeCostNs });
+  report({ type: 'probe', track, pid: identity.tid, descriptor: probe.descriptor });
   return { probe, workers };
 }
 
@@ -73,7 +73,7 @@ module.exports = function start(settings, parent) {
   const { session, track } = settings;
   /** @type {(() => void)[]} */
   const undo = [];
-  /** @param {object} message */
+  /** @param {import('../shared/messages.js').Message} message */
   const report = (message) => parent.sendAsyncMessage(session, message);
   const finish = () => {
     undoAll(undo);
@@ -86,13 +86,13 @@ module.exports = function start(settings, parent) {
     const obey = ({ data }) => {
       if (data === 'stop') return workers.stop(finish);
       probe.open();
-      if (probe.dropped > 0) report({ type: 'dropped', count: probe.dropped });
+      if (probe.dropped > 0) report({ type: 'lost', count: probe.dropped });
       report({ type: 'live', track });
     };
     parent.addMessageListener(session, obey);
     undo.push(() => parent.removeMessageListener(session, obey));
   } catch (error) {
-    report({ type: 'skipped', name: `content process ${Services.appinfo.processID}`, reason: bounded(String(error)) });
+    report({ type: 'skipped', code: 'agent_failed', name: `content process ${Services.appinfo.processID}`, reason: bounded(String(error)) });
     finish();
   }
 };

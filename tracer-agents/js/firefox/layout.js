@@ -2,6 +2,8 @@
 // Style and layout. Firefox times each reflow itself. Of restyles it keeps only a count, so one is
 // seen where a built-in forced it, and lasts from that call's start to its reflow or its end.
 
+const { Kind } = require('../shared/protocol.js');
+
 const FORCES_STYLE = new RegExp(`^(${[
   '[gs]et (offset|client|scroll)(Top|Left|Width|Height|Parent|X|Y)', 'get (inner|outer)Text',
   'get(Bounding)?ClientRects?', 'getPropertyValue', 'getBBox', 'getAnimations', 'checkVisibility',
@@ -19,7 +21,7 @@ class Layout {
     /** @param {number} start @param {number} end */
     const reflow = (start, end) => {
       this.#noteRestyle?.(end - start);
-      thread.span('layout', { name: 'reflow', ago: end - start, duration: end - start });
+      thread.span(Kind.LAYOUT, { name: 'reflow', ago: end - start, duration: end - start });
     };
     const QueryInterface = ChromeUtils.generateQI(['nsIReflowObserver', 'nsISupportsWeakReference']);
     this.observer = { reflow, reflowInterruptible: reflow, QueryInterface };
@@ -44,7 +46,7 @@ class Layout {
       this.#noteRestyle = (reflowTime = 0) => {
         this.#noteRestyle = undefined;
         const ago = ChromeUtils.now() - start;
-        if (generation() !== before) this.#thread.span('layout', { name: 'style', ago, duration: ago - reflowTime });
+        if (generation() !== before) this.#thread.span(Kind.LAYOUT, { name: 'style', ago, duration: ago - reflowTime });
       };
       return () => this.#noteRestyle?.();
     };

@@ -1,7 +1,7 @@
 'use strict';
 // The parent process's end of the lease: a Unix socket with a JSON message on each line.
 
-const { toJson } = require('../batch/text.js');
+const { toJson } = require('../shared/text.js');
 
 /** Writes never block. If ajaxtrace leaves this much unread, the lease ends. */
 const SEGMENT_BYTES = 1 << 16;
@@ -46,7 +46,7 @@ function connect(path, obey, onClose) {
   }
   input.asyncWait(read, 0, 0, Services.tm.currentThread);
 
-  /** @param {object} message */
+  /** @param {import('../shared/messages.js').Message} message */
   function send(message) {
     const line = `${toJson(message)}\n`;
     try {

@@ -1,7 +1,7 @@
 'use strict';
 // Recognises well-known libraries: by their files' names, and within a bundle by their banners.
 
-const { banner, file, names } = require('../libraries.json');
+const { banner, file, names } = require('../shared/libraries.json');
 
 const FILE = new RegExp(file.replace('NAMES', names), 'i');
 const BANNER = new RegExp(banner.replace('NAMES', names), 'gi');

@@ -2,8 +2,8 @@
 // Built-in and DOM calls. The Debugger reports only their start, so one ends at its caller's next
 // step. One that another built-in called ends at whatever is reported next.
 
-const { tag } = require('../batch/records.js');
-const { bounded } = require('../batch/text.js');
+const { Kind, Tag } = require('../shared/protocol.js');
+const { bounded } = require('../shared/text.js');
 
 /**
  * Learns from a built-in's call, and may return what to do when it has ended.
@@ -12,7 +12,7 @@ const { bounded } = require('../batch/text.js');
  */
 
 class Natives {
-  /** @type {import('../batch/stack.js').Path | null} */
+  /** @type {import('../shared/stack.js').Path | null} */
   nested = null;
   /** @type {{frame: Debugger.Frame, finish: () => void}[]} */
   #finishers = [];
@@ -26,7 +26,7 @@ class Natives {
     const natives = this;
     this.#onStep = function () {
       this.onStep = undefined;
-      natives.end(this, tag.RETURN);
+      natives.end(this, Tag.RETURN);
     };
   }
 
@@ -63,7 +63,7 @@ class Natives {
     return (self, _, frame) => {
       if (self?.class !== 'Performance') return undefined;
       const takeTimings = thread.host.observeTimings(frame.script.global);
-      return () => takeTimings().forEach((timing) => thread.span('measure', timing));
+      return () => takeTimings().forEach((timing) => thread.span(Kind.MEASURE, timing));
     };
   }
 
@@ -89,7 +89,7 @@ class Natives {
       if (caller === null || caller.frame !== frame || info.id === 0) return;
       if (info.watcher === undefined && stack.countLeaf(caller, info.id)) return;
       frame.onStep = this.#onStep;
-      const path = info.isAlwaysTimed ? stack.enterTimed(info.id, tag.ENTER) : stack.enter(caller, info.id);
+      const path = info.isAlwaysTimed ? stack.enterTimed(info.id, Tag.ENTER) : stack.enter(caller, info.id);
       path.frame = frame;
       path.isNative = true;
       if (caller.isNative) this.nested = path;
@@ -98,7 +98,7 @@ class Natives {
 
   endNested() {
     const { stack } = this.#thread;
-    if (this.nested !== null && stack.top === this.nested) stack.leave(this.nested, tag.RETURN);
+    if (this.nested !== null && stack.top === this.nested) stack.leave(this.nested, Tag.RETURN);
     this.nested = null;
   }
 

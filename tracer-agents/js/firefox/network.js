@@ -1,13 +1,9 @@
 'use strict';
 // What only the parent process knows of a request: each time it is sent, its socket and its reply.
 
-const { addressOf } = require('../batch/text.js');
+const { addressOf } = require('../shared/text.js');
+const { newTraceparent } = require('../shared/traceparent.js');
 const { isDocument, isPage, observe, propertyOf } = require('./xpcom.js');
-
-/** @param {number} bytes */
-function randomHex(bytes) {
-  return Array.from(crypto.getRandomValues(new Uint8Array(bytes)), (byte) => byte.toString(16).padStart(2, '0')).join('');
-}
 
 /**
  * A channel throws for what it does not have.
@@ -22,28 +18,23 @@ function ifKnown(read) {
   }
 }
 
-/** @param {Xpcom} channel */
+/** @param {Xpcom} channel @returns {import('../shared/note-writer.js').Ends | undefined} */
 function socketOf(channel) {
   const ends = channel.QueryInterface(Ci.nsIHttpChannelInternal);
-  return ifKnown(() => [[ends.localAddress, ends.localPort], [ends.remoteAddress, ends.remotePort]]);
+  return ifKnown(() => [ends.localAddress, ends.localPort, ends.remoteAddress, ends.remotePort]);
 }
 
 /**
  * @param {import('./parent.js').Settings} settings
- * @param {import('../batch/records.js').Records} records
+ * @param {import('../shared/records.js').Records} records
  * @param {(() => void)[]} undo
  */
 function followNetwork({ session, propagate, onlyPid }, records, undo) {
+  const { notes } = records;
   const origins = propagate.map((origin) => new URL(origin).origin);
   /** The id of the first channel of a series of redirects, by which the content process knows it. */
   const FIRST = `${session}-first`;
   const IS_MINTED = `${session}-minted`;
-
-  /** @param {object} message */
-  function note(message) {
-    records.note(message);
-    records.flush();
-  }
 
   /** @param {Xpcom} channel */
   function isTraced(channel) {
@@ -59,10 +50,8 @@ function followNetwork({ session, propagate, onlyPid }, records, undo) {
    */
   function traceparentFor(channel, origin) {
     const own = propertyOf(channel, IS_MINTED) ? undefined : ifKnown(() => channel.getRequestHeader('traceparent'));
-    if (own !== undefined) return own.slice(0, 100);
-    // The span's id repeats the start of the trace's, which marks the header as ours.
-    const span = randomHex(8);
-    const minted = origins.includes(origin) ? `00-${span}${randomHex(8)}-${span}-01` : '';
+    if (own !== undefined) return own;
+    const minted = origins.includes(origin) ? newTraceparent(crypto) : '';
     if (minted || propertyOf(channel, IS_MINTED)) channel.setRequestHeader('traceparent', minted, false);
     if (minted) channel.setPropertyAsDouble(IS_MINTED, 1);
     return minted;
@@ -75,34 +64,36 @@ function followNetwork({ session, propagate, onlyPid }, records, undo) {
     const first = propertyOf(channel, FIRST) ?? channel.channelId;
     channel.setPropertyAsDouble(FIRST, first);
     const traceparent = traceparentFor(channel, address.origin);
-    note({ type: 'sending', channel: first, id: channel.channelId, isDocument: isDocument(channel), traceparent, ...address });
+    notes.channelSending({ channel: first, id: channel.channelId, isDocument: isDocument(channel), traceparent, ...address });
+    records.flush();
   }
 
   /**
-   * @param {(channel: Xpcom) => object} describe
+   * @param {(channel: number, http: Xpcom) => void} note Gets the id of the first channel, and the latest.
    * @returns {(channel: Xpcom) => void}
    */
-  const noting = (describe) => (subject) => {
+  const noting = (note) => (subject) => {
     const channel = propertyOf(subject, FIRST);
-    if (channel !== undefined) note({ channel, ...describe(subject.QueryInterface(Ci.nsIHttpChannel)) });
+    if (channel !== undefined) note(channel, subject.QueryInterface(Ci.nsIHttpChannel));
+    records.flush();
   };
 
   observe({
     'http-on-modify-request': (channel) => sending(channel.QueryInterface(Ci.nsIHttpChannel)),
     // This thread may hear of a reply only after its socket has carried the next request.
-    'http-on-examine-response': noting((channel) => ({
-      type: 'answered',
-      status: channel.responseStatus,
-      socket: socketOf(channel),
-      unixMicros: channel.QueryInterface(Ci.nsITimedChannel).responseStartTime,
+    'http-on-examine-response': noting((channel, http) => notes.channelAnswered({
+      channel,
+      status: http.responseStatus,
+      socket: socketOf(http),
+      unixMicros: http.QueryInterface(Ci.nsITimedChannel).responseStartTime,
     })),
-    'http-on-examine-cached-response': noting((channel) => ({ type: 'cached', status: channel.responseStatus })),
-    'http-on-stop-request': noting((channel) => ({
-      type: 'stopped',
-      id: channel.channelId,
-      hasFailed: channel.status !== Cr.NS_OK,
-      isRedirected: channel.status === Cr.NS_BINDING_REDIRECTED,
-      socket: socketOf(channel),
+    'http-on-examine-cached-response': noting((channel, http) => notes.channelCached({ channel, status: http.responseStatus })),
+    'http-on-stop-request': noting((channel, http) => notes.channelStopped({
+      channel,
+      id: http.channelId,
+      hasFailed: http.status !== Cr.NS_OK,
+      isRedirected: http.status === Cr.NS_BINDING_REDIRECTED,
+      socket: socketOf(http),
     })),
   }, undo);
 }

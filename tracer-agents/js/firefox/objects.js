@@ -3,7 +3,7 @@
 // alive, from a census of what can still be reached.
 
 const { fileOf } = require('./scripts.js');
-const { bounded } = require('../batch/text.js');
+const { bounded } = require('../shared/text.js');
 
 const MAX_LOG = 500_000;
 /** The engine's own bookkeeping, which no script can get hold of. */
@@ -90,7 +90,7 @@ class Objects {
     const { memory } = this.#thread.debug;
     if (memory.allocationsLogOverflowed && !this.#hasOverflowed) {
       this.#hasOverflowed = true;
-      this.#thread.report({ type: 'skipped', name: 'some objects', reason: 'over 500,000 were created between two calls' });
+      this.#thread.report({ type: 'skipped', code: 'limit', name: 'some objects', reason: 'over 500,000 were created between two calls' });
     }
     for (const { frame, class: name } of memory.drainAllocationsLog()) {
       const site = frame && this.#siteOf(frame);
@@ -120,12 +120,12 @@ class Objects {
         const alive = found - counts.older;
         if (!(name === 'Function' && setsUpDom) && (counts.created > 0 || alive !== counts.alive)) {
           const shown = name === 'Object' ? (constructs ?? name) : name;
-          sites.push({ class: shown, file, line, created: counts.created, alive: alive - counts.alive });
+          sites.push({ site: { class: shown, file, line }, created: counts.created, alive: alive - counts.alive });
         }
         Object.assign(counts, { created: 0, alive });
       }
     }
-    if (sites.length > 0) this.#thread.report({ type: 'objects', time: Math.round(this.#thread.records.now()), sites });
+    if (sites.length > 0) this.#thread.report({ type: 'objects', track: this.#thread.records.track, time: Math.round(this.#thread.records.now()), changes: sites });
   }
 }
 

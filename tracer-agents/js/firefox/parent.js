@@ -5,33 +5,27 @@
 const { connect } = require('./lease.js');
 const { followNetwork } = require('./network.js');
 const { Probe } = require('./probe.js');
-const { Records } = require('../batch/records.js');
-const { TRACKS } = require('./workers.js');
+const { Records } = require('../shared/records.js');
+const { PARENT_TRACK, TRACKS_PER_PROCESS } = require('../shared/protocol.js');
 const { observe, undoAll } = require('./xpcom.js');
 
 /**
- * @typedef {object} Settings
+ * @typedef {object} Identity What the parent's agent is loaded with.
  * @property {string} session A name that no other trace of this browser has.
  * @property {string} lease The socket's path.
- * @property {{bundle: string, bootstrap: string, door: string, probe: {bytes: number[], entry: number}}} code
+ * @property {{bundle: string, bootstrap: string, workerDebugger: string, probe: {bytes: number[], entry: number}}} code
  * @property {number | null} onlyPid The one content process to trace.
- * @property {string[]} include
- * @property {string[]} exclude
- * @property {string[]} propagate Origins.
- * @property {boolean} mute
- * @property {boolean} syscalls
- * @property {boolean} objects
- * @property {number} track In a content process, that of its main thread.
- * @property {boolean} calibrates In a content process, whether to measure the probes' cost.
+ * @property {boolean} [calibrates] In a content process, whether to measure the probes' cost.
  */
+/** @typedef {Identity & import('../shared/messages.js').Settings} Settings */
+/** @typedef {import('../shared/messages.js').Message} Message */
 
-const OWN_TRACK = 1;
 /** Those that show pages, and spare ones that soon will. */
 const PAGE_PROCESS = /^(web|file|prealloc)/;
 
 /**
  * Fetches a source map that is not inline. We have the browser's privileges, so only from its script's origin.
- * @param {{script: string, url: string}} map
+ * @param {Message & {type: 'sourceMap'}} map
  */
 async function withContent(map) {
   const [script, url] = [URL.parse(map.script), URL.parse(map.url, map.script)];
@@ -55,7 +49,7 @@ class ContentProcesses {
   /** @type {(() => void) | undefined} */
   #onStopped;
 
-  /** @param {Settings} settings @param {(message: object) => void} send */
+  /** @param {Settings} settings @param {(message: Message) => void} send */
   constructor(settings, send) {
     this.#settings = settings;
     this.#send = send;
@@ -64,10 +58,10 @@ class ContentProcesses {
   /** @param {(() => void)[]} undo */
   follow(undo) {
     const { session } = this.#settings;
-    /** @param {{data: {type: string, track: number}}} message */
+    /** @param {{data: Message}} message */
     const relay = ({ data }) => {
       if (data.type === 'gone') this.#gone(data);
-      else if (data.type === 'map') withContent(/** @type {any} */ (data)).then(this.#send);
+      else if (data.type === 'sourceMap') withContent(data).then(this.#send);
       else this.#send(data);
     };
     Services.ppmm.addMessageListener(session, relay);
@@ -91,7 +85,7 @@ class ContentProcesses {
       const isWanted = onlyPid === null ? PAGE_PROCESS.test(kinds.get(pid) ?? 'web') : pid === onlyPid;
       if (messages.isInProcess || pid <= 0 || !isWanted || this.#tried.has(messages)) continue;
       this.#tried.add(messages);
-      const track = ((this.#count++ % (2 ** 32 / TRACKS - 1)) + 1) * TRACKS;
+      const track = ((this.#count++ % (2 ** 32 / TRACKS_PER_PROCESS - 1)) + 1) * TRACKS_PER_PROCESS;
       this.#traced.set(pid, { messages, track });
       this.#send({ type: 'coming', track });
       const settings = JSON.stringify({ ...this.#settings, track, calibrates: this.#count === 1 });
@@ -100,7 +94,7 @@ class ContentProcesses {
     }
   }
 
-  /** @param {{type: string, track: number, hasExited?: boolean}} message */
+  /** @param {Message & {type: 'gone'}} message */
   #gone(message) {
     this.#send(message);
     for (const [pid, { track }] of this.#traced) {
@@ -153,32 +147,33 @@ module.exports = function start(settings) {
     try {
       step();
     } catch (error) {
-      lease.send({ type: 'failed', cause: String(error) });
+      lease.send({ type: 'failed', cause: `its agent failed: ${error}` });
     }
   }
 
   /** @type {Probe} */
   let probe;
-  /** @param {{type: string, track: number, url: string}} command */
-  function obey({ type, track, url }) {
+  /** @param {import('../shared/messages.js').Command} command */
+  function obey(command) {
     const pid = Services.appinfo.processID;
-    if (type === 'start') {
+    if (command.type === 'start') {
+      Object.assign(settings, command.settings);
       probe = new Probe(settings.code.probe);
       undo.push(() => probe.close());
       const now = () => ChromeUtils.now() * 1e6 + probe.clockOffset;
-      followNetwork(settings, new Records({ track: OWN_TRACK, tid: pid }, { now, send: probe.send.bind(probe), wake() {} }), undo);
-      lease.send({ type: 'coming', track: OWN_TRACK });
+      followNetwork(settings, new Records({ track: PARENT_TRACK, tid: pid }, { now, send: probe.send.bind(probe), wake() {} }), undo);
+      lease.send({ type: 'coming', track: PARENT_TRACK });
       processes.follow(undo);
-      lease.send({ type: 'started', version: Services.appinfo.version });
-      lease.send({ type: 'probe', track: OWN_TRACK, pid, descriptor: probe.descriptor });
-    } else if (type === 'open' && track === OWN_TRACK) {
+      lease.send({ type: 'ready', version: Services.appinfo.version });
+      lease.send({ type: 'probe', track: PARENT_TRACK, pid, descriptor: probe.descriptor });
+    } else if (command.type === 'probed' && command.track === PARENT_TRACK) {
       probe.open();
-      lease.send({ type: 'live', track });
-    } else if (type === 'open') {
-      processes.open(track);
-    } else if (type === 'show') {
-      show(url);
-    } else {
+      lease.send({ type: 'live', track: PARENT_TRACK });
+    } else if (command.type === 'probed') {
+      processes.open(command.track);
+    } else if (command.type === 'show') {
+      show(command.url);
+    } else if (command.type === 'stop') {
       processes.stop(() => lease.send({ type: 'restored' }));
     }
   }

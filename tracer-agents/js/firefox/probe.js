@@ -4,7 +4,8 @@
 // The sandbox lets a content process open none of our files. So the probe's library is written to
 // an anonymous one, and ajaxtrace finds that among the process's descriptors.
 
-const { measureOffset } = require('../batch/clock.js');
+const { measureOffset } = require('../shared/clock.js');
+const { announcement, recordsIn } = require('../shared/records.js');
 
 const MFD_CLOEXEC = 1;
 const PROT_READ_EXEC = 5;
@@ -51,12 +52,12 @@ class Probe {
   send(batch, halves) {
     if (this.#waiting === null) this.#fire(batch, 4 * halves);
     else if (this.#waiting.length < MAX_WAITING) this.#waiting.push(batch.slice(0, halves));
-    else this.dropped += batch[3];
+    else this.dropped += recordsIn(batch);
   }
 
   /** Whether records wait for ajaxtrace to attach. */
   get holdsRecords() {
-    return this.#waiting?.some((batch) => batch[3] > 0) ?? false;
+    return this.#waiting?.some((batch) => recordsIn(batch) > 0) ?? false;
   }
 
   /** ajaxtrace has attached. */
@@ -72,8 +73,8 @@ class Probe {
    * @param {Uint32Array} position In a buffer too large for the collector to move.
    */
   watch(track, position) {
-    const address = Number(this.#addressOf(position, 0, 0).toString());
-    this.send(Uint32Array.of(track, 0, 0, 0, 0, 0, address, address / 2 ** 32), 8);
+    const batch = announcement(track, Number(this.#addressOf(position, 0, 0).toString()));
+    this.send(batch, batch.length);
   }
 
   close() {

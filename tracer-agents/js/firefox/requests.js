@@ -4,8 +4,8 @@
 // Most have a channel in this process, whose id the parent process knows them by too. A worker's,
 // and those with `keepalive`, have none, and ajaxtrace looks for theirs by the address.
 
-const { tag } = require('../batch/records.js');
-const { addressOf } = require('../batch/text.js');
+const { Tag } = require('../shared/protocol.js');
+const { addressOf } = require('../shared/text.js');
 
 const XHR_DONE = 4;
 /** A submission that has not started by then was cancelled. */
@@ -17,7 +17,7 @@ const NORMALISED_METHOD = /^(delete|get|head|options|post|put)$/i;
  * @property {number} token 0 until it is sent.
  * @property {boolean} [blocks]
  * @property {boolean} [isComplete]
- * @property {import('../batch/text.js').Address} [address] Only if it has no channel here.
+ * @property {import('../shared/text.js').Address} [address] Only if it has no channel here.
  */
 
 /** An option's value, unless reading it would run the page's code. @param {any} options @param {string} name */
@@ -25,7 +25,7 @@ function option(options, name) {
   return options?.isProxy === false ? options.getOwnPropertyDescriptor(name)?.value : undefined;
 }
 
-/** @param {import('../batch/text.js').Address} address A form that is sent by GET replaces the query. */
+/** @param {import('../shared/text.js').Address} address A form that is sent by GET replaces the query. */
 function pathOf({ origin, target }) {
   return origin + target.split('?')[0];
 }
@@ -125,7 +125,7 @@ class Requests {
   }
 
   /**
-   * @param {import('../batch/text.js').Address} address
+   * @param {import('../shared/text.js').Address} address
    * @returns {number} The token of the only call that has submitted a form to there, or 0.
    */
   submitterTo(address) {
@@ -136,7 +136,7 @@ class Requests {
   }
 
   /**
-   * @param {import('../batch/text.js').Address} address
+   * @param {import('../shared/text.js').Address} address
    * @param {{channel?: number, isDocument?: boolean, cause?: number}} about
    */
   sent(address, { channel, isDocument, cause }) {
@@ -144,13 +144,13 @@ class Requests {
     const request = this.#making ?? { token: 0 };
     this.#making = undefined;
     // The wait is the request's time, and not the built-in's.
-    if (request.blocks) natives.leave(debug.getNewestFrame(), tag.RETURN);
+    if (request.blocks) natives.leave(debug.getNewestFrame(), Tag.RETURN);
     cause = causes.current() || cause || 0;
     if (cause === 0 && !causes.announceTrigger() && isDocument) {
-      records.note({ type: 'triggered', name: 'navigation', token: stack.newToken() });
+      records.notes.triggered({ name: 'navigation', token: stack.newToken() });
     }
     request.token = stack.newToken();
-    records.note({ type: 'opened', token: request.token, cause, channel, isDocument, blocks: request.blocks, ...address });
+    records.notes.pageRequest({ token: request.token, cause, channel, isDocument, blocks: request.blocks, ...address });
     // It must reach the ring before what the parent process says of it.
     records.flush();
     if (request.blocks) stack.watchSyscalls(false);
@@ -161,7 +161,7 @@ class Requests {
   complete(request, status) {
     if (request.token === 0 || request.isComplete) return;
     request.isComplete = true;
-    this.#thread.records.note({ type: 'completed', token: request.token, status });
+    this.#thread.records.notes.pageReply({ token: request.token, status: Math.max(status, 0), hasFailed: status === 0 });
     this.#thread.waits.goOn();
     if (request.blocks) this.#thread.stack.watchSyscalls(true);
   }

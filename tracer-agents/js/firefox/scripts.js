@@ -1,14 +1,15 @@
 'use strict';
 // Which code is the application's, and what its functions are called.
 
-const { compileGlob } = require('../glob.js');
+const { OPERAND_BITS } = require('../shared/protocol.js');
+const { selector } = require('../shared/selection.js');
 const { isLibraryFile, librariesIn } = require('./libraries.js');
-const { bounded } = require('../batch/text.js');
+const { bounded } = require('../shared/text.js');
 
 /** Not the browser's own code, nor an extension's. */
 const PAGE_URL = /^(https?|file|blob|data|javascript):|^about:(blank|srcdoc)/;
 /** What a record has room for. */
-const MAX_ID = 2 ** 20 - 1;
+const MAX_ID = 2 ** OPERAND_BITS - 1;
 const NAME_WITHIN = 200;
 
 /**
@@ -34,6 +35,7 @@ function fileOf(url) {
 /**
  * The line and column of the last time that a name stands before a function's parameters.
  * @param {Debugger.Script} script @param {string} name
+ * @returns {[number, number] | undefined}
  */
 function placeOfName({ source, sourceStart, startLine, startColumn }, name) {
   const before = source.text.slice(Math.max(0, sourceStart - NAME_WITHIN), sourceStart).split('\n').pop() ?? '';
@@ -43,8 +45,9 @@ function placeOfName({ source, sourceStart, startLine, startColumn }, name) {
 
 class Scripts {
   #debug;
-  #include;
-  #exclude;
+  #selects;
+  #hidesLibraries;
+  #track;
   #report;
   /** @type {Map<string, number>} The same function comes again with each page load. */
   #ids = new Map();
@@ -55,18 +58,20 @@ class Scripts {
 
   /**
    * @param {Debugger} debug
-   * @param {{include: string[], exclude: string[]}} settings
-   * @param {(message: object) => void} report
+   * @param {import('./parent.js').Settings} settings
+   * @param {number} track
+   * @param {(message: import('../shared/messages.js').Message) => void} report
    */
-  constructor(debug, { include, exclude }, report) {
+  constructor(debug, settings, track, report) {
     this.#debug = debug;
-    this.#include = include.map((glob) => ({ glob, pattern: compileGlob(glob.replace(/^\//, '')) }));
-    this.#exclude = exclude.map((glob) => compileGlob(glob.replace(/^\//, '')));
+    this.#selects = selector(settings, isLibraryFile);
+    this.#hidesLibraries = settings.include.length === 0;
+    this.#track = track;
     this.#report = report;
   }
 
   /**
-   * @param {{kind: string, name: string, file?: string, line?: number, column?: number, map?: number, nameAt?: number[]}} named
+   * @param {Omit<import('../shared/messages.js').Named, 'id'> & {file?: string}} named
    * @returns {number} 0 if there are too many.
    */
   define(named) {
@@ -75,8 +80,8 @@ class Scripts {
     if (id === undefined) {
       if (this.#ids.size === MAX_ID) return 0;
       this.#ids.set(key, (id = this.#ids.size + 1));
-      this.#report({ type: 'function', id, ...named });
-      if (id === MAX_ID) this.#report({ type: 'skipped', name: 'further functions', reason: 'one thread has run over a million' });
+      this.#report({ type: 'functions', track: this.#track, file: named.file, functions: [{ id, ...named }] });
+      if (id === MAX_ID) this.#report({ type: 'skipped', code: 'limit', name: 'further functions', reason: 'one thread has run over a million' });
     }
     return id;
   }
@@ -89,11 +94,9 @@ class Scripts {
     const [path] = file.split(/[?;]/);
     let isSelected = this.#selected.get(path);
     if (isSelected === undefined) {
-      const matched = this.#include.filter(({ pattern }) => pattern.test(path)).map(({ glob }) => glob);
-      isSelected = this.#include.length > 0 ? matched.length > 0 : !isLibraryFile(path);
-      isSelected &&= !this.#exclude.some((pattern) => pattern.test(path));
+      isSelected = this.#selects(path);
       this.#selected.set(path, isSelected);
-      this.#report({ type: 'script', url: path, isSelected, matched });
+      this.#report({ type: 'scripts', selected: isSelected ? [path] : [], hidden: isSelected ? [] : [path] });
     }
     return isSelected;
   }
@@ -107,18 +110,18 @@ class Scripts {
     const key = `${source.url} ${text.length}`;
     if (!this.#maps.has(key)) {
       this.#maps.set(key, this.#maps.size + 1);
-      this.#report({ type: 'map', id: this.#maps.size, script: fileOf(source.url ?? ''), url: url.toWellFormed() });
+      this.#report({ type: 'sourceMap', track: this.#track, id: this.#maps.size, script: fileOf(source.url ?? ''), url: url.toWellFormed() });
     }
     return (source.map = this.#maps.get(key));
   }
 
   /** @param {Debugger.Script} script */
   #isInLibrary({ source, sourceStart, isFunction }) {
-    if (this.#include.length > 0 || !isFunction) return false;
+    if (!this.#hidesLibraries || !isFunction) return false;
     if (source.libraries === undefined) {
       source.libraries = librariesIn(this.#debug, source);
       for (const { name } of source.libraries) {
-        this.#report({ type: 'script', url: `${name} in ${fileOf(source.url ?? '').split(/[?;]/)[0].split('/').pop()}`, isSelected: false, matched: [] });
+        this.#report({ type: 'scripts', selected: [], hidden: [`${name} in ${fileOf(source.url ?? '').split(/[?;]/)[0].split('/').pop()}`] });
       }
     }
     return source.libraries.some(({ start, end }) => start <= sourceStart && sourceStart < end);

@@ -1,18 +1,19 @@
 'use strict';
 // Traces the JavaScript of one thread: a content process's main one, or a worker.
 
-const { toNanos } = require('../batch/clock.js');
+const { toNanos } = require('../shared/clock.js');
 const { followCalls } = require('./calls.js');
 const { Causes } = require('./causes.js');
 const { Natives } = require('./natives.js');
 const { Objects } = require('./objects.js');
 const { Promises } = require('./promises.js');
-const { Records, tag } = require('../batch/records.js');
+const { Kind, Tag } = require('../shared/protocol.js');
+const { Records } = require('../shared/records.js');
 const { Requests } = require('./requests.js');
 const { Scripts } = require('./scripts.js');
-const { Stack } = require('../batch/stack.js');
+const { Stack } = require('../shared/stack.js');
 const { Waits } = require('./waits.js');
-const { bounded } = require('../batch/text.js');
+const { bounded } = require('../shared/text.js');
 
 /**
  * Something that has happened, in milliseconds.
@@ -24,7 +25,7 @@ const { bounded } = require('../batch/text.js');
  * @typedef {object} Host
  * @property {boolean} isWorker
  * @property {(batch: Uint32Array, halves: number) => void} send
- * @property {(message: object) => void} report
+ * @property {(message: import('../shared/messages.js').Message) => void} report
  * @property {() => void} wake Asks for a call of `rest` soon.
  * @property {(object: Debugger.Object, name: string) => any} read A DOM object's primitive property.
  * @property {(object: Debugger.Object, name: string) => Debugger.Object | undefined} readObject
@@ -32,7 +33,7 @@ const { bounded } = require('../batch/text.js');
  * @property {(global: Debugger.Object) => () => Timing[]} observeTimings Marks and measures from now on.
  * @property {() => void} [afterRun]
  * @property {(global: Debugger.Object) => number} [loadOf] The token of a loading page's request.
- * @property {(element: any) => import('../batch/text.js').Address | undefined} [formAddress]
+ * @property {(element: any) => import('../shared/text.js').Address | undefined} [formAddress]
  * @property {(name: string, self: any) => import('./natives.js').Watcher | undefined} [layoutWatcher]
  */
 
@@ -66,7 +67,7 @@ class Thread {
       wake: () => this.stack.unwatched(host.wake),
     });
     this.stack = new Stack(this.records, settings.mute, position);
-    this.scripts = new Scripts(this.debug, settings, (message) => this.report(message));
+    this.scripts = new Scripts(this.debug, settings, identity.track, (message) => this.report(message));
     this.causes = new Causes(this);
     /** @type {Waits} */
     this.waits = new Waits(this);
@@ -84,7 +85,7 @@ class Thread {
     debug.inspectNativeCallArguments = true;
     debug.uncaughtExceptionHook = (error) => {
       if (this.#failures++ === 0 && !/too much recursion/.test(String(error))) {
-        this.report({ type: 'skipped', name: 'some calls', reason: bounded(`the agent failed: ${error}`) });
+        this.report({ type: 'skipped', code: 'agent_failed', name: 'some calls', reason: bounded(`the agent failed: ${error}`) });
       }
     };
     debug.onEnterFrame = followCalls(this);
@@ -99,15 +100,15 @@ class Thread {
     };
     debug.memory.onGarbageCollection = (/** @type {Xpcom} */ { collections }) => {
       for (const { startTimestamp: start, endTimestamp: end } of collections) {
-        this.span('gc', { name: 'major collection', ago: ChromeUtils.now() - start, duration: end - start });
+        this.span(Kind.GC, { name: 'major collection', ago: ChromeUtils.now() - start, duration: end - start });
       }
     };
     this.#notifications.addListener((/** @type {Xpcom} */ notification) => this.isLive && causes.notified(notification));
   }
 
-  /** @param {object} message One of those in `runtime/firefox/message.rs`. */
+  /** @param {import('../shared/messages.js').Message} message */
   report(message) {
-    this.stack.unwatched(() => this.host.report({ ...message, track: this.records.track }));
+    this.stack.unwatched(() => this.host.report(message));
   }
 
   /** @param {unknown} global */
@@ -126,11 +127,11 @@ class Thread {
     this.#notifications.disconnect(global);
   }
 
-  /** @param {'measure' | 'layout' | 'gc'} kind @param {Timing} timing */
+  /** @param {number} kind @param {Timing} timing */
   span(kind, { name, ago, duration }) {
     if (!this.isLive) return;
-    if (kind === 'measure') this.stack.unmute();
-    this.records.note({ type: 'span', kind, name: bounded(name), ago: toNanos(ago), duration: toNanos(duration) });
+    if (kind === Kind.MEASURE) this.stack.unmute();
+    this.records.notes.span({ kind, name: bounded(name), ago: toNanos(ago), duration: toNanos(duration) });
     this.waits.goOn();
   }
 
@@ -141,7 +142,7 @@ class Thread {
       this.promises.forgetDue();
       this.causes.rest();
     }
-    if (this.#failures > 0) this.report({ type: 'dropped', count: this.#failures });
+    if (this.#failures > 0) this.report({ type: 'lost', count: this.#failures });
     this.#failures = 0;
   }
 
@@ -151,7 +152,7 @@ class Thread {
     this.isLive = false;
     try {
       stack.unmute();
-      while (stack.top !== null) stack.leave(stack.top, tag.LEFT_OPEN);
+      while (stack.top !== null) stack.leave(stack.top, Tag.LEFT_OPEN);
       this.objects?.census();
       this.rest();
     } finally {

@@ -1,7 +1,7 @@
 'use strict';
 // A dialog or a synchronous request lets the other tabs of its process run. That is not its work.
 
-const { tag } = require('../batch/records.js');
+const { Tag } = require('../shared/protocol.js');
 
 /** With a token of 0, the work that follows is nobody's. */
 const TAKE_UP = 15;
@@ -63,7 +63,7 @@ class Waits {
     return () => {
       [stack.top, thread.outermost, thread.comeBack, this.current] = [path, outermost, comeBack, wait];
       restoreCauses();
-      stack.leave(path, tag.RETURN);
+      stack.leave(path, Tag.RETURN);
       stack.watchSyscalls(wereWatched);
       this.goOn();
     };
@@ -72,7 +72,7 @@ class Waits {
   /** Any record ends the time that is a synchronous request's, unless this follows it. */
   goOn() {
     const request = this.current?.request;
-    if (request?.token && !request.isComplete) this.#thread.records.note({ type: 'blocks', token: request.token });
+    if (request?.token && !request.isComplete) this.#thread.records.notes.blocks({ token: request.token });
   }
 
   /**

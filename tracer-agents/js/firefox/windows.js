@@ -3,7 +3,7 @@
 //
 // Xray wrappers show a DOM object as it is, whatever the page has put on it, and run none of its code.
 
-const { addressOf } = require('../batch/text.js');
+const { addressOf } = require('../shared/text.js');
 const { observeTimings } = require('./timings.js');
 const { isPage, observe } = require('./xpcom.js');
 

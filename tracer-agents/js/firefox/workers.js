@@ -1,15 +1,14 @@
 'use strict';
 // Puts the agent into a content process's workers, and fires the probe for them: they have no ctypes.
 
-const { bounded } = require('../batch/text.js');
+const { TRACKS_PER_PROCESS } = require('../shared/protocol.js');
+const { bounded } = require('../shared/text.js');
 const { isPage, timerFor } = require('./xpcom.js');
 
 /** A worker's debugger must come from a privileged URL. */
-const DOOR = 'ajaxtrace-door';
-/** Tracks are numbered on from the main thread's, within this many. */
-const TRACKS = 1 << 12;
+const DEBUGGER_HOST = 'ajaxtrace-debugger';
 /** How long a worker may take to hear that it should stop, before we go on without it. */
-const PATIENCE_MILLIS = 1000;
+const TIMEOUT_MILLIS = 1000;
 
 /** @typedef {{track: number, hasAnswered: boolean, listener: object}} Traced */
 
@@ -29,7 +28,7 @@ class Workers {
    * @param {import('./parent.js').Settings} settings
    * @param {{track: number, tid: number, clockOffset: number}} identity Of the main thread.
    * @param {import('./probe.js').Probe} probe
-   * @param {(message: object) => void} report
+   * @param {(message: import('../shared/messages.js').Message) => void} report
    * @param {(() => void)[]} undo
    */
   constructor(settings, identity, probe, report, undo) {
@@ -40,8 +39,8 @@ class Workers {
     this.#giveUpIn = timerFor(() => [...this.#traced.keys()].forEach((worker) => this.#giveUp(worker)), undo);
 
     // It stays after we stop, for a worker that has yet to load it.
-    const door = Services.io.newURI(`data:text/javascript,${encodeURIComponent(settings.code.door)}`);
-    Services.io.getProtocolHandler('resource').QueryInterface(Ci.nsIResProtocolHandler).setSubstitution(DOOR, door);
+    const script = Services.io.newURI(`data:text/javascript,${encodeURIComponent(settings.code.workerDebugger)}`);
+    Services.io.getProtocolHandler('resource').QueryInterface(Ci.nsIResProtocolHandler).setSubstitution(DEBUGGER_HOST, script);
     const manager = Cc['@mozilla.org/dom/workers/workerdebuggermanager;1'].getService(Ci.nsIWorkerDebuggerManager);
     const listener = { onRegister: (/** @type {Xpcom} */ worker) => this.#add(worker, true), onUnregister() {} };
     for (const worker of manager.getWorkerDebuggerEnumerator()) this.#add(worker, false);
@@ -52,7 +51,7 @@ class Workers {
   /** @param {Xpcom} worker @param {boolean} isNew */
   #add(worker, isNew) {
     if (worker.isClosed || worker.isChrome || !isPage(worker.principal) || this.#onStopped) return;
-    const track = this.#identity.track + 1 + (this.#count++ % (TRACKS - 1));
+    const track = this.#identity.track + 1 + (this.#count++ % (TRACKS_PER_PROCESS - 1));
     // A new worker waits for us, so that its first calls are seen. One whose debugger is already
     // someone's might never answer.
     let isHeld = isNew && !worker.isInitialized;
@@ -73,10 +72,10 @@ class Workers {
     };
     this.#traced.set(worker, { track, hasAnswered: false, listener });
     worker.addListener(listener);
-    if (!worker.isInitialized) worker.initialize(`resource://${DOOR}/`);
+    if (!worker.isInitialized) worker.initialize(`resource://${DEBUGGER_HOST}/`);
     const { code, ...settings } = this.#settings;
     this.#tell(worker, { command: 'start', bundle: code.bundle, settings, identity: { ...this.#identity, track } });
-    if (settings.syscalls) this.#report({ type: 'skipped', name: 'the syscalls of workers, and all else that the kernel sees of them', reason: 'a worker cannot show the kernel where it is' });
+    if (settings.syscalls) this.#report({ type: 'skipped', code: 'unsupported', name: 'the syscalls of workers, and all else that the kernel sees of them', reason: 'a worker cannot show the kernel where it is' });
   }
 
   /** @param {Xpcom} worker @param {object} message */
@@ -91,7 +90,7 @@ class Workers {
 
   /**
    * @param {Xpcom} worker
-   * @param {{batch?: number[], report?: object, hasStopped?: boolean}} message
+   * @param {{batch?: number[], report?: import('../shared/messages.js').Message, hasStopped?: boolean}} message
    */
   #hear(worker, { batch, report, hasStopped }) {
     const traced = this.#traced.get(worker);
@@ -107,7 +106,7 @@ class Workers {
     const reason = this.#traced.get(worker)?.hasAnswered
       ? 'it was too busy to send its last calls'
       : "it was busy throughout, or Firefox's developer tools had it first";
-    this.#report({ type: 'skipped', name: `the worker ${bounded(worker.url.split(/[?,]/)[0])}`, reason });
+    this.#report({ type: 'skipped', code: 'busy', name: `the worker ${bounded(worker.url.split(/[?,]/)[0])}`, reason });
     this.#remove(worker);
   }
 
@@ -128,8 +127,8 @@ class Workers {
     this.#onStopped = then;
     this.tellAll('stop');
     if (this.#traced.size === 0) then();
-    else this.#giveUpIn(PATIENCE_MILLIS);
+    else this.#giveUpIn(TIMEOUT_MILLIS);
   }
 }
 
-module.exports = { Workers, TRACKS };
+module.exports = { Workers };

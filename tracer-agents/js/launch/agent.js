@@ -3,7 +3,9 @@
 
 const { setTimeout } = require('node:timers');
 const { isMainThread, parentPort } = require('node:worker_threads');
-const { measureOffset } = require('../batch/clock.js');
+const { measureOffset } = require('../shared/clock.js');
+const { HEADER_BYTES } = require('../shared/protocol.js');
+const { announcement } = require('../shared/records.js');
 const { followCallbacks, followMeasures } = require('../rewritten/callbacks.js');
 const { Evidence } = require('../rewritten/evidence.js');
 const { Recorder, estimateProbeCost, install } = require('../rewritten/recorder.js');
@@ -19,16 +21,17 @@ const FLUSH_MILLIS = 10;
 const LEASE_CHECK_NANOS = 20e6;
 const RUNTIME = 'Bun' in globalThis ? 'bun' : 'Deno' in globalThis ? 'deno' : 'node';
 
-/** @param {Session} session @param {import('./session.js').Settings} settings @param {Sources} sources @param {() => number} now */
+/** @param {Session} session @param {import('../shared/messages.js').Settings} settings @param {Sources} sources @param {() => number} now */
 function record(session, settings, sources, now) {
   const { addon } = session;
   // The kernel reads it until the thread's last syscall, when the runtime has freed its own memory.
   const position = settings.syscalls ? new Uint32Array(addon.lastingMemory()) : null;
-  if (position) {
-    const address = addon.addressOf(position);
-    addon.fire(Uint32Array.of(settings.track, 0, 0, 0, 0, 0, address, address / 2 ** 32), 32);
-  }
+  if (position) addon.fire(announcement(settings.track, addon.addressOf(position)), HEADER_BYTES);
   const calibration = new Calibration(now, (nanos) => session.tell({ type: 'probeCost', nanos }));
+  function leave() {
+    session.tell({ type: 'scripts', selected: [], hidden: sources.finish() });
+    session.tell({ type: 'stopped', outsideFlows: [] });
+  }
   let checkedAt = 0;
   /** @param {number} halves Of the batch that has been sent. */
   function afterSending(halves) {
@@ -36,7 +39,7 @@ function record(session, settings, sources, now) {
     if (now() - checkedAt < LEASE_CHECK_NANOS) return;
     checkedAt = now();
     if (session.hasEnded()) recorder.stopSoon(() => {
-      session.tell({ type: 'leaving', leftOut: sources.finish() });
+      leave();
       session.hangUp();
     });
   }
@@ -60,7 +63,7 @@ function record(session, settings, sources, now) {
     recorder.leaveOpen();
     recorder.isExiting = true;
     calibration.runIfDue();
-    session.tell({ type: 'leaving', leftOut: sources.finish() });
+    leave();
     if (addon.tid() !== process.pid) session.hangUp();
   });
   return recorder;
@@ -74,9 +77,10 @@ function trace(launch) {
   const now = () => read() * 1e6 + offset;
   const version = process.versions[RUNTIME];
   const isMain = session.addon.tid() === process.pid;
-  const hello = { type: 'hello', runtime: RUNTIME, version, isMain, probeCostNs: estimateProbeCost(now) };
-  const [settings] = session.ask(hello);
+  const nanos = estimateProbeCost(now);
+  const settings = session.ask({ type: 'hello', runtime: RUNTIME, version: String(version), isMain })[0]?.settings;
   if (!settings) return void session.hangUp();
+  if (isMain) session.tell({ type: 'probeCost', nanos });
 
   try {
     const sources = new Sources(session, settings, RUNTIME !== 'bun');
@@ -90,13 +94,13 @@ function trace(launch) {
     if (RUNTIME === 'node') {
       require('./stack-size.js').enlargeStack(session.addon, launch);
       require('./node.js').hookNode(session, sources, launch);
-      require('../node/timings.js').followCollections((note) => recorder.note(note));
+      require('../integrations/timings.js').followCollections((note) => recorder.notes.span(note));
     } else {
       require('./workers.js').followWorkers(RUNTIME, session, recorder, launch.entry);
     }
     return { sources };
   } catch (error) {
-    return void session.skipped(`${RUNTIME} (pid ${process.pid})`, `the agent failed: ${error}`);
+    return void session.skip('agent_failed', `${RUNTIME} (pid ${process.pid})`, `the agent failed: ${error}`);
   }
 }
 

@@ -1,8 +1,9 @@
 'use strict';
 // Times the probes again once they are hot. At the start they are interpreted, and cost much more.
 
-const { Records, tag } = require('../batch/records.js');
-const { Stack } = require('../batch/stack.js');
+const { Tag } = require('../shared/protocol.js');
+const { Records } = require('../shared/records.js');
+const { Stack } = require('../shared/stack.js');
 
 /** In halves of words, of which a call has four. */
 const FIRST_DUE = 32_000;
@@ -13,11 +14,11 @@ const CALLS = 500;
 /** @param {() => number} now @returns {number} What a timed call costs, in nanoseconds. */
 function measure(now) {
   const stack = new Stack(new Records({ track: 0, tid: 0 }, { now, send() {}, wake() {} }), false, null);
-  const root = stack.enterTimed(0, tag.ENTER);
+  const root = stack.enterTimed(0, Tag.ENTER);
   let best = Infinity;
   for (let round = 0; round < ROUNDS; round++) {
     const start = now();
-    for (let call = 0; call < CALLS; call++) stack.leave(stack.enter(root, 1), tag.RETURN);
+    for (let call = 0; call < CALLS; call++) stack.leave(stack.enter(root, 1), Tag.RETURN);
     best = Math.min(best, now() - start);
   }
   return Math.round(best / CALLS);

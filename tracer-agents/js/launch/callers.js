@@ -1,12 +1,9 @@
 'use strict';
-// Gives the hooks of an attached Node the recorder, in place of the probes' mailbox and promise
-// hooks, and so decides who a request's caller and listeners are.
+// Decides who a request's caller and listeners are, in a launched program.
 
 const { EventEmitter } = require('node:events');
 const { isTraced } = require('../rewritten/evidence.js');
 
-/** Attempts have the upper half of the tokens. */
-const FIRST_TOKEN = 2 ** 31;
 const MAX_ATTEMPTS = 10_000;
 const REDIRECTS = [301, 302, 303, 307, 308];
 const { listeners } = EventEmitter.prototype;
@@ -14,39 +11,45 @@ const { listeners } = EventEmitter.prototype;
 /**
  * @param {import('../rewritten/recorder.js').Recorder} recorder
  * @param {() => {token: number, cause: number} | undefined} fetching The `fetch` that is at work.
+ * @param {import('../integrations/requests.js').Host['skip']} skip
+ * @returns {import('../integrations/requests.js').Host}
  */
-function adapt(recorder, fetching) {
+function hostFor(recorder, fetching, skip) {
   /** @type {Map<number, {cause: number, flow: number, turnovers: number, redirects: boolean}>} */
   const attempts = new Map();
+  let listening = 0;
+  return {
+    notes: recorder.notes,
+    skip,
+    newToken: () => (recorder.isLive ? recorder.stack.newToken() : 0),
+    serving: (token, work) => (recorder.stack.top === null ? recorder.serving(token, work) : work()),
 
-  /** @param {any} note */
-  function note(note) {
-    const known = note.type === 'answered' && attempts.get(note.id);
-    if (known) known.redirects = REDIRECTS.includes(note.status);
-    if (note.type !== 'sent') return recorder.note(note);
-    const fetch = note.lineage && fetching();
-    const cause = note.after ? attempts.get(note.after)?.cause : (fetch?.cause ?? (note.lineage && recorder.current()));
-    if (fetch) fetch.token = FIRST_TOKEN + note.id;
-    const { flow, turnovers } = recorder;
-    attempts.set(note.id, { cause, flow, turnovers, redirects: false }).delete(note.id - MAX_ATTEMPTS);
-    recorder.note({ ...note, cause });
-  }
+    sent(fields, how) {
+      const fetch = how === 'context' ? fetching() : undefined;
+      const cause = (typeof how === 'object' ? attempts.get(how.token)?.cause : how === 'context' && (fetch?.cause ?? recorder.current())) || 0;
+      if (fetch) fetch.token = fields.token;
+      attempts.set(fields.token, { cause, flow: recorder.flow, turnovers: recorder.turnovers, redirects: false });
+      if (attempts.size >= 2 * MAX_ATTEMPTS) [...attempts.keys()].slice(0, MAX_ATTEMPTS).forEach((old) => attempts.delete(old));
+      recorder.notes.sent({ ...fields, cause });
+    },
 
-  /**
-   * A library's listener may call anybody's function, and send anybody's request.
-   * @param {number} id @param {object} [emitter] @param {unknown} [event]
-   */
-  function replying(id, emitter, event) {
-    const attempt = attempts.get(id);
-    const isOwn = attempt !== undefined && (attempt.turnovers === recorder.turnovers
-      || (emitter !== undefined && Reflect.apply(listeners, emitter, [event]).some(isTraced)));
-    recorder.cause = recorder.reply = isOwn ? FIRST_TOKEN + id : 0;
-    recorder.causeFlow = attempt?.flow ?? 0;
-    recorder.behind = attempt?.redirects && event === 'response' ? attempt.cause || 0 : 0;
-  }
+    answered(token, status) {
+      const attempt = attempts.get(token);
+      if (attempt) attempt.redirects = REDIRECTS.includes(status);
+    },
 
-  const promises = { lineage: () => [], replying, replyingThisTurn() {} };
-  return { mailbox: { note, context: new Float64Array(4) }, promises };
+    // A library's listener may call anybody's function, and send anybody's request.
+    listening(token, emitter, event) {
+      const [outer, attempt] = [listening, attempts.get(token)];
+      const isOwn = attempt !== undefined && (attempt.turnovers === recorder.turnovers
+        || (emitter !== undefined && Reflect.apply(listeners, emitter, [event]).some(isTraced)));
+      listening = token;
+      recorder.cause = recorder.reply = isOwn ? token : 0;
+      recorder.causeFlow = attempt?.flow ?? 0;
+      recorder.behind = attempt?.redirects && event === 'response' ? attempt.cause : 0;
+      return outer;
+    },
+  };
 }
 
-module.exports = { FIRST_TOKEN, adapt };
+module.exports = { hostFor };

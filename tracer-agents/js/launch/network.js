@@ -3,14 +3,15 @@
 
 const { AsyncLocalStorage } = require('node:async_hooks');
 const http = require('node:http');
-const { followFetch } = require('../node/fetch.js');
-const { followHttp } = require('../node/http.js');
-const { followHttp2 } = require('../node/http2.js');
-const { Requests } = require('../node/requests.js');
-const { followServers } = require('../node/server.js');
+const { followFetch } = require('../integrations/fetch.js');
+const { followHttp } = require('../integrations/http.js');
+const { followHttp2 } = require('../integrations/http2.js');
+const { Requests } = require('../integrations/requests.js');
+const { followServers } = require('../integrations/server.js');
 const { intercept } = require('../rewritten/callbacks.js');
-const { FIRST_TOKEN, adapt } = require('./callers.js');
-const { followOpaqueFetch } = require('./opaque-fetch.js');
+const { OWN_HEADER } = require('../shared/protocol.js');
+const { hostFor } = require('./callers.js');
+const { followOpaqueFetch } = require('../integrations/opaque-fetch.js');
 
 /** @typedef {import('../rewritten/callbacks.js').Reply} Reply */
 
@@ -36,21 +37,6 @@ function tracedOrigins(session) {
   };
 }
 
-/** Unasked, Bun and Deno mark a request with a header that no other tracer heeds. */
-class MarkedRequests extends Requests {
-  /** @type {(origin: string) => boolean} */
-  isTraced = () => false;
-
-  /** @param {import('../node/requests.js').Attempt} attempt @returns {[string, string] | undefined} */
-  headerFor(attempt) {
-    const asked = this.traceparentFor(attempt);
-    if (asked) return ['traceparent', asked];
-    if (!this.isTraced(attempt.origin)) return undefined;
-    const trace = require('node:crypto').randomBytes(16).toString('hex');
-    return ['ajaxtrace-id', `00-${trace}-${trace.slice(0, 16)}-01`];
-  }
-}
-
 /**
  * Bun's `node:http` uses no agent, and its sockets are stand-ins.
  * @param {(request: http.ClientRequest, port: unknown, cause: 'context') => void} begin
@@ -73,29 +59,28 @@ function followBunHttp(begin) {
 /**
  * @param {string} runtime
  * @param {import('./session.js').Session} session
- * @param {import('./session.js').Settings} settings
+ * @param {import('../shared/messages.js').Settings} settings
  * @param {import('../rewritten/recorder.js').Recorder} recorder
  * @param {WeakMap<object, Reply>} replies
  */
 function followNetwork(runtime, session, { propagate }, recorder, replies) {
   /** @type {AsyncLocalStorage<Reply & {cause: number}>} undici gets to its request some awaits later. */
   const fetching = new AsyncLocalStorage();
-  const { mailbox, promises } = adapt(recorder, () => fetching.getStore());
   const given = new Set(propagate.map((origin) => new URL(origin).origin));
   const isTraced = tracedOrigins(session);
   /** @param {string} origin */
-  const propagates = (origin) => recorder.isLive && given.has(origin);
+  function headerName(origin) {
+    if (recorder.isLive && given.has(origin)) return 'traceparent';
+    // Unasked, Bun and Deno mark a request with a header that no other tracer heeds.
+    return recorder.isLive && runtime !== 'node' && isTraced(origin) ? OWN_HEADER : undefined;
+  }
 
-  const requests = new MarkedRequests(mailbox, promises, propagates, [], session.skipped.bind(session));
-  if (runtime !== 'node') requests.isTraced = (origin) => recorder.isLive && isTraced(origin);
+  const requests = new Requests(hostFor(recorder, () => fetching.getStore(), session.skip.bind(session)), headerName, []);
   const begin = followHttp(requests);
-  followServers({
-    newToken: () => (recorder.isLive ? recorder.stack.newToken() : undefined),
-    serving: (token, work) => (recorder.stack.top === null ? recorder.serving(token, work) : work()),
-  }, requests, runtime !== 'bun');
+  followServers(requests, runtime !== 'bun');
   if (runtime === 'bun') followBunHttp(begin);
   if (runtime !== 'node') {
-    return followOpaqueFetch(requests, (promise, { id }) => replies.set(promise, { token: FIRST_TOKEN + id }));
+    return followOpaqueFetch(requests, (promise, { token }) => replies.set(promise, { token }));
   }
   followHttp2(requests);
   followFetch(requests);

@@ -85,7 +85,7 @@ function hookNode(session, sources, launch) {
   } catch (error) {
     const reason = `this build of Node hides its loader (${error}); use a release from 20 to 26 that has the inspector`;
     // Node's test runner has no inspector, and leaves the tests to its children.
-    if (!process.execArgv.includes('--test')) session.skipped(`the ES modules of pid ${process.pid}`, reason);
+    if (!process.execArgv.includes('--test')) session.skip('unknown_release', `the ES modules of pid ${process.pid}`, reason);
   }
   followChildren(session, launch, internals);
 }

@@ -1,6 +1,5 @@
 'use strict';
 // One thread's connection to the ajaxtrace that launched its program. It is the lease too.
-// `runtime/launched/connection.rs` is the other end.
 
 const { join } = require('node:path');
 
@@ -19,15 +18,7 @@ const { join } = require('node:path');
  * @property {(bytes: number, factor: number) => void} enlargeStack
  */
 
-/**
- * @typedef {object} Settings
- * @property {number} track
- * @property {string[]} include
- * @property {string[]} exclude
- * @property {string[]} propagate
- * @property {boolean} mute
- * @property {boolean} syscalls
- */
+/** @typedef {import('../shared/messages.js').Message} Message */
 
 const MAX_SAID = 100;
 const { parse, stringify } = JSON;
@@ -48,7 +39,7 @@ class Session {
     this.#socket = this.addon.connect(lease);
   }
 
-  /** @param {object} message */
+  /** @param {Message} message */
   tell(message) {
     const socket = this.#socket;
     if (socket !== undefined && !this.unwatched(() => this.addon.tell(socket, `${stringify(message)}\n`))) this.hangUp();
@@ -56,7 +47,7 @@ class Session {
 
   /**
    * A message is a line of JSON, and then any source.
-   * @param {object} message @param {string} [source]
+   * @param {Message} message @param {string} [source]
    * @returns {[answer: any, source: string] | []} Nothing if ajaxtrace has gone, or is stopped or slow.
    */
   ask(message, source = '') {
@@ -80,12 +71,12 @@ class Session {
     this.#socket = undefined;
   }
 
-  /** @param {string} name @param {string} reason */
-  skipped(name, reason) {
+  /** @param {import('../shared/messages.js').SkipCode} code @param {string} name @param {string} reason */
+  skip(code, name, reason) {
     const key = `${name} ${reason}`;
     if (this.#said.has(key)) return;
     if (this.#said.size < MAX_SAID) this.#said.add(key);
-    this.tell({ type: 'skipped', name, reason });
+    this.tell({ type: 'skipped', code, name, reason });
   }
 }
 

@@ -1,7 +1,7 @@
 'use strict';
 // Has ajaxtrace rewrite the sources that are selected, and names those that ran as they are.
 
-const { Selection } = require('../node/selection.js');
+const { Selection } = require('../shared/node-selection.js');
 
 /** In characters. ajaxtrace would refuse a longer source, so none is copied to it. */
 const MAX_SOURCE = 50e6;
@@ -10,20 +10,8 @@ const MAX_SEEN = 50_000;
 const MAX_NAMED = 20;
 const CODE = /\.[cm]?[jt]sx?$/;
 
-/** @typedef {'module' | 'script' | 'unknown' | 'eval' | 'body'} Goal */
-/**
- * As in `js/rewrite/mod.rs`, but for the offsets, which are those of `node:vm`.
- * @typedef {object} Options
- * @property {Goal} [goal]
- * @property {boolean} [hasTypes]
- * @property {boolean} [hasJsx]
- * @property {boolean} [isMain]
- * @property {boolean} [isMarked]
- * @property {boolean} [isLexed]
- * @property {boolean} [isForBun]
- * @property {number} [lineOffset]
- * @property {number} [columnOffset]
- */
+/** @typedef {import('../shared/messages.js').Goal} Goal */
+/** @typedef {Partial<import('../shared/messages.js').RewriteOptions> & {lineOffset?: number, columnOffset?: number}} Options */
 
 class Sources {
   #session;
@@ -44,12 +32,12 @@ class Sources {
 
   /**
    * @param {import('./session.js').Session} session
-   * @param {import('./session.js').Settings} settings
+   * @param {import('../shared/messages.js').Settings} settings
    * @param {boolean} marksEvaluated
    */
-  constructor(session, { include, exclude }, marksEvaluated) {
+  constructor(session, settings, marksEvaluated) {
     this.#session = session;
-    this.#selection = new Selection(include, exclude);
+    this.#selection = new Selection(settings);
     this.#marksEvaluated = marksEvaluated;
   }
 
@@ -58,10 +46,10 @@ class Sources {
     // It has passed through another of our hooks, or is the text of a traced function.
     if (source.includes('typeof __ajaxtrace')) return source;
     if (source.length > MAX_SOURCE || !source.isWellFormed()) {
-      this.#session.skipped(file, source.length > MAX_SOURCE ? 'it is larger than 50 MB' : 'it has half of a surrogate pair');
+      this.#session.skip('not_rewritten', file, source.length > MAX_SOURCE ? 'it is larger than 50 MB' : 'it has half of a surrogate pair');
       return source;
     }
-    const [answer, code] = this.#session.ask({ type: 'rewrite', file, ...options }, source);
+    const [answer, code] = this.#session.ask({ type: 'rewrite', file, options }, source);
     if (answer?.firstId) this.onRewritten?.(answer.firstId, file);
     return code || source;
   }
@@ -113,12 +101,12 @@ class Sources {
     const file = this.#fileOf(url);
     if (!file || this.#stopped) return;
     this.#see(file);
-    this.#session.skipped(++this.#named > MAX_NAMED ? 'more scripts' : file, reason);
+    this.#session.skip('not_rewritten', ++this.#named > MAX_NAMED ? 'more scripts' : file, reason);
   }
 
   /** Leaves all later sources as they are. @param {string} reason @param {string} [what] */
   stop(reason, what = this.#seen.size > 0 ? 'the later scripts' : 'the scripts') {
-    if (!this.#stopped) this.#session.skipped(`${what} (pid ${process.pid})`, reason);
+    if (!this.#stopped) this.#session.skip('not_rewritten', `${what} (pid ${process.pid})`, reason);
     this.#stopped = reason;
   }
 
@@ -129,12 +117,12 @@ class Sources {
 
   /** Names what was loaded and never came by here. @returns {string[]} The files that were not selected. */
   finish() {
-    const leftOut = this.#selection.leftOut.map((path) => path.toWellFormed());
+    const hidden = [...this.#selection.hidden];
     for (const path of this.#loaded()) {
       const file = typeof path === 'string' && CODE.test(path) && this.#fileOf(path);
       if (file && this.#see(file)) this.skip(file, 'it was loaded past the agent, by a loader or a plugin; run it without that');
     }
-    return leftOut;
+    return hidden;
   }
 }
 

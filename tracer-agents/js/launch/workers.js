@@ -22,7 +22,7 @@ function onConstruct(owner, change) {
 function followWorkers(runtime, session, recorder, entry) {
   /** @param {string} name @param {string} reason @returns {(args: any[]) => any[]} */
   const skip = (name, reason) => (args) => {
-    session.skipped(name, reason);
+    session.skip('unsupported', name, reason);
     return args;
   };
   if (runtime === 'deno') {

@@ -1,6 +1,5 @@
 'use strict';
 // Runs inside a traced Node for as long as the lease socket is open, and then undoes itself.
-// On the lease go lines of JSON, which `runtime/node/message.rs` reads.
 
 const { readlinkSync } = require('node:fs');
 const { connect } = require('node:net');
@@ -9,18 +8,8 @@ const { threadId } = require('node:worker_threads');
 const { Mailbox } = require('./mailbox.js');
 const { followNetwork } = require('./network.js');
 const { Pins } = require('./pins.js');
-const { followPromises } = require('./promises.js');
-const { Requests } = require('./requests.js');
-const { Selection } = require('./selection.js');
-const { followTimings } = require('./timings.js');
-
-/**
- * @typedef {object} Settings
- * @property {string} lease The socket's path.
- * @property {string[]} include
- * @property {string[]} exclude
- * @property {string[]} propagate Origins.
- */
+const { Selection } = require('../shared/node-selection.js');
+const { followTimings } = require('../integrations/timings.js');
 
 /** Flags under which V8 copies its interpreter, and with it our probes' trap instructions. */
 const COPIES_INTERPRETER = /--(interpreted.frames.native.stack|perf.basic.prof|perf.prof)\b/;
@@ -28,15 +17,15 @@ const COPIES_INTERPRETER = /--(interpreted.frames.native.stack|perf.basic.prof|p
 /** In bytes. ajaxtrace may be stopped, and the program goes on compiling. */
 const MAX_UNSENT = 64 << 20;
 
-/** @param {Settings} settings */
-module.exports = function attach(settings) {
+/** @param {string} path Of the lease's socket. */
+module.exports = function attach(path) {
   /** @type {(() => void)[]} */
   const undo = [];
-  const lease = connect(settings.lease).unref();
-  /** @param {object} message */
+  const lease = connect(path).setEncoding('utf8').unref();
+  /** @param {import('../shared/messages.js').Message} message */
   const send = (message) => void lease.write(`${JSON.stringify(message)}\n`);
-  /** @param {string} name @param {string} reason */
-  const skipped = (name, reason) => send({ type: 'skipped', name, reason });
+  /** @type {import('../integrations/requests.js').Host['skip']} */
+  const skip = (code, name, reason) => send({ type: 'skipped', code, name, reason });
 
   /**
    * @template {unknown[]} Arguments
@@ -47,57 +36,62 @@ module.exports = function attach(settings) {
     try {
       step(...args);
     } catch (error) {
-      send({ type: 'failed', cause: error instanceof Error ? error.message : 'it threw' });
+      send({ type: 'failed', cause: `its agent failed: ${error instanceof Error ? error.message : 'it threw'}` });
     }
   };
 
   lease.on('error', () => {});
   lease.on('close', () => undo.reverse().forEach((step) => guarded(step)()));
+
+  /** @param {(command: any) => void} obey ajaxtrace waits for the answer before it says more. */
+  function onCommand(obey, begun = '') {
+    lease.once('data', guarded((/** @type {string} */ text) =>
+      (text.endsWith('\n') ? obey(JSON.parse(begun + text)) : onCommand(obey, begun + text))));
+  }
+
   // Nothing changes until then, in case ajaxtrace has already given up.
-  lease.once('connect', guarded(() => {
+  onCommand((/** @type {{settings: import('../shared/messages.js').Settings}} */ { settings }) => {
     const flags = [...process.execArgv, process.env.NODE_OPTIONS].join(' ');
     const [copying] = flags.match(COPIES_INTERPRETER) ?? [];
-    if (copying) return send({ type: 'unfit', flag: copying });
+    if (copying) return send({ type: 'failed', cause: `it was started with ${copying}, which copies V8's interpreter`, help: 'restart it without that flag' });
 
     const pins = new Pins();
     undo.push(() => pins.release());
     const marker = pins.compile('(function mark(mailbox) {})');
     const mailbox = new Mailbox(marker.value);
     const empty = pins.compile('(function empty() {})');
-    const selection = new Selection(settings.include, settings.exclude);
+    const selection = new Selection(settings);
 
     /** @param {string} id @param {string} path @param {string} source */
     function trace(id, path, source) {
-      if (mailbox.markTraced(Number(id))) send({ type: 'script', id: Number(id), path, source: source.toWellFormed() });
-      else skipped(path, 'V8 has compiled over 8 million scripts');
+      if (mailbox.markTraced(Number(id))) send({ type: 'source', id: Number(id), path, source: source.toWellFormed() });
+      else skip('limit', path, 'V8 has compiled over 8 million scripts');
     }
     let hasBackedUp = false;
     function isBackedUp() {
       if (lease.writableLength < MAX_UNSENT) return false;
-      if (!hasBackedUp) skipped('some scripts', 'over 64 MB of source was waiting to be read; choose fewer with --js-include');
+      if (!hasBackedUp) skip('fell_behind', 'some scripts', 'over 64 MB of source was waiting to be read; choose fewer with --js-include');
       return (hasBackedUp = true);
     }
     pins.pinAll(guarded(({ scriptId, url }) => {
       const path = selection.pathIfSelected(url, true);
       if (path && !isBackedUp()) trace(scriptId, path, pins.pin(scriptId));
     }));
-    send({ type: 'pinned', markerScript: Number(marker.scriptId), tid: ownTid() });
+    send({ type: 'pinned', markerScript: Number(marker.scriptId), tid: ownTid(), threadId });
 
     // The probes are in place.
-    lease.once('data', guarded((/** @type {Buffer} */ thread) => {
-      mailbox.greet(Number(thread));
-      const promises = followPromises(mailbox, undo);
-      const origins = new Set(settings.propagate.map((origin) => new URL(origin).origin));
-      const requests = new Requests(mailbox, promises, (origin) => origins.has(origin), undo, skipped);
-      followNetwork(requests);
+    onCommand(({ track }) => {
+      const writers = mailbox.greet(track);
+      const requests = followNetwork(mailbox, writers, settings.propagate, skip, undo);
       requests.integration('its new worker threads', 'node:worker_threads')
         .subscribe('worker_threads', ({ worker }) => isBackedUp() || send({ type: 'worker', threadId: worker.threadId }));
-      followTimings(mailbox, undo, guarded);
+      followTimings(writers.notes, undo, guarded);
       trace(empty.scriptId, '', '');
-      const probeCostNs = measure(empty.value);
-      send({ type: 'ready', version: process.versions.node, threadId, probeCostNs, ...selection.summary() });
-    }));
-  }));
+      send({ type: 'probeCost', nanos: measure(empty.value) });
+      send({ type: 'scripts', selected: [], hidden: selection.hidden });
+      send({ type: 'ready', version: process.versions.node });
+    });
+  });
 };
 
 /** Or 0, in a root that has no `/proc`. */

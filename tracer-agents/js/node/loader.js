@@ -3,13 +3,13 @@
 (/**
  * @param {NodeJS.Require} require The inspector's, unless the program has a global of that name.
  * @param {string} bundle An expression for the `require` of the agent's modules.
- * @param {import('./agent.js').Settings} settings
+ * @param {string} lease The socket's path.
  */
-function load(require, bundle, settings) {
+function load(require, bundle, lease) {
   // Monitoring agents watch `require`, and would patch what the program never asked for.
   /** @type {any} */
   const Module = process.getBuiltinModule?.('node:module') ?? require('node:module');
   const builtin = (/** @type {string} */ name) => Module._load(name);
   const link = builtin('node:vm').compileFunction(`return (${bundle})`, ['builtin'], { filename: 'ajaxtrace:agent' });
-  link(builtin)('node/agent.js')(settings);
+  link(builtin)('node/agent.js')(lease);
 });

@@ -3,6 +3,9 @@
 // `mailbox` and `Context` in tracer-common's `v8.rs`.
 
 const { Buffer } = require('node:buffer');
+const { notesFor } = require('../shared/note-writer.js');
+const { Tag } = require('../shared/protocol.js');
+const { headOf } = require('../shared/records.js');
 
 const NOTE_LENGTH = 8;
 const CONTEXT = 16;
@@ -17,22 +20,13 @@ const RUNNING = 1;
 const LISTENING = 2;
 const REPLY = 3;
 
-/** The first of a note's numbers, as `runtime/node/message.rs` reads them. */
-const ANSWERED = 1;
-const COMPLETED = 2;
-const SENT = 3;
-const CONNECTED = 4;
-
-const NUMBERS_BYTES = 24;
-const PORTS = 65536;
-
-const { stringify } = JSON;
-
 class Mailbox {
   #memory = new ArrayBuffer(SCRIPTS + MAX_SCRIPTS / 8);
   #length = new Uint32Array(this.#memory, NOTE_LENGTH, 1);
-  #text = Buffer.from(this.#memory, NOTE, SCRIPTS - NOTE);
-  #numbers = new Float64Array(this.#memory, NOTE, 3);
+  /** Records as a batch has them, without their times. */
+  #halves = new Uint32Array(this.#memory, NOTE, (SCRIPTS - NOTE) / 4);
+  #used = 0;
+  #thread = 0;
   #scripts = new Uint8Array(this.#memory, SCRIPTS);
   #mark;
   context = new Float64Array(this.#memory, CONTEXT, 4);
@@ -49,43 +43,43 @@ class Mailbox {
    */
   greet(thread) {
     if (thread) this.#mark(this.#memory, GREETING, thread);
-    this.note({ type: 'hello' });
+    this.#thread = thread;
+    this.#send();
+    /** @type {import('../shared/note-writer.js').Commit} */
+    const add = (operand, fields, halves) => {
+      this.#add(0, headOf(Tag.NOTE, operand));
+      for (let i = 0; i < halves; i++) this.#halves[this.#used++] = fields[i];
+    };
+    return {
+      notes: notesFor(thread, (operand, fields, halves) => (add(operand, fields, halves), this.#send())),
+      /** These go with the next of the others, and so cost no trap. */
+      heldNotes: notesFor(thread, add),
+    };
   }
 
-  /**
-   * Sends a message through the ring, in order with the calls.
-   * @param {any} message
-   */
-  note(message) {
-    this.#length[0] = this.#writeBriefly(message) || this.#text.write(stringify(message));
+  /** @param {number} token Of the served request that the thread works for, until `unbind`. */
+  bind(token) {
+    this.#add(0, headOf(Tag.BIND, 0));
+    this.#add(token, this.#thread);
+    this.#send();
+  }
+
+  unbind() {
+    this.#add(0, headOf(Tag.RETURN, 0));
+    this.#send();
+  }
+
+  /** @param {number} low @param {number} high */
+  #add(low, high) {
+    this.#halves[this.#used++] = low;
+    this.#halves[this.#used++] = high;
+  }
+
+  /** Through the ring, in order with the calls. */
+  #send() {
+    this.#length[0] = 4 * this.#used;
+    this.#used = 0;
     this.#mark(this.#memory);
-  }
-
-  /**
-   * The notes that every request has, which JSON would make far dearer at both ends.
-   * @param {any} message
-   * @returns {number} The length, or 0 if it is another.
-   */
-  #writeBriefly(message) {
-    const { type, id, socket, lineage } = message;
-    if (type === 'answered') return this.#write(ANSWERED, id, message.status);
-    if (type === 'completed') return this.#write(COMPLETED, id, Number(message.failed));
-    if (type === 'sent' && lineage?.length === 0) {
-      return this.#write(SENT, id, 0, `${message.method}\0${message.origin}\0${message.target}`);
-    }
-    if (type === 'connected' && socket) {
-      const packed = (Number(message.unsent) * PORTS + socket[1]) * PORTS + socket[3];
-      return this.#write(CONNECTED, id, packed, `${socket[0]}\0${socket[2]}\0${message.traceparent ?? ''}`);
-    }
-    return 0;
-  }
-
-  /** @param {number} kind @param {number} id @param {number} value @param {string} [text] */
-  #write(kind, id, value, text) {
-    this.#numbers[0] = kind;
-    this.#numbers[1] = id;
-    this.#numbers[2] = value;
-    return NUMBERS_BYTES + (text ? this.#text.write(text, NUMBERS_BYTES) : 0);
   }
 
   /**

@@ -1,27 +1,56 @@
 'use strict';
 // Follows the requests that an attached Node sends and takes.
 
-const { followFetch } = require('./fetch.js');
-const { followHttp } = require('./http.js');
-const { followHttp2 } = require('./http2.js');
-const { followServers } = require('./server.js');
+const { followFetch } = require('../integrations/fetch.js');
+const { followHttp } = require('../integrations/http.js');
+const { followHttp2 } = require('../integrations/http2.js');
+const { Attempt, Requests } = require('../integrations/requests.js');
+const { followServers } = require('../integrations/server.js');
+const { LISTENING } = require('./mailbox.js');
+const { followPromises } = require('./promises.js');
 
-/** @param {import('./requests.js').Requests} requests */
-function followNetwork(requests) {
-  const { mailbox } = requests;
+/**
+ * @param {import('./mailbox.js').Mailbox} mailbox
+ * @param {ReturnType<import('./mailbox.js').Mailbox['greet']>} writers
+ * @param {string[]} propagate
+ * @param {import('../integrations/requests.js').Host['skip']} skip
+ * @param {(() => void)[]} undo
+ */
+function followNetwork(mailbox, { notes, heldNotes }, propagate, skip, undo) {
+  const { context } = mailbox;
+  const promises = followPromises(mailbox, undo);
+  const origins = new Set(propagate.map((origin) => new URL(origin).origin));
+  let lastToken = 0;
+  const requests = new Requests({
+    notes,
+    skip,
+    newToken: () => (lastToken = (lastToken % 0x7fffffff) + 1),
+    replyingThisTurn: promises.replyingThisTurn,
+    sent(fields, cause) {
+      const lineage = cause === 'context' ? promises.lineage() : undefined;
+      const repeats = cause instanceof Attempt ? cause.token : 0;
+      if (lineage?.length !== 0) heldNotes.lineage({ repeats, isKnown: Boolean(lineage), promises: lineage });
+      notes.sent(fields);
+    },
+    listening(token) {
+      const outer = context[LISTENING];
+      promises.replying((context[LISTENING] = token));
+      return outer;
+    },
+    serving(token, work) {
+      mailbox.bind(token);
+      try {
+        return work();
+      } finally {
+        mailbox.unbind();
+      }
+    },
+  }, (origin) => (origins.has(origin) ? 'traceparent' : undefined), undo);
   followHttp(requests);
   followHttp2(requests);
   followFetch(requests);
-  /** @param {number} token @param {() => unknown} work */
-  function serving(token, work) {
-    mailbox.note({ type: 'bind', token });
-    try {
-      return work();
-    } finally {
-      mailbox.note({ type: 'unbind' });
-    }
-  }
-  followServers({ newToken: () => requests.newId(), serving }, requests, true);
+  followServers(requests, true);
+  return requests;
 }
 
 module.exports = { followNetwork };

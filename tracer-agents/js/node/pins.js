@@ -13,7 +13,7 @@ const vm = require('node:vm');
 /** @typedef {{ scriptId: string, lineNumber: number, columnNumber: number }} Location */
 
 /** After this long, or for a script this large, all baseline code is dropped in one go. */
-const PATIENCE_MS = 300;
+const TIMEOUT_MS = 300;
 const LARGE_SCRIPT = 200_000;
 
 class Pins {
@@ -74,7 +74,7 @@ class Pins {
       for (const step of ['enable', 'startPreciseCoverage', 'disable']) this.#post(`Profiler.${step}`);
     }
     this.#onScript = offer;
-    this.#deadline = performance.now() + PATIENCE_MS;
+    this.#deadline = performance.now() + TIMEOUT_MS;
     this.#waiting.splice(0).forEach(offer);
     this.#deadline = Infinity;
     // Node 24 and 26: new closures get the discarded baseline code until a full collection.

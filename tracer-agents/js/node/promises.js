@@ -24,8 +24,7 @@ const LINEAGE = 32;
  * @typedef {object} Promises
  * @property {() => number[]} lineage The running reaction, the one that set it up, and so on.
  *   A 0 comes before the first of those that had to wait for the event loop.
- * @property {(request: number, emitter?: object, event?: unknown) => void} replying Promises now
- *   settle because of this request.
+ * @property {(request: number) => void} replying Promises now settle because of this request.
  * @property {(request: number) => void} replyingThisTurn So they do until the microtasks run out.
  */
 

@@ -1,8 +1,9 @@
 'use strict';
 // Ties a promise's callback to the call that asked for it, and to the reply that set it off.
 
-const { toNanos } = require('../batch/clock.js');
-const { bounded } = require('../batch/text.js');
+const { toNanos } = require('../shared/clock.js');
+const { Kind } = require('../shared/protocol.js');
+const { bounded } = require('../shared/text.js');
 
 const { apply } = Reflect;
 
@@ -80,7 +81,7 @@ function followMeasures(recorder) {
       if (entry && recorder.isLive) {
         recorder.stack.unmute();
         const name = bounded(entry.name);
-        recorder.note({ type: 'span', kind: 'measure', name, ago: toNanos(now() - entry.startTime), duration: toNanos(entry.duration) });
+        recorder.notes.span({ kind: Kind.MEASURE, name, ago: toNanos(now() - entry.startTime), duration: toNanos(entry.duration) });
       }
       return entry;
     });

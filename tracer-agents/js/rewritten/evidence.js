@@ -8,7 +8,7 @@ const settled = Promise.resolve();
 const then = settled.then.bind(settled);
 
 /** A turn counts as over after this many microtasks in which no library has added to a chain. */
-const PATIENCE = 8;
+const TIMEOUT = 8;
 const MAX_REMEMBERED = 5000;
 const AGENT = '/launch/bundle.cjs';
 
@@ -63,7 +63,7 @@ class Evidence {
 
   watchTurn() {
     if (this.#ticksLeft === 0) then(this.#tick);
-    this.#ticksLeft = PATIENCE;
+    this.#ticksLeft = TIMEOUT;
     return this.turn;
   }
 

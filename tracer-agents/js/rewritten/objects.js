@@ -3,10 +3,10 @@
 
 class Objects {
   isLive = true;
-  /** @type {Map<number, [site: number, created: number, freed: number]>} Since the last report. */
+  /** @type {Map<number, {site: number, created: number, alive: number}>} Since the last report. */
   #changes = new Map();
   #onChange;
-  #registry = new FinalizationRegistry((/** @type {number} */ site) => this.#of(site)[2]++);
+  #registry = new FinalizationRegistry((/** @type {number} */ site) => this.#of(site).alive--);
 
   /** @param {() => void} onChange */
   constructor(onChange) {
@@ -17,7 +17,7 @@ class Objects {
   #of(site) {
     let change = this.#changes.get(site);
     if (change === undefined) {
-      this.#changes.set(site, (change = [site, 0, 0]));
+      this.#changes.set(site, (change = { site, created: 0, alive: 0 }));
       this.#onChange();
     }
     return change;
@@ -26,7 +26,9 @@ class Objects {
   /** @param {object} object @param {number} site 0 if it is in a hidden library. */
   created(object, site) {
     if (this.isLive && site !== 0) {
-      this.#of(site)[1]++;
+      const change = this.#of(site);
+      change.created++;
+      change.alive++;
       this.#registry.register(object, site);
     }
     return object;

@@ -2,17 +2,19 @@
 // What rewritten code calls, as the global `__ajaxtrace`. Its names are short because they stand
 // in every function: `tracer-user/src/js/rewrite/snippets.rs` has the calls.
 
-const { Records, tag } = require('../batch/records.js');
-const { Stack } = require('../batch/stack.js');
+const { notesFor } = require('../shared/note-writer.js');
+const { Tag } = require('../shared/protocol.js');
+const { Records } = require('../shared/records.js');
+const { Stack } = require('../shared/stack.js');
 const { Objects } = require('./objects.js');
 
-/** @typedef {import('../batch/stack.js').Path} Path */
+/** @typedef {import('../shared/stack.js').Path} Path */
 
 /**
  * @typedef {object} Host
  * @property {() => number} now The monotonic clock, in nanoseconds.
  * @property {(batch: Uint32Array, halves: number) => void} send
- * @property {(message: object) => void} report
+ * @property {(message: import('../shared/messages.js').Message) => void} report
  * @property {(work: () => void) => void} later In some milliseconds, without keeping the program alive.
  * @property {(source: string, goal: 'eval' | 'body') => string} rewrite
  * @property {() => {name: string, key: unknown, reply?: number} | undefined} [trigger] The event that is being
@@ -78,6 +80,12 @@ class Recorder {
       send: (batch, halves) => this.stack.unwatched(() => host.send(batch, halves)),
       wake() {},
     });
+    /** These are sent at once. */
+    this.notes = notesFor(settings.track, (operand, fields, halves) => {
+      if (!this.isLive) return;
+      this.records.addNote(operand, fields, halves);
+      this.records.flush();
+    });
     this.stack = new Stack(this.records, settings.mute, position);
     this.objects = new Objects(() => this.#sendLater());
   }
@@ -93,13 +101,6 @@ class Recorder {
     this.flow = this.#lastInTurn = flow;
   }
 
-  /** @param {object} note It is sent at once. */
-  note(note) {
-    if (!this.isLive) return;
-    this.records.note(note);
-    this.records.flush();
-  }
-
   triggeringReply() {
     return this.#host.trigger?.()?.reply ?? 0;
   }
@@ -108,7 +109,7 @@ class Recorder {
     const trigger = this.#host.trigger?.();
     if (trigger === undefined) return;
     if (trigger.key !== this.#lastTrigger.key) this.#lastTrigger = { key: trigger.key, token: this.stack.newToken() };
-    this.records.note({ type: 'triggered', name: trigger.name, token: this.#lastTrigger.token });
+    this.records.notes.triggered({ name: trigger.name, token: this.#lastTrigger.token });
   }
 
   /** @param {number} id @returns {Path | null} */
@@ -120,7 +121,7 @@ class Recorder {
     // What a library calls within a chain, such as an interceptor, takes nothing from that chain.
     if (cause === 0 && this.behind !== 0) this.flow = --this.#lastRoot;
     else this.workFor(cause === 0 ? --this.#lastRoot : this.causeFlow);
-    const path = stack.enterTimed(id, cause === 0 ? tag.ENTER : tag.CALLBACK);
+    const path = stack.enterTimed(id, cause === 0 ? Tag.ENTER : Tag.CALLBACK);
     if (cause !== 0) {
       records.addToken(cause);
       records.addToken(reply);
@@ -138,7 +139,7 @@ class Recorder {
     const { stack } = this;
     let running = stack.top;
     while (running !== null && running !== path) running = running.parent;
-    while (running !== null && stack.top !== null && stack.top !== path) stack.leave(stack.top, tag.THROW);
+    while (running !== null && stack.top !== null && stack.top !== path) stack.leave(stack.top, Tag.THROW);
     return running !== null;
   }
 
@@ -168,7 +169,7 @@ class Recorder {
   leaveOpen() {
     const { stack } = this;
     stack.unmute();
-    while (stack.top !== null) stack.leave(stack.top, tag.LEFT_OPEN);
+    while (stack.top !== null) stack.leave(stack.top, Tag.LEFT_OPEN);
     this.sendAll();
   }
 
@@ -195,12 +196,12 @@ class Recorder {
   serving(token, work) {
     if (!this.isLive) return work();
     this.workFor(token);
-    const path = this.stack.enterTimed(0, tag.BIND);
+    const path = this.stack.enterTimed(0, Tag.BIND);
     this.records.addToken((path.token = token));
     try {
       return work();
     } finally {
-      this.leave(path, tag.RETURN);
+      this.leave(path, Tag.RETURN);
     }
   }
 
@@ -214,7 +215,7 @@ class Recorder {
   /** @param {number} id */
   enterResumable(id) {
     if (this.afterStop !== null) return this.stop();
-    const path = this.stack.top === null ? this.enterRoot(id) : this.stack.enterTimed(id, tag.ENTER);
+    const path = this.stack.top === null ? this.enterRoot(id) : this.stack.enterTimed(id, Tag.ENTER);
     return path && new Resumable(path);
   }
 
@@ -225,7 +226,7 @@ class Recorder {
     call.path = null;
     call.flow = this.flow;
     call.token = path.token || this.stack.newToken();
-    this.stack.leave(path, tag.SUSPEND);
+    this.stack.leave(path, Tag.SUSPEND);
     this.records.addToken(call.token);
     if (path.parent === null) this.idle();
   }
@@ -235,7 +236,7 @@ class Recorder {
     if (call.path !== null) return void this.unwindTo(call.path);
     if (!this.isLive) return;
     if (this.stack.top === null) this.workFor(call.flow);
-    call.path = this.stack.enterTimed(call.id, tag.RESUME);
+    call.path = this.stack.enterTimed(call.id, Tag.RESUME);
     this.records.addToken((call.path.token = call.token));
   }
 
@@ -265,7 +266,7 @@ function probesOf(recorder) {
     },
     /** @param {Path} path It ends. @param {1 | undefined} returns */
     r(path, returns) {
-      const kind = returns === 1 ? tag.RETURN : tag.THROW;
+      const kind = returns === 1 ? Tag.RETURN : Tag.THROW;
       if (stack.top === path && path.parent !== null) stack.leave(path, kind);
       else recorder.leave(path, kind);
     },
@@ -274,7 +275,7 @@ function probesOf(recorder) {
     /** @param {Resumable} call It ends, perhaps by `return()` where it had yielded. @param {1 | undefined} returns */
     q(call, returns) {
       recorder.resume(call);
-      if (call.path !== null) recorder.leave(call.path, returns === 1 || call.isAtYield ? tag.RETURN : tag.THROW);
+      if (call.path !== null) recorder.leave(call.path, returns === 1 || call.isAtYield ? Tag.RETURN : Tag.THROW);
     },
     /** @param {Resumable} call It awaits. */
     s(call) {
@@ -302,7 +303,7 @@ function probesOf(recorder) {
       if (call === null) return null;
       scripts.set(id, call);
       // No code runs beneath a microtask, so if it is on the stack then, it has thrown.
-      then(() => call.path && recorder.leave(call.path, tag.THROW));
+      then(() => call.path && recorder.leave(call.path, Tag.THROW));
       return call;
     },
     /** @param {number} id It ends. */
@@ -310,7 +311,7 @@ function probesOf(recorder) {
       const call = scripts.get(id);
       scripts.delete(id);
       if (!call?.path) return;
-      recorder.leave(call.path, tag.RETURN);
+      recorder.leave(call.path, Tag.RETURN);
       call.path = null;
     },
     /** @param {Function} renamed A declaration gets its name back. @param {string} value */

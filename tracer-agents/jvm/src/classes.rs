@@ -7,6 +7,8 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
+use tracer_common::vocabulary::SkipCode;
+
 use crate::{
     classfile::decode_text,
     hooks,
@@ -116,7 +118,7 @@ impl Classes {
                 rewriter.hooks.left_out(&name.replace('.', "/"), cause);
                 match failure {
                     Failure::NoRoom => rewriter.ledger.left_out.push(name),
-                    Failure::Refused(reason) => outbox.skipped(name, reason),
+                    Failure::Refused(reason) => outbox.skip(SkipCode::NotRewritten, name, reason),
                 }
             });
         }
@@ -170,7 +172,7 @@ impl Classes {
             std::mem::take(&mut rewriter.ledger.left_out)
         });
         if let Some(classes) = left_out.as_deref().and_then(some_classes) {
-            outbox.skipped(classes, NO_ROOM);
+            outbox.skip(SkipCode::NoRoom, classes, NO_ROOM);
         }
     }
 
@@ -203,7 +205,7 @@ impl Classes {
         // A class that stays rewritten finds the session over, and its probes do nothing.
         if let Some(classes) = some_classes(&kept?) {
             let reason = "the JVM has no room for that now, or refused; their probes stay, idle";
-            outbox.skipped(format!("the restoring of {classes}"), reason);
+            outbox.skip(SkipCode::NoRoom, format!("the restoring of {classes}"), reason);
         }
         Ok(())
     }

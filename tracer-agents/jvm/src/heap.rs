@@ -11,12 +11,21 @@ use std::{
     },
 };
 
-use tracer_common::lease::{Objects, Report};
+use tracer_common::{
+    protocol::{
+        batch::{Header, NO_TRACK},
+        control::{Message, ObjectChange, ObjectSite},
+        note::Note,
+        record::Writer,
+    },
+    vocabulary::Kind,
+};
 
 use crate::{
     jni::{Env, Object, Result, Vm},
     jvmti::{Event, HeapHooks, Jvmti},
     lease::Outbox,
+    usdt,
 };
 
 /// As many as `sipush` can number.
@@ -32,7 +41,8 @@ static SESSION: AtomicU64 = AtomicU64::new(0);
 /// The environment that holds the tags. It is disposed of only once it is out of here.
 static TAGGER: RwLock<Option<Jvmti>> = RwLock::new(None);
 static PAUSED_AT: AtomicU64 = AtomicU64::new(0);
-static PAUSES: Mutex<Vec<Report>> = Mutex::new(Vec::new());
+/// The start and the end of each.
+static PAUSES: Mutex<Vec<(u64, u64)>> = Mutex::new(Vec::new());
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Site {
@@ -84,7 +94,7 @@ extern "system" fn on_pause(_: Jvmti) {
 extern "system" fn on_resume(_: Jvmti) {
     let (start, end, mut pauses) = (PAUSED_AT.swap(0, Relaxed), now(), lock(&PAUSES));
     if start != 0 && pauses.len() < MAX_UNSENT_PAUSES {
-        pauses.push(Report::Pause { start, end });
+        pauses.push((start, end));
     }
 }
 
@@ -108,9 +118,18 @@ impl Heap {
         Ok(heap)
     }
 
-    pub fn report_pauses(&self, outbox: &Outbox) {
+    pub fn report_pauses(&self) {
         let pauses = std::mem::take(&mut *lock(&PAUSES));
-        pauses.iter().for_each(|pause| outbox.send(pause));
+        for (start, end) in pauses {
+            let (mut records, duration) = (Writer::default(), end - start);
+            records.note(
+                end,
+                &Note::Span { kind: Kind::Gc, ago: duration, duration, name: "collection pause" },
+            );
+            let header = Header { track: NO_TRACK, records: 1, ..bytemuck::Zeroable::zeroed() };
+            let batch = [bytemuck::bytes_of(&header), &records.bytes].concat();
+            usdt::fire(batch.as_ptr(), batch.len());
+        }
     }
 
     /// What has changed since the last time.
@@ -120,11 +139,12 @@ impl Heap {
             let freed = FREED[usize::from(number)].swap(0, Relaxed);
             let created = CREATED[usize::from(number)].swap(0, Relaxed);
             let Site { class, file, line } = (freed + created > 0).then(|| site.clone())?;
-            Some(Objects { class, file, line, created, freed })
+            let alive = created.wrapping_sub(freed).cast_signed();
+            Some(ObjectChange { site: ObjectSite::Named { class, file, line }, created, alive })
         };
-        let changes: Vec<Objects> = lock(&SITES).iter().flatten().filter_map(changed).collect();
+        let changes: Vec<_> = lock(&SITES).iter().flatten().filter_map(changed).collect();
         if !changes.is_empty() {
-            outbox.send(&Report::Objects(changes));
+            outbox.send(&Message::Objects { track: None, time: None, changes });
         }
     }
 

@@ -6,8 +6,11 @@ use std::{
 };
 
 use tracer_common::{
-    batch::{Header, MAX_WORDS},
-    lease::Settings,
+    protocol::{
+        batch::{Header, MAX_WORDS},
+        control::Settings,
+    },
+    vocabulary::{SkipCode, Skipped},
 };
 
 use crate::{
@@ -222,11 +225,23 @@ impl Helper {
         Ok(self.call(c"flush", c"(Z)J", &[Flag(even_if_empty)])?.number as u64)
     }
 
-    /// A name and a reason for each thing that is going untraced.
-    pub fn limits(&self) -> Result<Vec<[String; 2]>> {
+    /// All that is going untraced.
+    pub fn limits(&self) -> Result<Vec<Skipped>> {
         self.switch_off_failures()?;
-        let limits = [self.tend(false)?, self.texts(c"limits", c"()[Ljava/lang/String;", &[])?];
-        Ok(limits.concat().as_chunks().0.to_vec())
+        let (libraries, others) =
+            (self.tend(false)?, self.texts(c"limits", c"()[Ljava/lang/String;", &[])?);
+        let library =
+            |[name, reason]: &[String; 2]| Skipped::new(SkipCode::UnknownRelease, name, reason);
+        let other = |[code, name, reason]: &[String; 3]| {
+            Some(Skipped::new(*SkipCode::ALL.iter().find(|it| it.name() == code)?, name, reason))
+        };
+        Ok(libraries
+            .as_chunks()
+            .0
+            .iter()
+            .map(library)
+            .chain(others.as_chunks().0.iter().filter_map(other))
+            .collect())
     }
 
     fn switch_off_failures(&self) -> Result<()> {

@@ -5,6 +5,7 @@ mod fitting;
 use std::collections::{BTreeSet, HashMap};
 
 pub use fitting::{Fitting, fitting, wanted};
+use tracer_common::vocabulary::SkipCode;
 use wildmatch::WildMatch;
 
 use crate::{
@@ -133,7 +134,11 @@ impl Hooks {
         let mut class = match Class::parse(bytes) {
             Ok(class) => class,
             Err(error) if named.is_empty() => {
-                outbox.skipped(format!("{}, at {name}", self.site(typed[0]).subject), error);
+                outbox.skip(
+                    SkipCode::NotRewritten,
+                    format!("{}, at {name}", self.site(typed[0]).subject),
+                    error,
+                );
                 return None;
             }
             Err(error) => {
@@ -161,7 +166,9 @@ impl Hooks {
                 Err(error) if named.contains(&index) => {
                     self.fail(index, format!("{name}: {error}"))
                 }
-                Err(error) => outbox.skipped(format!("{subject}, at {name}"), error),
+                Err(error) => {
+                    outbox.skip(SkipCode::NotRewritten, format!("{subject}, at {name}"), error)
+                }
             }
         }
         class.finish()

@@ -10,7 +10,10 @@ use std::{
     time::Duration,
 };
 
-use tracer_common::lease::{Command, Report};
+use tracer_common::{
+    protocol::control::{Command, Message},
+    vocabulary::{SkipCode, Skipped},
+};
 
 /// How much may wait for an ajaxtrace that is stopped or slow.
 const MAX_UNSENT_BYTES: usize = 8 << 20;
@@ -39,9 +42,9 @@ impl Lease {
         Ok(Self { commands: BufReader::new(socket), line: Vec::new(), outbox })
     }
 
-    pub fn listen(&mut self, patience: Duration) -> Heard {
+    pub fn listen(&mut self, timeout: Duration) -> Heard {
         self.outbox.catch_up();
-        let read = self.commands.get_ref().set_read_timeout(Some(patience));
+        let read = self.commands.get_ref().set_read_timeout(Some(timeout));
         match read.and_then(|()| self.commands.read_until(b'\n', &mut self.line)) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => Heard::Nothing,
             Err(_) => Heard::Closed,
@@ -89,19 +92,24 @@ impl Unsent {
 
     fn admit_drops(&mut self) {
         let count @ 1.. = std::mem::take(&mut self.dropped) else { return };
-        let name = format!("{count} of the agent's reports of names, pauses and objects");
-        let reason = "ajaxtrace was stopped or slow, and a JVM holds at most 8 MB for it".into();
-        if let Ok(line) = serde_json::to_vec(&Report::Skipped { name, reason }) {
+        let name = format!("{count} of the agent's reports of names and objects");
+        let reason = "ajaxtrace was stopped or slow, and a JVM holds at most 8 MB for it";
+        if let Ok(line) =
+            serde_json::to_vec(&Message::Skipped(Skipped::new(SkipCode::FellBehind, name, reason)))
+        {
             self.add(&line);
         }
     }
 }
 
 impl Outbox {
-    pub fn send(&self, report: &Report) {
+    pub fn send(&self, report: &Message) {
         let comes_once = matches!(
             report,
-            Report::Failed(_) | Report::Ready(_) | Report::Stopped { .. } | Report::Restored
+            Message::Failed { .. }
+                | Message::Ready { .. }
+                | Message::Stopped { .. }
+                | Message::Restored
         );
         let (Ok(line), Ok(mut unsent)) = (serde_json::to_vec(report), self.unsent.lock()) else {
             return;
@@ -126,8 +134,8 @@ impl Outbox {
         self.push(&mut unsent.bytes);
     }
 
-    pub fn skipped(&self, name: impl Into<String>, reason: impl ToString) {
-        self.send(&Report::Skipped { name: name.into(), reason: reason.to_string() });
+    pub fn skip(&self, code: SkipCode, name: impl Into<String>, reason: impl ToString) {
+        self.send(&Message::Skipped(Skipped::new(code, name, reason)));
     }
 
     fn push(&self, unsent: &mut Vec<u8>) {
@@ -152,8 +160,8 @@ mod tests {
         let (socket, reader) = UnixStream::pair().unwrap();
         let outbox = Outbox { socket, unsent: Mutex::default() };
         let waiting = || outbox.unsent.lock().unwrap().bytes.len();
-        (0..200).for_each(|id| outbox.send(&Report::Statement { id, text: "x".repeat(1 << 16) }));
-        outbox.send(&Report::Restored);
+        (0..200).for_each(|_| outbox.skip(SkipCode::Limit, "x".repeat(1 << 16), ""));
+        outbox.send(&Message::Restored);
         assert!(waiting() < MAX_UNSENT_BYTES + (1 << 17));
 
         let lines = std::thread::spawn(|| BufReader::new(reader).lines().collect());
@@ -165,6 +173,6 @@ mod tests {
         let lines: io::Result<Vec<String>> = lines.join().unwrap();
         let [kept @ .., drops, last] = &lines.unwrap()[..] else { panic!("too few reports") };
         assert!(drops.contains(&format!("\"{} of the agent's", 200 - kept.len())), "{drops}");
-        assert_eq!(last, "\"Restored\"");
+        assert_eq!(last, r#"{"type":"restored"}"#);
     }
 }

@@ -17,7 +17,6 @@ mod rewriter;
 mod room;
 mod selection;
 mod session;
-mod sql;
 mod startup;
 mod statements;
 mod survey;

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use tracer_common::{batch::Position, lease::Limits};
+use tracer_common::protocol::{batch::Position, control::Limits};
 
 use crate::{
     helper,

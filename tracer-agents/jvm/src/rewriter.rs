@@ -7,8 +7,11 @@ use std::{
 };
 
 use tracer_common::{
-    batch::OPERAND_BITS,
-    lease::{self, Report},
+    protocol::{
+        batch::OPERAND_BITS,
+        control::{Message, Named},
+    },
+    vocabulary::{Kind, SkipCode},
 };
 
 use crate::{
@@ -133,7 +136,8 @@ impl Rewriter {
         if !(is_selected || self.selection.may_have_roots(&name)) {
             return None;
         }
-        let mut class = parsed.map_err(|error| self.outbox.skipped(&name, error)).ok()?;
+        let mut class =
+            parsed.map_err(|error| self.outbox.skip(SkipCode::NotRewritten, &name, error)).ok()?;
         let is_root = |it: &Method| self.selection.roots_matching(&name, &it.name).next().is_some();
         if !class.methods.iter().any(|method| is_selected || is_root(method)) {
             return None;
@@ -165,21 +169,36 @@ impl Rewriter {
             let added = class.add_probe(index, probe, &self.probe_class, sites);
             let method = &class.methods[index];
             match added {
-                Err(error) => self.outbox.skipped(format!("{name}.{}", method.name), error),
+                Err(error) => self.outbox.skip(
+                    SkipCode::NotRewritten,
+                    format!("{name}.{}", method.name),
+                    error,
+                ),
                 Ok(line) => {
-                    let (name, descriptor) = (method.name.clone(), method.descriptor.clone());
-                    methods.push(lease::Method { id, name, descriptor, line, is_root });
+                    let (signature, is_root) =
+                        (Some(method.descriptor.clone()), is_root.then_some(true));
+                    methods.push(Named {
+                        signature,
+                        line,
+                        is_root,
+                        ..Named::new(id, Kind::Java, &method.name)
+                    });
                 }
             }
         }
         if is_full {
             let reason = "a JVM can have 32,768 sites that create them; select fewer classes";
-            self.outbox.skipped("some objects", reason);
+            self.outbox.skip(SkipCode::Limit, "some objects", reason);
         }
         if !methods.is_empty() {
             self.traced.insert(name.clone());
             let file = class.source_file.clone();
-            self.outbox.send(&Report::Class(lease::Class { name, file, methods }));
+            self.outbox.send(&Message::Functions {
+                track: None,
+                class: Some(name),
+                file,
+                functions: methods,
+            });
         }
         class.finish()
     }
@@ -197,7 +216,11 @@ impl Rewriter {
             return None;
         }
         let Some(id) = method_id(class, &method.name, &method.descriptor) else {
-            self.outbox.skipped(class, "a JVM can have a million traced methods; select fewer");
+            self.outbox.skip(
+                SkipCode::Limit,
+                class,
+                "a JVM can have a million traced methods; select fewer",
+            );
             return None;
         };
         let needs_token = self.counts_objects || method.name == "<init>";

@@ -1,7 +1,7 @@
 //! How much memory rewriting may take. A JVM that reaches the cap on its metaspace throws
 //! `OutOfMemoryError` at the application, or exits.
 
-use tracer_common::lease::Limits;
+use tracer_common::protocol::control::Limits;
 
 use crate::{
     jni::{Env, Object, Result},

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tracer_common::lease::Settings;
+use tracer_common::protocol::control::Settings;
 use wildmatch::WildMatch;
 
 /// Packages that hold main classes and servlets, and are still not the application.

@@ -13,7 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tracer_common::lease::{Command, Ready, Report, Settings};
+use tracer_common::protocol::control::{Command, Message, Settings, Survey};
 
 use crate::{
     classes::{self, Classes, with_rewriter},
@@ -33,16 +33,16 @@ const THREAD_NAME: &CStr = c"ajaxtrace";
 const FLUSH_INTERVAL: Duration = Duration::from_millis(20);
 const OBJECTS_INTERVAL: Duration = Duration::from_millis(250);
 /// How long a session waits for the one before it to restore the classes.
-const PATIENCE_FOR_TURN: Duration = Duration::from_secs(5);
+const TURN_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long the JVM's exit waits for the last records.
-const PATIENCE_AT_EXIT: Duration = Duration::from_millis(200);
+const EXIT_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// Held for a whole session. It keeps the environment, which is set up once, for the next.
 static TURN: Mutex<Option<Jvmti>> = Mutex::new(None);
 static VM_IS_EXITING: AtomicBool = AtomicBool::new(false);
 
-fn take_turn(patience: Duration) -> Option<MutexGuard<'static, Option<Jvmti>>> {
-    let deadline = Instant::now() + patience;
+fn take_turn(timeout: Duration) -> Option<MutexGuard<'static, Option<Jvmti>>> {
+    let deadline = Instant::now() + timeout;
     loop {
         match TURN.try_lock() {
             Ok(turn) => return Some(turn),
@@ -55,7 +55,7 @@ fn take_turn(patience: Duration) -> Option<MutexGuard<'static, Option<Jvmti>>> {
 
 extern "system" fn on_vm_death(_: Jvmti, _: Env) {
     VM_IS_EXITING.store(true, Ordering::Relaxed);
-    take_turn(PATIENCE_AT_EXIT);
+    take_turn(EXIT_TIMEOUT);
 }
 
 pub fn thread() -> std::thread::Builder {
@@ -66,13 +66,13 @@ pub fn thread() -> std::thread::Builder {
 pub fn run(vm: Vm, group: Global, mut lease: Lease) {
     let settings = loop {
         match lease.listen(Duration::from_secs(1)) {
-            Heard::Command(Command::Start(settings)) => break settings,
+            Heard::Command(Command::Start { settings }) => break settings,
             Heard::Nothing => {}
             _ => return,
         }
     };
-    let Some(mut turn) = take_turn(PATIENCE_FOR_TURN) else {
-        return lease.outbox.send(&Report::Failed("another ajaxtrace is tracing it".into()));
+    let Some(mut turn) = take_turn(TURN_TIMEOUT) else {
+        return lease.outbox.send(&failure("another ajaxtrace is tracing it"));
     };
     vm.attached(THREAD_NAME, group, |env| {
         let outcome = install(vm, env, &mut turn).and_then(|jvmti| {
@@ -85,13 +85,18 @@ pub fn run(vm: Vm, group: Global, mut lease: Lease) {
         if let Err(cause) = outcome
             && !VM_IS_EXITING.load(Ordering::Relaxed)
         {
-            lease.outbox.send(&Report::Failed(cause));
+            lease.outbox.send(&failure(&cause));
         }
     });
     drop(turn);
     startup::let_run();
     // Sends what is still in the outbox, until ajaxtrace has it all and hangs up.
     while !matches!(lease.listen(FLUSH_INTERVAL), Heard::Closed) {}
+}
+
+fn failure(error: &str) -> Message {
+    let (cause, help) = error.split_once("\n  help: ").unzip();
+    Message::Failed { cause: cause.unwrap_or(error).into(), help: help.map(Into::into) }
 }
 
 fn install(vm: Vm, env: Env, installed: &mut Option<Jvmti>) -> Result<Jvmti> {
@@ -122,13 +127,15 @@ impl Session<'_> {
         self.classes.settle_room(outbox);
         self.heap.settle();
         self.heap.report_objects(outbox);
-        let stopped =
-            self.helper.stop().map(|outside_flows| outbox.send(&Report::Stopped { outside_flows }));
+        let stopped = self
+            .helper
+            .stop()
+            .map(|outside_flows| outbox.send(&Message::Stopped { outside_flows }));
         if !VM_IS_EXITING.load(Ordering::Relaxed) {
             self.classes.restore(outbox)?;
         }
         traced.map_err(|_| "the agent panicked")??;
-        stopped.map(|()| outbox.send(&Report::Restored))
+        stopped.map(|()| outbox.send(&Message::Restored))
     }
 
     fn start(&self, settings: &Settings) -> Result<()> {
@@ -157,16 +164,16 @@ impl Session<'_> {
         let patterns = settings.include.iter().chain(&settings.roots);
         let containers =
             with_rewriter(|rewriter| rewriter.hooks.containers.clone()).unwrap_or_default();
-        outbox.send(&Report::Ready(Ready {
-            version: self.helper.java_version()?,
-            probe_cost_ns,
-            containers: containers.into_iter().collect(),
+        let survey = Some(Survey {
+            servers: containers.into_iter().collect(),
             unmatched: patterns
                 .filter(|it| !survey.matched_patterns.contains(*it))
                 .cloned()
                 .collect(),
             packages: survey.packages.into_iter().collect(),
-        }));
+        });
+        outbox.send(&Message::ProbeCost { nanos: probe_cost_ns });
+        outbox.send(&Message::Ready { version: self.helper.java_version()?, survey });
         startup::let_run();
         Ok(())
     }
@@ -178,7 +185,7 @@ impl Session<'_> {
         loop {
             let heard = self.lease.listen(FLUSH_INTERVAL);
             let outbox = &self.lease.outbox;
-            self.heap.report_pauses(outbox);
+            self.heap.report_pauses();
             if counted_objects.elapsed() >= OBJECTS_INTERVAL {
                 counted_objects = Instant::now();
                 self.heap.report_objects(outbox);
@@ -188,12 +195,12 @@ impl Session<'_> {
             let resynchronise = matches!(heard, Heard::Command(Command::Resynchronise));
             let dropped = self.helper.flush(resynchronise).unwrap_or(reported_drops);
             if dropped > reported_drops {
-                outbox.send(&Report::Dropped(dropped - reported_drops));
+                outbox.send(&Message::Dropped { count: dropped - reported_drops });
                 reported_drops = dropped;
             }
-            for [name, reason] in self.helper.limits().unwrap_or_default() {
-                if reported_limits.insert(name.clone()) {
-                    outbox.skipped(name, reason);
+            for skipped in self.helper.limits().unwrap_or_default() {
+                if reported_limits.insert(skipped.name.clone()) {
+                    outbox.send(&Message::Skipped(skipped));
                 }
             }
             if matches!(heard, Heard::Closed | Heard::Command(Command::Stop))

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// An ajaxtrace that takes longer has been stopped, and the program starts without it.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 static WAITING: Mutex<Option<(Vm, Lease)>> = Mutex::new(None);
 static MAY_RUN: (Mutex<bool>, Condvar) = (Mutex::new(false), Condvar::new());
@@ -34,7 +34,7 @@ extern "system" fn on_vm_init(_: Jvmti, _: Env, _thread: Object) {
         let_run();
     });
     if let (Ok(_), Ok(may_run)) = (session, MAY_RUN.0.lock()) {
-        let _ = MAY_RUN.1.wait_timeout_while(may_run, PATIENCE, |may_run| !*may_run);
+        let _ = MAY_RUN.1.wait_timeout_while(may_run, TIMEOUT, |may_run| !*may_run);
     }
 }
 

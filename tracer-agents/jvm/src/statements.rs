@@ -2,14 +2,17 @@
 
 use std::{collections::HashMap, panic::catch_unwind, sync::Arc};
 
-use tracer_common::lease::{self, Report};
+use tracer_common::{
+    protocol::control::{Message, Named},
+    sql,
+    vocabulary::Kind,
+};
 
 use crate::{
     classes::with_rewriter,
     jni::{Env, Object},
     lease::Outbox,
     rewriter::function_id,
-    sql,
 };
 
 /// Further statements share one name.
@@ -35,18 +38,25 @@ impl Statements {
         // By number, so that many sessions do not use the ids up.
         let id = function_id(format!("statement {}", self.ids.len()))?;
         self.ids.insert(text.clone(), id);
-        self.outbox.send(&Report::Statement { id, text });
+        self.name(Named::new(id, Kind::Sql, text));
         Some(id)
     }
 
     /// A check that a connection is alive takes time, but is no statement.
     fn check(&self) -> Option<u32> {
-        let (name, descriptor) = ("isValid".into(), "(I)Z".into());
         let id = function_id("a connection's check".into())?;
-        let methods = vec![lease::Method { id, name, descriptor, line: None, is_root: false }];
-        let class = lease::Class { name: "java.sql.Connection".into(), file: None, methods };
-        self.outbox.send(&Report::Class(class));
+        let named = Named::new(id, Kind::Java, "java.sql.Connection.isValid");
+        self.name(Named { signature: Some("(I)Z".into()), ..named });
         Some(id)
+    }
+
+    fn name(&self, named: Named) {
+        self.outbox.send(&Message::Functions {
+            track: None,
+            class: None,
+            file: None,
+            functions: vec![named],
+        });
     }
 }
 

@@ -11,10 +11,12 @@ use super::{
     lanes::{Lanes, distinct_pid, process_name},
 };
 use crate::{
-    catalog::Catalog,
-    flow::{Call, Flow},
-    time::Time,
-    view::text::write_json,
+    model::{
+        catalog::Catalog,
+        flow::{Call, Flow},
+        time::Time,
+    },
+    view::json::write_json,
 };
 
 /// DevTools joins an arrow only to events of its own category.

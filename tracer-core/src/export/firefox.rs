@@ -18,12 +18,15 @@ use super::{
     lanes::{Lanes, distinct_pid, process_name},
 };
 use crate::{
-    call_paths::CallPaths,
-    catalog::{Catalog, FunctionKey},
-    event::Kind,
-    flow::{Call, Flow, Http},
-    time::{Nanos, Time},
-    view::text::{printable, write_json},
+    analyse::call_paths::CallPaths,
+    model::{
+        catalog::Catalog,
+        flow::{Call, Flow, Operation},
+        function::{FunctionKey, Kind},
+        text::printable,
+        time::{Nanos, Time},
+    },
+    view::json::write_json,
 };
 
 const VERSION: u32 = 55;
@@ -42,9 +45,9 @@ const CATEGORIES: [(&str, &str); 7] = [
 fn category(kind: Kind) -> usize {
     match kind {
         Kind::Js | Kind::Native | Kind::Script | Kind::Layout => 1,
-        Kind::Http => 2,
+        Kind::Http | Kind::Message => 2,
         Kind::Java => 3,
-        Kind::Sql => 4,
+        Kind::Sql | Kind::Db => 4,
         Kind::Syscall => 5,
         Kind::Gc => 6,
         Kind::Measure | Kind::Lib => 0,
@@ -194,7 +197,7 @@ impl Thread {
         let names: Vec<_> = functions.iter().map(|it| strings.add(&it.name)).collect();
         let files: Vec<_> =
             functions.iter().map(|it| Some(strings.add(it.file.as_ref()?))).collect();
-        let column = |of: fn(&crate::event::Function) -> Value| {
+        let column = |of: fn(&crate::model::function::Function) -> Value| {
             Value::from_iter(functions.iter().map(|function| of(function)))
         };
         let samples = |of: &dyn Fn(&Sample) -> Value| Value::from_iter(self.samples.iter().map(of));
@@ -251,7 +254,7 @@ fn markers(requests: &[Call], strings: &mut Strings) -> Value {
     const INTERVAL: u8 = 1;
     let (mut names, mut starts, mut ends, mut data) = (vec![], vec![], vec![], vec![]);
     for (call, http) in requests.iter().filter_map(|call| Some((call, call.http()?))) {
-        let Http { method, target, origin, status, .. } = http;
+        let Operation { method, target, origin, status, .. } = http;
         let url = format!("{}{target}", origin.as_deref().unwrap_or_default());
         let name = strings.add(&format!("Load {}: {url}", call.id));
         let (start, end) = (millis(call.start.0), millis(call.finish_time().0));

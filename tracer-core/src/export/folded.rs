@@ -4,11 +4,9 @@ use std::io::{self, Write};
 
 use super::Exporter;
 use crate::{
-    call_paths::CallPaths,
-    catalog::Catalog,
-    flow::Flow,
-    time::Nanos,
-    view::text::{self, printable},
+    analyse::call_paths::CallPaths,
+    model::{catalog::Catalog, flow::Flow, text::printable, time::Nanos},
+    view::text,
 };
 
 pub struct Writer<W> {

@@ -8,10 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use crate::{
+use crate::model::{
     catalog::Catalog,
-    event::{Kind, ProcessId},
-    flow::{Call, Flow, Role},
+    event::ProcessId,
+    flow::{Call, Flow, Stage},
+    function::Kind,
     time::Time,
 };
 
@@ -98,7 +99,7 @@ impl Lanes {
                 let fits = room[parent] <= call.start && call.finish_time() <= caller.finish_time();
                 (fits && !call.is_async && group(caller) == group(call)).then_some((parent, place))
             });
-            places.push((call.role == Role::Final).then(|| match within {
+            places.push((call.stage == Stage::Final).then(|| match within {
                 Some((parent, Place { lane, .. })) => {
                     room[parent] = call.finish_time();
                     Place { lane, is_nested: true }

@@ -12,7 +12,7 @@ pub mod speedscope;
 
 use std::io;
 
-use crate::{catalog::Catalog, flow::Flow};
+use crate::model::{catalog::Catalog, flow::Flow};
 
 pub trait Exporter {
     fn add(&mut self, flow: &Flow, catalog: &Catalog) -> io::Result<()>;

@@ -10,11 +10,9 @@ use prost::Message;
 
 use super::Exporter;
 use crate::{
-    call_paths::CallPaths,
-    catalog::Catalog,
-    event::Kind,
-    flow::Flow,
-    view::text::{self, printable},
+    analyse::call_paths::CallPaths,
+    model::{catalog::Catalog, flow::Flow, function::Kind, text::printable},
+    view::text,
 };
 
 #[derive(Message)]

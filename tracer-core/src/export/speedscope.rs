@@ -9,10 +9,12 @@ use serde_json::json;
 
 use super::{CREATOR, Exporter};
 use crate::{
-    catalog::Catalog,
-    flow::{Flow, Visit},
-    time::Time,
-    view::text::write_json,
+    model::{
+        catalog::Catalog,
+        flow::{Flow, Visit},
+        time::Time,
+    },
+    view::json::write_json,
 };
 
 const NAME: &str = "Flows, end to end";

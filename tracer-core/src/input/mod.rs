@@ -16,47 +16,18 @@ use std::{
 use source::Source;
 
 use crate::{
-    calltree::Assembler,
-    catalog::Catalog,
-    clocks::{self, Alignment, Correction, Host, Sightings, Wall},
-    event::Record,
+    assemble::{
+        Assembler,
+        clocks::{self, Alignment, Correction, Host, Sightings, Wall},
+    },
     export::json,
-    flow::Flow,
+    model::{Problem, SkipCode, catalog::Catalog, event::Record, flow::Flow, time::Time},
     recording::{self, Reader},
-    time::Time,
 };
 
 const GZIP: &[u8] = b"\x1f\x8b";
 /// Of each, in all the recordings that are read together.
 const MAX_FUNCTIONS_OR_PROCESSES: usize = 2_000_000;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Problem {
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error("it is empty")]
-    Empty,
-    #[error("it is not an ajaxtrace recording or JSON export")]
-    UnknownKind,
-    #[error("the recording is cut short or damaged before the end of its first chunk")]
-    NoWholeChunk,
-    #[error(
-        "it has {format} version {found}, and this ajaxtrace reads version {known}; use a newer one"
-    )]
-    Version { format: &'static str, found: u32, known: u32 },
-    #[error(
-        "it holds records that this ajaxtrace does not know, or too large ones; use a newer one"
-    )]
-    UnknownRecord,
-    #[error("{0}")]
-    Refused(String),
-    #[error("it is JSON, but not an ajaxtrace export: {0}")]
-    Json(String),
-    #[error("its JSON is malformed or cut short: {0}")]
-    Syntax(String),
-    #[error("recordings from several hosts are read twice, and this is a pipe; save it as a file")]
-    ReadOnce,
-}
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot read {}: {problem}", path.display())]
@@ -227,7 +198,11 @@ impl Input {
         }
         if !exports.is_empty() && exports.len() + recordings.len() > 1 {
             let reason = "an export holds finished trees; only recordings are linked to each other";
-            catalog.skip("links between a JSON export and the other files", reason);
+            catalog.skip(
+                SkipCode::Unsupported,
+                "links between a JSON export and the other files",
+                reason,
+            );
         }
         assembler.bridge(bridges);
         Ok(Self {

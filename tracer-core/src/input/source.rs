@@ -8,13 +8,15 @@ use std::{
 
 use rustc_hash::FxHashMap;
 
-use super::{Error, Problem};
+use super::Error;
 use crate::{
-    calltree::Assembler,
-    clocks::Wall,
-    event::{Clock, ProcessId, Record},
+    assemble::{Assembler, clocks::Wall},
+    model::{
+        Problem, SkipCode,
+        event::{Clock, ProcessId, Record},
+        time::Time,
+    },
     recording::Reader,
-    time::Time,
 };
 
 pub struct Source {
@@ -137,17 +139,21 @@ impl Source {
         let name = self.path.display();
         if self.reader.damaged_places > 0 {
             let reason = "it is damaged there; the chunks that are whole were read";
-            assembler.catalog.skip(format!("part of {name}"), reason);
+            assembler.catalog.skip(SkipCode::Damaged, format!("part of {name}"), reason);
         }
         if !self.reader.is_complete {
             let reason =
                 "the file is cut short or damaged there; it was read up to its last whole chunk";
-            assembler.catalog.skip(format!("the end of {name}"), reason);
+            assembler.catalog.skip(SkipCode::Damaged, format!("the end of {name}"), reason);
         }
         if self.reader.is_followed {
             let reason = "recordings that were joined are all read only from a plain file, \
                           with no damage before the joint; give each as a file of its own";
-            assembler.catalog.skip(format!("what follows the recording in {name}"), reason);
+            assembler.catalog.skip(
+                SkipCode::Unsupported,
+                format!("what follows the recording in {name}"),
+                reason,
+            );
         }
         let mut processes: Vec<ProcessId> = self.processes.into_values().collect();
         processes.sort_unstable();

@@ -6,14 +6,14 @@
 //! last   = a chunk of length 0
 //! ```
 //!
-//! A payload is a Zstandard frame of [`crate::event::Record`]s in postcard's encoding. Each chunk
+//! A payload is a Zstandard frame of [`crate::model::event::Record`]s in postcard's encoding. Each chunk
 //! repeats the clock, the processes and the functions that it uses, so it can be read without
 //! those before it. A recording whose oldest part was dropped starts with a
-//! [`crate::event::Record::Progress`] before its clock, which says where it takes up.
+//! [`crate::model::event::Record::Progress`] before its clock, which says where it takes up.
 
-pub(crate) mod deltas;
 mod packed;
 mod reader;
+pub(crate) mod version_1;
 mod writer;
 
 pub use packed::Packed;
@@ -21,7 +21,7 @@ pub use reader::{Reader, starts_in};
 pub use writer::Writer;
 
 pub const MAGIC: &[u8; 8] = b"\x89AJT\r\n\x1a\n";
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 const MARKER: &[u8; 4] = b"AJTc";
 const CHUNK_HEADER: usize = 12;

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::writer::encode;
-use crate::{
+use crate::model::{
     event::{Action, FunctionId, ProcessId, Record},
     time::Time,
 };

@@ -1,7 +1,7 @@
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 
-use super::{CHUNK_HEADER, MAGIC, MARKER, MAX_CHUNK, VERSION};
-use crate::{event::Record, input::Problem};
+use super::{CHUNK_HEADER, MAGIC, MARKER, MAX_CHUNK, VERSION, version_1};
+use crate::model::{Problem, event::Record};
 
 /// How many bytes may be searched or checked in vain, in all, before the rest is given up.
 const MAX_WASTE: usize = 1 << 30;
@@ -29,6 +29,7 @@ pub fn starts_in(mut file: impl Read + Seek) -> io::Result<Vec<u64>> {
 /// Reads the records of every whole chunk, and a [`Record::Damage`] where chunks are missing.
 pub struct Reader<R> {
     source: R,
+    version: u32,
     /// Read and not yet used, from `start` on.
     ahead: Vec<u8>,
     start: usize,
@@ -54,6 +55,7 @@ impl<R: Read> Reader<R> {
     pub fn new(source: R) -> Result<Self, Problem> {
         let mut reader = Self {
             source,
+            version: VERSION,
             ahead: Vec::new(),
             start: 0,
             chunk: Vec::new(),
@@ -65,13 +67,14 @@ impl<R: Read> Reader<R> {
         };
         let header = reader.peek(MAGIC.len() + 4)?.ok_or(Problem::NoWholeChunk)?;
         let version = header.strip_prefix(MAGIC).map(word).ok_or(Problem::UnknownKind)?;
-        if version != VERSION {
+        if !(1..=VERSION).contains(&version) {
             return Err(Problem::Version {
                 format: "recording format",
                 found: version,
                 known: VERSION,
             });
         }
+        reader.version = version;
         reader.start += MAGIC.len() + 4;
         Ok(reader)
     }
@@ -105,8 +108,12 @@ impl<R: Read> Reader<R> {
             return Ok(None);
         }
         // The checksum held, so this is what its writer meant.
-        let (record, rest) = postcard::take_from_bytes(&self.chunk[self.position..])
-            .map_err(|_| Problem::UnknownRecord)?;
+        let bytes = &self.chunk[self.position..];
+        let read = match self.version {
+            1 => version_1::record(bytes),
+            _ => postcard::take_from_bytes(bytes),
+        };
+        let (record, rest) = read.map_err(|_| Problem::UnknownRecord)?;
         self.position = self.chunk.len() - rest.len();
         Ok(Some(record))
     }

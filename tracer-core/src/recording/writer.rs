@@ -6,7 +6,8 @@ use std::{
 use rustc_hash::FxHashMap;
 
 use super::{FULL_CHUNK, MAGIC, MARKER, Packed, VERSION};
-use crate::{
+use crate::model::{
+    SkipCode, Skipped,
     event::{FunctionId, ProcessId, Record},
     time::Time,
 };
@@ -184,8 +185,8 @@ impl<W: Write> Writer<W> {
         encode(&Record::Progress { process, time }, &mut head)?;
         head.extend(&self.clock);
         let name = format!("the first {} of the recording", time - Time(0));
-        let reason = "--max-size kept only the newest part".into();
-        encode(&Record::Skipped { process, name, reason }, &mut head)?;
+        let skipped = Skipped::new(SkipCode::Limit, name, "--max-size kept only the newest part");
+        encode(&Record::Skipped { process, skipped }, &mut head)?;
         head.extend(&limit.skipped);
 
         let kept = self.written - from;

@@ -4,12 +4,14 @@ use std::io::{self, Write};
 
 use super::{
     flow::title,
-    text::{self, Palette, printable},
+    text::{self, Palette},
 };
-use crate::{
+use crate::model::{
     catalog::Catalog,
-    event::{End, Kind},
-    flow::{Flow, Role, Visit},
+    event::End,
+    flow::{Flow, Stage, Visit},
+    function::Kind,
+    text::printable,
 };
 
 const MAX_INDENT: usize = 60;
@@ -35,7 +37,7 @@ pub fn write(
             }
         }
     });
-    steps.retain(|&(.., index)| flow.calls[index].role != Role::Delivered);
+    steps.retain(|&(.., index)| flow.calls[index].stage != Stage::Delivered);
     steps.sort_by_key(|&(time, ..)| time);
 
     writeln!(out, "{}", palette.strong(&title(flow, catalog)))?;

@@ -10,14 +10,13 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::{
+    json::{self, FunctionRow},
     report::{Labels, Order},
     text,
 };
 use crate::{
-    catalog::Catalog,
-    event::Function,
-    export::json::FunctionRow,
-    totals::{Total, Totals},
+    analyse::totals::{Total, Totals},
+    model::{catalog::Catalog, function::Function},
 };
 
 /// One of the two traces.
@@ -96,7 +95,7 @@ pub fn write(out: &mut impl Write, old: Side, new: Side, order: Order) -> io::Re
             pair.new.map_or("-".into(), |total| {
                 let is_estimate = total.muted_calls > 0
                     || (figure == Order::Exclusive && total.is_exclusive_estimated);
-                text::marked(crate::time::Nanos(figure.size_of(total)), is_estimate)
+                text::marked(crate::model::time::Nanos(figure.size_of(total)), is_estimate)
             })
         };
         let relative = match (pair.old.map(|total| figure.size_of(total)), pair.new) {
@@ -149,5 +148,5 @@ pub fn write_json<'a>(
         exclusive_change_ns: pair.change(Order::Exclusive),
     };
     let rows: Vec<Row> = pairs(old, new, order).into_iter().map(row).collect();
-    text::write_rows(out, "functions", &rows, new.catalog)
+    json::write_rows(out, "functions", &rows, new.catalog)
 }

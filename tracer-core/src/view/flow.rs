@@ -5,15 +5,21 @@ use std::io::{self, Write};
 use super::{
     fold::{Line, Lines},
     profile,
-    text::{self, Palette, printable},
+    text::{self, Palette},
 };
 use crate::{
-    catalog::Catalog,
-    event::{Kind, Process},
-    flow::{Call, Flow, Role},
-    samples,
-    split::{self, Share},
-    time::Nanos,
+    analyse::{
+        profile::causes,
+        split::{self, Share},
+    },
+    model::{
+        catalog::Catalog,
+        event::Role,
+        flow::{Call, Flow, Stage},
+        function::Kind,
+        text::printable,
+        time::Nanos,
+    },
 };
 
 /// Deeper lines are numbered, not indented further.
@@ -36,7 +42,7 @@ pub fn write(out: &mut impl Write, flow: &Flow, catalog: &Catalog, style: Style)
 
 /// Calls that only say who called: they are shown in other parts, or began before tracing did.
 fn is_context(call: &Call) -> bool {
-    call.role != Role::Final || call.partial
+    call.stage != Stage::Final || call.partial
 }
 
 /// Splits a flow that goes on into a piece for each request, with its callers and what followed.
@@ -132,7 +138,8 @@ fn time_split(flow: &Flow, catalog: &Catalog, span: Nanos) -> String {
         return format!("{samples}, for about {span} on a CPU");
     }
     let first = flow.calls.first().and_then(|call| catalog.processes.get(&call.process));
-    let client = if first.is_some_and(Process::is_browser) { "browser" } else { "JavaScript" };
+    let client =
+        if first.is_some_and(|it| it.role == Role::Browser) { "browser" } else { "JavaScript" };
     let split = split::of_flow(flow, catalog);
     let shares = [
         (client, split[Share::Client]),
@@ -255,7 +262,7 @@ impl Printer<'_> {
         rows.extend((!line.minor.is_empty()).then_some(Row::Rest(index)));
         if !line.samples.is_empty() {
             let function = self.call(*line.chain.last().unwrap_or(&index)).function;
-            let causes = samples::causes(function, &line.samples, self.catalog);
+            let causes = causes(function, &line.samples, self.catalog);
             let more = causes.get(profile::MAX_CAUSES..).unwrap_or_default();
             rows.extend(causes.iter().take(profile::MAX_CAUSES).map(|cause| {
                 let count = text::counted(cause.tally.count, "sample", "samples");

@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{
-    catalog::{Catalog, FunctionKey},
-    event::Kind,
-    flow::{Call, Detail, Flow, Role},
+use crate::model::{
+    catalog::Catalog,
+    flow::{Call, Detail, Flow, Stage},
+    function::{FunctionKey, Kind},
     samples::{self, ByStack},
     time::Nanos,
     url,
@@ -67,7 +67,7 @@ fn is_asset(call: &Call) -> bool {
 
 fn syscall_of(call: &Call) -> (Option<&str>, Option<i64>) {
     match call.detail.as_deref() {
-        Some(Detail::Syscall { detail, result }) => (detail.as_deref(), *result),
+        Some(Detail::Syscall { detail, result, .. }) => (detail.as_deref(), *result),
         _ => (None, None),
     }
 }
@@ -177,7 +177,7 @@ impl Lines {
                 && line.inclusive < QUICK.times(line.count);
             // The servlet and the callback are what a request is read for.
             let is_essential = line.has_request
-                || call.role == Role::Pending
+                || call.stage == Stage::Pending
                 || function.kind == Kind::Measure
                 || (caller.http().is_some() && !is_syscall && !is_asset(call));
             !is_essential

@@ -6,15 +6,16 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::{
+    json::{self, FunctionRow, function_id},
     report::{Labels, Order, sorted},
     text::{self, Palette},
 };
 use crate::{
-    call_graph::{CallGraph, Edge},
-    catalog::{Catalog, FunctionKey},
-    export::json::{FunctionRow, function_id},
-    time::Nanos,
-    totals::{Total, Totals},
+    analyse::{
+        call_graph::{CallGraph, Edge},
+        totals::{Total, Totals},
+    },
+    model::{catalog::Catalog, function::FunctionKey, time::Nanos},
 };
 
 struct Entry<'a> {
@@ -151,5 +152,5 @@ pub fn write_json(
         callees: callees.iter().map(|edge| neighbour(edge, Some(edge.callee))).collect(),
     };
     let rows: Vec<Row> = entries(graph, totals, catalog, order).into_iter().map(row).collect();
-    text::write_rows(out, "functions", &rows, catalog)
+    json::write_rows(out, "functions", &rows, catalog)
 }

@@ -9,15 +9,13 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::{
+    json::{self, FunctionRow},
     report::{Labels, Order, sorted},
     text::{self, Palette},
 };
 use crate::{
-    catalog::{Catalog, FunctionKey},
-    export::json::FunctionRow,
-    flow::Flow,
-    time::Nanos,
-    totals::{Total, Totals},
+    analyse::totals::{Total, Totals},
+    model::{catalog::Catalog, flow::Flow, function::FunctionKey, time::Nanos},
 };
 
 const BAR_WIDTH: u64 = 40;
@@ -113,7 +111,7 @@ impl Histograms {
             buckets: self.buckets(total.function),
         };
         let rows: Vec<Row> = sorted(&self.totals, catalog, order).into_iter().map(row).collect();
-        text::write_rows(out, "functions", &rows, catalog)
+        json::write_rows(out, "functions", &rows, catalog)
     }
 }
 

@@ -4,13 +4,16 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::text::{self, printable};
+use super::text;
 use crate::{
-    catalog::{Catalog, ClockShift},
-    export::json,
-    flow::Flow,
-    link::Explained,
-    time::{Nanos, Time},
+    analyse::unlinked::{self, Explained},
+    model::{
+        catalog::{Catalog, ClockShift},
+        flow::Flow,
+        text::printable,
+        time::{Nanos, Time},
+    },
+    view::json,
 };
 
 #[derive(Default, Serialize)]
@@ -89,7 +92,7 @@ impl Info {
         for clock in &catalog.clocks {
             writeln!(out, "  {}", printable(&describe(clock)))?;
         }
-        let unlinked = catalog.misses.explain(catalog);
+        let unlinked = unlinked::explain(catalog);
         if !unlinked.is_empty() {
             writeln!(out, "\nUnlinked")?;
         }
@@ -117,10 +120,10 @@ impl Info {
             "events": catalog.events,
             "lost_events": catalog.lost_events,
             "unlinked": catalog.unlinked,
-            "unlinked_origins": catalog.misses.explain(catalog),
+            "unlinked_origins": unlinked::explain(catalog),
             "skipped": catalog.skipped,
         });
-        text::write_json(out, &info)?;
+        json::write_json(out, &info)?;
         writeln!(out)
     }
 }

@@ -7,6 +7,7 @@ mod fold;
 pub mod graph;
 pub mod hist;
 pub mod info;
+pub mod json;
 pub mod objects;
 mod profile;
 pub mod report;

@@ -2,9 +2,10 @@
 
 use std::io::{self, Write};
 
-use super::text::{self, printable};
-use crate::{
+use super::text;
+use crate::model::{
     objects::Row,
+    text::printable,
     time::{Nanos, Time},
 };
 

@@ -7,13 +7,20 @@ use std::{
 
 use super::{
     report::{Labels, Order, sorted},
-    text::{self, printable},
+    text,
 };
 use crate::{
-    catalog::{Catalog, FunctionKey},
-    samples::{self, Cause, NOT_WALKED, TOO_DEEP},
-    time::Nanos,
-    totals::Totals,
+    analyse::{
+        profile::{Cause, causes},
+        totals::Totals,
+    },
+    model::{
+        catalog::Catalog,
+        function::FunctionKey,
+        samples::{NOT_WALKED, TOO_DEEP},
+        text::printable,
+        time::Nanos,
+    },
 };
 
 /// How many causes a traced function is explained by, and how many functions are.
@@ -95,7 +102,7 @@ pub(super) fn explain(out: &mut impl Write, totals: &Totals, catalog: &Catalog) 
     for &(time, total) in sampled.iter().take(MAX_EXPLAINED) {
         let name = printable(&text::placed_name(&catalog[total.function])).into_owned();
         table.add_row([catalog.samples.count_in(time).to_string(), String::new(), name]);
-        let causes = samples::causes(total.function, &total.samples, catalog);
+        let causes = causes(total.function, &total.samples, catalog);
         for cause in causes.iter().take(MAX_CAUSES) {
             let name = format!("  {}", printable(&describe(cause, catalog)));
             table.add_row([cause.tally.count.to_string(), percent(cause.tally.time, time), name]);

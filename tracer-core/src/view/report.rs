@@ -8,15 +8,12 @@ use std::{
 use rustc_hash::FxHashMap;
 
 use super::{
-    profile,
-    text::{self, printable},
+    json::{self, FunctionRow},
+    profile, text,
 };
 use crate::{
-    catalog::Catalog,
-    event::Function,
-    export::json::FunctionRow,
-    time::Nanos,
-    totals::{Total, Totals},
+    analyse::totals::{Total, Totals},
+    model::{catalog::Catalog, function::Function, text::printable, time::Nanos},
 };
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -164,5 +161,5 @@ pub fn write_json(
     let rows = sorted(totals, catalog, order).into_iter();
     let functions: Vec<_> =
         rows.map(|total| FunctionRow::new(total.function, Some(total), catalog)).collect();
-    text::write_rows(out, "functions", &functions, catalog)
+    json::write_rows(out, "functions", &functions, catalog)
 }

@@ -4,17 +4,17 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::{
-    text::{self, printable},
-    urls::Urls,
-};
+use super::{json, text, urls::Urls};
 use crate::{
-    catalog::Catalog,
-    event::End,
-    flow::Flow,
-    link::Link,
-    split::{self, Request, Split},
-    time::{Nanos, Time},
+    analyse::split::{self, Request, Split},
+    model::{
+        catalog::Catalog,
+        event::End,
+        flow::Flow,
+        link::Link,
+        text::printable,
+        time::{Nanos, Time},
+    },
 };
 
 #[derive(Serialize)]
@@ -76,7 +76,7 @@ impl Table {
             let row = row(&request, flow, catalog);
             if self.layout == Layout::Json {
                 out.write_all(if self.rows == 0 { b"\n" } else { b",\n" })?;
-                text::write_json(out, &row)?;
+                json::write_json(out, &row)?;
             } else {
                 let time = |time: Option<Nanos>| time.map_or("-".into(), |time| time.to_string());
                 let status = row.status.map(|status| status.to_string());
@@ -106,7 +106,7 @@ impl Table {
             return self.urls.write(out, catalog);
         }
         out.write_all(b"\n], \"urls\": ")?;
-        text::write_json(out, &self.urls.rows(catalog))?;
+        json::write_json(out, &self.urls.rows(catalog))?;
         writeln!(out, ", \"lost_events\": {}}}", catalog.lost_events)
     }
 }

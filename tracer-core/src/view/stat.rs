@@ -7,11 +7,11 @@ use std::{
 
 use serde::Serialize;
 
-use super::text;
-use crate::{
+use super::json;
+use crate::model::{
     catalog::Catalog,
-    event::Kind,
     flow::{Call, Flow},
+    function::Kind,
     time::{Nanos, Time},
 };
 
@@ -150,6 +150,6 @@ impl Stat {
     }
 
     pub fn write_json(&mut self, out: &mut impl Write, catalog: &Catalog) -> io::Result<()> {
-        text::write_rows(out, "intervals", &self.intervals(catalog), catalog)
+        json::write_rows(out, "intervals", &self.intervals(catalog), catalog)
     }
 }

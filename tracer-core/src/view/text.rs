@@ -1,78 +1,17 @@
-//! The words for calls, and the care that a traced program's text needs on its way to a terminal.
-
-use std::{
-    borrow::Cow,
-    io::{self, Write},
-};
+//! The words for calls.
 
 use comfy_table::{CellAlignment, Table, presets};
-use serde::Serialize;
 
-use crate::{
+use crate::model::{
     catalog::Catalog,
-    event::{End, Function, Kind},
-    flow::{Call, Detail, Role},
+    event::End,
+    flow::{Call, Detail, Stage},
+    function::{Function, Kind},
     time::Nanos,
     url,
 };
 
-/// Control characters, and those that reorder or break a line.
-fn is_dangerous(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Spells out whatever a terminal would act on.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_dangerous) {
-        return text.into();
-    }
-    let spell =
-        |c: char| if is_dangerous(c) { c.escape_default().to_string() } else { c.to_string() };
-    text.chars().map(spell).collect::<String>().into()
-}
-
-/// JSON that is as safe to `cat` as [`printable`] text is.
-pub fn write_json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
-    struct Escaping;
-    impl serde_json::ser::Formatter for Escaping {
-        fn write_string_fragment<W: Write + ?Sized>(
-            &mut self,
-            out: &mut W,
-            mut text: &str,
-        ) -> io::Result<()> {
-            while let Some((at, c)) = text.char_indices().find(|&(_, c)| is_dangerous(c)) {
-                write!(out, "{}\\u{:04x}", &text[..at], u32::from(c))?;
-                text = &text[at + c.len_utf8()..];
-            }
-            out.write_all(text.as_bytes())
-        }
-    }
-    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, Escaping))?)
-}
-
-/// A table's `--json`: its rows under their name, and the count of lost events.
-pub fn write_rows(
-    out: &mut impl Write,
-    name: &str,
-    rows: &impl Serialize,
-    catalog: &Catalog,
-) -> io::Result<()> {
-    write!(out, "{{\"{name}\":")?;
-    write_json(out, rows)?;
-    writeln!(out, ",\"lost_events\":{}}}", catalog.lost_events)
-}
-
-/// With thousands separated, as in `300,000`.
-pub fn count(number: u64) -> String {
-    let digits = number.to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    groups.join(",")
-}
-
-/// `1 call`, `2 calls`.
-pub fn counted(number: u64, one: &str, many: &str) -> String {
-    format!("{} {}", count(number), if number == 1 { one } else { many })
-}
+pub(crate) use crate::model::text::{count, counted};
 
 /// A duration that may be negative, with its sign.
 pub fn signed(nanos: i128) -> String {
@@ -127,7 +66,7 @@ pub fn place(file: &str, line: Option<u32>) -> String {
 pub fn call_name(call: &Call, catalog: &Catalog) -> String {
     let name = short_name(&catalog[call.function]);
     match call.detail.as_deref() {
-        Some(Detail::Http(_)) => call.name(catalog).into_owned(),
+        Some(Detail::Operation(_)) => call.name(catalog).into_owned(),
         Some(Detail::Syscall { detail, .. }) => {
             format!("{name}({})", detail.as_deref().unwrap_or(""))
         }
@@ -138,7 +77,7 @@ pub fn call_name(call: &Call, catalog: &Catalog) -> String {
 /// What follows the name: where the function is, or what came of the call.
 pub fn call_outcome(call: &Call, catalog: &Catalog) -> String {
     match call.detail.as_deref() {
-        Some(Detail::Http(http)) => {
+        Some(Detail::Operation(http)) => {
             let source = if http.cached { "  (cached)" } else { "" };
             http.status.map(|status| format!("  {status}{source}"))
         }
@@ -155,7 +94,7 @@ pub fn call_outcome(call: &Call, catalog: &Catalog) -> String {
 /// Says how a call is other than complete and returned.
 pub fn call_remark(call: &Call) -> Option<&'static str> {
     Some(match call.end {
-        _ if call.role == Role::Delivered => "shown before",
+        _ if call.stage == Stage::Delivered => "shown before",
         End::Throw if call.http().is_some() => "failed",
         End::Throw => "threw",
         End::Lost => "events lost",
@@ -201,8 +140,8 @@ impl Palette {
     /// The kind's name, padded to a column.
     pub fn kind(self, kind: Kind) -> String {
         let code = match kind {
-            Kind::Http => "36",
-            Kind::Java | Kind::Sql => "32",
+            Kind::Http | Kind::Message => "36",
+            Kind::Java | Kind::Sql | Kind::Db => "32",
             Kind::Syscall | Kind::Lib | Kind::Gc => "35",
             _ => "33",
         };

@@ -5,12 +5,13 @@ use std::io::{self, Write};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::text::{self, printable};
+use super::text;
 use crate::{
-    catalog::{Catalog, FunctionKey},
-    split::{Request, Share, Split},
-    time::Nanos,
-    totals::Times,
+    analyse::{
+        split::{Request, Share, Split},
+        totals::Times,
+    },
+    model::{catalog::Catalog, function::FunctionKey, text::printable, time::Nanos},
 };
 
 #[derive(Default)]

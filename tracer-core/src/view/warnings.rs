@@ -2,18 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use super::text::{counted, printable};
 use crate::{
-    catalog::{Catalog, Skipped},
-    event::Process,
-    link::Explained,
+    analyse::unlinked::{self, Explained},
+    model::{
+        Skipped,
+        catalog::Catalog,
+        event::{Process, Role},
+        text::{counted, printable},
+    },
 };
 
 /// `info` lists the rest.
 pub const MAX_SKIPPED_SHOWN: usize = 10;
 const MAX_ORIGINS_SHOWN: usize = 5;
 
-pub fn skipped(Skipped { name, reason }: &Skipped) -> String {
+pub fn skipped(Skipped { name, reason, .. }: &Skipped) -> String {
     format!("skipped {}: {}", printable(name), printable(reason))
 }
 
@@ -45,11 +48,11 @@ pub fn of_losses(catalog: &Catalog) -> Vec<String> {
 }
 
 fn of_links(catalog: &Catalog) -> Vec<String> {
-    let explained = catalog.misses.explain(catalog);
+    let explained = unlinked::explain(catalog);
     let total = catalog.unlinked.values().fold(0, |sum: u64, &count| sum.saturating_add(count));
     let shown = &explained[..explained.len().min(MAX_ORIGINS_SHOWN)];
     let rest = total.saturating_sub(shown.iter().map(|it| it.requests).sum());
-    let is_jvm = |process: &Process| process.runtime == "jvm";
+    let is_jvm = |process: &Process| process.role == Role::Java;
     if !catalog.misses.has_server() && !catalog.processes.values().any(is_jvm) {
         // Whoever traces a client alone expects no links, so one line is enough.
         let origins: BTreeSet<_> =

@@ -6,12 +6,9 @@ use std::{
 };
 
 use tracer_core::{
-    calltree::Assembler,
-    event::{Record, ThreadId},
-    merge::Merge,
+    analyse::totals::Totals,
+    assemble::Assembler,
     recording::{Reader, Writer},
-    time::Time,
-    totals::Totals,
 };
 
 use crate::script::*;
@@ -47,12 +44,8 @@ fn allocations_for(calls: u64) -> u64 {
         script.enter(time, "outer").call(time + 1, time + 2, "inner").exit(time + 3);
     }
     script.exit(2 * calls).join_runs();
-    let Some(Record::Run(run)) = script.records.last_mut() else { panic!("no run") };
 
     let before = ALLOCATIONS.get();
-    let mut merge = Merge::default();
-    assert!(merge.hold(ThreadId(0), run.events.remove(1)));
-    run.events = merge.batch(ThreadId(0), std::mem::take(&mut run.events), Time(u64::MAX));
     let mut bytes = Vec::new();
     let mut writer = Writer::new(&mut bytes);
     script.records.iter().for_each(|record| writer.write(record).unwrap());
@@ -70,7 +63,7 @@ fn allocations_for(calls: u64) -> u64 {
 }
 
 #[test]
-fn a_call_is_merged_recorded_read_and_totalled_without_an_allocation() {
+fn a_call_is_recorded_read_and_totalled_without_an_allocation() {
     let [few, many] = [1000, 64_000].map(allocations_for);
     // A few vectors double six more times.
     assert!(many < few + 40, "{few} and {many}");

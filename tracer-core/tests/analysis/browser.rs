@@ -1,9 +1,11 @@
 //! What only a browser's events have: triggers, spans, cached and blocking requests, and objects.
 
 use tracer_core::{
-    event::{Action, End, ObjectChange, ObjectSite, Span, Token, Trigger},
-    objects::Objects,
-    time::{Nanos, Time},
+    model::{
+        event::{Action, End, ObjectChange, ObjectSite, Span, Token, Trigger},
+        objects::Objects,
+        time::{Nanos, Time},
+    },
     view::flow::is_worth_printing,
 };
 

@@ -5,9 +5,9 @@ use std::{
 };
 
 use tracer_core::{
-    event::Record,
     export::{Exporter, json},
     input::{Error, Input},
+    model::event::Record,
     recording::Writer,
 };
 
@@ -15,7 +15,7 @@ use crate::script::*;
 
 fn read_paths(paths: &[PathBuf]) -> Result<(String, u64, Vec<String>), Error> {
     let mut input = Input::open(paths)?;
-    let (mut text, mut totals) = (Vec::new(), tracer_core::totals::Totals::default());
+    let (mut text, mut totals) = (Vec::new(), tracer_core::analyse::totals::Totals::default());
     while let Some(flow) = input.next_flow()? {
         totals.add(&flow, input.catalog());
         tracer_core::view::flow::write(&mut text, &flow, input.catalog(), Default::default())
@@ -104,11 +104,11 @@ fn a_flipped_bit_costs_only_its_own_chunk() {
 #[test]
 fn a_file_that_cannot_be_read_names_the_cause() {
     let mut newer = three_chunks();
-    newer[8] = 2;
+    newer[8] = 3;
     let export = export();
     let circle = export.replace("\"id\":1,\"parent\":null", "\"id\":1,\"parent\":2");
     for (bytes, cause) in [
-        (&newer[..], "recording format version 2"),
+        (&newer[..], "recording format version 3"),
         (b"\x89PNG\r\n\x1a\n and so on", "not an ajaxtrace recording"),
         (b"{\"traceEvents\": []}", "missing field `schema`"),
         (b"{\"schema\": 2}", "JSON schema version 2"),

@@ -1,7 +1,7 @@
 //! Threads send their batches in any order, so work may be heard of before its hand-off.
 
 use proptest::{prelude::*, test_runner::RngSeed};
-use tracer_core::event::{Action, Token};
+use tracer_core::model::event::{Action, Token};
 
 use crate::script::*;
 

@@ -4,10 +4,13 @@ use std::{fs, ops::Range};
 
 use proptest::prelude::*;
 use tracer_core::{
-    event::*,
     input::Input,
+    model::{
+        context::TraceParent,
+        event::*,
+        time::{Nanos, Time},
+    },
     recording::Writer,
-    time::{Nanos, Time},
 };
 
 use crate::script::*;

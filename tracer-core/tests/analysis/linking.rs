@@ -1,6 +1,7 @@
 use proptest::prelude::*;
-use tracer_core::{
-    event::{Action, End, Record, Token, TraceParent},
+use tracer_core::model::{
+    context::TraceParent,
+    event::{Action, End, Record, Token},
     link::{Link, Unlinked},
     time::Time,
 };
@@ -167,7 +168,7 @@ fn a_followed_server_that_did_not_see_a_request_is_not_called_a_proxy() {
     }
     serve(&mut script, 110, 1, 5001, None);
     let catalog = script.finish().catalog;
-    let explained = catalog.misses.explain(&catalog);
+    let explained = tracer_core::analyse::unlinked::explain(&catalog);
     assert!(explained[0].reason.contains("without reaching traced code"), "{explained:?}");
 }
 

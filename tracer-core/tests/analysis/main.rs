@@ -1,11 +1,11 @@
 //! The analysis, from events: no root, no runtimes.
 
 mod allocations;
-mod beneath;
 mod browser;
 mod files;
 mod hand_offs;
 mod hosts;
+mod kernel_events;
 mod linking;
 mod newest;
 mod script;

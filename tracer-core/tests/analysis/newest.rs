@@ -2,7 +2,11 @@
 
 use std::{fs::File, io::Seek};
 
-use tracer_core::{event::Record, input::Input, recording::Writer};
+use tracer_core::{
+    input::Input,
+    model::{SkipCode, Skipped, event::Record},
+    recording::Writer,
+};
 
 use crate::script::*;
 
@@ -11,8 +15,8 @@ fn a_limited_recording_never_outgrows_its_limit_and_keeps_its_end_whole() {
     const LIMIT: u64 = 8 << 10;
     const CALLS: u64 = 3000;
     let mut script = Script::new();
-    let (name, reason) = ("Huge.count".into(), "too large".into());
-    script.records.push(Record::Skipped { process: SERVER, name, reason });
+    let skipped = Skipped::new(SkipCode::NotRewritten, "Huge.count", "too large");
+    script.records.push(Record::Skipped { process: SERVER, skipped });
     script.enter(0, "main");
     for call in 1..=CALLS {
         script.call(1000 * call, 1000 * call + call % 997, "tick").progress(1000 * call + 999);

@@ -1,13 +1,18 @@
 //! Writes streams of records by hand. Times are in microseconds.
 
 use tracer_core::{
-    calltree::Assembler,
-    catalog::Catalog,
-    event::*,
-    flow::{Call, Flow, Role},
-    time::{Nanos, Time},
-    totals::Totals,
-    url::MaskedUrl,
+    analyse::totals::Totals,
+    assemble::Assembler,
+    model::{
+        Protocol,
+        catalog::Catalog,
+        context::TraceParent,
+        event::*,
+        flow::{Call, Flow, Stage},
+        function::{Function, Kind},
+        time::{Nanos, Time},
+        url::MaskedTarget,
+    },
     view,
 };
 
@@ -37,6 +42,7 @@ impl Script {
                 pid,
                 name,
                 runtime,
+                role: if id == SERVER { Role::Java } else { Role::JavaScript },
                 probe_cost: Nanos(cost),
                 ..Process::default()
             })
@@ -115,20 +121,28 @@ impl Script {
         self.at(0, Action::Counted(counted.into()))
     }
 
-    pub fn syscall(&mut self, from: u64, to: u64, name: &str, beneath: &[&str]) -> &mut Self {
-        let (function, beneath) =
-            (self.function(name), beneath.iter().map(|name| self.function(name)).collect());
+    pub fn syscall(&mut self, from: u64, to: u64, name: &str, muted_callers: &[&str]) -> &mut Self {
+        let (function, muted_callers) =
+            (self.function(name), muted_callers.iter().map(|name| self.function(name)).collect());
         let detail = (name == "read").then(|| "users.txt".into());
-        let syscall =
-            Syscall { function, duration: micros(to - from), result: Some(8192), detail, beneath };
+        let syscall = Syscall {
+            function,
+            duration: micros(to - from),
+            result: Some(8192),
+            is_on_disk: name == "read",
+            detail,
+            muted_callers,
+        };
         self.at(from, Action::Syscall(Box::new(syscall)))
     }
 
     pub fn send(&mut self, time: u64, token: u64, target: &str) -> &mut Self {
-        let (method, target, origin) = ("GET".into(), MaskedUrl::new(target), "http://shop".into());
+        let (method, target, origin) =
+            ("GET".into(), MaskedTarget::new(Protocol::Http, target), "http://shop".into());
         self.at(
             time,
             Action::Sent(Box::new(Sent {
+                protocol: Protocol::Http,
                 token: Token(token),
                 cause: None,
                 method,
@@ -174,9 +188,17 @@ impl Script {
         port: u16,
         traceparent: Option<TraceParent>,
     ) -> &mut Self {
-        let (token, method, target) = (Token(token), "GET".into(), MaskedUrl::new(target));
-        let served =
-            Served { token, method, target, socket: socket(port), traceparent, multiplexed: false };
+        let (token, method, target) =
+            (Token(token), "GET".into(), MaskedTarget::new(Protocol::Http, target));
+        let served = Served {
+            token,
+            method,
+            target,
+            socket: socket(port),
+            traceparent,
+            multiplexed: false,
+            protocol: Protocol::Http,
+        };
         self.at(time, Action::Served(Box::new(served))).at(time, Action::Bind(token))
     }
 
@@ -265,7 +287,7 @@ impl Outcome {
         let calls =
             self.flows.iter().flat_map(|flow| flow.calls.iter().map(move |call| (flow, call)));
         calls
-            .filter(|(_, call)| call.role == Role::Final && call.name(&self.catalog) == name)
+            .filter(|(_, call)| call.stage == Stage::Final && call.name(&self.catalog) == name)
             .map(|(flow, call)| {
                 (call, call.parent_index().map(|at| flow.calls[at].name(&self.catalog).into()))
             })

@@ -2,9 +2,12 @@ use std::collections::HashSet;
 
 use proptest::prelude::*;
 use tracer_core::{
-    event::{Action, End, Record, Token},
-    flow::Role,
-    time::Nanos,
+    model::{
+        event::{Action, End, Record, Token},
+        flow::Stage,
+        function::{Function, Kind},
+        time::Nanos,
+    },
     view,
 };
 
@@ -154,9 +157,10 @@ fn an_endless_chain_of_callbacks_is_delivered_as_it_goes_in_small_parts() {
 fn a_stopped_server_does_not_hold_up_the_clients_flows_for_long() {
     let mut script = Script::new();
     script.call(0, 1, "click");
-    script
-        .records
-        .push(Record::Progress { process: CLIENT, time: tracer_core::time::Time(6_000_000_000) });
+    script.records.push(Record::Progress {
+        process: CLIENT,
+        time: tracer_core::model::time::Time(6_000_000_000),
+    });
     assert_eq!(script.so_far().flows.len(), 1);
 }
 
@@ -208,14 +212,14 @@ proptest! {
         for flow in &outcome.flows {
             for (index, call) in flow.calls.iter().enumerate() {
                 prop_assert!(call.parent_index().is_none_or(|parent| parent < index));
-                prop_assert!(call.role != Role::Final || delivered.insert(call.id));
+                prop_assert!(call.stage != Stage::Final || delivered.insert(call.id));
                 mentioned.insert(call.id);
             }
             view::arrows::write(&mut Vec::new(), flow, &outcome.catalog, Default::default()).unwrap();
         }
         prop_assert_eq!(delivered, mentioned);
         let samples = &outcome.catalog.samples;
-        let calls = outcome.flows.iter().flat_map(|flow| &flow.calls).filter(|call| call.role == Role::Final);
+        let calls = outcome.flows.iter().flat_map(|flow| &flow.calls).filter(|call| call.stage == Stage::Final);
         let placed = calls.filter_map(|call| call.samples()).chain(samples.loose.values());
         prop_assert_eq!(placed.flat_map(|it| it.values()).map(|it| it.count).sum::<u64>(), samples.all.count);
         prop_assert!(outcome.text().matches("Flow ").count() >= outcome.flows.len());
@@ -250,7 +254,11 @@ proptest! {
 
 #[test]
 fn processes_that_come_and_go_are_forgotten_and_the_totals_stay_exact() {
-    use tracer_core::{calltree::Assembler, event::*, time::Time, totals::Totals};
+    use tracer_core::{
+        analyse::totals::Totals,
+        assemble::Assembler,
+        model::{event::*, time::Time},
+    };
 
     const PROCESSES: u32 = 6000;
     const FUNCTIONS: u32 = 20;

@@ -1,9 +1,12 @@
 use insta::assert_snapshot;
 use tracer_core::{
-    event::{Action, Function, Kind, Record, Token},
+    analyse::filter::{Criteria, Filter},
     export::{Exporter, json},
-    filter::{Criteria, Filter},
-    flow::Role,
+    model::{
+        event::{Action, Record, Token},
+        flow::Stage,
+        function::{Function, Kind},
+    },
     view::{self, report::Order},
 };
 use wildmatch::WildMatch;
@@ -151,12 +154,12 @@ fn a_caller_that_is_kept_in_one_part_is_kept_in_the_part_that_ends_it() {
         &script,
         Criteria { urls: vec![WildMatch::new("/wanted")], ..Criteria::default() },
     );
-    let roles: Vec<Vec<Role>> = outcome
+    let roles: Vec<Vec<Stage>> = outcome
         .flows
         .iter()
-        .map(|flow| flow.calls.iter().map(|call| call.role).collect())
+        .map(|flow| flow.calls.iter().map(|call| call.stage).collect())
         .collect();
-    assert_eq!(roles, [vec![Role::Pending, Role::Final], vec![Role::Final]]);
+    assert_eq!(roles, [vec![Stage::Pending, Stage::Final], vec![Stage::Final]]);
 }
 
 #[test]

@@ -9,6 +9,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use tracer_core::model::{SkipCode, Skipped};
+
 use crate::{
     messages::refusal,
     process::{Process, wait_for},
@@ -17,10 +19,9 @@ use crate::{
 /// A death later than this after the attach is taken for the program's own.
 pub const JUST_AFTER: Duration = Duration::from_secs(5);
 /// A process lets go of its lease some time before it has exited.
-const LAST_BREATH: Duration = Duration::from_secs(1);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Every reason that is given here has this in it.
-pub const BLAME: &str = "ajaxtrace may be the cause";
+const BLAME: &str = "ajaxtrace may be the cause";
 const HELP: &str = "see its own output, the kernel's log, or a JVM's hs_err file, \
                     and try it untraced before you trace it again";
 
@@ -47,14 +48,14 @@ pub enum Suspicion {
 }
 
 /// A process that may be about to exit.
-pub struct Inquest {
+pub struct ExitCheck {
     /// As in "while ajaxtrace was attaching".
     when: String,
     suspicion: Suspicion,
     since: Instant,
 }
 
-impl Inquest {
+impl ExitCheck {
     pub fn new(when: impl Into<String>, suspicion: Suspicion) -> Self {
         Self { when: when.into(), suspicion, since: Instant::now() }
     }
@@ -64,14 +65,14 @@ impl Inquest {
     }
 
     pub fn is_over(&self, process: &Process) -> bool {
-        process.has_exited() || self.since.elapsed() > LAST_BREATH
+        process.has_exited() || self.since.elapsed() > EXIT_TIMEOUT
     }
 
-    /// The name and the reason of what is skipped, if the process has died suspectly.
-    pub fn verdict(&self, process: &Process) -> Option<(String, String)> {
+    /// What is skipped, if the process has died suspectly.
+    pub fn verdict(&self, process: &Process) -> Option<Skipped> {
         let name = format!("the rest of {process}");
         process.has_exited().then_some(())?;
-        Some(match (exit_status(process), self.suspicion) {
+        let (name, reason) = match (exit_status(process), self.suspicion) {
             (Some(status), _) => (name, format!("{}; {HELP}", self.cause(status)?)),
             (None, Suspicion::Crashes) => return None,
             (None, Suspicion::AnyFailure) => (name, self.unknown_cause()),
@@ -81,7 +82,8 @@ impl Inquest {
                     "they ended around their attach; this kernel does not tell how, so {BLAME}"
                 ),
             ),
-        })
+        };
+        Some(Skipped::new(SkipCode::Died, name, reason))
     }
 
     fn cause(&self, status: ExitStatus) -> Option<String> {
@@ -99,20 +101,22 @@ impl Inquest {
     }
 
     /// As [`Self::verdict`], for a thread that can wait for it.
-    fn await_verdict(&self, process: &Process) -> Option<(String, String)> {
-        wait_for(LAST_BREATH, || Ok(process.has_exited().then_some(()))).ok()??;
+    fn await_verdict(&self, process: &Process) -> Option<Skipped> {
+        wait_for(EXIT_TIMEOUT, || Ok(process.has_exited().then_some(()))).ok()??;
         self.verdict(process)
     }
 }
 
 /// After a failed attach to a process that `--all` has found.
-pub fn of_found(process: &Process) -> Option<(String, String)> {
-    Inquest::of_attach(Suspicion::AmongMany).await_verdict(process)
+pub fn of_found(process: &Process) -> Option<Skipped> {
+    ExitCheck::of_attach(Suspicion::AmongMany).await_verdict(process)
 }
 
 /// Why the attach to a process that was asked for has failed: by its death, or else by `error`.
 pub fn or_else(process: &Process, error: anyhow::Error) -> anyhow::Error {
-    let Some((_, reason)) = Inquest::of_attach(Suspicion::AnyFailure).await_verdict(process) else {
+    let Some(Skipped { reason, .. }) =
+        ExitCheck::of_attach(Suspicion::AnyFailure).await_verdict(process)
+    else {
         return error;
     };
     log::debug!("the attach had failed with: {error:#}");

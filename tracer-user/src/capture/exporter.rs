@@ -4,10 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use tracer_core::{
-    catalog::Catalog,
     export::{Exporter as _, json},
-    flow::Flow,
-    view::text::counted,
+    model::{SkipCode, catalog::Catalog, flow::Flow, text::counted},
 };
 
 use super::saved::{Saved, UNREAD};
@@ -39,7 +37,7 @@ impl Exporter {
     pub fn finish(&mut self, catalog: &mut Catalog) -> Result<()> {
         if self.left_out > 0 {
             let flows = counted(self.left_out, "flow", "flows");
-            catalog.skip(format!("{flows} of the JSON"), UNREAD);
+            catalog.skip(SkipCode::FellBehind, format!("{flows} of the JSON"), UNREAD);
         }
         self.writer.finish(catalog).with_context(|| self.saved.destination.failure())
     }

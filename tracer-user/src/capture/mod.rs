@@ -5,6 +5,7 @@
 
 mod analysis;
 pub mod death;
+mod discovery;
 mod exporter;
 mod outbox;
 mod outlet;
@@ -14,7 +15,6 @@ mod rates;
 mod recorder;
 pub mod sampling;
 mod saved;
-mod scout;
 mod signals;
 mod target;
 
@@ -23,33 +23,34 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use analysis::Analysis;
 use anyhow::{Context, Result, bail};
-pub use printer::Show;
+use death::ExitCheck;
+use discovery::{Discovery, Finding};
+use outbox::Outbox;
+use pipeline::{Delivery, Pipeline};
+use signals::StopSignals;
+use target::{Phase, Provenance, Target};
 use tracer_common::ring::MAX_TARGETS;
-use tracer_core::{
+use tracer_core::model::{
+    SkipCode, Skipped,
     event::{Clock, Pid, ProcessId, Record},
+    text::printable,
     time::Nanos,
-    view::text::printable,
 };
 
 use crate::{
-    beneath::{self, Overlay},
-    cli::Capture,
-    kernel::{self, Kernel, Slot, requirements},
+    attach::{Runtime, Setup, listeners::Listeners},
+    clock,
+    kernel::{Kernel, Slot, requirements},
     launch::{Arrival, Launcher, browser::Browser},
     messages::say,
+    observe::{self, Observer},
     otlp::wall_clock::WallClock,
     output,
-    process::Process,
-    runtime::{Runtime, Setup, Wishes, rewritten::Listeners},
+    process::{self, Process},
+    settings::{Capture, Outputs},
 };
-use analysis::Analysis;
-use death::Inquest;
-use outbox::Outbox;
-use pipeline::{Delivery, Pipeline};
-use scout::{Finding, Scout};
-use signals::StopSignals;
-use target::{Phase, Provenance, Target};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// How much of the ring is decoded at a time.
@@ -57,17 +58,17 @@ const ROUND_BYTES: usize = 512 << 10;
 
 /// A launched command is given this long to end by itself after a signal, which it gets too.
 const GRACE: Duration = Duration::from_secs(1);
-const PATIENCE_FOR_SERVER: Duration = Duration::from_secs(10);
+const SERVER_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Returns the exit status, which is a launched command's own.
-pub fn run(options: &Capture, show: Show) -> Result<u8> {
+pub fn run((options, outputs): (Capture, Outputs)) -> Result<u8> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let mut launcher = None;
     let traced = runtime.block_on(async {
         // First, so that no signal finds a target half attached.
         let mut signals = StopSignals::new()?;
-        let pipeline = Pipeline::new(options, show)?;
-        let mut capture = Loop::attach(options, &mut launcher, pipeline.outbox())?;
+        let pipeline = Pipeline::new(outputs)?;
+        let mut capture = Loop::attach(&options, &mut launcher, pipeline.outbox())?;
 
         let analysis = Analysis::start(pipeline, &signals);
         let captured = capture.run(&mut signals, &analysis).await;
@@ -97,8 +98,8 @@ struct Loop<'a> {
     outbox: Outbox,
     listeners: Arc<Listeners>,
     launcher: &'a mut Option<Launcher>,
-    scout: Option<Scout>,
-    /// Whether the scout is still looking at the processes that were there first.
+    discovery: Option<Discovery>,
+    /// Whether discovery is still looking at the processes that were there first.
     is_surveying: bool,
     /// With its slot. Last, so that it outlives its session.
     browser: Option<(Browser, usize)>,
@@ -123,7 +124,7 @@ impl<'a> Loop<'a> {
         requirements::privileges()?;
         requirements::kernel_version()?;
         requirements::uprobes()?;
-        requirements::own_proc()?;
+        process::own_proc()?;
         let mut arrivals = Vec::new();
         for (process, (_, runtime)) in processes.into_iter().zip(wanted) {
             let failure = || format!("cannot attach to {process}");
@@ -136,11 +137,15 @@ impl<'a> Loop<'a> {
         if arrivals.len() + usize::from(options.open.is_some()) > MAX_TARGETS as usize {
             bail!(too_many());
         }
-        let kernel =
-            Kernel::load(options.buffer_size, options.syscalls, options.all, options.beneath())?;
+        let kernel = Kernel::load(
+            options.buffer_size,
+            options.syscalls,
+            options.all,
+            options.observations(),
+        )?;
         let expects_more = !options.command.is_empty() || options.open.is_some() || options.all;
         let processes: Vec<&Process> = arrivals.iter().map(|(it, _)| &it.process).collect();
-        beneath::check_all(&options.native, &processes, expects_more, kernel.has_multi_links())?;
+        observe::check_all(&options.native, &processes, expects_more, kernel.has_multi_links())?;
         let listeners = Arc::<Listeners>::default();
         if !options.command.is_empty() {
             *launcher = Some(Launcher::prepare(options, listeners.clone())?);
@@ -165,14 +170,14 @@ impl<'a> Loop<'a> {
             outbox,
             listeners,
             launcher,
-            scout: None,
+            discovery: None,
             is_surveying: options.all,
             browser,
         };
         for (mut arrival, claim) in arrivals {
             let failure = format!("cannot attach to {}", arrival.process);
             let process = arrival.process.try_clone().context(failure.clone())?;
-            let prepared = arrival.candidate.prepare(&process, &options.into());
+            let prepared = arrival.candidate.prepare(&process, options);
             prepared
                 .and_then(|()| capture.add(arrival, Provenance::Named(claim)))
                 .map_err(|error| death::or_else(&process, error))
@@ -181,10 +186,14 @@ impl<'a> Loop<'a> {
         if options.one_in > 1 {
             let reason = "a JVM's agent picks them, and the totals cover those only; \
                           with no such agent, every request is traced";
-            capture.skip(format!("all but one request in {}", options.one_in), reason.into());
+            capture.skip(Skipped::new(
+                SkipCode::NotPicked,
+                format!("all but one request in {}", options.one_in),
+                reason,
+            ));
         }
         let named = capture.targets.iter().map(|target| target.process.pid);
-        capture.scout = options.all.then(|| Scout::start(Wishes::from(options), named));
+        capture.discovery = options.all.then(|| Discovery::start(options.clone(), named));
         Ok(capture)
     }
 
@@ -203,7 +212,7 @@ impl<'a> Loop<'a> {
             Provenance::Launched => self.listeners.add_launched(&process),
             _ => self.listeners.add_running(&process),
         }
-        let overlay = Overlay::attach(&process, runtime, self.options, &mut self.kernel, slot)?;
+        let observer = Observer::attach(&process, runtime, self.options, &mut self.kernel, slot)?;
         let setup = Setup {
             options: self.options,
             kernel: &mut self.kernel,
@@ -213,13 +222,13 @@ impl<'a> Loop<'a> {
         let session = candidate.attach(&process, setup)?;
         log::debug!(
             "attached to {process} after {} ms",
-            (kernel::now() - self.clock.monotonic_ns) / 1_000_000
+            (clock::now() - self.clock.monotonic_ns) / 1_000_000
         );
         self.last_process += 1;
         let target = Target::new(
             process,
             runtime,
-            (session, overlay),
+            (session, observer),
             provenance,
             (slot, ProcessId(self.last_process)),
             &self.clock,
@@ -228,21 +237,21 @@ impl<'a> Loop<'a> {
         Ok(&mut self.targets[index])
     }
 
-    /// Attaches to what the launched command has started, and to what the scout has found.
+    /// Attaches to what the launched command has started, and to what discovery has found.
     fn welcome(&mut self) {
         while let Some(arrival) = self.launcher.as_mut().and_then(Launcher::next_arrival) {
             self.add_or_skip(arrival, Provenance::Launched);
         }
         self.name_untraced(false);
-        while let Some((exec, scout)) = self.kernel.next_exec().zip(self.scout.as_ref()) {
-            scout.hear_of(exec);
+        while let Some((exec, discovery)) = self.kernel.next_exec().zip(self.discovery.as_ref()) {
+            discovery.hear_of(exec);
         }
-        while let Some(finding) = self.scout.as_ref().and_then(Scout::next_finding) {
+        while let Some(finding) = self.discovery.as_ref().and_then(Discovery::next_finding) {
             match finding {
                 Finding::Traceable(arrival, claim) => {
                     self.add_or_skip(arrival, Provenance::Found(claim))
                 }
-                Finding::Untraceable { name, reason } => self.skip(name, reason),
+                Finding::Untraceable(skipped) => self.skip(skipped),
                 Finding::Surveyed => self.is_surveying = false,
             }
         }
@@ -250,25 +259,24 @@ impl<'a> Loop<'a> {
 
     fn name_untraced(&mut self, is_last: bool) {
         let untraced = self.launcher.as_mut().map(|launcher| launcher.untraced(is_last));
-        untraced.into_iter().flatten().for_each(|it| self.skip(it.name, it.reason));
+        untraced.into_iter().flatten().for_each(|it| self.skip(it));
     }
 
     fn add_or_skip(&mut self, arrival: Arrival, provenance: Provenance) {
-        let (name, inquest) =
-            (arrival.process.to_string(), Inquest::of_attach(provenance.suspicion()));
-        let death = inquest.verdict(&arrival.process);
+        let (name, exit_check) =
+            (arrival.process.to_string(), ExitCheck::of_attach(provenance.suspicion()));
+        let death = exit_check.verdict(&arrival.process);
         let process = arrival.process.try_clone();
         let error = match self.add(arrival, provenance) {
             Ok(target) => return target.start(),
             Err(error) => format!("{error:#}"),
         };
-        let death = death.or_else(|| inquest.verdict(&process.ok()?));
-        let (name, reason) = death.unwrap_or((name, error));
-        self.skip(name, reason);
+        let death = death.or_else(|| exit_check.verdict(&process.ok()?));
+        self.skip(death.unwrap_or(Skipped::new(SkipCode::NotAttached, name, error)));
     }
 
-    fn skip(&mut self, name: String, reason: String) {
-        self.outbox.push(Record::Skipped { process: ProcessId::default(), name, reason });
+    fn skip(&mut self, skipped: Skipped) {
+        self.outbox.push(Record::Skipped { process: ProcessId::default(), skipped });
     }
 
     /// With `--open` and a command, the command may be the page's server, and goes first.
@@ -280,7 +288,7 @@ impl<'a> Loop<'a> {
             return Ok(false);
         };
         let waited = launcher.start()?;
-        Ok(waited < PATIENCE_FOR_SERVER && !launcher.has_exited() && !self.listeners.has(url))
+        Ok(waited < SERVER_TIMEOUT && !launcher.has_exited() && !self.listeners.has(url))
     }
 
     /// Whether what we started has ended.
@@ -295,7 +303,7 @@ impl<'a> Loop<'a> {
         let mut deadline: Option<Instant> = None;
         let (mut is_live, mut is_stopping, mut is_behind) = (false, false, false);
         while !self.targets.iter().all(Target::is_over)
-            || ((self.launcher.is_some() || self.scout.is_some()) && !is_stopping)
+            || ((self.launcher.is_some() || self.discovery.is_some()) && !is_stopping)
         {
             if let Some(next) = self.targets.iter().position(|target| target.phase < Phase::Live) {
                 if !self.awaits_server(next)? {
@@ -363,7 +371,7 @@ impl<'a> Loop<'a> {
     /// Decodes what is in the ring. Returns whether that was all of it.
     fn round(&mut self) -> Result<bool> {
         self.outbox.extend(self.wall_clock.look().map(Record::ClockStep));
-        let began = kernel::now();
+        let began = clock::now();
         self.outbox.extend(self.kernel.misses(false));
         for target in self.targets.iter_mut().filter(|target| target.phase != Phase::Ended) {
             target.before_round(&mut self.kernel)?;
@@ -384,7 +392,7 @@ impl<'a> Loop<'a> {
     fn stop(&mut self) -> Result<()> {
         self.name_untraced(true);
         self.kernel.detach_tracepoints();
-        self.scout = None;
+        self.discovery = None;
         self.targets.iter_mut().rev().try_for_each(|target| target.stop(&mut self.kernel))
     }
 }
@@ -392,7 +400,7 @@ impl<'a> Loop<'a> {
 fn start_clock() -> Clock {
     let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     Clock {
-        monotonic_ns: kernel::now(),
+        monotonic_ns: clock::now(),
         unix_ns: Nanos::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()).0,
         boot: boot.trim().into(),
     }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use tracer_core::{
-    event::{Action, Record},
+    model::event::{Action, Record},
     recording::Packed,
 };
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    messages::{PATIENCE, say},
+    messages::{TIMEOUT, say},
     output::Sink,
     terminal::Spool,
 };
@@ -46,10 +46,10 @@ impl Outlet {
         let mut has_told = false;
         let is_whole = self.spool.wait(0, |stalled| {
             let is_hurried = is_hurried.load(Ordering::Relaxed);
-            if stalled > PATIENCE && !is_hurried && !std::mem::replace(&mut has_told, true) {
+            if stalled > TIMEOUT && !is_hurried && !std::mem::replace(&mut has_told, true) {
                 say("The trace is over, and its output waits to be read. Ctrl-C gives up.");
             }
-            stalled > PATIENCE && is_hurried
+            stalled > TIMEOUT && is_hurried
         });
         self.spool.close();
         self.spool.check().map(|()| is_whole)

@@ -10,32 +10,30 @@ use std::{
 use anyhow::{Context, Result, bail};
 use tokio::sync::mpsc::Receiver;
 use tracer_core::{
-    calltree::Assembler,
-    catalog::{Catalog, Skipped},
-    event::Record,
-    filter::{Criteria, Filter},
-    flow::Flow,
-    totals::Totals,
-    view::{
+    analyse::{filter::Filter, totals::Totals},
+    assemble::Assembler,
+    model::{
+        SkipCode, Skipped,
+        catalog::Catalog,
+        event::Record,
+        flow::Flow,
         text::{count, counted},
-        warnings,
     },
+    view::warnings,
 };
 
 use super::{
-    death,
     exporter::Exporter,
     outbox::{Item, Outbox},
-    printer::{Printer, Show},
+    printer::Printer,
     recorder::{self, Recorder},
     saved::UNREAD,
 };
 use crate::{
-    cli::{Capture, Outputs},
-    command,
     messages::{self, Stderr, say, warn},
     otlp::{self, Sender},
-    output,
+    output, present,
+    settings::{Outputs, Show},
 };
 
 /// How often the recording reaches the disk, and spans the collector.
@@ -86,12 +84,8 @@ impl Failure {
 
 impl Pipeline {
     /// Fails early if a file cannot be written, but replaces none yet.
-    pub fn new(options: &Capture, show: Show) -> Result<Self> {
-        Self::to(&options.outputs, options.filters.criteria(), show)
-    }
-
-    pub fn to(outputs: &Outputs, criteria: Criteria, show: Show) -> Result<Self> {
-        let Outputs { recording, max_size, otlp, json } = outputs;
+    pub fn new(outputs: Outputs) -> Result<Self> {
+        let Outputs { ref recording, ref max_size, ref otlp, ref json, show, criteria } = outputs;
         if recording.is_some() && recording == json {
             bail!("-o and --json name the same file");
         }
@@ -170,8 +164,8 @@ impl Pipeline {
         match item {
             Item::Record(record) => {
                 self.record(|recorder| recorder.write(&record));
-                if let Record::Skipped { name, reason, .. } = &record {
-                    self.warn_of_death(Skipped { name: name.clone(), reason: reason.clone() });
+                if let Record::Skipped { skipped, .. } = &record {
+                    self.warn_of_death(skipped);
                 }
                 self.assembler.push(record);
                 self.deliver_flows();
@@ -187,11 +181,11 @@ impl Pipeline {
     }
 
     /// Only the first things that are skipped are shown, but this is shown however many came before.
-    fn warn_of_death(&self, skipped: Skipped) {
+    fn warn_of_death(&self, skipped: &Skipped) {
         let known = &self.assembler.catalog.skipped;
-        let is_hidden = known.len() >= warnings::MAX_SKIPPED_SHOWN && !known.contains(&skipped);
-        if is_hidden && skipped.reason.contains(death::BLAME) {
-            warn(warnings::skipped(&skipped));
+        let is_hidden = known.len() >= warnings::MAX_SKIPPED_SHOWN && !known.contains(skipped);
+        if is_hidden && skipped.code == SkipCode::Died {
+            warn(warnings::skipped(skipped));
         }
     }
 
@@ -264,7 +258,7 @@ impl Pipeline {
         }
         self.failure.guard(&mut self.json, |json| json.finish(catalog));
         if self.recording.as_ref().is_some_and(|recorder| recorder.has_gaps) {
-            catalog.skip(recorder::LEFT_OUT, UNREAD);
+            catalog.skip(SkipCode::FellBehind, recorder::LEFT_OUT, UNREAD);
         }
 
         if self.text.is_none() && !self.is_unheard() {
@@ -309,10 +303,10 @@ impl Pipeline {
         let catalog = &self.assembler.catalog;
         match self.is_unheard() {
             true => warnings::all(catalog, self.skipped_shown).iter().for_each(warn),
-            false => command::warn_of_gaps(catalog, &self.filter, self.skipped_shown),
+            false => present::warn_of_gaps(catalog, &self.filter, self.skipped_shown),
         }
         messages::settle(|stalled| {
-            stalled > messages::PATIENCE && is_hurried.load(Ordering::Relaxed)
+            stalled > messages::TIMEOUT && is_hurried.load(Ordering::Relaxed)
         });
     }
 }

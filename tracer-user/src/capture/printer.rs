@@ -7,28 +7,18 @@ use std::{
 };
 
 use tracer_core::{
-    catalog::Catalog,
-    flow::Flow,
-    time::Nanos,
-    totals::Totals,
-    view::{flow::is_worth_printing, objects, report, text::counted},
+    analyse::totals::Totals,
+    model::{catalog::Catalog, flow::Flow, text::counted},
+    view::{flow::is_worth_printing, objects, report},
 };
 
 use super::{outlet::Outlet, rates::Rates};
 use crate::{
-    cli::Look,
-    command::flow::print,
     output::{self, Sink},
+    present::print,
+    settings::{Look, Show},
     terminal::{self, Manner},
 };
-
-/// What goes to stdout.
-#[derive(Clone, Copy)]
-pub enum Show {
-    Flows(Look),
-    Rates { interval: Nanos, as_json: bool },
-    Nothing,
-}
 
 enum View {
     Flows(Look),

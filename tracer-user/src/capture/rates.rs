@@ -6,14 +6,16 @@ use std::{
 };
 
 use tracer_core::{
-    catalog::Catalog,
-    flow::Flow,
-    time::{Nanos, Time},
-    totals::Totals,
+    analyse::totals::Totals,
+    model::{
+        catalog::Catalog,
+        flow::Flow,
+        time::{Nanos, Time},
+    },
     view::{
+        json::write_json,
         report,
         stat::{Counts, HEADER, Interval},
-        text::write_json,
     },
 };
 

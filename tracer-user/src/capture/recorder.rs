@@ -4,9 +4,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use tracer_core::{
-    event::{ProcessId, Record},
+    model::{
+        SkipCode, Skipped,
+        event::{ProcessId, Record},
+        time::Time,
+    },
     recording::{Packed, Writer},
-    time::Time,
 };
 
 use super::saved::{Saved, UNREAD};
@@ -52,9 +55,10 @@ impl Recorder {
 
     fn mark_gap(&mut self) -> Result<()> {
         let Some(count) = self.gap.take() else { return Ok(()) };
-        let (process, name, reason) = (ProcessId::default(), LEFT_OUT.into(), UNREAD.into());
+        let (process, skipped) =
+            (ProcessId::default(), Skipped::new(SkipCode::FellBehind, LEFT_OUT, UNREAD));
         let loss = Record::Loss { process, count, from: Time(0), to: Time(0) };
-        let marks = [loss, Record::Skipped { process, name, reason }, Record::Damage];
+        let marks = [loss, Record::Skipped { process, skipped }, Record::Damage];
         let written = marks.iter().try_for_each(|mark| self.writer.write(mark));
         written.with_context(|| self.saved.destination.failure())
     }
@@ -110,7 +114,7 @@ mod tests {
     use std::{io::Read, os::fd::AsRawFd, sync::atomic::AtomicBool};
 
     use tracer_core::{
-        event::{Action, Event, Run, ThreadId, Token},
+        model::event::{Action, Event, Run, ThreadId, Token},
         recording::Reader,
     };
 

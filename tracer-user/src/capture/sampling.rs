@@ -8,33 +8,34 @@ use std::{
 
 use anyhow::{Context, Result};
 use tracer_common::{
-    beneath::{Sampled, scope},
+    observe::{Sampled, scope},
     ring::Header,
 };
-use tracer_core::{
-    event::{self, Clock, Pid, ProcessId, Record},
-    filter::Criteria,
+use tracer_core::model::{
+    event::{self, Clock, Pid, ProcessId, Record, Role},
     samples::SAMPLER,
+    text::printable,
     time::Time,
-    view::text::printable,
 };
+use tracer_decode::Emitter;
 
 use super::{
-    GRACE, POLL_INTERVAL, Show,
+    GRACE, POLL_INTERVAL,
     analysis::Analysis,
     outbox::Outbox,
     pipeline::{Delivery, Pipeline},
     signals::StopSignals,
 };
 use crate::{
-    cli::{Look, Outputs, Sample},
-    kernel::{self, Beneath, Kernel, Slot, requirements},
+    attach::Runtime,
+    clock,
+    kernel::{Kernel, Observations, Slot, requirements},
     launch,
     messages::say,
     output,
-    process::Process,
-    runtime::{Emitter, Runtime},
+    process::{self, Process},
     sample::{self, Binaries, Sampler, Snapshot},
+    settings::{Outputs, Sample},
     user::User,
 };
 
@@ -64,25 +65,13 @@ struct Sampling<'a> {
 }
 
 /// Returns the exit status, which is a launched command's own.
-pub fn run(options: &Sample) -> Result<u8> {
+pub fn run((options, outputs): (Sample, Outputs)) -> Result<u8> {
+    let options = &options;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let mut child = None;
     let sampled = runtime.block_on(async {
         let mut signals = StopSignals::new()?;
-        let Sample { recording, max_size, json, .. } = options;
-        let outputs = Outputs {
-            recording: recording.clone(),
-            max_size: *max_size,
-            json: json.clone(),
-            otlp: None,
-        };
-        let show = if recording.is_some() {
-            Show::Nothing
-        } else {
-            Show::Flows(Look { full: false, arrows: false })
-        };
-        let pipeline =
-            Pipeline::to(&outputs, Criteria { samples: true, ..Criteria::default() }, show)?;
+        let pipeline = Pipeline::new(outputs)?;
         let (mut sampling, mut kernel) = Sampling::start(options)?;
         let command = launched(options)?;
 
@@ -116,7 +105,7 @@ impl<'a> Sampling<'a> {
             options.pid.iter().map(|&pid| Process::open(Pid(pid))).collect::<Result<_>>()?;
         requirements::privileges()?;
         requirements::kernel_version()?;
-        requirements::own_proc()?;
+        process::own_proc()?;
         for process in &named {
             let has_code = |files: Vec<_>| {
                 anyhow::ensure!(!files.is_empty(), "it has exited, or is a thread of the kernel");
@@ -127,12 +116,12 @@ impl<'a> Sampling<'a> {
                 .and_then(has_code)
                 .with_context(|| format!("cannot sample {process}"))?;
         }
-        let beneath = Beneath {
-            sample_period: Some(sample::period(options.hz)),
+        let observations = Observations {
+            sample_period: Some(crate::settings::period(options.hz)),
             only_samples: true,
-            ..Beneath::default()
+            ..Observations::default()
         };
-        let mut kernel = Kernel::load(options.buffer_size, false, false, beneath)?;
+        let mut kernel = Kernel::load(options.buffer_size, false, false, observations)?;
         let (clock, mut outbox) = (super::start_clock(), Outbox::new(false));
         outbox.push(Record::Clock(clock.clone()));
         let mut sampling = Self {
@@ -146,13 +135,13 @@ impl<'a> Sampling<'a> {
             own_image: procfs::process::Process::myself()?.stat()?.startstack,
             lost: 0,
         };
-        let wish = |scope| Sampled { target: SLOT.0, scope, function_shared: 0 };
+        let request = |scope| Sampled { target: SLOT.0, scope, function_shared: 0 };
         for pid in options.pid.iter().map(|&pid| Pid(pid)) {
             sampling.meet(pid);
-            kernel.sample(pid, wish(WHOLE_FAMILY))?;
+            kernel.sample(pid, request(WHOLE_FAMILY))?;
         }
         if !options.command.is_empty() {
-            kernel.sample(Pid(std::process::id()), wish(scope::DESCENDANTS))?;
+            kernel.sample(Pid(std::process::id()), request(scope::DESCENDANTS))?;
         }
         sampling.update(&mut kernel);
         Ok((sampling, kernel))
@@ -249,7 +238,7 @@ impl<'a> Sampling<'a> {
     }
 
     fn now(&self) -> Time {
-        Time(kernel::now().saturating_sub(self.clock.monotonic_ns))
+        Time(clock::now().saturating_sub(self.clock.monotonic_ns))
     }
 
     fn take(&mut self, header: &Header, payload: &[u8]) {
@@ -287,6 +276,7 @@ impl<'a> Sampling<'a> {
             pid,
             name: process.map_or("(exited)".into(), |process| process.name.clone()),
             runtime: runtime.map_or("native", Runtime::name).into(),
+            role: runtime.map_or(Role::Native, Runtime::role),
             probes: SAMPLER.into(),
             boot: self.clock.boot.clone(),
             since: self.now(),

@@ -8,32 +8,34 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use tracer_common::{ring::Header, syscall::MAX_THREADS};
-use tracer_core::{
+use tracer_core::model::{
+    SkipCode,
     event::{self, Clock, ProcessId, Record},
-    view::text::printable,
+    text::printable,
 };
+use tracer_decode::{Decoded, Emitter};
 
 use super::{
-    death::{self, Inquest, Suspicion},
+    death::{self, ExitCheck, Suspicion},
+    discovery::why_skipped,
     outbox::Outbox,
-    scout::why_skipped,
 };
 use crate::{
-    beneath::Overlay,
-    kernel::{self, Kernel, Slot},
+    attach::{Greeting, News, Runtime, Session, servers},
+    clock,
+    kernel::{Kernel, Slot},
     messages::say,
+    observe::Observer,
     otlp::service,
     process::Process,
-    runtime::{Decoded, Emitter, Greeting, News, Runtime, Session},
-    servers,
 };
 
 /// Rewriting every class of a large program takes a while.
-const PATIENCE_TO_START: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 /// After this the agent is left to restore its process alone, which it does when it next runs.
-const PATIENCE_TO_STOP: Duration = Duration::from_secs(3);
+const STOP_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long, and how many, records wait for a name that is on its way over the lease.
-const PATIENCE_FOR_NAMES: Duration = Duration::from_secs(3);
+const NAMES_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_WAITING_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,12 +78,12 @@ pub struct Target {
     pub failure: Option<anyhow::Error>,
     runtime: Runtime,
     session: Option<Box<dyn Session>>,
-    overlay: Overlay,
+    observer: Observer,
     ports: servers::Watch,
     /// `None` once it has ended.
     provenance: Option<Provenance>,
     suspicion: Suspicion,
-    inquest: Option<Inquest>,
+    exit_check: Option<ExitCheck>,
     slot: Slot,
     boot: String,
     out: Emitter,
@@ -99,7 +101,7 @@ impl Target {
     pub fn new(
         process: Process,
         runtime: Runtime,
-        (session, overlay): (Box<dyn Session>, Overlay),
+        (session, observer): (Box<dyn Session>, Observer),
         provenance: Provenance,
         (slot, id): (Slot, ProcessId),
         clock: &Clock,
@@ -111,9 +113,9 @@ impl Target {
             failure: None,
             runtime,
             session: Some(session),
-            overlay,
+            observer,
             suspicion: provenance.suspicion(),
-            inquest: None,
+            exit_check: None,
             ports: servers::Watch::new(),
             provenance: Some(provenance),
             slot,
@@ -136,19 +138,21 @@ impl Target {
 
     /// Whether nothing more will be heard of it.
     pub fn is_over(&self) -> bool {
-        self.phase == Phase::Ended && self.inquest.is_none()
+        self.phase == Phase::Ended && self.exit_check.is_none()
     }
 
     /// It has gone, or its agent has, unasked.
     fn suspect_death(&mut self) {
         let waited = self.phase_began.elapsed();
-        self.inquest = match self.phase {
-            Phase::Attached | Phase::Starting => Some(Inquest::of_attach(self.suspicion)),
+        self.exit_check = match self.phase {
+            Phase::Attached | Phase::Starting => Some(ExitCheck::of_attach(self.suspicion)),
             Phase::Live if waited < death::JUST_AFTER => {
                 let when = format!("{:.1} s after ajaxtrace had attached", waited.as_secs_f32());
-                Some(Inquest::new(when, self.suspicion))
+                Some(ExitCheck::new(when, self.suspicion))
             }
-            Phase::Stopping => Some(Inquest::new("while ajaxtrace was detaching", self.suspicion)),
+            Phase::Stopping => {
+                Some(ExitCheck::new("while ajaxtrace was detaching", self.suspicion))
+            }
             _ => None,
         };
     }
@@ -177,9 +181,9 @@ impl Target {
     }
 
     pub fn stop(&mut self, kernel: &mut Kernel) -> Result<()> {
-        let now = kernel::now();
+        let now = clock::now();
         if self.phase <= Phase::Live {
-            self.overlay.stop(kernel)?;
+            self.observer.stop(kernel)?;
         }
         match (self.phase, &mut self.session) {
             (Phase::Live, Some(session)) => {
@@ -191,7 +195,7 @@ impl Target {
             }
             (Phase::Attached | Phase::Starting, _) => {
                 self.session = None;
-                self.overlay.end(kernel)?;
+                self.observer.end(kernel)?;
                 self.enter(Phase::Ended);
             }
             _ => {}
@@ -201,6 +205,7 @@ impl Target {
 
     /// An error here means that the target could not be attached to after all.
     pub fn before_round(&mut self, kernel: &mut Kernel) -> Result<()> {
+        self.out.now = clock::read();
         let Some(session) = self.session.as_mut().filter(|_| self.phase < Phase::Draining) else {
             return self.note_losses(kernel);
         };
@@ -209,13 +214,13 @@ impl Target {
         match (self.phase, session.listen(kernel, &mut self.out)) {
             (Phase::Starting, Ok(News::Ready(greeting))) => {
                 self.go_live(greeting);
-                self.overlay.begin(kernel, &mut self.out)?;
+                self.observer.begin(kernel, &mut self.out)?;
             }
             (Phase::Attached | Phase::Starting, news) => {
                 let cause = match news {
                     Err(error) => error,
                     Ok(News::Done) => anyhow!("it has exited"),
-                    _ if self.phase == Phase::Starting && waited > PATIENCE_TO_START => {
+                    _ if self.phase == Phase::Starting && waited > START_TIMEOUT => {
                         anyhow!("its agent does not answer")
                     }
                     _ => return Ok(()),
@@ -225,14 +230,17 @@ impl Target {
                     return Err(cause.context(format!("cannot attach to {}", self.process)));
                 }
                 self.suspect_death();
-                let (name, reason) = why_skipped(&self.process, &cause);
-                self.out.skipped(name, reason);
+                self.out.add_skipped(why_skipped(&self.process, &cause));
                 self.stop(kernel)?;
             }
             (_, Err(error)) => {
                 self.suspect_death();
                 if let Some(Provenance::Found(_)) = self.provenance {
-                    self.out.skipped(format!("the rest of {}", self.process), format!("{error:#}"));
+                    self.out.skip(
+                        SkipCode::AgentFailed,
+                        format!("the rest of {}", self.process),
+                        format!("{error:#}"),
+                    );
                 } else {
                     self.failure =
                         Some(error.context(format!("tracing of {} ended early", self.process)));
@@ -254,14 +262,14 @@ impl Target {
                 }
                 self.enter(Phase::Draining)
             }
-            (Phase::Stopping, _) if waited > PATIENCE_TO_STOP => {
+            (Phase::Stopping, _) if waited > STOP_TIMEOUT => {
                 self.announce("is busy; its agent will finish restoring it alone");
                 self.enter(Phase::Draining);
             }
             _ => {}
         }
         if let (Phase::Live, Some(session)) = (self.phase, &self.session) {
-            self.overlay.tend(&**session, kernel, &mut self.out);
+            self.observer.tend(&**session, kernel, &mut self.out);
             let subject = (self.out.process(), &self.process, self.runtime);
             self.out.records.extend(self.ports.look(subject, false));
         }
@@ -287,7 +295,8 @@ impl Target {
             probe_cost: greeting.probe_cost,
             boot: self.boot.clone(),
             network: self.process.network_namespace(),
-            since: self.out.time(kernel::now()),
+            role: self.runtime.role(),
+            since: self.out.time(clock::now()),
         };
         self.selected = greeting.selected;
         self.out.records.insert(0, Record::Process(process));
@@ -312,23 +321,23 @@ impl Target {
         }
     }
 
-    fn decode(&mut self, header: &Header, payload: &[u8], insist: bool) -> Decoded {
-        if self.phase < Phase::Live && !insist {
+    fn decode(&mut self, header: &Header, payload: &[u8], force: bool) -> Decoded {
+        if self.phase < Phase::Live && !force {
             return Decoded::NotYet;
         }
         self.report_losses(header.lost, header.time);
         let Some(session) = &mut self.session else { return Decoded::Yes };
-        if Overlay::takes(header) {
-            return self.overlay.decode(header, payload, insist, &mut **session, &mut self.out);
+        if Observer::takes(header) {
+            return self.observer.decode(header, payload, force, &mut **session, &mut self.out);
         }
-        session.decode(header, payload, insist, &mut self.out)
+        session.decode(header, payload, force, &mut self.out)
     }
 
     fn report_losses(&mut self, total: u64, time: u64) {
         if let Some(session) = self.session.as_mut().filter(|_| total > self.lost_reported) {
             self.out.loss(total - self.lost_reported, time);
             self.lost_reported = total;
-            self.overlay.gap(&mut **session, &mut self.out);
+            self.observer.gap(&mut **session, &mut self.out);
             session.gap(&mut self.out);
         }
     }
@@ -340,10 +349,10 @@ impl Target {
         kernel: &mut Kernel,
         outbox: &mut Outbox,
     ) -> Result<()> {
-        if let Some(inquest) = self.inquest.take_if(|it| it.is_over(&self.process))
-            && let Some((name, reason)) = inquest.verdict(&self.process)
+        if let Some(exit_check) = self.exit_check.take_if(|it| it.is_over(&self.process))
+            && let Some(skipped) = exit_check.verdict(&self.process)
         {
-            self.out.skipped(name, reason);
+            self.out.add_skipped(skipped);
         }
         if self.phase == Phase::Ended {
             // One that never went live has only the reason to tell.
@@ -354,11 +363,11 @@ impl Target {
         if self.phase < Phase::Live || self.phase == Phase::Ended {
             return Ok(());
         }
-        let insist = self.phase == Phase::Draining
+        let force = self.phase == Phase::Draining
             || self.waiting_bytes > MAX_WAITING_BYTES
-            || self.waiting_since.elapsed() > PATIENCE_FOR_NAMES;
+            || self.waiting_since.elapsed() > NAMES_TIMEOUT;
         while let Some((header, payload)) = self.waiting.pop_front() {
-            if self.decode(&header, &payload, insist) == Decoded::NotYet {
+            if self.decode(&header, &payload, force) == Decoded::NotYet {
                 self.waiting.push_front((header, payload));
                 break;
             }
@@ -368,7 +377,7 @@ impl Target {
         let complete = complete.filter(|_| self.waiting.is_empty());
         if let Some(time) = complete {
             self.report_losses(self.lost_before_round, time);
-            self.overlay.settle(kernel)?;
+            self.observer.settle(kernel)?;
         }
         if let Some(session) = &mut self.session {
             session.flush(complete, &mut self.out);
@@ -382,16 +391,17 @@ impl Target {
 
     fn end(&mut self, kernel: &mut Kernel) -> Result<()> {
         if let Some(mut session) = self.session.take() {
-            session.finish(&mut self.out);
+            session.finish(kernel, &mut self.out);
         }
-        self.overlay.end(kernel)?;
+        self.observer.end(kernel)?;
         if kernel.target(self.slot)?.unwatched_threads > 0 {
-            self.out.skipped(
+            self.out.skip(
+                SkipCode::Limit,
                 "the syscalls of some threads",
                 format!("at most {MAX_THREADS} threads can be watched"),
             );
         }
-        let time = self.out.time(self.stopped_at.unwrap_or_else(kernel::now));
+        let time = self.out.time(self.stopped_at.unwrap_or_else(clock::now));
         self.out.records.push(Record::Ended { process: self.out.process(), time });
         self.enter(Phase::Ended);
         Ok(())

@@ -1,14 +1,12 @@
 //! What to trace.
 
-use std::{ffi::OsString, time::Duration};
-
-use clap::{ArgGroup, Args, ValueEnum};
-
 use super::{
     Filters, Outputs,
     values::{duration, hertz, origin, page_url, pid, ring_size},
 };
-use crate::{beneath::Pattern, kernel::Beneath, sample};
+use crate::settings::{self, BrowserName, JvmProbes, NativePattern, Show};
+use clap::{ArgGroup, Args, ValueEnum};
+use std::{ffi::OsString, time::Duration};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("target").required(true).multiple(true).args(["js_pid", "jvm_pid", "all", "open", "words"]))]
@@ -39,8 +37,8 @@ pub struct Capture {
     #[arg(long)]
     pub syscalls: bool,
     /// Show native functions beneath the calls that reached them, as in libc:mktime (repeatable)
-    #[arg(long, value_name = "LIB:GLOB", value_parser = Pattern::parse)]
-    pub native: Vec<Pattern>,
+    #[arg(long, value_name = "LIB:GLOB", value_parser = NativePattern::parse)]
+    pub native: Vec<NativePattern>,
     /// Show each call's time on a CPU, and its time waiting for one
     #[arg(long)]
     pub cpu: bool,
@@ -94,14 +92,36 @@ pub struct Capture {
 }
 
 impl Capture {
-    pub fn beneath(&self) -> Beneath {
-        let (sample_period, natives) = (self.sample.map(sample::period), !self.native.is_empty());
-        Beneath { sample_period, natives, cpu: self.cpu, only_samples: false }
-    }
-
-    /// Whether agents must show the kernel where each thread is.
-    pub fn watches_threads(&self) -> bool {
-        self.syscalls || self.beneath().is_any()
+    pub fn settings(self, show: Show) -> (settings::Capture, settings::Outputs) {
+        let (Outputs { recording, max_size, otlp, json }, criteria) =
+            (self.outputs, self.filters.criteria());
+        let capture = settings::Capture {
+            js_pid: self.js_pid,
+            jvm_pid: self.jvm_pid,
+            all: self.all,
+            open: self.open,
+            browser: self.browser,
+            headless: self.headless,
+            reload: self.reload,
+            syscalls: self.syscalls,
+            native: self.native,
+            cpu: self.cpu,
+            sample: self.sample,
+            objects: self.objects,
+            js_include: self.js_include,
+            js_exclude: self.js_exclude,
+            java_include: self.java_include,
+            java_exclude: self.java_exclude,
+            java_root: self.java_root,
+            jvm_probes: self.jvm_probes,
+            mute: self.mute == Mute::Auto,
+            one_in: self.one_in,
+            propagate: self.propagate,
+            duration: self.duration,
+            buffer_size: self.buffer_size,
+            command: self.command,
+        };
+        (capture, settings::Outputs { recording, max_size, otlp, json, show, criteria })
     }
 }
 
@@ -109,16 +129,4 @@ impl Capture {
 pub enum Mute {
     Auto,
     Off,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum JvmProbes {
-    Agent,
-    Hotspot,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum BrowserName {
-    Firefox,
-    Chromium,
 }

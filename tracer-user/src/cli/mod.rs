@@ -8,6 +8,7 @@ mod values;
 
 use std::{path::PathBuf, time::Duration};
 
+use crate::settings::BrowserName;
 pub use capture::*;
 use clap::{Parser, Subcommand};
 pub use outputs::*;
@@ -119,7 +120,7 @@ pub enum Command {
     Sweeper { pid: u32 },
     /// Runs the browser for --open, and removes it and its profile when ajaxtrace ends
     #[command(hide = true)]
-    BrowserKeeper {
+    BrowserSupervisor {
         name: BrowserName,
         #[arg(long)]
         headless: bool,

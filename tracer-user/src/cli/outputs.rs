@@ -1,11 +1,11 @@
 //! Where a capture goes, besides stdout.
 
-use std::path::PathBuf;
+use std::{ffi::OsStr, path::PathBuf};
 
-use clap::Args;
+use clap::{Args, builder::TypedValueParser, error::ErrorKind};
 
 use super::values::recording_size;
-use crate::otlp::{Endpoint, EndpointParser};
+use crate::otlp::Endpoint;
 
 #[derive(Args)]
 pub struct Outputs {
@@ -22,4 +22,25 @@ pub struct Outputs {
     /// Save the JSON export, replacing any such file; with -, print it instead of the text
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
+}
+
+/// Unlike clap's own, its error does not repeat the value, which may hold a password.
+#[derive(Clone)]
+pub struct EndpointParser;
+
+impl TypedValueParser for EndpointParser {
+    type Value = Endpoint;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        flag: Option<&clap::Arg>,
+        value: &OsStr,
+    ) -> Result<Endpoint, clap::Error> {
+        Endpoint::from_flag(&value.to_string_lossy()).map_err(|why| {
+            let flag = flag.and_then(clap::Arg::get_long).unwrap_or_default();
+            let message = format!("invalid value for '--{flag}': {why}\n");
+            clap::Error::raw(ErrorKind::ValueValidation, message).with_cmd(command)
+        })
+    }
 }

@@ -3,14 +3,14 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum, value_parser};
-use tracer_core::{filter::Criteria, time::Nanos, view::report::Order};
+use tracer_core::{analyse::filter::Criteria, model::time::Nanos, view::report::Order};
 use wildmatch::WildMatch;
 
 use super::{
-    Capture,
+    Capture, EndpointParser,
     values::{duration, interval},
 };
-use crate::otlp::{Endpoint, EndpointParser};
+use crate::{otlp::Endpoint, settings};
 
 #[derive(Args, Clone, Copy)]
 #[command(next_help_heading = "Flows")]
@@ -21,6 +21,12 @@ pub struct Look {
     /// Show each entry and return, with the time since the line before
     #[arg(long)]
     pub arrows: bool,
+}
+
+impl From<Look> for settings::Look {
+    fn from(Look { full, arrows }: Look) -> Self {
+        Self { full, arrows }
+    }
 }
 
 #[derive(Args, Clone, Copy)]

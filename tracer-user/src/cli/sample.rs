@@ -3,8 +3,10 @@
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{ArgGroup, Args};
+use tracer_core::analyse::filter::Criteria;
 
 use super::values::{duration, hertz, pid, recording_size, ring_size};
+use crate::settings::{self, Show};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("target").required(true).multiple(true).args(["pid", "words"]))]
@@ -34,4 +36,15 @@ pub struct Sample {
     /// A command to run and sample from its start
     #[arg(id = "words", last = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
+}
+
+impl Sample {
+    pub fn settings(self) -> (settings::Sample, settings::Outputs) {
+        let Self { pid, hz, duration, buffer_size, recording, max_size, json, command } = self;
+        let show =
+            if recording.is_some() { Show::Nothing } else { Show::Flows(Default::default()) };
+        let criteria = Criteria { samples: true, ..Criteria::default() };
+        let outputs = settings::Outputs { recording, max_size, otlp: None, json, show, criteria };
+        (settings::Sample { pid, hz, duration, buffer_size, command }, outputs)
+    }
 }

@@ -3,18 +3,23 @@ use std::io::Write;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use tracer_core::{
-    event::Pid,
-    view::text::{self, counted, printable},
+    model::{
+        event::Pid,
+        text::{counted, printable},
+    },
+    view::json,
 };
 
 use crate::{
-    cli::JvmProbes,
+    attach::{
+        Runtime,
+        servers::{self, JavaServers},
+    },
     kernel::{Kernel, requirements},
     messages::{help_for, refusal},
     output,
-    process::Process,
-    runtime::Runtime,
-    servers::{self, JavaServers},
+    process::{self, Process},
+    settings::JvmProbes,
 };
 
 #[derive(Serialize)]
@@ -94,7 +99,7 @@ pub fn run(pid: Option<Pid>, as_json: bool) -> Result<()> {
         Check::new("kernel", requirements::kernel_version()),
         Check::new("uprobes", requirements::uprobes()),
         Check::new("BTF", requirements::type_information()),
-        Check::new("/proc", requirements::own_proc()),
+        Check::new("/proc", process::own_proc()),
         Check::new("privileges", requirements::privileges()),
     ];
     if requirements::privileges().is_ok() {
@@ -104,7 +109,7 @@ pub fn run(pid: Option<Pid>, as_json: bool) -> Result<()> {
 
     let mut out = output::stdout();
     if as_json {
-        text::write_json(&mut out, &serde_json::json!({ "checks": checks }))?;
+        json::write_json(&mut out, &serde_json::json!({ "checks": checks }))?;
         writeln!(out)?;
     } else {
         for Check { name, ok, detail, help } in &checks {

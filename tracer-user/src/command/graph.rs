@@ -1,7 +1,6 @@
 use anyhow::Result;
 use tracer_core::{
-    call_graph::CallGraph,
-    totals::Totals,
+    analyse::{call_graph::CallGraph, totals::Totals},
     view::{graph, report::Order},
 };
 

@@ -3,17 +3,16 @@ use std::io::Write;
 use anyhow::Result;
 use serde::Serialize;
 use tracer_core::{
-    event::Pid,
-    view::text::{self, printable},
+    model::{event::Pid, text::printable},
+    view::{json, text},
 };
 
 use crate::{
-    cli::JvmProbes,
-    kernel::requirements,
+    attach::Runtime,
     messages::{help_for, say},
     output,
-    process::Process,
-    runtime::Runtime,
+    process::{self, Process},
+    settings::JvmProbes,
 };
 
 const COMMAND_WIDTH: usize = 60;
@@ -54,11 +53,11 @@ fn shortened(command: &str) -> String {
 }
 
 pub fn run(as_json: bool) -> Result<()> {
-    requirements::own_proc()?;
+    process::own_proc()?;
     let rows: Vec<Row> = Process::all().filter_map(|process| describe(&process)).collect();
     let mut out = output::stdout();
     if as_json {
-        text::write_json(&mut out, &serde_json::json!({ "processes": rows }))?;
+        json::write_json(&mut out, &serde_json::json!({ "processes": rows }))?;
         writeln!(out)?;
     } else if rows.is_empty() {
         say("No JavaScript runtime or JVM is running.");

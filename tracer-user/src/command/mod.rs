@@ -3,7 +3,7 @@
 mod completions;
 mod doctor;
 mod export;
-pub mod flow;
+mod flow;
 mod graph;
 mod hist;
 mod info;
@@ -18,29 +18,32 @@ use std::{io::Write, path::PathBuf};
 
 use anyhow::{Context, Result};
 use tracer_core::{
-    catalog::Catalog, event::Pid, filter::Filter, flow::Flow, input::Input, view::warnings,
+    analyse::filter::Filter,
+    input::Input,
+    model::{catalog::Catalog, event::Pid, flow::Flow},
+    view::warnings,
 };
 
 use crate::{
-    capture::{self, Show},
+    capture,
     cli::{Cli, Command, Filters, Paging, Reading, Table},
     helper,
     launch::browser,
-    messages::{refusal, say, warn},
+    messages::refusal,
     output::Sink,
+    present::{PROFILE_VIEWS, warn_of_gaps},
     process::Process,
+    settings::Show,
     terminal::{self, Manner},
 };
-
-const PROFILE_VIEWS: &str = "`report`, `graph`, `flow` and every export but OTLP show samples";
 
 /// Returns the exit status.
 pub fn run(cli: Cli) -> Result<u8> {
     let done = match cli.command {
-        None => return capture::run(&cli.capture, Show::Flows(cli.look)),
-        Some(Command::Record(options)) => return capture::run(&options, Show::Nothing),
-        Some(Command::Sample(options)) => return capture::sampling::run(&options),
-        Some(Command::Flow { look, paging, reading }) => flow::run(&reading, look, paging),
+        None => return capture::run(cli.capture.settings(Show::Flows(cli.look.into()))),
+        Some(Command::Record(options)) => return capture::run(options.settings(Show::Nothing)),
+        Some(Command::Sample(options)) => return capture::sampling::run(options.settings()),
+        Some(Command::Flow { look, paging, reading }) => flow::run(&reading, look.into(), paging),
         Some(Command::Report { sort, diff, table }) => match diff.is_empty() {
             true => report::run(&table, sort.into()),
             false => report::compare(&table, &diff, sort.into()),
@@ -52,8 +55,8 @@ pub fn run(cli: Cli) -> Result<u8> {
         Some(Command::ManPages { folder }) => manual::run(&folder),
         Some(Command::Requests(table)) => requests::run(&table),
         Some(Command::Objects { interval, table }) => objects::run(&table, interval),
-        Some(Command::BrowserKeeper { name, headless }) => browser::keep(name, headless),
-        Some(Command::BrowserWatchdog { pipe }) => return crate::runtime::chromium::watch(pipe),
+        Some(Command::BrowserSupervisor { name, headless }) => browser::keep(name, headless),
+        Some(Command::BrowserWatchdog { pipe }) => return crate::attach::chromium::watch(pipe),
         Some(Command::Info(table)) => info::run(&table),
         Some(Command::Export(options)) => export::run(&options),
         Some(Command::List { json }) => list::run(json),
@@ -146,29 +149,5 @@ impl Saved {
 
     fn warn_of_gaps(&self) {
         warn_of_gaps(self.catalog(), &self.filter, 0);
-    }
-}
-
-/// Says why a trace is empty, or less than whole.
-pub fn warn_of_gaps(catalog: &Catalog, filter: &Filter, skipped_shown: usize) {
-    warnings::all(catalog, skipped_shown).iter().for_each(warn);
-    let is_profile = catalog.is_profile();
-    if catalog.samples.all.count == 0 && (is_profile || filter.wants_samples()) {
-        warn(
-            "there are no samples: none was asked for, or the target never ran on a CPU\n  \
-              help: use `ajaxtrace sample` or --sample HZ while it works; --cpu and --syscalls show waiting",
-        );
-    } else if filter.flows_in == 0 && is_profile {
-        say(format_args!("This is a profile, with no calls: {PROFILE_VIEWS}."));
-    } else if filter.flows_in == 0 {
-        warn(
-            "no calls were traced: nothing that was selected ran, or no request came\n  \
-              help: `ajaxtrace info` shows the selection; --js-include, --java-include and --java-root change it",
-        );
-    } else if filter.flows_out == 0 {
-        warn(
-            "the filters match none of the calls that were traced\n  \
-              help: `ajaxtrace report` lists the functions, and `ajaxtrace requests` the URLs and ids",
-        );
     }
 }

@@ -2,8 +2,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tracer_core::{
-    time::Nanos,
-    view::{objects, text, warnings},
+    model::time::Nanos,
+    view::{json, objects, warnings},
 };
 
 use super::Saved;
@@ -26,7 +26,7 @@ pub fn run(table: &Table, interval: Option<Duration>) -> Result<()> {
     let tenth = Nanos::seconds((catalog.ended.0 / Nanos::seconds(10).0).max(1));
     let rows = counted.rows(asked.unwrap_or(tenth));
     table.show(|out| match table.json {
-        true => Ok(text::write_rows(out, "objects", &rows, catalog)?),
+        true => Ok(json::write_rows(out, "objects", &rows, catalog)?),
         false => Ok(objects::write(out, &rows)?),
     })?;
     warnings::all(catalog, 0).iter().for_each(warn);

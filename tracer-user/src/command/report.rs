@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use tracer_core::{
-    totals::Totals,
+    analyse::totals::Totals,
     view::{
         diff::{self, Side},
         report::{self, Order},

@@ -1,11 +1,12 @@
 use anyhow::Result;
-use tracer_core::{time::Nanos, view::stat};
+use tracer_core::{model::time::Nanos, view::stat};
 
 use super::Saved;
 use crate::{
-    capture::{self, Show},
+    capture,
     cli::{Paging, Stat},
     messages::warn,
+    settings::Show,
 };
 
 /// Returns the exit status.
@@ -14,7 +15,7 @@ pub fn run(Stat { interval, files, paging, mut capture }: Stat) -> Result<u8> {
     let as_json = capture.outputs.json.take().is_some();
     let interval = Nanos::from(interval);
     if files.is_empty() {
-        return capture::run(&capture, Show::Rates { interval, as_json });
+        return capture::run(capture.settings(Show::Rates { interval, as_json }));
     }
     print(Saved::open_files(&files, &capture.filters)?, interval, as_json, paging).map(|()| 0)
 }

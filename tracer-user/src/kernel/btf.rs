@@ -3,7 +3,7 @@
 //! The format is in the kernel's `Documentation/bpf/btf.rst`.
 
 use anyhow::{Context, Result, bail, ensure};
-use tracer_common::{beneath::TaskLayout, syscall::KernelLayout};
+use tracer_common::{observe::TaskLayout, syscall::KernelLayout};
 
 use super::requirements;
 

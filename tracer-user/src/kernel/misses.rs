@@ -9,7 +9,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tracer_core::{
+use tracer_core::model::{
+    SkipCode, Skipped,
     event::{ProcessId, Record},
     time::Time,
 };
@@ -34,14 +35,16 @@ impl Misses {
     fn report(&mut self, total: u64) -> Vec<Record> {
         let count @ 1.. = total.saturating_sub(self.reported) else { return Vec::new() };
         self.reported = total;
-        let (process, name) =
-            (ProcessId::default(), "some syscalls or other hits of probes".into());
+        let (process, name) = (ProcessId::default(), "some syscalls or other hits of probes");
         let reason = "the kernel did not run a program that was already running on that CPU; \
                       each such hit counts as a lost event, though it may have been another \
                       process's, and a larger buffer does not help";
         vec![
             Record::Loss { process, count, from: Time(0), to: Time(0) },
-            Record::Skipped { process, name, reason: reason.into() },
+            Record::Skipped {
+                process,
+                skipped: Skipped::new(SkipCode::KernelMissed, name, reason),
+            },
         ]
     }
 }
@@ -66,7 +69,7 @@ impl Kernel {
 
 #[cfg(test)]
 mod tests {
-    use tracer_core::calltree::Assembler;
+    use tracer_core::assemble::Assembler;
 
     use super::*;
 

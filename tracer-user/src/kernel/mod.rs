@@ -1,18 +1,17 @@
 //! Loads the eBPF programs, and gives access to their maps.
 
-mod beneath;
 mod btf;
 pub mod elf;
 mod misses;
+mod observe;
 pub mod requirements;
 #[cfg(test)]
 mod stack_depth;
 pub mod syscalls;
 mod uprobe;
 pub mod usdt;
-mod usdt_notes;
 
-use std::{os::unix::fs::MetadataExt, path::Path, sync::LazyLock};
+use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result};
 use aya::{
@@ -21,10 +20,10 @@ use aya::{
     programs::{RawTracePoint, perf_event::PerfEventLink, raw_trace_point::RawTracePointLink},
 };
 use aya_log::EbpfLogger;
-pub use beneath::Beneath;
+pub use observe::Observations;
 use tracer_common::{
-    beneath::MAX_SAMPLED,
     hotspot::{MAX_RULES, Name},
+    observe::MAX_SAMPLED,
     ring::{Exec, Header, Target},
     syscall::{MAX_THREADS, Thread},
     v8,
@@ -56,44 +55,20 @@ pub struct Kernel {
     misses: misses::Misses,
 }
 
-/// The kernel's own `CLOCK_MONOTONIC`, which stamps the ring's records.
-pub fn now() -> u64 {
-    static OWN_OFFSET: LazyLock<i64> = LazyLock::new(|| clock_offset("/proc/self".as_ref()));
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    (time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64).saturating_sub_signed(*OWN_OFFSET)
-}
-
-/// How many nanoseconds a process's time namespace is ahead of that, by its folder in `/proc`.
-pub fn clock_offset(process: &Path) -> i64 {
-    let offset = || {
-        let offsets = std::fs::read_to_string(process.join("timens_offsets")).ok()?;
-        let mut fields =
-            offsets.strip_prefix("monotonic")?.split_whitespace().map(str::parse::<i64>);
-        fields.next()?.ok()?.checked_mul(1_000_000_000)?.checked_add(fields.next()?.ok()?)
-    };
-    offset().unwrap_or(0)
-}
-
-/// The kernel keeps time by the counter only if it is steady, and the same on every CPU.
-pub fn trusts_cycle_counter() -> bool {
-    let source = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
-    std::fs::read_to_string(source).is_ok_and(|name| name.trim() == "tsc")
-}
-
 impl Kernel {
     pub fn load(
         ring_size: u32,
         watch_syscalls: bool,
         watch_execs: bool,
-        beneath: Beneath,
+        observations: Observations,
     ) -> Result<Self> {
         let namespace = std::fs::metadata("/proc/self/ns/pid").map_or(0, |it| it.ino() as u32);
-        let (layout, task) = match watch_syscalls || watch_execs || beneath.is_any() {
+        let (layout, task) = match watch_syscalls || watch_execs || observations.is_any() {
             true => btf::kernel_layout()?,
             false => (bytemuck::Zeroable::zeroed(), bytemuck::Zeroable::zeroed()),
         };
         let (layout, task) = (Plain(layout), Plain(task));
-        let watch_threads = watch_syscalls || (beneath.is_any() && !beneath.only_samples);
+        let watch_threads = watch_syscalls || (observations.is_any() && !observations.only_samples);
         let (watch, is_verbose) = (u8::from(watch_threads), log::log_enabled!(log::Level::Debug));
         let log_level = if is_verbose { u8::MAX } else { 0 };
         let mut ebpf = EbpfLoader::new()
@@ -105,28 +80,31 @@ impl Kernel {
             .override_global(aya_log::LEVEL, &log_level, true)
             .map_max_entries("EVENTS", ring_size)
             .map_max_entries("THREADS", if watch_threads { MAX_THREADS } else { 1 })
-            .map_max_entries("SAMPLED", beneath.sample_period.map_or(1, |_| MAX_SAMPLED))
+            .map_max_entries("SAMPLED", observations.sample_period.map_or(1, |_| MAX_SAMPLED))
             .load(OBJECT)
             .context("cannot load the eBPF programs")?;
         // Before any map is taken out, as the programs refer to them all.
-        let multi =
-            if beneath.only_samples { None } else { uprobe::Multi::load(&ebpf, OBJECT, beneath)? };
-        if multi.is_none() && !beneath.only_samples {
-            uprobe::load_single(&mut ebpf, beneath)?;
+        let multi = if observations.only_samples {
+            None
+        } else {
+            uprobe::Multi::load(&ebpf, OBJECT, observations)?
+        };
+        if multi.is_none() && !observations.only_samples {
+            uprobe::load_single(&mut ebpf, observations)?;
         }
         let mut tracepoints =
             if watch_syscalls { attach_to_syscalls(&mut ebpf)? } else { Vec::new() };
         if watch_execs {
             tracepoints.push(attach_tracepoint(&mut ebpf, "sched_process_exec")?);
         }
-        for name in beneath.tracepoints() {
+        for name in observations.tracepoints() {
             tracepoints.push(attach_tracepoint(&mut ebpf, name)?);
         }
-        if beneath.cpu {
+        if observations.cpu {
             // Older kernels lack it. It only makes up for switches that went unreported.
             tracepoints.extend(attach_tracepoint(&mut ebpf, "sched_exit_tp").ok());
         }
-        let timers = beneath.start_timers(&mut ebpf)?;
+        let timers = observations.start_timers(&mut ebpf)?;
         let logger = is_verbose.then(|| EbpfLogger::init(&mut ebpf)).transpose()?;
         let ring = ebpf.take_map("EVENTS").context("no ring")?.try_into()?;
         let execs = ebpf.take_map("EXECS").context("no ring")?.try_into()?;

@@ -9,7 +9,10 @@ use aya::{
 };
 use rustix::thread::{CapabilitySet, capabilities};
 
-use crate::{messages::refusal, process::Process};
+use crate::{
+    messages::refusal,
+    process::{Process, SWITCHING_USER},
+};
 
 /// The newest helpers that the programs call. Linux 5.15 has them, and so does RHEL 9's 5.14.
 const HELPERS: [(ProgramType, BpfHelper, &str); 3] = [
@@ -56,12 +59,6 @@ pub fn single_links() -> Result<()> {
     demand(CapabilitySet::SYS_ADMIN, "uprobes need more privileges before Linux 6.10")
 }
 
-const SWITCHING_USER: CapabilitySet = CapabilitySet::SETUID.union(CapabilitySet::SETGID);
-
-pub fn can_switch_user() -> bool {
-    lacking(SWITCHING_USER).is_none()
-}
-
 /// What this target takes beyond [`privileges`].
 pub fn access(process: &Process) -> Result<()> {
     if !process.is_ours() && !process.has_exited() {
@@ -74,16 +71,6 @@ pub fn access(process: &Process) -> Result<()> {
         demand(CapabilitySet::SYS_CHROOT, "it has a file system of its own")?;
     }
     Ok(())
-}
-
-/// In a new PID namespace, `/proc` has other numbers until it is mounted anew.
-pub fn own_proc() -> Result<String> {
-    match std::fs::read_link("/proc/self").is_ok_and(|pid| *pid == std::process::id().to_string()) {
-        true => Ok("of this PID namespace".into()),
-        false => {
-            Err(refusal("/proc is not that of this PID namespace", "mount -t proc proc /proc"))
-        }
-    }
 }
 
 /// Distributions backport, so the number says little. A kernel that will not answer is given the

@@ -28,9 +28,9 @@ use aya_obj::{
     Object, ProgramSection,
     generated::{bpf_attach_type::BPF_TRACE_UPROBE_MULTI, bpf_attr, bpf_cmd, bpf_prog_type},
 };
-use tracer_core::event::Pid;
+use tracer_core::model::event::Pid;
 
-use super::{Beneath, Kernel, Slot};
+use super::{Kernel, Observations, Slot};
 
 /// Set to `single` to use single links on any kernel.
 const LINKS_VARIABLE: &str = "AJAXTRACE_UPROBE_LINKS";
@@ -50,11 +50,6 @@ pub struct Probes {
 }
 
 impl Kernel {
-    /// For the benchmark: a program returns at once if its cookie names no target.
-    pub fn has_empty_programs() -> bool {
-        std::env::var_os("AJAXTRACE_EMPTY_PROGRAMS").is_some()
-    }
-
     pub fn attach(&mut self, file: &Path, sites: &[Site], pid: Pid, slot: Slot) -> Result<Probes> {
         self.attach_numbered(file, sites, pid, slot, None)
     }
@@ -71,7 +66,7 @@ impl Kernel {
         let mut probes = Probes::default();
         let failure = || format!("cannot attach uprobes to {}", file.display());
         let pid = NonZeroU32::new(pid.0).context("pid 0 would mean every process")?;
-        let target = u64::from(if Self::has_empty_programs() { u16::MAX } else { slot.0 });
+        let target = u64::from(slot.0);
         let cookie = |index: usize| first.map_or(0, |first| (first + index) as u64) << 16 | target;
         if let Some(multi) = &self.multi {
             let mut places: BTreeMap<&str, Vec<(u64, u64)>> = BTreeMap::new();
@@ -96,9 +91,10 @@ impl Kernel {
     }
 }
 
-pub fn load_single(ebpf: &mut Ebpf, beneath: Beneath) -> Result<()> {
+pub fn load_single(ebpf: &mut Ebpf, muted_callers: Observations) -> Result<()> {
     super::requirements::single_links()?;
-    for (name, program) in ebpf.programs_mut().filter(|(name, _)| beneath.needs_uprobe(name)) {
+    for (name, program) in ebpf.programs_mut().filter(|(name, _)| muted_callers.needs_uprobe(name))
+    {
         if let Program::UProbe(program) = program {
             program.load().with_context(|| format!("the kernel refused the {name} program"))?;
         }
@@ -133,7 +129,7 @@ unsafe fn bpf(command: bpf_cmd, fill: impl FnOnce(&mut bpf_attr)) -> io::Result<
 
 impl Multi {
     /// Returns `None` if the kernel lacks multi links. Errors are then left to aya to explain.
-    pub fn load(ebpf: &Ebpf, object: &[u8], beneath: Beneath) -> Result<Option<Self>> {
+    pub fn load(ebpf: &Ebpf, object: &[u8], muted_callers: Observations) -> Result<Option<Self>> {
         if std::env::var_os(LINKS_VARIABLE).is_some_and(|links| links == "single") {
             return Ok(None);
         }
@@ -141,7 +137,7 @@ impl Multi {
         let mut programs = HashMap::new();
         for (name, program) in &object.programs {
             if !matches!(program.section, ProgramSection::UProbe { .. })
-                || !beneath.needs_uprobe(name)
+                || !muted_callers.needs_uprobe(name)
             {
                 continue;
             }

@@ -2,15 +2,13 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use tracer_common::{
-    batch::{ARGUMENTS, PROBE, PROVIDER},
     hotspot::Argument,
+    protocol::batch::{PROBE, PROVIDER},
 };
+use tracer_decode::usdt::{arguments, notes};
 
-use super::{
-    Site,
-    elf::Elf,
-    usdt_notes::{arguments, notes},
-};
+use super::{Site, elf::Elf};
+use crate::arch::BATCH_ARGUMENTS;
 
 const NOP: u8 = 0x90;
 
@@ -33,7 +31,7 @@ fn sites<'a>(elf: &'a Elf, provider: &str, name: &str) -> Result<Vec<(u64, &'a [
 
 pub fn batch_sites(elf: &Elf) -> Result<Vec<Site>> {
     let mut sites = sites(elf, PROVIDER, PROBE)?;
-    sites.retain(|&(_, arguments)| arguments == ARGUMENTS.as_bytes());
+    sites.retain(|&(_, arguments)| arguments == BATCH_ARGUMENTS.as_bytes());
     ensure!(!sites.is_empty(), "the agent lacks the probe {PROVIDER}:{PROBE}");
     Ok(sites.into_iter().map(|(offset, _)| Site { program: "batch", offset }).collect())
 }

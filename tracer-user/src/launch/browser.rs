@@ -1,4 +1,4 @@
-//! The browser of `--open`. A keeper process runs it as the calling user, and ends it and removes
+//! The browser of `--open`. A supervisor process runs it as the calling user, and ends it and removes
 //! its profile when ajaxtrace ends, however that is.
 
 use std::{
@@ -16,15 +16,15 @@ use std::{
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use rustix::process::{PidfdFlags, PidfdGetfdFlags, Signal, pidfd_getfd, pidfd_open};
-use tracer_core::event::Pid;
+use tracer_core::model::event::Pid;
 
 use super::Arrival;
 use crate::{
-    cli::{BrowserName, Capture},
+    attach::{Candidate, Runtime, chromium, firefox},
     helper,
     messages::{refusal, warn},
     process::{Process, wait_for},
-    runtime::{Candidate, Runtime, chromium, firefox},
+    settings::{BrowserName, Capture},
     user::User,
 };
 
@@ -35,10 +35,10 @@ const CHROMIUM_FLAGS: [&str; 4] = [
     "--disable-background-networking",
     "--disable-component-update",
 ];
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Browser {
-    keeper: Child,
+    supervisor: Child,
 }
 
 /// The first is also Debian's package.
@@ -70,9 +70,11 @@ impl Browser {
         let word = name.to_possible_value().context("it has no name")?.get_name().to_owned();
         let arguments: Vec<String> =
             [word].into_iter().chain(headless.then(|| "--headless".into())).collect();
-        let mut browser = Self { keeper: helper::spawn_with("browser-keeper", &arguments)? };
+        let mut browser =
+            Self { supervisor: helper::spawn_with("browser-supervisor", &arguments)? };
         let mut line = String::new();
-        BufReader::new(browser.keeper.stdout.take().context("no pipe")?).read_line(&mut line)?;
+        BufReader::new(browser.supervisor.stdout.take().context("no pipe")?)
+            .read_line(&mut line)?;
         let numbers = line.trim().split_once(' ');
         let Some((Ok(pid), Ok(pipe))) = numbers.map(|(pid, pipe)| (pid.parse(), pipe.parse()))
         else {
@@ -92,16 +94,16 @@ impl Browser {
             Ok(runtime.zip(Process::open(Pid(pid)).ok().filter(|it| it.words().len() > 1)))
         };
         let (runtime, process) =
-            wait_for(PATIENCE, has_become)?.context("that command is no browser")?;
+            wait_for(TIMEOUT, has_become)?.context("that command is no browser")?;
         let url = url.to_owned();
         let candidate: Box<dyn Candidate> = match name {
             BrowserName::Firefox => Box::new(firefox::examine(&process)?.showing(Some(url))),
             BrowserName::Chromium => {
-                let keeper = pidfd_open(
-                    rustix::process::Pid::from_child(&browser.keeper),
+                let supervisor = pidfd_open(
+                    rustix::process::Pid::from_child(&browser.supervisor),
                     PidfdFlags::empty(),
                 )?;
-                let pipe = pidfd_getfd(keeper, pipe, PidfdGetfdFlags::empty())?.into();
+                let pipe = pidfd_getfd(supervisor, pipe, PidfdGetfdFlags::empty())?.into();
                 Box::new(chromium::Blink::Ours { pipe, url })
             }
         };
@@ -112,11 +114,11 @@ impl Browser {
 impl Drop for Browser {
     fn drop(&mut self) {
         // Waiting closes its stdin.
-        let _ = self.keeper.wait();
+        let _ = self.supervisor.wait();
     }
 }
 
-/// The keeper's whole life. It prints the browser's pid and its own descriptor of the DevTools
+/// The supervisor's whole life. It prints the browser's pid and its own descriptor of the DevTools
 /// pipe, or why there is no browser.
 pub fn keep(name: BrowserName, headless: bool) -> Result<()> {
     let (pipe, browsers_end) = UnixStream::pair()?;
@@ -134,18 +136,18 @@ pub fn keep(name: BrowserName, headless: bool) -> Result<()> {
     let process = Process::open(Pid(browser.id()));
     let _ = rustix::process::kill_process(group, Signal::TERM);
     let has_exited = || Ok(process.as_ref().map_or(true, Process::has_exited).then_some(()));
-    wait_for(PATIENCE, has_exited)?;
+    wait_for(TIMEOUT, has_exited)?;
     let _ = rustix::process::kill_process_group(group, Signal::KILL);
     browser.wait()?;
     // A child that is still dying may write one more file.
-    wait_for(PATIENCE, || Ok(fs::remove_dir_all(profile.path()).ok())).map(drop)
+    wait_for(TIMEOUT, || Ok(fs::remove_dir_all(profile.path()).ok())).map(drop)
 }
 
 /// Chromium reads commands from descriptor 3, and answers on 4.
 fn give_pipe(command: &mut Command, pipe: &UnixStream) -> Result<()> {
     let pipe = rustix::io::fcntl_dupfd_cloexec(pipe, 5)?;
     // SAFETY: between fork and exec this calls only `dup2`, on a descriptor that it owns. The
-    // keeper's own end of the pipe is what 3 or 4 held, and the child has no use for that.
+    // supervisor's own end of the pipe is what 3 or 4 held, and the child has no use for that.
     unsafe {
         command.pre_exec(move || match [3, 4].map(|to| libc::dup2(pipe.as_raw_fd(), to)) {
             [3, 4] => Ok(()),

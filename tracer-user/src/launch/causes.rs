@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use tracer_core::catalog::Skipped;
+use tracer_core::model::{SkipCode, Skipped};
 
 use super::command::{Agents, LEASE_VARIABLE, PERMISSION};
-use crate::{process::Process, runtime::Runtime};
+use crate::{attach::Runtime, process::Process};
 
 const BROWSERS: [&str; 7] = [
     "chrome",
@@ -71,14 +71,17 @@ pub fn of(
         }
         _ => return None,
     };
-    Some((Skipped { name: format!("{name} (pid {})", process.pid), reason }, is_certain))
+    Some((
+        Skipped::new(SkipCode::NotAttached, format!("{name} (pid {})", process.pid), reason),
+        is_certain,
+    ))
 }
 
 /// What keeps the agent out of a Node or a Bun, which would get it by this variable.
 fn obstacle(process: &Process, variable: &str, agents: &Agents) -> Option<String> {
     let options = process.variable(variable).unwrap_or_default();
     let is_told = options.contains(&*agents.entry.to_string_lossy());
-    let own = Process::open(tracer_core::event::Pid(std::process::id())).ok()?;
+    let own = Process::open(tracer_core::model::event::Pid(std::process::id())).ok()?;
     let is_apart =
         !process.shares_our_root() || process.network_namespace() != own.network_namespace();
     Some(if PERMISSION.is_match(&format!("{} {options}", process.arguments().join(" "))) {

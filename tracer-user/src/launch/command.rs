@@ -14,11 +14,10 @@ use regex_lite::Regex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::{
-    cli::{Capture, JvmProbes},
-    js::agents,
+    attach::{bundle, jvm},
     messages::refusal,
-    runtime::jvm,
     sample,
+    settings::{Capture, JvmProbes},
 };
 
 pub const LEASE_VARIABLE: &str = "AJAXTRACE_LEASE";
@@ -32,7 +31,7 @@ static SANDBOX: LazyLock<Regex> = LazyLock::new(|| confinement("sandbox"));
 
 fn confinement(name: &str) -> Regex {
     let patterns: serde_json::Value =
-        serde_json::from_str(agents::source("launch/confined.json")).expect("it is tested");
+        serde_json::from_str(bundle::source("launch/confined.json")).expect("it is tested");
     Regex::new(patterns[name].as_str().expect("it is tested")).expect("it is tested")
 }
 

@@ -13,9 +13,12 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
-use crate::{js::agents, lease::unfit, messages::refusal, runtime::jvm, user::User};
+use crate::{
+    attach::{bundle, jvm, launched::ADDON_NAME, lease::unfit},
+    messages::refusal,
+    user::User,
+};
 
-pub const ADDON_NAME: &str = "ajaxtrace.node";
 /// Only root can write here, and nothing is removed from here while any process lives.
 const PUBLIC: &str = "/run/ajaxtrace-launch";
 const ENTRY: &str = "launch/entry.cjs";
@@ -59,7 +62,7 @@ pub fn cache_folder(user: Option<&User>) -> Result<PathBuf> {
 
 fn entry_text(folder: &Path) -> String {
     let literal = serde_json::json!(folder.to_string_lossy()).to_string();
-    agents::source("launch/entry.js").replace("'AGENT_FOLDER'", &literal)
+    bundle::source("launch/entry.js").replace("'AGENT_FOLDER'", &literal)
 }
 
 /// The file that loads the agents in this folder. Without root, it is the one among them.
@@ -85,8 +88,8 @@ pub fn agents_in(cache: &Path) -> Result<PathBuf> {
         return Ok(folder);
     }
     let draft = tempfile::tempdir_in(cache)?;
-    let texts = agents::FILES.iter().map(|(path, text)| ((*path).to_owned(), text.as_bytes()));
-    let bundle = agents::bundle(&["launch/", "node/", "rewritten/"]);
+    let texts = bundle::FILES.iter().map(|(path, text)| ((*path).to_owned(), text.as_bytes()));
+    let bundle = bundle::bundle(&["integrations/", "launch/", "rewritten/"]);
     let bundle = format!("const builtin = require; module.exports = ({bundle});");
     let entry = entry_text(&folder);
     let others = [

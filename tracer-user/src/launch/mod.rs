@@ -23,27 +23,24 @@ use std::{
 use anyhow::{Context, Result};
 use command::Agents;
 pub use command::find;
-pub use install::ADDON_NAME;
 use tracer_core::{
-    catalog::Skipped,
-    event::Pid,
-    view::{text::printable, warnings},
+    model::{Skipped, event::Pid, text::printable},
+    view::warnings,
 };
-pub use untraced::Heard;
 use untraced::Watch;
 
 use crate::{
-    cli::Capture,
-    js::Rewriter,
-    lease::random_name,
+    attach::{
+        Candidate, Runtime, jvm,
+        launched::{self, Heard, Hub},
+        lease::random_name,
+        listeners::Listeners,
+        scripts::{self, Scripts},
+    },
     messages::warn,
     process::Process,
-    runtime::{
-        Candidate, Runtime, jvm,
-        launched::{self, Hub},
-        rewritten::Listeners,
-        scripts::Scripts,
-    },
+    rewrite::Rewriter,
+    settings::Capture,
     user::User,
 };
 
@@ -111,8 +108,8 @@ impl Launcher {
         jvms.set_nonblocking(true)?;
         let (waiting, arrivals) = mpsc::channel();
         let (installed, folder) = mpsc::channel();
-        let (settings, as_user) = (launched::Settings::new(options), user.clone());
-        let scripts = Arc::new(Mutex::new(Scripts::new(&options.js_include)));
+        let (settings, as_user) = (scripts::settings(options), user.clone());
+        let scripts = Arc::new(Mutex::new(Scripts::new(&options.js_include, "")));
         let heard = Arc::<Heard>::default();
         let (shared, hearing) = (scripts.clone(), heard.clone());
         // This thread, and those that it starts, touch only what the user could.

@@ -1,19 +1,19 @@
 //! Watches the processes beneath the command, to name each runtime that no agent got into.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     fs,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, PoisonError},
     thread,
     time::{Duration, Instant},
 };
 
 use procfs::process::StatFlags;
-use tracer_core::{catalog::Skipped, event::Pid};
+use tracer_core::model::{Skipped, event::Pid};
 
 use super::{causes, command::Agents};
-use crate::process::Process;
+use crate::{attach::launched::Heard, process::Process};
 
 /// Less than the life of any Node.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
@@ -23,20 +23,6 @@ const ROUNDS_WHEN_OLD: u32 = 20;
 /// With more new pids than this since the last look, listing all processes is quicker.
 const MAX_NEW_PIDS: u32 = 2000;
 const MAX_NAMED: usize = 20;
-
-/// The processes whose agents have called, until the watch has seen them end.
-#[derive(Default)]
-pub struct Heard(Mutex<HashSet<Pid>>);
-
-impl Heard {
-    fn pids(&self) -> MutexGuard<'_, HashSet<Pid>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn add(&self, pid: Pid) {
-        self.pids().insert(pid);
-    }
-}
 
 struct Descendant {
     since: Instant,

@@ -1,9 +1,8 @@
 //! Where a collector takes traces.
 
-use std::{ffi::OsStr, fmt, net::IpAddr};
+use std::{fmt, net::IpAddr};
 
-use clap::{builder::TypedValueParser, error::ErrorKind};
-use tracer_core::url;
+use tracer_core::model::url;
 use ureq::http::Uri;
 
 use super::settings::{Variables, from_environment};
@@ -30,19 +29,24 @@ fn uri(text: &str) -> Option<Uri> {
     })
 }
 
-fn beneath(base: &str) -> Option<Uri> {
+fn muted_callers(base: &str) -> Option<Uri> {
     let (base, query) = base.split_at(base.find('?').unwrap_or(base.len()));
     uri(base).and(uri(&format!("{}{PATH}{query}", base.trim_end_matches('/'))))
 }
 
 impl Endpoint {
+    /// With no URL, the environment gives one.
+    pub fn from_flag(text: &str) -> Result<Self, String> {
+        Self::parse(text, &from_environment)
+    }
+
     /// A URL without a path gets the standard one. With no URL, the variables name it.
     fn parse(text: &str, variables: Variables) -> Result<Self, String> {
         let base = variables(BASE);
         if text.is_empty() {
             let (name, uri) = match variables(WHOLE) {
                 Some(whole) => (WHOLE, uri(&whole)),
-                None => (BASE, beneath(base.as_deref().unwrap_or(DEFAULT))),
+                None => (BASE, muted_callers(base.as_deref().unwrap_or(DEFAULT))),
             };
             let uri = uri.ok_or(format!("{name} is no URL: {EXPECTED}"))?;
             return Ok(Self { uri, is_given: false });
@@ -51,7 +55,7 @@ impl Endpoint {
         // As in `--otlp $OTEL_EXPORTER_OTLP_ENDPOINT`.
         let is_the_base = base.as_deref() == Some(text) && !given.path().ends_with(PATH);
         let is_base = is_the_base || (given.path() == "/" && given.query().is_none());
-        let uri = if is_base { beneath(text).ok_or(EXPECTED)? } else { given };
+        let uri = if is_base { muted_callers(text).ok_or(EXPECTED)? } else { given };
         Ok(Self { uri, is_given: true })
     }
 
@@ -73,27 +77,6 @@ impl fmt::Display for Endpoint {
         let authority = self.uri.authority().and_then(|it| it.as_str().rsplit('@').next());
         let (scheme, path) = (self.uri.scheme_str(), url::for_storage(self.uri.path()));
         write!(f, "{}://{}{path}", scheme.unwrap_or_default(), authority.unwrap_or_default())
-    }
-}
-
-/// Unlike clap's own, its error does not repeat the value, which may hold a password.
-#[derive(Clone)]
-pub struct EndpointParser;
-
-impl TypedValueParser for EndpointParser {
-    type Value = Endpoint;
-
-    fn parse_ref(
-        &self,
-        command: &clap::Command,
-        flag: Option<&clap::Arg>,
-        value: &OsStr,
-    ) -> Result<Endpoint, clap::Error> {
-        Endpoint::parse(&value.to_string_lossy(), &from_environment).map_err(|why| {
-            let flag = flag.and_then(clap::Arg::get_long).unwrap_or_default();
-            let message = format!("invalid value for '--{flag}': {why}\n");
-            clap::Error::raw(ErrorKind::ValueValidation, message).with_cmd(command)
-        })
     }
 }
 

@@ -19,19 +19,19 @@ use std::{
 
 use anyhow::Result;
 use client::{Client, Outcome};
-pub use endpoint::{Endpoint, EndpointParser};
+pub use endpoint::Endpoint;
 pub use queue::Tally;
 use queue::{Parcel, Queue};
 use settings::Settings;
 use tracer_core::{
-    catalog::Catalog,
     export::otlp::{Batch, Encoding, Spans},
-    flow::Flow,
-    url,
-    view::{
+    model::{
+        catalog::Catalog,
+        flow::Flow,
         text::{counted, printable},
-        warnings,
+        url,
     },
+    view::warnings,
 };
 
 use crate::messages::{say, warn};
@@ -42,7 +42,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 /// Whoever waits for the collector gives up once it has taken nothing for this long, or for
 /// as long as one request may take if that was set higher.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
 
 pub const HELP: &str =
@@ -65,7 +65,7 @@ struct State {
 struct Shared {
     state: Mutex<State>,
     changed: Condvar,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Shared {
@@ -89,11 +89,11 @@ impl Shared {
     fn wait_patiently(&self, heeds_throttling: bool, until: impl Fn(&State) -> bool) -> bool {
         loop {
             let answers = self.lock().answers;
-            if self.wait(self.patience, &until) {
+            if self.wait(self.timeout, &until) {
                 return true;
             }
             let state = self.lock();
-            let is_throttled = state.throttled_until.is_some_and(|it| it.elapsed() < PATIENCE);
+            let is_throttled = state.throttled_until.is_some_and(|it| it.elapsed() < TIMEOUT);
             if state.answers == answers && !(heeds_throttling && is_throttled) {
                 return false;
             }
@@ -130,10 +130,9 @@ fn enqueue(batch: &Batch, encoding: Encoding, shared: &Shared, source: Source) -
 impl Sender {
     pub fn start(endpoint: &Endpoint, source: Source) -> Result<Self> {
         let settings = Settings::read(endpoint, &settings::from_environment)?;
-        let (encoding, patience) =
-            (settings.encoding, settings.timeout.unwrap_or_default().max(PATIENCE));
-        let shared =
-            Arc::new(Shared { state: Mutex::default(), changed: Condvar::new(), patience });
+        let (encoding, timeout) =
+            (settings.encoding, settings.timeout.unwrap_or_default().max(TIMEOUT));
+        let shared = Arc::new(Shared { state: Mutex::default(), changed: Condvar::new(), timeout });
         let courier = Courier {
             client: Client::new(endpoint, settings),
             endpoint: endpoint.clone(),

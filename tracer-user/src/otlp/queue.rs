@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use tracer_core::view::text::{count, counted};
+use tracer_core::model::text::{count, counted};
 
 /// Compressed, which is about a million spans.
 const MAX_BYTES: usize = 32 << 20;

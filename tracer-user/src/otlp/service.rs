@@ -10,7 +10,7 @@ use std::{
 };
 
 use percent_encoding::percent_decode_str;
-use tracer_core::{catalog::Service, url};
+use tracer_core::model::{event::Service, url};
 
 use crate::process::Process;
 

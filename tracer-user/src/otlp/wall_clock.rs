@@ -2,13 +2,12 @@
 
 use std::time::SystemTime;
 
-use tracer_core::{
-    catalog::ClockStep,
-    event::Clock,
+use tracer_core::model::{
+    event::{Clock, ClockStep},
     time::{Nanos, Time},
 };
 
-use crate::kernel;
+use crate::clock;
 
 /// NTP slews the monotonic clock too, so only a step or a sleep parts the two by this much.
 const SMALLEST_STEP: u64 = 1_000_000;
@@ -27,9 +26,9 @@ impl WallClock {
 
     /// The step that it has taken since the last look, if any.
     pub fn look(&mut self) -> Option<ClockStep> {
-        let before = kernel::now();
+        let before = clock::now();
         let unix_ns = Nanos::from(SystemTime::UNIX_EPOCH.elapsed().ok()?).0;
-        self.compare(before, unix_ns, kernel::now())
+        self.compare(before, unix_ns, clock::now())
     }
 
     fn compare(&mut self, before: u64, unix_ns: u64, after: u64) -> Option<ClockStep> {

@@ -9,29 +9,26 @@ mod v8;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use tracer_common::beneath::{IN_USER_CODE, Sampled, scope};
-use tracer_core::{
-    event::{Action, Event, Function, FunctionId, Kind, Pid, Sample, ThreadId},
+use space::Space;
+use tracer_common::observe::{IN_USER_CODE, Sampled, scope};
+use tracer_core::model::{
+    event::{Action, Event, FunctionId, Pid, Sample, ThreadId},
+    function::{Function, Kind},
     samples::NOT_WALKED,
     time::Nanos,
 };
+use tracer_decode::Emitter;
 
 pub use self::{maps::Binaries, stack::Snapshot};
 use crate::{
-    kernel::{Kernel, Slot, syscalls},
+    kernel::{Kernel, Slot},
     process::Process,
-    runtime::Emitter,
 };
-use space::Space;
 
 /// Carries the samples that fell in no traced call.
 const NO_CALLS: ThreadId = ThreadId(u32::MAX);
 /// With these a JVM records where inlined methods lie, and not only at its safepoints.
 pub const PRECISE_JAVA: [&str; 2] = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"];
-
-pub fn period(hertz: u32) -> Nanos {
-    Nanos::seconds(1).share(1, hertz.into())
-}
 
 /// Gives each function one id.
 pub struct Namer<'a> {
@@ -59,7 +56,11 @@ pub struct Sampler {
 
 impl Sampler {
     pub fn new(hertz: u32) -> Self {
-        Self { period: period(hertz), spaces: FxHashMap::default(), known: FxHashMap::default() }
+        Self {
+            period: crate::settings::period(hertz),
+            spaces: FxHashMap::default(),
+            known: FxHashMap::default(),
+        }
     }
 
     /// Reads a process's libraries now, so that its first samples hold nothing up.
@@ -92,7 +93,7 @@ impl Sampler {
         match head.syscall {
             IN_USER_CODE => {}
             number @ 0..1024 => {
-                stack.push(namer.plain(Kind::Syscall, &syscalls::name(number as u32)))
+                stack.push(namer.plain(Kind::Syscall, &tracer_decode::syscall::name(number as u32)))
             }
             _ => stack.push(namer.plain(Kind::Syscall, "(kernel)")),
         }
@@ -102,7 +103,7 @@ impl Sampler {
             None => stack.push(namer.plain(Kind::Lib, NOT_WALKED)),
         }
         stack.reverse();
-        Sample { stack, period: self.period, beneath: Vec::new() }
+        Sample { stack, period: self.period, muted_callers: Vec::new() }
     }
 
     /// Tells the kernel of each V8 that has been found. `own` is the process that it knows already.

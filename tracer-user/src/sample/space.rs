@@ -4,8 +4,10 @@ use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
-use tracer_core::{
-    event::{Function, FunctionId, Kind},
+use tracer_core::model::{
+    SkipCode,
+    event::FunctionId,
+    function::{Function, Kind},
     samples::{NOT_WALKED, TOO_DEEP},
 };
 
@@ -16,10 +18,10 @@ use super::{
     v8::V8,
 };
 use crate::{
+    attach::jvm,
     binary::{Binary, Caller, Registers, Rule, demangle},
-    kernel,
+    clock,
     process::{Memory, Process},
-    runtime::jvm,
 };
 
 const MAX_FRAMES: usize = 500;
@@ -103,7 +105,7 @@ impl Space {
     }
 
     fn refresh(&mut self, binaries: &mut Binaries) {
-        self.read_at = kernel::now();
+        self.read_at = clock::now();
         let new = maps::read(&self.process, binaries).unwrap_or_default();
         // After an exit or an `exec`, what was known stands for the samples that are left.
         if new.is_empty() || self.memory.word(self.image).is_err() {
@@ -212,7 +214,8 @@ impl Space {
                     && !std::mem::replace(&mut self.has_mentioned_jit, true)
                 {
                     let reason = "only those in a HotSpot JVM and in Node can be read from outside";
-                    walk.namer.out.skipped(
+                    walk.namer.out.skip(
+                        SkipCode::NoNames,
                         format!("the names of generated code in {}", self.process.name),
                         reason,
                     );
@@ -235,9 +238,11 @@ impl Space {
             Ok(jvm) => self.jvm = jvm,
             Err(_) if self.process.has_exited() => {}
             Err(error) => {
-                namer
-                    .out
-                    .skipped(format!("the Java frames of {}", self.process), format!("{error:#}"));
+                namer.out.skip(
+                    SkipCode::NoNames,
+                    format!("the Java frames of {}", self.process),
+                    format!("{error:#}"),
+                );
                 self.jvm_tried_at = u64::MAX - REST_NS;
             }
         }

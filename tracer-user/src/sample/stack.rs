@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use tracer_common::beneath::{MAX_STACK_PAGES, PAGE, Sample};
+use tracer_common::observe::{MAX_STACK_PAGES, PAGE, Sample};
 
 use crate::binary::{REGISTERS, Registers};
 

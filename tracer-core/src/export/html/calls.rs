@@ -5,11 +5,14 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    catalog::{Catalog, FunctionKey},
-    event::End,
-    flow::{Call, Detail, Flow, Role},
-    split::{self, Share, Split},
-    time::{Nanos, Time},
+    analyse::split::{self, Share, Split},
+    model::{
+        catalog::Catalog,
+        event::End,
+        flow::{Call, Detail, Flow, Stage},
+        function::FunctionKey,
+        time::{Nanos, Time},
+    },
     view::{self, text},
 };
 
@@ -99,9 +102,9 @@ fn traits(call: &Call, share: Share, catalog: &Catalog) -> Traits {
         is_async: call.is_async,
         is_muted: call.muted,
         is_exclusive_estimated: call.muted || call.has_muted_callees,
-        is_context: call.role != Role::Final || call.partial,
+        is_context: call.stage != Stage::Final || call.partial,
         waits: call.wait > Nanos::ZERO,
-        remark: text::call_remark(call).filter(|_| call.role != Role::Delivered),
+        remark: text::call_remark(call).filter(|_| call.stage != Stage::Delivered),
         trigger: call.trigger.as_deref().cloned(),
         subject,
         outcome: call.detail.as_ref().map(|_| text::call_outcome(call, catalog).trim().into()),
@@ -168,7 +171,7 @@ impl Block {
         };
         let requests = split::of_requests(flow, catalog);
         self.requests.extend(requests.iter().map(|request| row(request.index, request.split)));
-        let own = flow.calls.iter().position(|call| call.role == Role::Final);
+        let own = flow.calls.iter().position(|call| call.stage == Stage::Final);
         if let Some(index) = own.filter(|_| requests.is_empty()) {
             let total = view::flow::span(flow, catalog);
             self.flows.push(Row { total, ..row(index, split::of_flow(flow, catalog)) });

@@ -15,7 +15,8 @@ use serde::Serialize;
 
 use super::Exporter;
 use crate::{
-    call_graph::CallGraph, call_paths::CallPaths, catalog::Catalog, flow::Flow, totals::Totals,
+    analyse::{call_graph::CallGraph, call_paths::CallPaths, totals::Totals},
+    model::{catalog::Catalog, flow::Flow},
     view::info::Info,
 };
 

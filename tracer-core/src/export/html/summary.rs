@@ -5,14 +5,14 @@ use serde_json::{Value, json};
 
 use super::{About, Sums};
 use crate::{
-    call_paths::CallPaths,
-    catalog::{Catalog, FunctionKey},
-    export::{
-        CREATOR,
+    analyse::{call_paths::CallPaths, split::Share},
+    export::CREATOR,
+    model::{catalog::Catalog, function::FunctionKey},
+    view::{
+        info,
         json::{FunctionRow, processes},
+        text, warnings,
     },
-    split::Share,
-    view::{info, text, warnings},
 };
 
 pub fn paths(paths: &CallPaths) -> impl Serialize {

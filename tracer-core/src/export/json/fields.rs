@@ -10,7 +10,7 @@ use std::{
 use serde::{Deserialize, Deserializer, de};
 
 use super::{CallRow, SCHEMA};
-use crate::time::Nanos;
+use crate::model::time::Nanos;
 
 /// Checked as it goes by, since the rows of another schema would only give a puzzling error.
 pub fn known_schema<'de, D: Deserializer<'de>>(field: D) -> Result<(), D::Error> {

@@ -8,48 +8,23 @@ mod read;
 mod samples;
 mod write;
 
-use std::borrow::Cow;
-
+pub use read::Document;
 use serde::{Deserialize, Serialize};
+pub use write::Writer;
 
 use crate::{
-    catalog::{Catalog, FunctionKey, Service},
-    event::{End, Kind, Pid, ProcessId},
-    link::Link,
-    time::{Nanos, Time},
-    totals::Total,
+    model::{
+        event::{End, Pid, ProcessId},
+        function::Kind,
+        link::Link,
+        time::{Nanos, Time},
+    },
+    view::json::{Text, is_false},
 };
-pub use read::Document;
+
 pub(super) use write::call_row;
-pub use write::{Writer, processes};
 
 pub const SCHEMA: u32 = 1;
-
-type Text<'a> = Cow<'a, str>;
-
-fn text(value: &Option<String>) -> Option<Text<'_>> {
-    value.as_deref().map(Cow::Borrowed)
-}
-
-fn is_false(value: &bool) -> bool {
-    !value
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ProcessRow {
-    pub id: ProcessId,
-    pub host: String,
-    pub pid: Pid,
-    pub name: String,
-    pub runtime: String,
-    pub version: String,
-    pub probes: String,
-    pub probe_cost_ns: Nanos,
-    pub selected: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub resource: Option<Service>,
-}
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct CallRow<'a> {
@@ -126,77 +101,7 @@ pub(super) struct CallRow<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     result: Option<Option<i64>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    errno: Option<Text<'a>>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct FunctionRow<'a> {
-    id: u64,
-    kind: Kind,
-    name: Text<'a>,
+    disk: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    signature: Option<Text<'a>>,
-    file: Option<Text<'a>>,
-    line: Option<u32>,
-    column: Option<u32>,
-    #[serde(skip_deserializing)]
-    calls: u64,
-    #[serde(skip_deserializing)]
-    inclusive_ns: Nanos,
-    #[serde(skip_deserializing)]
-    exclusive_ns: Nanos,
-    #[serde(skip_deserializing)]
-    mean_ns: Nanos,
-    #[serde(skip_deserializing)]
-    p99_ns: Option<Nanos>,
-    #[serde(skip_deserializing)]
-    muted_calls: u64,
-    #[serde(skip_deserializing, skip_serializing_if = "is_false")]
-    exclusive_estimated: bool,
-    #[serde(skip_deserializing, skip_serializing_if = "is_false")]
-    too_short: bool,
-    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
-    cpu_ns: Option<Nanos>,
-    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
-    cpu_wait_ns: Option<Nanos>,
-    /// Of a profile: those that ended in it, and those that have it on their stacks.
-    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
-    samples: Option<u64>,
-    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
-    inclusive_samples: Option<u64>,
-}
-
-pub fn function_id(key: FunctionKey) -> u64 {
-    key.index() as u64 + 1
-}
-
-impl<'a> FunctionRow<'a> {
-    /// A function that has only partial calls has no total.
-    pub fn new(key: FunctionKey, total: Option<&Total>, catalog: &'a Catalog) -> Self {
-        let function = &catalog[key];
-        let sampled = total.filter(|_| catalog.samples.is_shown);
-        let traced = total.filter(|_| sampled.is_none());
-        let (cpu_ns, cpu_wait_ns) = total.and_then(|total| total.cpu).unzip();
-        Self {
-            id: function_id(key),
-            kind: function.kind,
-            name: Cow::Borrowed(&function.name),
-            signature: text(&function.signature),
-            file: text(&function.file),
-            line: function.line,
-            column: function.column,
-            calls: traced.map_or(0, |total| total.calls),
-            inclusive_ns: total.map(|total| total.inclusive).unwrap_or_default(),
-            exclusive_ns: total.map(|total| total.exclusive).unwrap_or_default(),
-            mean_ns: traced.map(Total::mean).unwrap_or_default(),
-            p99_ns: total.and_then(Total::p99),
-            muted_calls: traced.map_or(0, |total| total.muted_calls),
-            exclusive_estimated: traced.is_some_and(|total| total.is_exclusive_estimated),
-            too_short: total.is_some_and(Total::is_too_short),
-            cpu_ns,
-            cpu_wait_ns,
-            samples: sampled.map(|total| total.calls),
-            inclusive_samples: sampled.map(|total| catalog.samples.count_in(total.inclusive)),
-        }
-    }
+    errno: Option<Text<'a>>,
 }

@@ -12,16 +12,21 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::error::Category;
 
-use super::{CallRow, FunctionRow, ProcessRow, fields, limits::Limited, samples::SampleRow};
+use super::{CallRow, fields, limits::Limited, samples::SampleRow};
 use crate::{
-    catalog::{Catalog, ClockShift, ClockStep, Skipped},
-    context::Context,
-    event::{Function, Kind, ProbeCost, Process, ProcessId},
-    flow::{Call, Detail, Flow, Http, Idle},
-    input::Problem,
-    link::Unlinked,
-    objects,
-    time::{Nanos, Time},
+    model::{
+        Problem, Protocol, Skipped,
+        catalog::{Catalog, ClockShift},
+        context::Context,
+        event::{ClockStep, ProbeCost, Process, ProcessId},
+        flow::{Call, Detail, Flow, Idle, Operation},
+        function::{Function, Kind},
+        link::Unlinked,
+        objects,
+        time::{Nanos, Time},
+    },
+    recording::version_1,
+    view::json::{FunctionRow, ProcessRow},
 };
 
 #[derive(Deserialize)]
@@ -102,6 +107,7 @@ impl Document {
             catalog.selected.extend(row.selected.map(|selected| (id, selected)));
             catalog.services.extend(row.resource.map(|service| (id, service)));
             let process = Process {
+                role: row.role.unwrap_or_else(|| version_1::role_of(&runtime)),
                 id,
                 host,
                 pid,
@@ -124,7 +130,7 @@ impl Document {
             let sum = catalog.unlinked.entry(why).or_default();
             *sum = sum.saturating_add(count);
         }
-        self.skipped.into_iter().for_each(|skipped| catalog.skip(skipped.name, skipped.reason));
+        self.skipped.into_iter().for_each(|skipped| catalog.add_skipped(skipped));
         if let Some(rows) = self.objects {
             let objects = catalog.objects.get_or_insert_default();
             rows.into_iter().for_each(|row| objects.add_row(row, shift));
@@ -189,9 +195,13 @@ fn parents_first(mut calls: Vec<CallRow>) -> Result<Vec<CallRow>, Problem> {
 }
 
 fn call_of(row: CallRow, column: Option<u32>, shift: Nanos, catalog: &mut Catalog) -> Call {
-    let (function, detail) = if row.kind == Kind::Http {
+    // A JVM's statements are functions, and only an operation has an origin.
+    let is_operation = row.kind != Kind::Sql || row.origin.is_some();
+    let protocol = Protocol::ALL.iter().find(|it| it.kind() == row.kind && is_operation);
+    let (function, detail) = if let Some(&protocol) = protocol {
         let (method, target) = row.name.split_once(' ').unwrap_or((&row.name, ""));
-        let http = Http {
+        let http = Operation {
+            protocol,
             method: method.to_owned(),
             target: target.to_owned(),
             origin: row.origin.flatten().map(String::from),
@@ -203,7 +213,7 @@ fn call_of(row: CallRow, column: Option<u32>, shift: Nanos, catalog: &mut Catalo
             server_start: row.server_start_ns.map(|start| start + shift),
             cached: row.cached,
         };
-        (catalog.intern_request(method, target), Some(Detail::Http(http)))
+        (catalog.intern_operation(protocol, method, target), Some(Detail::Operation(http)))
     } else {
         let (signature, file) = (row.signature.map(String::from), row.file.map(String::from));
         let function = Function {
@@ -214,9 +224,10 @@ fn call_of(row: CallRow, column: Option<u32>, shift: Nanos, catalog: &mut Catalo
             ..Function::named(row.kind, row.name)
         };
         let (detail, result) = (row.detail.flatten().map(String::from), row.result.flatten());
+        let is_on_disk = row.disk.unwrap_or_else(|| version_1::is_on_disk(detail.as_deref()));
         (
             catalog.intern(function),
-            (row.kind == Kind::Syscall).then_some(Detail::Syscall { detail, result }),
+            (row.kind == Kind::Syscall).then_some(Detail::Syscall { detail, result, is_on_disk }),
         )
     };
     let mut call = Call {

@@ -3,13 +3,17 @@
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{FunctionRow, Text, function_id};
+use super::Text;
 use crate::{
-    catalog::{Catalog, FunctionKey},
-    event::{Function, Kind, ProcessId},
-    flow::{Flow, Role},
-    samples::{StackId, Tally},
-    time::Nanos,
+    model::{
+        catalog::Catalog,
+        event::ProcessId,
+        flow::{Flow, Stage},
+        function::{Function, FunctionKey, Kind},
+        samples::{StackId, Tally},
+        time::Nanos,
+    },
+    view::json::{FunctionRow, function_id},
 };
 
 /// For a row that has lost its time: that of a sample at the default rate.
@@ -47,7 +51,7 @@ pub struct Held {
 
 impl Held {
     pub fn of_calls(flow: &Flow) -> impl Iterator<Item = Self> {
-        flow.calls.iter().filter(|call| call.role == Role::Final).flat_map(|call| {
+        flow.calls.iter().filter(|call| call.stage == Stage::Final).flat_map(|call| {
             call.samples().into_iter().flatten().map(|(&stack, &tally)| {
                 let thread = (call.process, call.tid);
                 Self { thread, call: Some(call.id), frames: Frames::Stack(stack), tally }

@@ -5,14 +5,20 @@ use std::{
 
 use serde::Serialize;
 
-use super::{CallRow, FunctionRow, ProcessRow, SCHEMA, function_id, samples::Held, text};
+use super::{CallRow, SCHEMA, samples::Held};
 use crate::{
-    catalog::{Catalog, FunctionKey},
-    event::Kind,
+    analyse::totals::Totals,
     export::Exporter,
-    flow::{Call, Detail, Flow, Role},
-    totals::Totals,
-    view::text::{errno_name, write_json},
+    model::{
+        catalog::Catalog,
+        event::Role,
+        flow::{Call, Detail, Flow, Stage},
+        function::{FunctionKey, Kind},
+    },
+    view::{
+        json::{FunctionRow, function_id, processes, text, write_json},
+        text::errno_name,
+    },
 };
 
 /// Writes calls as they come, one to a line, and the tables at the end.
@@ -21,22 +27,6 @@ pub struct Writer<W> {
     totals: Totals,
     used: BTreeMap<usize, FunctionKey>,
     samples: Vec<Held>,
-}
-
-pub fn processes(catalog: &Catalog) -> Vec<ProcessRow> {
-    let rows = catalog.processes.values().cloned().map(|process| ProcessRow {
-        selected: catalog.selected.get(&process.id).cloned(),
-        resource: catalog.services.get(&process.id).cloned(),
-        id: process.id,
-        host: process.host,
-        pid: process.pid,
-        name: process.name,
-        runtime: process.runtime,
-        version: process.version,
-        probes: process.probes,
-        probe_cost_ns: process.probe_cost,
-    });
-    rows.collect()
 }
 
 impl<W: Write> Writer<W> {
@@ -69,7 +59,7 @@ impl<W: Write> Exporter for Writer<W> {
         if catalog.samples.all.count > 0 {
             self.samples.extend(Held::of_calls(flow));
         }
-        for call in flow.calls.iter().filter(|call| call.role == Role::Final) {
+        for call in flow.calls.iter().filter(|call| call.stage == Stage::Final) {
             self.begin_or(",\n")?;
             self.used.insert(call.function.index(), call.function);
             write_json(&mut self.out, &call_row(call, flow, catalog))?;
@@ -124,16 +114,18 @@ pub(in crate::export) fn call_row<'a>(
     catalog: &'a Catalog,
 ) -> CallRow<'a> {
     let function = &catalog[call.function];
-    let http = call.http();
+    let http = call.operation();
     let syscall = match call.detail.as_deref() {
-        Some(Detail::Syscall { detail, result }) => Some((detail, *result)),
+        Some(Detail::Syscall { detail, result, is_on_disk }) => {
+            Some((detail, *result, *is_on_disk))
+        }
         _ => None,
     };
     let own_cost = call.observed.as_ref().and_then(|observed| observed.probe_cost);
     let process = catalog.processes.get(&call.process);
     // Seeing the end of a built-in would cost Firefox more than the rest of its probe.
     let is_unwatched =
-        function.kind == Kind::Native && process.is_some_and(|it| it.runtime == "firefox");
+        function.kind == Kind::Native && process.is_some_and(|it| it.role == Role::Browser);
     CallRow {
         id: call.id,
         parent: call.parent_index().map(|parent| flow.calls[parent].id),
@@ -177,8 +169,9 @@ pub(in crate::export) fn call_row<'a>(
         span_id: http.and_then(|http| http.span_id).map(|id| format!("{id:016x}")),
         server_ns: http.map(|http| http.server),
         server_start_ns: http.and_then(|http| http.server_start),
-        detail: syscall.map(|(detail, _)| text(detail)),
-        result: syscall.map(|(_, result)| result),
-        errno: syscall.and_then(|(_, result)| errno_name(result?)).map(Into::into),
+        detail: syscall.map(|(detail, ..)| text(detail)),
+        result: syscall.map(|(_, result, _)| result),
+        disk: syscall.map(|(.., is_on_disk)| is_on_disk),
+        errno: syscall.and_then(|(_, result, _)| errno_name(result?)).map(Into::into),
     }
 }

@@ -5,9 +5,12 @@ use super::{
     proto::{AnyValue, KeyValue, Resource, Span, Status, Value},
 };
 use crate::{
-    catalog::Catalog,
-    event::{End, Kind, Process, ProcessId},
-    flow::{Call, Detail, Http},
+    model::{
+        catalog::Catalog,
+        event::{End, Process, ProcessId},
+        flow::{Call, Detail, Operation},
+        function::Kind,
+    },
     view::text::errno_name,
 };
 
@@ -92,15 +95,15 @@ pub fn call_span(call: &Call, summary: Summary, catalog: &Catalog) -> Span {
         .flag("ajaxtrace.async", call.is_async)
         .flag("ajaxtrace.partial", call.partial);
     let thrown = (call.end == End::Throw).then_some("_OTHER");
-    match call.detail.as_deref() {
-        Some(Detail::Http(http)) if http.is_incoming() => {
+    match call.detail.as_deref().filter(|_| matches!(function.kind, Kind::Http | Kind::Syscall)) {
+        Some(Detail::Operation(http)) if http.is_incoming() => {
             let is_secure = call.context().is_some_and(|context| context.is_secure);
             // An older recording has neither services nor schemes.
             let plain = catalog.services.contains_key(&call.process).then_some("http");
             served(attributes, http, if is_secure { Some("https") } else { plain }, thrown)
         }
-        Some(Detail::Http(http)) => sent(attributes, http, thrown),
-        Some(Detail::Syscall { detail, result }) => {
+        Some(Detail::Operation(http)) => sent(attributes, http, thrown),
+        Some(Detail::Syscall { detail, result, .. }) => {
             // A failed syscall is everyday work, and no error of the trace.
             attributes
                 .text("ajaxtrace.syscall.subject", detail.as_deref())
@@ -126,7 +129,7 @@ pub fn call_span(call: &Call, summary: Summary, catalog: &Catalog) -> Span {
 }
 
 /// The server's side of a linked request.
-pub fn server_span(http: &Http, summary: Summary) -> Span {
+pub fn server_span(http: &Operation, summary: Summary) -> Span {
     let mut attributes = Attributes::default();
     attributes.count("ajaxtrace.folded_calls", summary.folded);
     let origin = http.origin.as_deref().and_then(|origin| origin.split_once("://"));
@@ -135,7 +138,7 @@ pub fn server_span(http: &Http, summary: Summary) -> Span {
 
 fn served(
     mut attributes: Attributes,
-    http: &Http,
+    http: &Operation,
     scheme: Option<&str>,
     thrown: Option<&str>,
 ) -> Span {
@@ -147,7 +150,7 @@ fn served(
     request(attributes, http, Span::SERVER, thrown)
 }
 
-fn sent(mut attributes: Attributes, http: &Http, thrown: Option<&str>) -> Span {
+fn sent(mut attributes: Attributes, http: &Operation, thrown: Option<&str>) -> Span {
     let origin = http.origin.as_deref().unwrap_or_default();
     let (scheme, authority) = origin.split_once("://").unwrap_or(("http", origin));
     let with_port =
@@ -163,7 +166,7 @@ fn sent(mut attributes: Attributes, http: &Http, thrown: Option<&str>) -> Span {
 }
 
 /// The name is the method alone, since the conventions forbid a path where no route is known.
-fn request(mut attributes: Attributes, http: &Http, kind: i32, thrown: Option<&str>) -> Span {
+fn request(mut attributes: Attributes, http: &Operation, kind: i32, thrown: Option<&str>) -> Span {
     let known = Some(&*http.method).filter(|method| KNOWN_METHODS.contains(method));
     attributes
         .text("http.request.method", known.unwrap_or("_OTHER"))

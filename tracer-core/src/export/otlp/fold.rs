@@ -8,9 +8,9 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::identities::Identity;
-use crate::{
+use crate::model::{
     catalog::Catalog,
-    flow::{Call, Detail, Flow, Role},
+    flow::{Call, Detail, Flow, Stage},
     time::Nanos,
     url,
 };
@@ -44,7 +44,7 @@ fn size(call: &Call, identity: &Identity, catalog: &Catalog) -> usize {
     let function = &catalog[call.function];
     let state = identity.context.as_ref().map_or(0, |context| context.state.len());
     let texts = match call.detail.as_deref() {
-        Some(Detail::Http(http)) => http.target.len() + SPAN_BYTES / 2,
+        Some(Detail::Operation(http)) => http.target.len() + SPAN_BYTES / 2,
         Some(Detail::Syscall { detail, .. }) => detail.as_ref().map_or(0, String::len),
         None => 2 * function.name.len() + function.file.as_ref().map_or(0, String::len),
     };
@@ -59,7 +59,8 @@ pub fn fold(
     room_of: impl Fn(u128) -> usize,
 ) -> Option<Folded> {
     let mut room = Room::default();
-    for (call, identity) in flow.calls.iter().zip(identities).filter(|it| it.0.role == Role::Final)
+    for (call, identity) in
+        flow.calls.iter().zip(identities).filter(|it| it.0.stage == Stage::Final)
     {
         *room.entry(identity.trace).or_default() += size(call, identity, catalog);
     }
@@ -71,7 +72,7 @@ pub fn fold(
         let is_root = call
             .parent_index()
             .is_none_or(|parent| identities[parent].trace != own.trace && call.http().is_some());
-        is_root || own.is_promised || call.role != Role::Final || !room.contains_key(&own.trace)
+        is_root || own.is_promised || call.stage != Stage::Final || !room.contains_key(&own.trace)
     };
     let mut is_single: Vec<bool> = flow.calls.iter().zip(identities).map(is_needed).collect();
     choose(flow, identities, catalog, room.clone(), &mut is_single);
@@ -147,14 +148,15 @@ fn add(sum: &mut Call, call: &Call) {
     sum.exclusive += call.exclusive;
     sum.muted = false;
     let held = call.http().and_then(|http| http.server).unwrap_or(Nanos::ZERO);
-    match sum.http_mut() {
+    match sum.operation_mut() {
         Some(http) => {
             http.target.truncate(url::path_of(&http.target).len());
             http.server = http.server.map(|so_far| so_far + held);
         }
         // One syscall's subject and result say nothing of the others'.
         None if call.detail.is_some() => {
-            sum.detail = Some(Detail::Syscall { detail: None, result: None }.into());
+            sum.detail =
+                Some(Detail::Syscall { detail: None, result: None, is_on_disk: false }.into());
         }
         None => {}
     }

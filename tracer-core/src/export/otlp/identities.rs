@@ -5,11 +5,12 @@
 
 use std::sync::Arc;
 
-use crate::{
+use crate::model::{
     catalog::Catalog,
     context::Context,
-    event::{Kind, ProcessId},
-    flow::{Call, Flow, Role},
+    event::ProcessId,
+    flow::{Call, Flow, Stage},
+    function::Kind,
     recent::Recent,
     time::Nanos,
 };
@@ -93,7 +94,7 @@ impl Identities {
             let parent = call.parent_index();
             let above = parent.and_then(|parent| headers[parent]);
             headers.push(header_of(call).or(above));
-            let is_in_part = parent.is_some_and(|parent| flow.calls[parent].role != Role::Final);
+            let is_in_part = parent.is_some_and(|parent| flow.calls[parent].stage != Stage::Final);
             // A main loop would put a day's requests into one trace, whose root never comes.
             let is_in_loop = || is_in_part && !flow.is_within_served_request(call);
             let trace = trace_of(call).unwrap_or_else(|| match parent {

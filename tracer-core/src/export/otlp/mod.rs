@@ -14,7 +14,10 @@ use serde_json::Value;
 pub use spans::{Batch, Spans};
 
 use super::Exporter;
-use crate::{catalog::Catalog, flow::Flow, view::text::write_json};
+use crate::{
+    model::{catalog::Catalog, flow::Flow},
+    view::json::write_json,
+};
 
 pub struct Writer<W> {
     out: W,
@@ -40,7 +43,7 @@ impl<W: Write> Exporter for Writer<W> {
     fn finish(&mut self, catalog: &mut Catalog) -> io::Result<()> {
         self.spans.take(catalog).map(|batch| write_line(&mut self.out, batch)).transpose()?;
         if let Some(folded) = self.spans.folded() {
-            catalog.skip(folded.name, folded.reason);
+            catalog.add_skipped(folded);
         }
         self.out.flush()
     }

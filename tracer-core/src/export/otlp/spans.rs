@@ -10,14 +10,15 @@ use super::{
     identities::{Identities, Identity, Purpose, id},
     proto::{ExportRequest, Link, ResourceSpans, Scope, ScopeSpans, Span},
 };
-use crate::{
-    catalog::{Catalog, Skipped},
+use crate::model::{
+    SkipCode, Skipped,
+    catalog::Catalog,
     context::Context,
     event::ProcessId,
-    flow::{Flow, Role},
+    flow::{Flow, Stage},
     recent::Recent,
+    text::{count, counted},
     time::{Nanos, Time},
-    view::text::{count, counted},
 };
 
 const BATCH_SPANS: usize = 1024;
@@ -95,7 +96,7 @@ impl Spans {
         mut send: impl FnMut(Batch) -> Result<(), E>,
     ) -> Result<(), E> {
         for (index, (call, identity)) in flow.calls.iter().zip(identities).enumerate() {
-            if call.role != Role::Final {
+            if call.stage != Stage::Final {
                 continue;
             }
             let caller = call.parent_index().map(|parent| match identities[parent] {
@@ -179,7 +180,7 @@ impl Spans {
             count(omitted),
         );
         let name = format!("the spans of {}", counted(calls, "call", "calls"));
-        (calls > 0).then_some(Skipped { name, reason })
+        (calls > 0).then_some(Skipped::new(SkipCode::Limit, name, reason))
     }
 
     /// What is waiting, however little.
@@ -203,9 +204,10 @@ mod tests {
     use std::{collections::HashSet, sync::Arc};
 
     use super::*;
-    use crate::{
-        event::{Function, Kind},
-        flow::{Call, Detail, Http},
+    use crate::model::Protocol;
+    use crate::model::{
+        flow::{Call, Detail, Operation},
+        function::{Function, Kind},
     };
 
     /// The spans, by trace.
@@ -241,10 +243,13 @@ mod tests {
             .map(|name| catalog.intern(Function::named(Kind::Js, name)));
         let part = |number: u64| {
             let call = |id, function| Call::new(id, function, ProcessId(1), 1, Time(id));
-            let beneath = |call| Call { parent: Some(0), ..call };
-            let mut calls = vec![Call { role: Role::Pending, ..call(0, quick) }];
-            calls.extend((1..1000).map(|id| beneath(call(1000 * number + id, quick))));
-            calls.push(Call { inclusive: Nanos(9), ..beneath(call(1000 * number + 1000, slow)) });
+            let muted_callers = |call| Call { parent: Some(0), ..call };
+            let mut calls = vec![Call { stage: Stage::Pending, ..call(0, quick) }];
+            calls.extend((1..1000).map(|id| muted_callers(call(1000 * number + id, quick))));
+            calls.push(Call {
+                inclusive: Nanos(9),
+                ..muted_callers(call(1000 * number + 1000, slow))
+            });
             Flow { id: 1, is_part: true, calls }
         };
         let (spans, traces) = export((0..30).map(part), &catalog);
@@ -256,10 +261,14 @@ mod tests {
     #[test]
     fn requests_that_share_a_header_have_ids_of_their_own_and_a_bound() {
         let mut catalog = Catalog::default();
-        let function = catalog.intern_request("GET", "/");
+        let function = catalog.intern_operation(Protocol::Http, "GET", "/");
         let (trace_id, span_id, origin) = (Some(7 << 64), Some(7), Some("http://a".into()));
-        let http = Http { trace_id, span_id, origin, target: "a".repeat(2000), ..Http::default() };
-        let detail = Some(Arc::new(Detail::Http(http)));
+        let http = Operation {
+            trace_id,
+            span_id,
+            ..Operation::new(Protocol::Http, "GET".into(), "a".repeat(2000), origin)
+        };
+        let detail = Some(Arc::new(Detail::Operation(http)));
         let flow = |id| {
             let call = Call {
                 detail: detail.clone(),

@@ -3,7 +3,7 @@
 use std::{io, ops::Range};
 
 use iced_x86::{Code, Decoder, DecoderOptions, Mnemonic, Register};
-use tracer_core::event::{FunctionId, Kind};
+use tracer_core::model::{event::FunctionId, function::Kind};
 
 use super::{
     layout::{Heaps, Layout},

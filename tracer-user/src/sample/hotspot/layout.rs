@@ -5,8 +5,8 @@ use std::{io, ops::Range};
 use anyhow::{Context, Result};
 
 use crate::{
+    attach::jvm::{Described, Tables},
     process::Memory,
-    runtime::jvm::{Described, Tables},
 };
 
 /// A number or a pointer in a structure. That of a static field is at offset 0 from nothing.

@@ -2,7 +2,10 @@
 
 use std::io;
 
-use tracer_core::event::{Function, FunctionId, Kind};
+use tracer_core::model::{
+    event::FunctionId,
+    function::{Function, Kind},
+};
 
 use super::layout::{Field, Layout};
 use crate::sample::{

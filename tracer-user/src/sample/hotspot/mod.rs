@@ -9,13 +9,14 @@ use std::{ops::Range, rc::Rc};
 use anyhow::Result;
 use code::{Place, Shape};
 use layout::Layout;
-use tracer_core::event::FunctionId;
+use tracer_core::model::{SkipCode, event::FunctionId};
+use tracer_decode::Emitter;
 
 use super::{PRECISE_JAVA, cache::Cache, space::Walk};
 use crate::{
+    attach::jvm,
     binary::Registers,
     process::{Memory, Process},
-    runtime::{Emitter, jvm},
 };
 
 /// Where an interpreted frame has these, in bytes below its frame pointer.
@@ -44,7 +45,11 @@ impl Jvm {
                  is inlined nearby; start it with {}",
                 PRECISE_JAVA.join(" ")
             );
-            out.skipped(format!("the exact bounds of inlined methods in {process}"), reason);
+            out.skip(
+                SkipCode::Unsupported,
+                format!("the exact bounds of inlined methods in {process}"),
+                reason,
+            );
         }
         Ok(Some(Self {
             layout,

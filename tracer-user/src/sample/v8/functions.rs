@@ -2,14 +2,15 @@
 
 use std::{io, rc::Rc};
 
-use tracer_core::{
-    event::{Function, FunctionId, Kind},
+use tracer_core::model::{
+    event::FunctionId,
+    function::{Function, Kind},
     url,
 };
 
 use super::heap::{Heap, address};
 use crate::{
-    js::functions::ANONYMOUS,
+    rewrite::functions::ANONYMOUS,
     sample::{
         cache::{Cache, check},
         space::Walk,

@@ -4,7 +4,7 @@
 
 use std::io;
 
-use tracer_core::event::FunctionId;
+use tracer_core::model::event::FunctionId;
 
 use super::heap::{Heap, address};
 use crate::sample::cache::{Witnesses, check, malformed};

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use heap::{Heap, Layout};
 use inlining::Optimised;
-use tracer_core::event::{FunctionId, Kind};
+use tracer_core::model::{event::FunctionId, function::Kind};
 
 use super::{cache::Cache, maps::Library, space::Walk};
 use crate::binary::Registers;

@@ -15,7 +15,7 @@ final class Bodies {
     private static final String STREAM = UrlConnections.CONNECTION + "$HttpInputStream";
 
     /** For how long a body may lie unread before it counts as left. */
-    private static final long PATIENCE_SECONDS = 5;
+    private static final long TIMEOUT_SECONDS = 5;
 
     private static final int BYTES_EACH = 256;
 
@@ -34,6 +34,7 @@ final class Bodies {
         synchronized boolean beginRead() {
             if (wasLeft) {
                 Session.skip(
+                        Wire.SKIP_AMBIGUOUS,
                         "the ends of some " + SUBJECT,
                         "their bodies lay unread for so long that they were ended at the read before");
             }
@@ -136,7 +137,7 @@ final class Bodies {
         long now = Clock.now();
         long excess = isLast ? Long.MAX_VALUE : open.size() - Budget.limit() / 16 / BYTES_EACH;
         for (Iterator<Body> all = open.iterator(); all.hasNext(); excess--) {
-            if (all.next().endIfUnreadSince(excess > 0 ? now : now - PATIENCE_SECONDS * 1_000_000_000)) {
+            if (all.next().endIfUnreadSince(excess > 0 ? now : now - TIMEOUT_SECONDS * 1_000_000_000)) {
                 all.remove();
             }
         }

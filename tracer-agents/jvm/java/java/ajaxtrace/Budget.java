@@ -61,7 +61,7 @@ final class Budget {
 
     void insist(long bytes) {
         if (!take(bytes)) {
-            Session.skip("some Java threads and calls", reason);
+            Session.skip(Wire.SKIP_NO_ROOM, "some Java threads and calls", reason);
             throw SPENT;
         }
     }

@@ -45,35 +45,30 @@ final class Exchanges {
     /** Weak, as a container drops some aborted requests without a word. */
     private final Identities<Long> open = new Identities<>("the ends of some requests", Budget.limit() / 16);
 
-    private final Lottery lottery;
+    private final RequestPicker picker;
 
     /** Whether a container's own hooks have left a request out, which no later hook may take up. */
     boolean isContainerPicking;
 
-    Exchanges(Lottery lottery) {
-        this.lottery = lottery;
+    Exchanges(RequestPicker picker) {
+        this.picker = picker;
     }
 
     /** Records a request and returns its id, or 0 if it is not traced. */
     long serve(Track track, Object key, long time, Reader reader) throws Exception {
         if (withdraw(key) != 0) {
-            Session.skip("the ends of some requests", "their container went on to the next without ending them");
+            Session.skip(Wire.SKIP_UNSUPPORTED, "the ends of some requests", "their container went on to the next without ending them");
         }
         Object standard = reader.header(Outgoing.TRACEPARENT);
-        Object ids = standard != null ? standard : reader.header(Incoming.OWN_HEADER);
-        if (!lottery.picks(ids)) {
+        Object ids = standard != null ? standard : reader.header(Wire.OWN_HEADER);
+        if (!picker.picks(ids)) {
             return 0;
         }
         Incoming request = new Incoming();
-        request.traceparent = ids;
         reader.read(request);
         String state = standard == null ? null : Incoming.joined(reader.headers(Outgoing.TRACESTATE));
         long id = Session.nextToken();
-        track.records.served(id, request.ports(), request.texts(), time);
-        Note context = Note.context(id, request.isSecure, (String) standard, state);
-        if (context != null) {
-            track.records.note(context.encode(), time);
-        }
+        request.record(track.records, time, id, ids, state);
         return id;
     }
 
@@ -120,7 +115,7 @@ final class Exchanges {
     /** A status that is null or 0 is unknown. The track is null once tracing is over. */
     static void finish(Track track, long id, Object status) {
         if (track != null && track.live) {
-            track.records.finished(id, status == null ? 0 : (Integer) status, Clock.now());
+            Notes.finished(track.records, Clock.now(), id, status == null ? 0 : (Integer) status);
         }
     }
 

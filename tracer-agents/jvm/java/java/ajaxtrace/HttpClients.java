@@ -100,7 +100,7 @@ final class HttpClients {
             try {
                 deliver(response, failure != null);
             } catch (ReflectiveOperationException e) {
-                Session.skip("the waits for some " + SUBJECT, "the agent could not read them: " + e);
+                Session.skip(Wire.SKIP_AGENT_FAILED, "the waits for some " + SUBJECT, "the agent could not read them: " + e);
             }
         }
     }

@@ -87,7 +87,7 @@ final class Identities<V> {
         }
         if (count > MAX_PER_BUCKET && subject != null) {
             count = MAX_PER_BUCKET;
-            Session.skip(subject, "more were waiting at once than the agent has room for, so the oldest were forgotten");
+            Session.skip(Wire.SKIP_LIMIT, subject, "more were waiting at once than the agent has room for, so the oldest were forgotten");
         }
         Entry[] next = count == kept.length ? kept : Arrays.copyOf(kept, count);
         return found == expected && buckets.compareAndSet(hash & (buckets.length() - 1), old, next);

@@ -6,19 +6,10 @@ import java.util.Enumeration;
 
 /** What is recorded of a request. No body is ever read, and no header but those that name a trace. */
 final class Incoming {
-    /** One more than ajaxtrace keeps of a URL, so that it can mark the cut. */
-    static final int MAX_TARGET = 2049;
-
-    static final int MAX_FIELD = 256;
-
-    /** What a traced client sends unasked, in the form of a {@code traceparent}. */
-    static final String OWN_HEADER = "ajaxtrace-id";
-
     boolean isSecure;
     Object method;
     Object target;
     Object protocol;
-    Object traceparent;
     Object clientAddress;
     Object clientPort;
     Object serverAddress;
@@ -48,28 +39,14 @@ final class Incoming {
         }
     }
 
-    /** In the order of a {@code SERVED} record. */
-    String[] texts() {
-        return new String[] {
-            cut(method, MAX_FIELD),
-            cut(target, MAX_TARGET),
-            cut(protocol, MAX_FIELD),
-            cut(traceparent, MAX_FIELD),
-            cut(clientAddress, MAX_FIELD),
-            cut(serverAddress, MAX_FIELD),
-        };
+    void record(Records records, long time, long token, Object traceparent, String tracestate) {
+        boolean isMultiplexed = !text(protocol).startsWith("HTTP/1");
+        Ends ends = Ends.of(clientAddress, clientPort, serverAddress, serverPort);
+        Notes.served(records, time, token, Wire.PROTOCOL_HTTP, isMultiplexed, isSecure, ends,
+                text(method), text(target), text(traceparent), tracestate);
     }
 
-    long ports() {
-        return (long) port(clientPort) << 16 | port(serverPort);
-    }
-
-    private static int port(Object port) {
-        return port instanceof Integer && (Integer) port >>> 16 == 0 ? (Integer) port : 0;
-    }
-
-    private static String cut(Object field, int limit) {
-        String text = field == null ? "" : field.toString();
-        return text.length() > limit ? text.substring(0, limit) : text;
+    private static String text(Object field) {
+        return field == null ? "" : field.toString();
     }
 }

@@ -22,8 +22,8 @@ final class Integrations {
     private final Queue<List<String>> reports = new ConcurrentLinkedQueue<>();
     private final Bodies bodies = new Bodies();
 
-    Integrations(Lottery lottery, Outgoing outgoing, Tasks starting, boolean watchSyscalls) {
-        Exchanges exchanges = new Exchanges(lottery);
+    Integrations(RequestPicker picker, Outgoing outgoing, Tasks starting, boolean watchSyscalls) {
+        Exchanges exchanges = new Exchanges(picker);
         Tasks tasks = new Tasks();
         List<Library> all = new ArrayList<>();
         all.add(Tomcat.library(exchanges, tasks));

@@ -4,9 +4,6 @@ import java.util.List;
 
 /** The kernel sees only carriers, so a virtual thread borrows its carrier's position. */
 final class Mounts {
-    private static final byte[] MOUNTED = new Note("mounted", 0).encode();
-    private static final byte[] UNMOUNTED = new Note("unmounted", 0).encode();
-
     private Mounts() {}
 
     static void addHooks(List<Hook> hooks) {
@@ -23,7 +20,7 @@ final class Mounts {
                 Track track = Session.trackOf(thread);
                 if (track != null && carrier.position != null) {
                     track.mount(carrier.position);
-                    tell(track, MOUNTED);
+                    tell(track, true);
                 }
                 return unmounted;
             }
@@ -32,16 +29,16 @@ final class Mounts {
             @Override
             Scope enter(Track carrier, Object thread, Object first, Object second) {
                 unmount(carrier);
-                tell(Session.trackOf(thread), UNMOUNTED);
+                tell(Session.trackOf(thread), false);
                 return null;
             }
         }.since(21));
     }
 
     /** The carrier may write the record, since the virtual thread cannot run meanwhile. */
-    private static void tell(Track track, byte[] note) {
+    private static void tell(Track track, boolean isMounted) {
         if (track != null && track.live && track.top != null) {
-            track.records.note(note, Clock.now());
+            Notes.mounted(track.records, Clock.now(), isMounted);
         }
     }
 

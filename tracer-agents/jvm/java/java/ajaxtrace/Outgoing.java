@@ -1,6 +1,5 @@
 package java.ajaxtrace;
 
-import java.net.InetSocketAddress;
 import java.net.Socket;
 import java.util.Arrays;
 import java.util.List;
@@ -9,7 +8,8 @@ import java.util.Locale;
 /**
  * Reports each attempt at a request that the JVM makes.
  *
- * <p>An attempt's steps happen on any thread, so they share one buffer, which keeps them in order.
+ * <p>An attempt's steps happen on any thread, and each goes into that thread's own batch. ajaxtrace
+ * puts them in order.
  */
 final class Outgoing {
     static final String TRACEPARENT = "traceparent";
@@ -18,14 +18,12 @@ final class Outgoing {
     /** What is quicker found its bytes in a buffer, or its connection in a pool. */
     static final long MIN_WAIT_NANOS = 50_000;
 
-    final Records records;
     private final List<String> propagated;
-    private final Lottery lottery;
+    private final RequestPicker picker;
 
     /** The origins are those of {@code --propagate}, with spaces between. */
-    Outgoing(Records records, String origins, Lottery lottery) {
-        this.records = records;
-        this.lottery = lottery;
+    Outgoing(String origins, RequestPicker picker) {
+        this.picker = picker;
         propagated = Arrays.asList(origins.split(" "));
     }
 
@@ -38,7 +36,7 @@ final class Outgoing {
     static Path block(Track track) {
         Path root = Tasks.takeUp(track, 0);
         if (root != null) {
-            track.records.note(new Note("blocks", 0).encode(), Clock.now());
+            Notes.blocks(track.records, Clock.now(), 0);
         }
         return root;
     }
@@ -46,22 +44,24 @@ final class Outgoing {
     /** The same, told afterwards, for what is too frequent to be told each time. The track may be null. */
     static void blockedSince(Track track, long start) {
         if (track != null && track.live && track.top != null && Clock.now() - start >= MIN_WAIT_NANOS) {
-            track.records.note(new Note("blocks", 0).encode(), start);
+            Notes.blocks(track.records, start, 0);
             // Any record ends the wait.
             track.takeUp(0).exit(null, false);
         }
     }
 
-    private void report(Note note) {
-        report(note, 0);
+    /** The calling thread's, or null once tracing is over or there is no room for more. */
+    private static Records records() {
+        try {
+            Track track = Session.track();
+            return track == null ? null : track.records;
+        } catch (RuntimeException spent) {
+            return null;
+        }
     }
 
-    /** A time of 0 is now. */
-    private void report(Note note, long time) {
-        byte[] json = note.encode();
-        synchronized (records) {
-            records.note(json, time == 0 ? Clock.now() : time);
-        }
+    private static long since(long time, long now) {
+        return time == 0 ? 0 : Math.max(now - time, 0);
     }
 
     final class Attempt {
@@ -80,44 +80,30 @@ final class Outgoing {
         /** The start is 0 for now, or else when the request began to wait for its connection. */
         Attempt(long cause, boolean blocks, long start, String method, String origin, String target, String header) {
             isTraceparentNew = header == null && propagated.contains(origin);
-            traceparent = isTraceparentNew ? lottery.newTraceparent() : header;
-            Note sent = new Note("sent", id)
-                    .with("cause", Math.max(cause, 0))
-                    .withText("method", method, Incoming.MAX_FIELD)
-                    .withText("origin", origin, Incoming.MAX_FIELD)
-                    .withText("target", target.startsWith("/") ? target : "/" + target, Incoming.MAX_TARGET);
-            synchronized (records) {
-                // A call cannot start before the record ahead of it in a batch.
-                if (start != 0) {
-                    records.flush(0, false);
-                }
-                report(sent, start);
-            }
-            if (blocks) {
-                report(new Note("blocks", id));
+            traceparent = isTraceparentNew ? picker.newTraceparent() : header;
+            Records records = records();
+            if (records != null) {
+                long now = Clock.now();
+                String path = target.startsWith("/") ? target : "/" + target;
+                Notes.sent(records, now, id, Math.max(cause, 0), Wire.PROTOCOL_HTTP, blocks, since(start, now), method, origin, path);
             }
         }
 
         /** Before any of the request is written. */
         void connected(Socket socket) {
-            Note note = new Note("connected", id).with("unsent", true);
-            Object client = socket == null ? null : socket.getLocalSocketAddress();
-            Object server = socket == null ? null : socket.getRemoteSocketAddress();
-            if (isResolved(client) && isResolved(server)) {
-                note.with("socket", "[" + end(client) + "," + end(server) + "]");
-            }
-            report(note.withText(TRACEPARENT, traceparent, Incoming.MAX_FIELD));
-            Note context = Note.context(id, false, traceparent, state);
-            if (context != null) {
-                report(context);
+            Ends ends = socket == null ? null : Ends.of(socket.getLocalSocketAddress(), socket.getRemoteSocketAddress());
+            Records records = records();
+            if (records != null) {
+                Notes.connected(records, Clock.now(), id, true, ends, traceparent, state);
             }
         }
 
         /** Returns whether that was the reply, and not an interim one. */
         boolean answered(int status) {
-            if ((status >= 200 || status == 101) && status < 1000) {
+            Records records = (status >= 200 || status == 101) && status < 1000 ? records() : null;
+            if (records != null) {
                 isAnswered = true;
-                report(new Note("answered", id).with("status", status));
+                Notes.answered(records, Clock.now(), id, status);
             }
             return isAnswered;
         }
@@ -128,16 +114,11 @@ final class Outgoing {
 
         /** A time of 0 is now. */
         void completed(boolean failed, long time) {
-            report(new Note("completed", id).with("failed", failed || !isAnswered), time);
+            Records records = records();
+            if (records != null) {
+                long now = Clock.now();
+                Notes.completed(records, now, id, failed || !isAnswered, since(time, now));
+            }
         }
-    }
-
-    private static boolean isResolved(Object address) {
-        return address instanceof InetSocketAddress && !((InetSocketAddress) address).isUnresolved();
-    }
-
-    private static String end(Object address) {
-        InetSocketAddress end = (InetSocketAddress) address;
-        return Note.quoted(end.getAddress().getHostAddress(), Incoming.MAX_FIELD) + "," + end.getPort();
     }
 }

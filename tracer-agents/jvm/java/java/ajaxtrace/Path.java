@@ -102,7 +102,7 @@ final class Path implements Hook.Scope {
         if (track.statement == this) {
             track.statement = null;
         }
-        track.exit(this, threw ? Records.THROW : Records.RETURN);
+        track.exit(this, threw ? Wire.TAG_THROW : Wire.TAG_RETURN);
     }
 
     Path child(int callee) {

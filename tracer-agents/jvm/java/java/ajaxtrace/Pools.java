@@ -64,7 +64,7 @@ final class Pools {
             @Override
             Scope enter(Track track, Object self, Object first, Object second) {
                 if (track != null && track.pooled != null) {
-                    track.exit(track.pooled, Records.RETURN);
+                    track.exit(track.pooled, Wire.TAG_RETURN);
                     track.pooled = null;
                 }
                 return gotTask;
@@ -76,7 +76,7 @@ final class Pools {
                 // The thread no longer works for whoever made the pool start it.
                 Path root = Queues.rootOf(track);
                 if (root != null && root.function == Path.TASK) {
-                    track.endAbove(-1, Records.LEFT_OPEN);
+                    track.endAbove(-1, Wire.TAG_LEFT_OPEN);
                 }
                 isNewWorker();
                 beginTask(firstTask.get(worker));

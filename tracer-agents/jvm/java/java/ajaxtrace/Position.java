@@ -5,13 +5,8 @@ import java.nio.ByteOrder;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 
-/** What the kernel copies onto a thread's syscalls: {@code Position}, in {@code batch.rs}. */
+/** What the kernel copies onto a thread's syscalls. */
 final class Position {
-    static final int MAX_MUTED_LEVELS = 30;
-
-    private static final int TRACK = 0;
-    private static final int LEVELS = 4;
-
     /** Their memory is never freed, so a late write harms nothing. */
     private static final Queue<Position> UNUSED = new ConcurrentLinkedQueue<>();
 
@@ -30,7 +25,7 @@ final class Position {
         if (position == null) {
             ByteBuffer bytes = allocate();
             if (bytes == null) {
-                Session.skip("the syscalls of some Java threads", "at most 32,768 are watched at once");
+                Session.skip(Wire.SKIP_LIMIT, "the syscalls of some Java threads", "at most 32,768 are watched at once");
                 return null;
             }
             position = new Position(bytes);
@@ -49,14 +44,14 @@ final class Position {
 
     /** With 0, syscalls are of no interest. */
     void setTrack(int track) {
-        bytes.putInt(TRACK, track);
+        bytes.putInt(Wire.POSITION_TRACK, track);
     }
 
     void setLevels(int levels) {
-        bytes.putInt(LEVELS, levels);
+        bytes.putInt(Wire.POSITION_LEVELS, levels);
     }
 
     void setMuted(int level, int function) {
-        bytes.putInt(LEVELS + 4 * level, function);
+        bytes.putInt(Wire.POSITION_MUTED + 4 * (level - 1), function);
     }
 }

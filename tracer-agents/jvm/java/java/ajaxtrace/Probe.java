@@ -50,7 +50,7 @@ public final class Probe {
             Path path = (Path) token;
             Track track = path == null ? null : path.track;
             if (track != null && track.live && (track.top == path || track.unwindTo(path))) {
-                track.leave(path, Records.RETURN);
+                track.leave(path, Wire.TAG_RETURN);
             }
         } catch (RuntimeException | VirtualMachineError e) {
             // The caller's exit ends this call.
@@ -61,7 +61,7 @@ public final class Probe {
         try {
             Path path = (Path) token;
             if (path != null && path.track.live) {
-                path.track.exit(path, Records.THROW);
+                path.track.exit(path, Wire.TAG_THROW);
                 path.track.passOnThrow(path);
             }
         } catch (RuntimeException | VirtualMachineError e) {
@@ -198,7 +198,7 @@ public final class Probe {
         if (cause instanceof VirtualMachineError) {
             Session.dropped++;
         } else if (cause != Budget.SPENT) {
-            Session.skip("some " + subject, "the agent could not read them: " + cause.getClass().getName());
+            Session.skip(Wire.SKIP_AGENT_FAILED, "some " + subject, "the agent could not read them: " + cause.getClass().getName());
         }
     }
 }

@@ -47,7 +47,7 @@ final class Queues {
     private static void disown(Track track) {
         Path root = rootOf(track);
         if (root != null && root.function == Path.TASK && root.token != Tasks.UNKNOWN && track.statement == null) {
-            track.endAbove(root.depth, Records.LEFT_OPEN);
+            track.endAbove(root.depth, Wire.TAG_LEFT_OPEN);
             track.takeUp(Tasks.UNKNOWN);
         }
     }

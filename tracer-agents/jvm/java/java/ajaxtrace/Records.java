@@ -7,7 +7,7 @@ import java.util.concurrent.atomic.AtomicIntegerFieldUpdater;
 import java.util.concurrent.atomic.AtomicLongFieldUpdater;
 
 /**
- * One thread's buffer, in the format of tracer-common's {@code batch.rs}.
+ * One thread's batch. {@link Notes} writes the records that have fields.
  *
  * <p>The thread appends without a lock. The agent's own thread sends what has been published, so
  * that a quiet or hung thread's records arrive too.
@@ -16,24 +16,8 @@ import java.util.concurrent.atomic.AtomicLongFieldUpdater;
  * own hook would then wait behind it for good.
  */
 final class Records {
-    static final int RETURN = 2;
-    static final int THROW = 3;
-    static final int LEFT_OPEN = 4;
-    static final int UNBIND = 8;
-    private static final int ENTER = 1;
-    private static final int COUNTED = 5;
-    private static final int SERVED = 6;
-    private static final int BIND = 7;
-    private static final int FINISHED = 9;
-    private static final int HAND_OFF = 10;
-    private static final int NOTE = 14;
-    private static final int TAKE_UP = 15;
-
-    private static final int TIME_BITS = 40;
-    private static final int OPERAND_BITS = 20;
     private static final int MIN_WORDS = 24;
     private static final int FIRST_WORDS = 128;
-    private static final int MAX_WORDS = 2048;
     private static final int LENGTH_BYTES = 2;
     private static final int MAX_BYTES_A_CHAR = 3;
 
@@ -93,7 +77,7 @@ final class Records {
 
     void enter(int function, long time) {
         int at = reserve(1);
-        words[at] = head(ENTER, function, time);
+        words[at] = head(Wire.TAG_ENTER, function, time);
         publish(1);
     }
 
@@ -105,35 +89,56 @@ final class Records {
 
     void counted(int function, int level, long count, int thrown, long nanos) {
         int at = reserve(3);
-        words[at] = head(COUNTED, function, (long) thrown << 8 | level);
+        words[at] = head(Wire.TAG_COUNTED, function, (long) thrown << Wire.LEVEL_BITS | level);
         words[at + 1] = count;
         words[at + 2] = nanos;
         publish(3);
     }
 
-    void served(long request, long ports, String[] texts, long time) {
-        int most = 3;
-        for (String text : texts) {
-            most += 1 + (LENGTH_BYTES + MAX_BYTES_A_CHAR * text.length()) / 8;
-        }
-        int at = reserve(most);
-        words[at] = head(SERVED, 0, time);
-        words[at + 1] = request;
-        words[at + 2] = ports;
-        int end = at + 3;
-        for (String text : texts) {
-            end = putText(text, end);
-        }
-        publishText(end - at);
+    /** The most words that a text takes, besides its first. Null is empty. */
+    static int moreWords(String text, int limit) {
+        return text == null ? 0 : (LENGTH_BYTES + MAX_BYTES_A_CHAR * Math.min(text.length(), limit)) / 8;
     }
 
-    /** Returns the next free word. Nearly all text is ASCII, which needs no copy. */
-    private int putText(String text, int start) {
+    static int moreWords(Ends ends) {
+        return ends == null ? 0 : 2 + moreWords(ends.client, Wire.MAX_ADDRESS) + moreWords(ends.server, Wire.MAX_ADDRESS);
+    }
+
+    /** Returns where the first field goes. Each {@code put} returns where the next does. */
+    int beginNote(int most) {
+        return reserve(1 + most) + 1;
+    }
+
+    void endNote(int kind, int end, long time) {
+        int start = (int) written;
+        words[start] = head(Wire.TAG_NOTE, kind << Wire.NOTE_LENGTH_BITS | end - start - 1, time);
+        publish(end - start);
+        if (words.length > granted) {
+            makeRoom(0);
+        }
+    }
+
+    int put(int at, long number) {
+        words[at] = number;
+        return at + 1;
+    }
+
+    int put(int at, Ends ends) {
+        if (ends == null) {
+            return put(at, 0);
+        }
+        int client = put(at, (long) ends.clientPort << 16 | ends.serverPort);
+        return put(put(client, ends.client, Wire.MAX_ADDRESS), ends.server, Wire.MAX_ADDRESS);
+    }
+
+    /** Nearly all text is ASCII, which needs no copy. */
+    int put(int start, String text, int limit) {
+        int length = text == null ? 0 : Math.min(text.length(), limit);
         int at = start;
-        long word = text.length();
+        long word = length;
         int shift = 8 * LENGTH_BYTES;
         int seen = 0;
-        for (int i = 0; i < text.length(); i++) {
+        for (int i = 0; i < length; i++) {
             if (shift == Long.SIZE) {
                 words[at++] = word;
                 word = 0;
@@ -145,47 +150,37 @@ final class Records {
             shift += 8;
         }
         words[at] = word;
-        return seen < 0x80 ? at + 1 : putEncoded(text.getBytes(StandardCharsets.UTF_8), start);
+        return seen < 0x80 ? at + 1 : putEncoded(text.substring(0, length).getBytes(StandardCharsets.UTF_8), start);
     }
 
     private int putEncoded(byte[] text, int at) {
-        ByteBuffer field = ByteBuffer.allocate(LENGTH_BYTES + text.length).order(ByteOrder.LITTLE_ENDIAN);
-        pack(field.putShort((short) text.length).put(text).array(), at);
-        return at + (field.capacity() + 7) / 8;
-    }
-
-    void note(byte[] json, long time) {
-        int length = 1 + (json.length + 7) / 8;
-        int at = reserve(length);
-        words[at] = head(NOTE, json.length, time);
-        pack(json, at + 1);
-        publishText(length);
-    }
-
-    private void pack(byte[] text, int at) {
-        for (int start = 0; start < text.length; start += 8) {
-            long word = 0;
-            for (int i = Math.min(start + 8, text.length) - 1; i >= start; i--) {
-                word = word << 8 | text[i] & 0xffL;
-            }
-            words[at + start / 8] = word;
+        int length = (LENGTH_BYTES + text.length + 7) / 8;
+        ByteBuffer field = ByteBuffer.allocate(8 * length).order(ByteOrder.LITTLE_ENDIAN);
+        field.putShort((short) text.length).put(text);
+        for (int i = 0; i < length; i++) {
+            words[at + i] = field.getLong(8 * i);
         }
+        return at + length;
     }
 
     void handOff(long token, long time) {
-        withToken(head(HAND_OFF, 0, time), token);
+        withToken(head(Wire.TAG_HAND_OFF, 0, time), token);
     }
 
     void takeUp(long cause, long time) {
-        withToken(head(TAKE_UP, 0, time), cause);
+        withToken(head(Wire.TAG_TAKE_UP, 0, time), cause);
     }
 
     void bind(long request, long time) {
-        withToken(head(BIND, 0, time), request);
+        withToken(head(Wire.TAG_BIND, 0, time), request);
     }
 
-    void finished(long request, int status, long time) {
-        withToken(head(FINISHED, status & 0xffff, time), request);
+    void suspend(long token, long time) {
+        withToken(head(Wire.TAG_SUSPEND, 0, time), token);
+    }
+
+    void resume(int function, long token, long time) {
+        withToken(head(Wire.TAG_RESUME, function, time), token);
     }
 
     private void withToken(long head, long token) {
@@ -196,7 +191,7 @@ final class Records {
     }
 
     private static long head(int tag, int operand, long time) {
-        return ((long) tag << OPERAND_BITS | operand) << TIME_BITS | time & (1L << TIME_BITS) - 1;
+        return ((long) tag << Wire.OPERAND_BITS | operand) << Wire.TIME_BITS | time & (1L << Wire.TIME_BITS) - 1;
     }
 
     private int reserve(int length) {
@@ -208,13 +203,6 @@ final class Records {
         long next = written + (1L << 32) + length;
         PUBLISHED.lazySet(this, next);
         written = next;
-    }
-
-    private void publishText(int length) {
-        publish(length);
-        if (words.length > granted) {
-            makeRoom(0);
-        }
     }
 
     private void grow(int length) {
@@ -234,8 +222,8 @@ final class Records {
         try {
             // The record about to be written already has its time, so nothing is complete yet.
             sendNew(0, false);
-            grow(Math.min(MAX_WORDS, 4 * granted));
-            int size = Math.min(MAX_WORDS, Math.max(length, granted));
+            grow(Math.min(Wire.MAX_WORDS, 4 * granted));
+            int size = Math.min(Wire.MAX_WORDS, Math.max(length, granted));
             if (words.length != size) {
                 words = new long[size];
             }

@@ -156,7 +156,7 @@ final class Servlets {
                     finish(request, response);
                 }
             } catch (Exception | LinkageError | VirtualMachineError e) {
-                Session.skip("the ends of some " + NAME, "the agent could not read them: " + e.getClass().getName());
+                Session.skip(Wire.SKIP_AGENT_FAILED, "the ends of some " + NAME, "the agent could not read them: " + e.getClass().getName());
             }
         }
     }

@@ -55,17 +55,15 @@ final class Session {
 
     private final Map<Integer, Position> positionsByTid = new ConcurrentSkipListMap<>();
     private final Tasks starting = new Tasks();
-    private final Outgoing outgoing;
 
-    /** Names and reasons in turn. */
+    /** Codes, names and reasons in turn. */
     private final AtomicReference<String[]> skipped = new AtomicReference<>(new String[0]);
 
     private Session(boolean mute, boolean watchSyscalls, int oneIn, String origins) {
         this.mute = mute;
         this.watchSyscalls = watchSyscalls;
-        Lottery lottery = new Lottery(oneIn);
-        outgoing = new Outgoing(new Records(nextTrack(), 0), origins, lottery);
-        integrations = new Integrations(lottery, outgoing, starting, watchSyscalls);
+        RequestPicker picker = new RequestPicker(oneIn);
+        integrations = new Integrations(picker, new Outgoing(origins, picker), starting, watchSyscalls);
     }
 
     private static Class<?> virtualThreadClass() {
@@ -159,18 +157,19 @@ final class Session {
     }
 
     /** Tells the user, once, of something that goes untraced. */
-    static void skip(String name, String reason) {
+    static void skip(String code, String name, String reason) {
         Session session = current;
         while (session != null) {
             String[] said = session.skipped.get();
-            for (int at = 0; at < said.length; at += 2) {
-                if (said[at].equals(name) || at >= 2 * MAX_SKIPPED) {
+            for (int at = 0; at < said.length; at += 3) {
+                if (said[at + 1].equals(name) || at >= 3 * MAX_SKIPPED) {
                     return;
                 }
             }
-            String[] more = Arrays.copyOf(said, said.length + 2);
-            more[said.length] = name;
-            more[said.length + 1] = reason;
+            String[] more = Arrays.copyOf(said, said.length + 3);
+            more[said.length] = code;
+            more[said.length + 1] = name;
+            more[said.length + 2] = reason;
             if (session.skipped.compareAndSet(said, more)) {
                 return;
             }
@@ -227,8 +226,7 @@ final class Session {
                 track.release();
             }
         }
-        prepared.outgoing.records.flush(now, evenIfEmpty);
-        Records.send(0, 0, 0, 0, now, null, NO_WORDS, 0, 0);
+        Records.send(Wire.NO_TRACK, 0, 0, 0, now, null, NO_WORDS, 0, 0);
         return dropped;
     }
 
@@ -241,7 +239,7 @@ final class Session {
         track.close();
     }
 
-    /** Returns a name and a reason for each thing that is going untraced. */
+    /** Returns a code, a name and a reason for each thing that is going untraced. */
     static String[] limits() {
         return prepared.skipped.get();
     }

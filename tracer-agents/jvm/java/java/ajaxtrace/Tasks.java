@@ -98,6 +98,7 @@ final class Tasks {
             return new Waiting(cause, old == null ? 1 : old.times + 1);
         }
         Session.skip(
+                Wire.SKIP_AMBIGUOUS,
                 "the callers of a Runnable that several calls had queued at once",
                 "nothing tells its runs apart; submit() makes a task for each, and execute() does not");
         return SHARED;

@@ -36,7 +36,7 @@ final class Tomcat {
                 return new Scope() {
                     @Override
                     public void exit(Object result, boolean threw) {
-                        track.endAbove(outer == null ? -1 : outer.depth, Records.THROW);
+                        track.endAbove(outer == null ? -1 : outer.depth, Wire.TAG_THROW);
                         exchanges.shareOwn(track);
                     }
                 };

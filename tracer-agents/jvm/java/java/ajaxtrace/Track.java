@@ -159,7 +159,7 @@ final class Track {
                 && caller.awaited != function
                 && !caller.hasCalled(function)
                 && !isConstructing(caller.function)) {
-            endAbove(caller.depth - 1, Records.THROW);
+            endAbove(caller.depth - 1, Wire.TAG_THROW);
             caller = live ? top : null;
         }
         return caller;
@@ -173,7 +173,7 @@ final class Track {
         for (Path callee = path; callee.parent != null && callee.parent.awaited == callee.function; ) {
             callee = callee.parent;
             callee.awaited = 0;
-            exit(callee, Records.THROW);
+            exit(callee, Wire.TAG_THROW);
         }
     }
 
@@ -192,7 +192,7 @@ final class Track {
 
     Path enter(Path caller, int function) {
         Path path = caller.child(function);
-        if (path.muted && caller.level < Position.MAX_MUTED_LEVELS) {
+        if (path.muted && caller.level < Wire.MAX_MUTED_LEVELS) {
             if (--path.untilCheck <= 0) {
                 path.start = Clock.now();
             }
@@ -248,7 +248,7 @@ final class Track {
 
     /** Ends the calls above a path as thrown. Returns whether that path is still running. */
     boolean unwindTo(Path path) {
-        endAbove(path.depth, Records.THROW);
+        endAbove(path.depth, Wire.TAG_THROW);
         return innermost() == path;
     }
 
@@ -274,7 +274,7 @@ final class Track {
             path.checked(Clock.now() - path.start);
         }
         path.counted++;
-        if (how == Records.THROW) {
+        if (how == Wire.TAG_THROW) {
             path.thrown++;
         }
         path.parent.hasCountedChildren = true;
@@ -290,7 +290,7 @@ final class Track {
         if (path.hasCountedChildren) {
             recordCountedChildren(path, 0);
         }
-        records.exit(path.function < 0 ? Records.UNBIND : how, now);
+        records.exit(path.function < 0 ? Wire.TAG_RETURN : how, now);
         if (path.parent == null) {
             goTo(path.outer);
             allPaths -= paths;
@@ -336,7 +336,7 @@ final class Track {
         own = null;
         unmuteAll();
         for (Path path = innermost(); path != null; path = path.parent != null ? path.parent : path.outer) {
-            leaveTimed(path, Records.LEFT_OPEN);
+            leaveTimed(path, Wire.TAG_LEFT_OPEN);
         }
         pooled = null;
         top = null;

@@ -24,7 +24,7 @@ import { printable } from './words.js';
  * @property {boolean} [too_short]
  *
  * @typedef {{caller: ?number, callee: number, calls: number, inclusive: number, isAsync: boolean, isEstimate: boolean}} Edge
- * @typedef {{id: number, host: string, pid: number, name: string, runtime: string, version: string, probe_cost_ns: number, selected: ?string}} Process
+ * @typedef {{id: number, host: string, pid: number, name: string, runtime: string, role: string, version: string, probe_cost_ns: number, selected: ?string}} Process
  *
  * @typedef {object} Summary
  * @property {string} title

@@ -2,7 +2,7 @@
 
 import { cssPercent, el, fill, onKeys, withTip } from './dom.js';
 import { callName, placeIfNameless } from './data.js';
-import { count, isBrowser, roundTime, time } from './words.js';
+import { count, roundTime, time } from './words.js';
 
 /** @import { Call, Summary } from './data.js' */
 /** @import { Focus } from './focus.js' */
@@ -18,8 +18,8 @@ function laneOf({ fn, traits }, summary) {
   if (traits.http?.origin) return ['Network', '', 1];
   if (fn.kind === 'sql') return ['Database', '', 3];
   if (fn.kind === 'syscall') return ['Syscalls', '', 4];
-  const { runtime = 'unknown', name = '', pid = 0, host = '' } = summary.processes.find(({ id }) => id === traits.process) ?? {};
-  const title = isBrowser(runtime) ? 'Browser' : runtime === 'jvm' ? 'JVM' : runtime[0].toUpperCase() + runtime.slice(1);
+  const { runtime = 'unknown', role = '', name = '', pid = 0, host = '' } = summary.processes.find(({ id }) => id === traits.process) ?? {};
+  const title = role === 'browser' ? 'Browser' : role === 'java' ? 'JVM' : runtime[0].toUpperCase() + runtime.slice(1);
   return [title, `${name} ${pid} on ${host}`];
 }
 

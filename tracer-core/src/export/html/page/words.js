@@ -44,15 +44,10 @@ export function printable(text) {
   return text.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, spell);
 }
 
-/** @param {string} runtime */
-export function isBrowser(runtime) {
-  return runtime === 'firefox' || runtime === 'chromium';
-}
-
 /** @param {string} share @param {Summary} summary */
 export function shareName(share, summary) {
   const names = new Map([
-    ['client', summary.processes.some(({ runtime }) => isBrowser(runtime)) ? 'Browser' : 'JavaScript'],
+    ['client', summary.processes.some(({ role }) => role === 'browser') ? 'Browser' : 'JavaScript'],
     ['network', 'Network and queues'],
     ['unlinked', 'Network or untraced server'],
     ['syscalls', 'Other syscalls'],

@@ -1,0 +1,149 @@
+'use strict';
+// Reports each attempt at a request: its start, its socket, its reply and its end.
+// `http.js`, `http2.js` and `fetch.js` find those moments in Node's clients.
+
+const { bounded } = require('../shared/text.js');
+const { newTraceparent } = require('../shared/traceparent.js');
+const { Integration } = require('./integration.js');
+
+/** Bun and Deno have a `node:http` of their own, with little of Node's inner workings. */
+const IS_NODE = !process.versions.bun && !process.versions.deno;
+
+/**
+ * @typedef {<A extends unknown[]>(step: (...args: A) => void) => (...args: A) => void} Guard
+ * @typedef {import('../shared/messages.js').SkipCode} SkipCode
+ */
+
+/**
+ * How to find a request's caller when none is on the stack: by the running reaction or listener,
+ * not at all, or as the caller of an earlier attempt.
+ * @typedef {'context' | 'unknown' | Attempt} Cause
+ */
+
+/**
+ * What differs between an attached program and a launched one, which know callers in their own ways.
+ * @typedef {object} Host
+ * @property {import('../shared/protocol.js').Notes} notes
+ * @property {() => number} newToken Gives 0 once tracing is over.
+ * @property {(fields: {token: number, method: string, origin: string, target: string}, cause: Cause) => void} sent
+ * @property {(token: number, status: number) => void} [answered]
+ * @property {(token: number, emitter?: object, event?: unknown) => number} listening The listeners of
+ *   this request run now, or with 0 nobody's. Returns whose did before.
+ * @property {(token: number) => void} [replyingThisTurn] Promises settle because of this request, until the microtasks run out.
+ * @property {(token: number, work: () => unknown) => unknown} serving Runs work for a served request.
+ * @property {(code: SkipCode, name: string, reason: string) => void} skip
+ */
+
+/** @param {unknown} header */
+const textOf = (header) => (header ? String(header) : undefined);
+
+class Attempt {
+  #host;
+  #isOver = false;
+  isConnected = false;
+
+  /** @param {Host} host @param {string} origin */
+  constructor(host, origin) {
+    this.#host = host;
+    this.token = host.newToken();
+    this.origin = origin;
+  }
+
+  /**
+   * @param {import('node:net').Socket | null | undefined} socket
+   * @param {unknown} traceparent
+   * @param {boolean} isUnsent Whether none of the request has been written yet.
+   * @param {unknown} [tracestate]
+   */
+  connected(socket, traceparent, isUnsent, tracestate) {
+    if (this.isConnected || this.#isOver) return;
+    this.isConnected = true;
+    const { localAddress = '', localPort = 0, remoteAddress = '', remotePort = 0 } = socket ?? {};
+    this.#host.notes.connected({
+      token: this.token,
+      isUnsent,
+      socket: [localAddress, localPort, remoteAddress, remotePort],
+      traceparent: textOf(traceparent),
+      tracestate: textOf(tracestate),
+    });
+  }
+
+  /** @param {number} status */
+  answered(status) {
+    if (this.#isOver) return;
+    this.#host.answered?.(this.token, status);
+    this.#host.notes.answered({ token: this.token, status });
+  }
+
+  /** @param {boolean} hasFailed @param {number} [ago] In nanoseconds. */
+  completed(hasFailed, ago) {
+    if (!this.#isOver) this.#host.notes.completed({ token: this.token, hasFailed, ago });
+    this.#isOver = true;
+  }
+}
+
+/** What the clients' hooks share. */
+class Requests {
+  #nameFor;
+  #undo;
+
+  /**
+   * @param {Host} host
+   * @param {(origin: string) => string | undefined} nameFor The header in which an origin gets new ids, if any.
+   * @param {(() => void)[]} undo
+   */
+  constructor(host, nameFor, undo) {
+    this.host = host;
+    this.#nameFor = nameFor;
+    this.#undo = undo;
+  }
+
+  /** @param {unknown} method @param {string} origin @param {unknown} target @param {Cause} cause */
+  begin(method, origin, target, cause) {
+    const attempt = new Attempt(this.host, origin);
+    this.host.sent({ token: attempt.token, method: String(method), origin, target: String(target) }, cause);
+    return attempt;
+  }
+
+  /**
+   * The header that an attempt is to get if it has no `traceparent`.
+   * @param {Attempt} attempt
+   * @returns {[string, string] | undefined}
+   */
+  headerFor({ origin }) {
+    const name = this.#nameFor(origin);
+    return name ? [name, newTraceparent(require('node:crypto').webcrypto)] : undefined;
+  }
+
+  /**
+   * Runs listeners as their request's.
+   * @param {Attempt | undefined} attempt
+   * @param {Function} emit
+   * @param {object} emitter
+   * @param {unknown[]} args
+   */
+  emitFor(attempt, emit, emitter, args) {
+    if (!attempt) return emit.apply(emitter, args);
+    const outer = this.host.listening(attempt.token, emitter, args[0]);
+    try {
+      return emit.apply(emitter, args);
+    } finally {
+      this.host.listening(outer);
+    }
+  }
+
+  /**
+   * Hooks that last until the lease ends.
+   * @param {string} lost What is not seen without them.
+   * @param {string} library
+   */
+  integration(lost, library) {
+    const { bun, deno, node } = process.versions;
+    const release = bun ? `Bun ${bun}` : deno ? `Deno ${deno}` : `Node ${node}`;
+    const integration = new Integration((cause) => this.host.skip('unknown_release', lost, `ajaxtrace's hooks do not fit ${library} in ${release}: ${bounded(cause, 256)}`));
+    this.#undo.push(() => integration.remove());
+    return integration;
+  }
+}
+
+module.exports = { IS_NODE, Attempt, Requests };

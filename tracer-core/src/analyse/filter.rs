@@ -1,0 +1,225 @@
+//! The one set of filters, for live output and for every view and export.
+
+use rustc_hash::FxHashSet;
+use wildmatch::WildMatch;
+
+use super::profile;
+use crate::model::{
+    catalog::Catalog,
+    flow::{Call, Flow, Stage},
+    function::Kind,
+    samples::{self, ByThread},
+    time::Nanos,
+    url,
+};
+
+#[derive(Default)]
+pub struct Criteria {
+    /// Only these functions and what is beneath them.
+    pub focus: Vec<WildMatch>,
+    /// Neither these nor what is beneath them.
+    pub prune: Vec<WildMatch>,
+    /// Not these, but their children.
+    pub hide: Vec<WildMatch>,
+    pub depth: Option<usize>,
+    pub shortest: Option<Nanos>,
+    pub urls: Vec<WildMatch>,
+    pub requests: Vec<u64>,
+    pub slower_than: Option<Nanos>,
+    pub compensate: bool,
+    /// Show the profile that the samples make, in place of the calls.
+    pub samples: bool,
+}
+
+impl Criteria {
+    fn picks_requests(&self) -> bool {
+        !self.urls.is_empty() || !self.requests.is_empty() || self.slower_than.is_some()
+    }
+
+    fn picks(&self, call: &Call) -> bool {
+        let Some(http) = call.http() else { return false };
+        let matches = |glob: &WildMatch| {
+            [http.target.as_str(), url::path_of(&http.target)].iter().any(|target| {
+                glob.matches(target)
+                    || http.origin.as_ref().is_some_and(|at| glob.matches(&format!("{at}{target}")))
+            })
+        };
+        (self.urls.is_empty() || self.urls.iter().any(matches))
+            && (self.requests.is_empty() || self.requests.contains(&call.id))
+            && self.slower_than.is_none_or(|limit| call.inclusive > limit)
+    }
+}
+
+pub struct Filter {
+    criteria: Criteria,
+    /// Pending calls that were kept as callers. They must be kept in the part that has them too.
+    owed: FxHashSet<u64>,
+    gathered: ByThread,
+    /// These tell an empty trace from one that was filtered away.
+    pub flows_in: u64,
+    pub flows_out: u64,
+}
+
+impl Filter {
+    pub fn new(criteria: Criteria) -> Self {
+        let (owed, gathered) = Default::default();
+        Self { criteria, owed, gathered, flows_in: 0, flows_out: 0 }
+    }
+
+    pub fn compensates(&self) -> bool {
+        self.criteria.compensate
+    }
+
+    pub fn wants_samples(&self) -> bool {
+        self.criteria.samples
+    }
+
+    /// Keeps the samples of a flow's calls for [`Self::profile`], if their requests are picked.
+    pub fn gather_samples(&mut self, flow: &Flow) {
+        let mut picked: Vec<bool> =
+            flow.calls.iter().map(|call| self.criteria.picks(call)).collect();
+        flow.mark_descendants(&mut picked);
+        for (call, is_picked) in flow.calls.iter().zip(picked) {
+            let is_wanted =
+                call.stage == Stage::Final && (is_picked || !self.criteria.picks_requests());
+            if let Some(own) = call.samples().filter(|_| is_wanted) {
+                samples::merge(self.gathered.entry((call.process, call.tid)).or_default(), own);
+            }
+        }
+    }
+
+    /// After the last flow: the profile, if it was asked for or there is nothing but samples.
+    pub fn profile(&mut self, catalog: &mut Catalog) -> Vec<Flow> {
+        if !self.criteria.samples && !catalog.is_profile() {
+            return Vec::new();
+        }
+        catalog.samples.is_shown = true;
+        let mut threads = std::mem::take(&mut self.gathered);
+        for (&thread, loose) in
+            catalog.samples.loose.iter().filter(|_| !self.criteria.picks_requests())
+        {
+            samples::merge(threads.entry(thread).or_default(), loose);
+        }
+        // Requests have been picked, and a profile has none.
+        let Criteria { urls, requests, slower_than, .. } = &mut self.criteria;
+        (*urls, *requests, *slower_than) = Default::default();
+        self.flows_in = u64::from(catalog.samples.all.count > 0);
+        let flows = profile::flows(&catalog.samples, &threads).into_iter();
+        flows.filter_map(|flow| self.apply(flow, catalog)).collect()
+    }
+
+    /// Returns `None` if nothing is left.
+    pub fn apply(&mut self, mut flow: Flow, catalog: &Catalog) -> Option<Flow> {
+        self.flows_in += u64::from(!flow.is_upkeep(catalog));
+        if self.criteria.compensate {
+            compensate(&mut flow, catalog);
+        }
+        if self.criteria.picks_requests()
+            || self.criteria.shortest.is_some()
+            || !catalog.pickers.is_empty()
+        {
+            self.keep_with_callers(&mut flow, catalog);
+        }
+        let Criteria { focus, prune, hide, depth, .. } = &self.criteria;
+        if !(focus.is_empty() && prune.is_empty() && hide.is_empty()) {
+            let matching = |globs| -> Vec<bool> {
+                flow.calls.iter().map(|call| is_named(call, globs, catalog)).collect()
+            };
+            let (mut focused, mut pruned, hidden) =
+                (matching(focus), matching(prune), matching(hide));
+            flow.mark_descendants(&mut focused);
+            flow.mark_descendants(&mut pruned);
+            let is_kept =
+                |at: usize| (focus.is_empty() || focused[at]) && !pruned[at] && !hidden[at];
+            flow.retain(&(0..hidden.len()).map(is_kept).collect::<Vec<_>>());
+        }
+        if let Some(limit) = *depth {
+            let mut depths: Vec<usize> = Vec::with_capacity(flow.calls.len());
+            for call in &flow.calls {
+                depths.push(call.parent_index().map_or(1, |parent| depths[parent] + 1));
+            }
+            flow.retain(&depths.iter().map(|&depth| depth <= limit).collect::<Vec<_>>());
+        }
+        let has_news = flow.calls.iter().any(|call| call.stage != Stage::Delivered);
+        self.flows_out += u64::from(has_news);
+        has_news.then_some(flow)
+    }
+
+    /// The filters by which a call is kept for what lies beneath it.
+    fn keep_with_callers(&mut self, flow: &mut Flow, catalog: &Catalog) {
+        let criteria = &self.criteria;
+        let is_picked =
+            |call| (!criteria.picks_requests() || criteria.picks(call)) && is_drawn(call, catalog);
+        let mut wanted: Vec<bool> = flow.calls.iter().map(is_picked).collect();
+        flow.mark_descendants(&mut wanted);
+        if !catalog.pickers.is_empty() && !criteria.picks_requests() {
+            mark_callers_own_work(flow, &mut wanted);
+        }
+        for (call, wanted) in flow.calls.iter().zip(&mut wanted) {
+            *wanted &= criteria.shortest.is_none_or(|shortest| call.inclusive >= shortest);
+            *wanted |= call.stage == Stage::Final && self.owed.remove(&call.id);
+        }
+        let mut keep = wanted.clone();
+        flow.mark_callers(&mut keep);
+        for (index, call) in flow.calls.iter().enumerate() {
+            match call.stage {
+                Stage::Pending if keep[index] => _ = self.owed.insert(call.id),
+                // Its own part left it out, so nothing may name it as a parent.
+                Stage::Delivered => keep[index] = wanted[index],
+                _ => {}
+            }
+        }
+        flow.retain(&keep);
+    }
+}
+
+/// Under `--one-in`, a client records every request, but only those that a server picked count.
+fn is_drawn(call: &Call, catalog: &Catalog) -> bool {
+    let is_served = || call.http().is_some_and(|http| http.link.is_some());
+    catalog.pickers.is_empty() || catalog.pickers.contains(&call.process) || is_served()
+}
+
+/// Adds what the callers of the wanted requests did on their own stacks.
+fn mark_callers_own_work(flow: &Flow, wanted: &mut [bool]) {
+    let mut is_own = wanted.to_vec();
+    flow.mark_callers(&mut is_own);
+    for (index, call) in flow.calls.iter().enumerate() {
+        let is_nested = !call.is_async && call.http().is_none();
+        if is_nested && call.parent_index().is_some_and(|parent| is_own[parent]) {
+            (is_own[index], wanted[index]) = (true, true);
+        }
+    }
+}
+
+/// A Java name also matches without its package, or without its class.
+fn is_named(call: &Call, globs: &[WildMatch], catalog: &Catalog) -> bool {
+    if globs.is_empty() {
+        return false;
+    }
+    let function = &catalog[call.function];
+    let name = call.name(catalog);
+    let dots = name.match_indices('.').filter(|_| function.kind == Kind::Java);
+    let mut spellings = dots.map(|(at, _)| &name[at + 1..]).chain([&*name, &function.name]);
+    spellings.any(|spelling| globs.iter().any(|glob| glob.matches(spelling)))
+}
+
+/// A part of a probe's cost falls within its call, and the rest in the caller.
+fn compensate(flow: &mut Flow, catalog: &Catalog) {
+    let mut muted_callers = vec![Nanos::ZERO; flow.calls.len()];
+    for index in (0..flow.calls.len()).rev() {
+        let call = &mut flow.calls[index];
+        let cost = call.probe_cost(catalog);
+        call.exclusive -= cost.within;
+        call.inclusive = (call.inclusive - cost.within - muted_callers[index]).max(call.wait);
+        call.exclusive = call.exclusive.min(call.inclusive - call.wait);
+        if let Some(server) = call.operation_mut().and_then(|http| http.server.as_mut()) {
+            *server -= muted_callers[index];
+        }
+        if let Some(parent) = call.parent_index().filter(|_| !call.is_async) {
+            muted_callers[parent] = muted_callers[parent] + muted_callers[index] + cost.whole();
+            if flow.calls[parent].http().is_none() {
+                flow.calls[parent].exclusive -= cost.in_caller;
+            }
+        }
+    }
+}

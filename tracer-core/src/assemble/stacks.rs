@@ -1,0 +1,475 @@
+//! Replays a thread's events on its stack, which is where exclusive time is measured.
+
+use std::sync::Arc;
+
+use super::{
+    Assembler, forest::NodeId, kernel_events::NativeFrame, link::Key, muted::MutedCalls,
+    scheduling::Scheduling,
+};
+use crate::model::{
+    SkipCode,
+    event::{
+        Action, Callback, Counted, End, Event, FunctionId, ProcessId, Run, Span, Syscall, Token,
+        Trigger,
+    },
+    flow::{Call, Detail, Idle},
+    function::{Function, FunctionKey, Kind},
+    time::{Nanos, Time},
+};
+
+#[derive(Clone, Copy)]
+pub(super) enum Owner {
+    Call(NodeId),
+    /// Not a node, because linking gives the request the client's.
+    Request(Key),
+    /// The call that handed the work off. It may be delivered meanwhile, so it is found anew.
+    Task(Option<Key>),
+}
+
+/// One stretch of a call on the stack.
+pub(super) struct Frame {
+    pub owner: Owner,
+    pub since: Time,
+    /// For how long it has been the innermost.
+    pub own: Nanos,
+    pub muted: Option<Box<MutedCalls>>,
+    pub native: Option<NativeFrame>,
+    /// The thread's, when this began.
+    pub idle_before: Idle,
+}
+
+#[derive(Default)]
+pub struct Stack {
+    pub process: ProcessId,
+    pub tid: u32,
+    pub now: Time,
+    pub(super) frames: Vec<Frame>,
+    pub(super) scheduling: Scheduling,
+    /// Of the root that comes next.
+    trigger: Option<Box<Trigger>>,
+    /// The time until the next event is a request's, and not the innermost call's.
+    is_blocked: bool,
+}
+
+impl Stack {
+    /// Time never runs backwards here, so that exclusive times add up whatever the input.
+    fn advance(&mut self, time: Time) {
+        let was_blocked = std::mem::take(&mut self.is_blocked);
+        if let Some(top) = self.frames.last_mut().filter(|_| !was_blocked) {
+            top.own += time - self.now;
+        }
+        self.now = self.now.max(time);
+        self.scheduling.pass(time);
+    }
+
+    /// Whether a call that begins now is simply nested in the innermost.
+    pub(super) fn is_plain(&self) -> bool {
+        let top = self.frames.last().filter(|top| top.muted.is_none() && top.native.is_none());
+        top.is_some()
+            && !self.scheduling.is_known
+            && !self.is_in_bare_task()
+            && !self.is_blocked
+            && self.trigger.is_none()
+    }
+
+    /// Whether a call that begins now was handed off by its parent.
+    pub(super) fn is_in_bare_task(&self) -> bool {
+        matches!(self.frames.last(), Some(Frame { owner: Owner::Task(_), .. }))
+    }
+
+    pub(super) fn push(&mut self, owner: Owner) {
+        let (since, idle_before) = (self.now, self.scheduling.idle);
+        self.frames.push(Frame {
+            owner,
+            since,
+            own: Nanos::ZERO,
+            muted: None,
+            native: None,
+            idle_before,
+        });
+    }
+}
+
+impl Assembler {
+    /// Returns the rest of the run, if that must wait.
+    pub(super) fn replay(&mut self, mut run: Run, complete: Option<Time>) -> Option<Run> {
+        let thread = (run.process, run.thread);
+        let mut stack = self.stacks.remove(&thread).unwrap_or_default();
+        (stack.process, stack.tid) = (run.process, run.tid);
+        if stack.frames.is_empty() && !stack.scheduling.is_unwatched {
+            stack.scheduling.is_known = self.watching_cpu.contains(&run.process);
+        }
+        let mut events = std::mem::take(&mut run.events).into_iter();
+        while events.as_slice().first().is_some_and(|next| !self.must_wait(&run, next, complete)) {
+            match self.replay_plain(&mut stack, events.as_slice()) {
+                0 => events.next().into_iter().for_each(|event| self.act(&mut stack, event)),
+                taken => _ = events.nth(taken - 1),
+            }
+        }
+        self.catalog.ended = self.catalog.ended.max(stack.now);
+        if !stack.frames.is_empty() || stack.trigger.is_some() || stack.scheduling.is_unwatched {
+            self.stacks.insert(thread, stack);
+        }
+        (events.len() > 0).then(|| Run { events: events.collect(), ..run })
+    }
+
+    fn act(&mut self, stack: &mut Stack, Event { time, action }: Event) {
+        // What happens within a syscall comes before it, and must not move its start.
+        if !matches!(
+            action,
+            Action::Gap | Action::Sample(_) | Action::SwitchedOut | Action::SwitchedIn(_)
+        ) {
+            stack.advance(time);
+        }
+        if stack.is_in_native() {
+            self.heal_natives(stack, &action);
+        }
+        let process = stack.process;
+        match action {
+            Action::Enter(function) => self.enter(stack, function),
+            Action::Exit(end) => self.exit(stack, end),
+            Action::Counted(counted) => self.count(stack, *counted),
+            Action::Threw(count) => {
+                if let Some(muted) = stack.frames.last().and_then(|top| top.muted.as_ref()) {
+                    muted.threw(count, &mut self.forest);
+                }
+            }
+            Action::HandOff(token) => {
+                if let Some(node) = self.innermost_function(stack) {
+                    self.forest.name(node, (process, token));
+                }
+            }
+            Action::Callback(callback) => self.call_back(stack, *callback),
+            Action::Suspend(token) => self.suspend(stack, token),
+            Action::Resume { function, token } => self.resume(stack, function, token),
+            Action::Abandon { token, end } => self.abandon((process, token), None, end),
+            Action::Sent(sent) => {
+                let caller = match sent.cause {
+                    Some(cause) => self.forest.find_or_revive((process, cause), stack.now),
+                    None => self.innermost(stack),
+                };
+                self.sent(stack, caller, *sent);
+            }
+            Action::Blocks(token) => {
+                stack.is_blocked = true;
+                if let Some(request) = self.forest.find((process, token)) {
+                    self.forest.call_mut(request).is_async = false;
+                }
+            }
+            Action::Context(told) => {
+                if let Some(request) = self.forest.find((process, told.0)) {
+                    self.forest.call_mut(request).add_context(told.1);
+                }
+            }
+            Action::Cached { token, status } => self.cached((process, token), time, status),
+            Action::Triggered(trigger) => stack.trigger = Some(trigger),
+            Action::Span(span) => self.span(stack, &span),
+            Action::Connected(connected) => self.connected(process, time, &connected),
+            Action::Answered { token, status } => self.answered((process, token), time, status),
+            Action::Completed { token, end } => self.completed((process, token), Some(time), end),
+            Action::Served(served) => self.served(stack, *served),
+            Action::Bind(token) => {
+                self.bind(stack, token);
+                stack.push(Owner::Request((process, token)));
+            }
+            Action::TakeUp(cause) => stack.push(Owner::Task(Some((process, cause)))),
+            Action::StepAway => stack.push(Owner::Task(None)),
+            Action::Finished { token, status } => self.request_finished(stack, token, status),
+            Action::Syscall(syscall) => self.syscall(stack, *syscall),
+            Action::Sample(sample) => self.sample(stack, &sample),
+            Action::NativeEnter(native) => self.enter_native(stack, *native),
+            Action::NativeExit(end) => self.exit_native(stack, end),
+            Action::SwitchedOut => {
+                if stack.scheduling.is_off() {
+                    let reason = "the kernel did not report them, so some times on a CPU read low";
+                    self.catalog.skip(SkipCode::KernelMissed, "some returns to a CPU", reason);
+                }
+                stack.scheduling.switch_out(time)
+            }
+            Action::SwitchedIn(waited) => stack.scheduling.switch_in(time, waited),
+            Action::Unwatched => {
+                (stack.scheduling.is_known, stack.scheduling.is_unwatched) = (false, true)
+            }
+            Action::Gap => {
+                stack.trigger = None;
+                while !stack.frames.is_empty() {
+                    self.exit(stack, End::Lost);
+                }
+            }
+        }
+    }
+
+    /// Ends every call on a stack at `time`, or else at the thread's last event.
+    pub(super) fn unwind(&mut self, mut stack: Stack, time: Option<Time>, end: End) {
+        stack.advance(time.unwrap_or_default());
+        while !stack.frames.is_empty() {
+            self.exit(&mut stack, end);
+        }
+    }
+
+    pub(super) fn function(&mut self, process: ProcessId, id: FunctionId) -> FunctionKey {
+        let known = self.functions.get(&(process, id)).copied();
+        known.unwrap_or_else(|| self.catalog.intern(Function::named(Kind::Lib, "(unknown)")))
+    }
+
+    pub(super) fn new_call(&mut self, stack: &Stack, function: FunctionKey) -> Call {
+        Call::new(self.forest.next_call_id(), function, stack.process, stack.tid, stack.now)
+    }
+
+    pub(super) fn innermost(&mut self, stack: &Stack) -> Option<NodeId> {
+        match stack.frames.last()?.owner {
+            Owner::Call(node) => Some(node),
+            Owner::Request(key) => self.serving.get(&key).map(|serving| serving.node),
+            Owner::Task(cause) => {
+                let node = self.forest.find_or_revive(cause?, stack.now);
+                if node.is_none() {
+                    let reason = "they were lost, or ended so long before that they were forgotten";
+                    self.catalog.skip(
+                        SkipCode::Limit,
+                        "the callers of some handed-off work",
+                        reason,
+                    );
+                }
+                node
+            }
+        }
+    }
+
+    fn innermost_function(&self, stack: &Stack) -> Option<NodeId> {
+        let mut calls = stack.frames.iter().rev().map_while(|frame| match frame.owner {
+            Owner::Call(node) => Some(node),
+            Owner::Request(_) | Owner::Task(_) => None,
+        });
+        let kind = |node: NodeId| self.catalog[self.forest.call(node).function].kind;
+        calls.find(|&node| !matches!(kind(node), Kind::Native | Kind::Lib))
+    }
+
+    pub(super) fn open(&mut self, stack: &mut Stack, call: Call, parent: Option<NodeId>) -> NodeId {
+        match stack.trigger.take().filter(|_| parent.is_none()) {
+            Some(trigger) => {
+                let call = Call { trigger: Some(Arc::new(trigger.name)), ..call };
+                self.forest.open_triggered(call, (stack.process, trigger.token))
+            }
+            None => self.forest.open(call, parent),
+        }
+    }
+
+    fn enter(&mut self, stack: &mut Stack, function: FunctionId) {
+        let function = self.function(stack.process, function);
+        let muted = stack.frames.last_mut().and_then(|frame| frame.muted.as_mut());
+        let Some((node, muted_callers)) =
+            muted.and_then(|muted| muted.unmute(function, &self.forest))
+        else {
+            if let Some(Frame { owner: Owner::Task(None), .. }) = stack.frames.last()
+                && stack.trigger.is_none()
+            {
+                let reason = "it came through a library's task, a queue or a shared Runnable, and \
+                              nothing says whose it is, so it is in flows of its own";
+                self.catalog.skip(
+                    SkipCode::Ambiguous,
+                    "the requests of some handed-off work",
+                    reason,
+                );
+            }
+            let caller = self.innermost(stack);
+            let is_async = caller.is_some() && stack.is_in_bare_task();
+            let call = Call { is_async, ..self.new_call(stack, function) };
+            let node = self.open(stack, call, caller);
+            return stack.push(Owner::Call(node));
+        };
+        let call = self.forest.call_mut(node);
+        (call.muted, call.count) = (false, 1);
+        stack.push(Owner::Call(node));
+        if let Some(frame) = stack.frames.last_mut() {
+            frame.muted = Some(Box::new(muted_callers));
+        }
+    }
+
+    /// Takes the innermost frame off, and settles its time with the muted calls beneath it.
+    fn pop(&mut self, stack: &mut Stack) -> Option<Frame> {
+        let Some(mut frame) = stack.frames.pop() else {
+            // Its entry fell in a gap, which makes this record a loss too.
+            self.catalog.lost_events += 1;
+            return None;
+        };
+        if let Some(mut muted) = frame.muted.take() {
+            self.settle_samples(stack, frame.owner, &mut muted);
+            if let Owner::Call(node) = frame.owner {
+                self.forest.call_mut(node).has_muted_callees |= !muted.is_empty();
+            }
+            frame.own -= muted.close(frame.own, stack.now, &mut self.forest);
+        }
+        if let Owner::Call(node) = frame.owner {
+            self.forest.call_mut(node).exclusive += frame.own;
+            if stack.scheduling.is_known {
+                self.forest.call_mut(node).add_idle(stack.scheduling.idle - frame.idle_before);
+            }
+        }
+        Some(frame)
+    }
+
+    pub(super) fn exit(&mut self, stack: &mut Stack, end: End) {
+        let Some(frame) = self.pop(stack) else { return };
+        match frame.owner {
+            Owner::Call(node) => self.forest.close(node, stack.now, end),
+            Owner::Request(key) => {
+                self.unbind(key, stack.now, stack.now - frame.since - frame.own, end)
+            }
+            // It is no call, so the one that it interrupted was the innermost.
+            Owner::Task(_) => {
+                stack.frames.last_mut().into_iter().for_each(|it| it.own += frame.own)
+            }
+        }
+    }
+
+    fn call_back(&mut self, stack: &mut Stack, Callback { function, cause, reply }: Callback) {
+        let cause = self.forest.find_or_revive((stack.process, cause), stack.now);
+        let own_reply = reply.zip(cause).and_then(|(reply, cause)| {
+            self.forest.find_request_of((stack.process, reply), cause, stack.now)
+        });
+        let parent = own_reply.or(cause);
+        let function = self.function(stack.process, function);
+        let call = Call { is_async: parent.is_some(), ..self.new_call(stack, function) };
+        stack.push(Owner::Call(self.forest.open(call, parent)));
+    }
+
+    fn suspend(&mut self, stack: &mut Stack, token: Token) {
+        if let Some(Owner::Request(_) | Owner::Task(_)) =
+            stack.frames.last().map(|frame| frame.owner)
+        {
+            return;
+        }
+        let Some(Frame { owner: Owner::Call(id), .. }) = self.pop(stack) else { return };
+        self.forest.name(id, (stack.process, token));
+        self.forest.touch(id, stack.now);
+        self.forest[id].is_suspended = true;
+        let call = self.forest.call_mut(id);
+        (call.is_async, call.inclusive) = (call.parent.is_some(), stack.now - call.start);
+    }
+
+    fn resume(&mut self, stack: &mut Stack, function: FunctionId, token: Token) {
+        let known = self.forest.find((stack.process, token));
+        let id = if let Some(id) = known.filter(|&id| self.forest[id].is_suspended) {
+            self.forest[id].is_suspended = false;
+            let call = self.forest.call_mut(id);
+            call.wait += stack.now - call.finish_time();
+            self.forest.touch(id, stack.now);
+            id
+        } else {
+            let function = self.function(stack.process, function);
+            let call = Call { partial: true, ..self.new_call(stack, function) };
+            let caller = self.innermost(stack);
+            self.forest.open(call, caller)
+        };
+        stack.push(Owner::Call(id));
+    }
+
+    /// Ends a suspended call or a sent request at `time`, or else where it was last heard of.
+    pub(super) fn abandon(&mut self, key: Key, time: Option<Time>, end: End) {
+        self.completed(key, time, end);
+        if let Some(id) = self.forest.find(key) {
+            self.forest.close_suspended(id, time, end);
+        }
+    }
+
+    /// The entry for a muted function beneath the innermost frame, or beneath another entry.
+    pub(super) fn muted_entry(
+        &mut self,
+        stack: &mut Stack,
+        parent: Option<usize>,
+        id: FunctionId,
+    ) -> Option<usize> {
+        let function = self.function(stack.process, id);
+        let muted = stack.frames.last_mut()?.muted.get_or_insert_default();
+        if let Some(entry) = muted.find(parent, function) {
+            return Some(entry);
+        }
+        let caller = parent.and_then(|parent| muted.node(parent)).or_else(|| self.innermost(stack));
+        let is_async = parent.is_none() && caller.is_some() && stack.is_in_bare_task();
+        let knows_cpu = stack.scheduling.is_known;
+        let call =
+            Call { muted: true, count: 0, is_async, knows_cpu, ..self.new_call(stack, function) };
+        let node = self.forest.open(call, caller);
+        Some(stack.frames.last_mut()?.muted.as_mut()?.add(parent, function, node))
+    }
+
+    fn count(&mut self, stack: &mut Stack, Counted { function, level, count, estimate }: Counted) {
+        let level = usize::from(level);
+        let levels =
+            stack.frames.last().and_then(|frame| frame.muted.as_ref()).map(|muted| &muted.levels);
+        let parent = level.checked_sub(1).and_then(|above| levels?.get(above).copied());
+        let entry = match parent.is_some() || level == 0 {
+            true => self.muted_entry(stack, parent, function),
+            false => None,
+        };
+        let muted = stack.frames.last_mut().and_then(|frame| frame.muted.as_mut());
+        let (Some(entry), Some(muted)) = (entry, muted) else {
+            self.catalog.lost_events += 1;
+            return;
+        };
+        muted.levels.truncate(level);
+        muted.levels.push(entry);
+        muted.count(entry, count, estimate, &mut self.forest);
+    }
+
+    fn span(&mut self, stack: &mut Stack, span: &Span) {
+        let function = self.function(stack.process, span.function);
+        let kind = self.catalog[function].kind;
+        let parent = match kind {
+            Kind::Gc => None,
+            Kind::Measure => self.innermost_function(stack),
+            _ => self.innermost(stack),
+        };
+        let mut call = Call { start: stack.now - span.ago, ..self.new_call(stack, function) };
+        let mut duration = span.duration;
+        if kind == Kind::Measure {
+            call.is_async = parent.is_some();
+        } else {
+            if let Some(top) = stack.frames.last_mut().filter(|_| parent.is_some()) {
+                duration = duration.min(top.own);
+                top.own -= duration;
+                call.start = call.start.max(top.since);
+            }
+            call.exclusive = duration;
+        }
+        let node = self.forest.open(Call { inclusive: duration, end: End::Return, ..call }, parent);
+        self.forest.touch(node, stack.now);
+        self.forest.release(node);
+    }
+
+    fn syscall(&mut self, stack: &mut Stack, mut syscall: Syscall) {
+        if stack.is_in_native() {
+            syscall.muted_callers.clear();
+        }
+        // Those of the pool, before and after a task's traced calls.
+        if stack.is_in_bare_task() && syscall.muted_callers.is_empty() {
+            return;
+        }
+        let Some(mut caller) = self.innermost(stack) else {
+            self.catalog.lost_events += 1;
+            return;
+        };
+        let entry = (syscall.muted_callers.iter())
+            .fold(None, |parent, &function| self.muted_entry(stack, parent, function));
+        if let Some((entry, muted)) =
+            entry.zip(stack.frames.last_mut().and_then(|top| top.muted.as_mut()))
+        {
+            muted.add_measured(entry, syscall.duration);
+            caller = muted.node(entry).unwrap_or(caller);
+        }
+        let function = self.function(stack.process, syscall.function);
+        let Syscall { detail, result, duration, is_on_disk, .. } = syscall;
+        let detail = Some(Arc::new(Detail::Syscall { detail, result, is_on_disk }));
+        let call = Call { detail, exclusive: duration, ..self.new_call(stack, function) };
+        let node = self.forest.open(call, Some(caller));
+        stack.now = stack.now + duration;
+        if stack.scheduling.is_known && result.is_some() {
+            // It returned, so it was back by then, even if the kernel did not say so.
+            stack.scheduling.switch_in(stack.now, Nanos::ZERO);
+            let idle = stack.scheduling.within_syscall(stack.now);
+            self.forest.call_mut(node).add_idle(idle);
+            self.share_idle(node, idle);
+        }
+        self.forest.close(node, stack.now, if result.is_some() { End::Return } else { End::Open });
+    }
+}

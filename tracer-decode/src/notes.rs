@@ -1,0 +1,97 @@
+//! Turns the notes that every agent may write into events.
+
+use tracer_common::protocol::note::{self, Ends, Note};
+use tracer_core::model::{
+    context::{Context, TraceParent},
+    event::{Action, Connected, End, Event, Sent, Served, Socket, Token, Trigger},
+    time::{Nanos, Time},
+    url::MaskedTarget,
+};
+
+use crate::Emitter;
+
+pub(crate) fn optional(token: note::Token) -> Option<Token> {
+    (token.0 != 0).then_some(Token(token.0))
+}
+
+pub(crate) fn socket(ends: Option<Ends>) -> Option<Socket> {
+    let Ends { client, server } = ends.filter(|it| it.client.1 != 0 && it.server.1 != 0)?;
+    Socket::parse(client, server)
+}
+
+/// Whether it tells of an attempt, whose steps may each happen on another thread.
+pub(crate) fn is_step(note: &Note) -> bool {
+    use Note::*;
+    matches!(note, Sent { .. } | Connected { .. } | Answered { .. } | Completed { .. })
+}
+
+fn context(token: Token, is_secure: bool, traceparent: &str, state: &str) -> Option<Action> {
+    let context = Context::new(is_secure, traceparent, state);
+    (context != Context::default()).then(|| Action::Context(Box::new((token, context))))
+}
+
+/// Appends a note's events. Returns false, and does nothing, for a note of one runtime's own.
+pub fn decode(note: &Note, time: Time, events: &mut Vec<Event>, out: &mut Emitter) -> bool {
+    let mut time = time;
+    let (action, more) = match *note {
+        Note::Sent { token, cause, protocol, blocks, ago, method, origin, target } => {
+            time = time - Nanos(ago);
+            let (token, cause) = (Token(token.0), optional(cause));
+            let (method, origin) = (method.into(), origin.into());
+            let target = MaskedTarget::new(protocol, target);
+            let sent = Sent { token, cause, method, target, origin, protocol };
+            (Action::Sent(sent.into()), blocks.then_some(Action::Blocks(token)))
+        }
+        Note::Connected { token, is_unsent, socket: ends, traceparent: header, tracestate } => {
+            let (token, traceparent) = (Token(token.0), TraceParent::parse(header));
+            let connected = Connected { token, socket: socket(ends), traceparent, is_unsent };
+            (Action::Connected(connected.into()), context(token, false, header, tracestate))
+        }
+        Note::Answered { token, status } => {
+            (Action::Answered { token: Token(token.0), status }, None)
+        }
+        Note::Completed { token, has_failed, ago } => {
+            time = time - Nanos(ago);
+            let end = if has_failed { End::Throw } else { End::Return };
+            (Action::Completed { token: Token(token.0), end }, None)
+        }
+        Note::Served {
+            token,
+            protocol,
+            is_multiplexed,
+            is_secure,
+            socket: ends,
+            method,
+            target,
+            traceparent,
+            tracestate,
+        } => {
+            let served = Served {
+                token: Token(token.0),
+                method: method.into(),
+                target: MaskedTarget::new(protocol, target),
+                socket: socket(ends),
+                traceparent: TraceParent::parse(traceparent),
+                multiplexed: is_multiplexed,
+                protocol,
+            };
+            let context = context(served.token, is_secure, traceparent, tracestate);
+            (Action::Served(served.into()), context)
+        }
+        Note::Finished { token, status } => {
+            (Action::Finished { token: Token(token.0), status }, None)
+        }
+        Note::Blocks { token } => (Action::Blocks(Token(token.0)), None),
+        Note::Triggered { token, name } => {
+            (Action::Triggered(Trigger { name: name.into(), token: Token(token.0) }.into()), None)
+        }
+        Note::Span { kind, ago, duration, name } => {
+            (out.span(kind, name, Nanos(ago), Nanos(duration)), None)
+        }
+        Note::Mounted { is_mounted: true } => (Action::SwitchedIn(Nanos::ZERO), None),
+        Note::Mounted { is_mounted: false } => (Action::SwitchedOut, None),
+        _ => return false,
+    };
+    events.extend([action].into_iter().chain(more).map(|action| Event { time, action }));
+    true
+}

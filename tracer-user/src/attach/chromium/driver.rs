@@ -1,0 +1,330 @@
+//! The thread that hears Chromium. It waits for nothing else, so that no request waits for it.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        mpsc::{Receiver, RecvTimeoutError, TryRecvError},
+    },
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+use tracer_common::protocol::control::{Command, Message};
+use tracer_core::model::{SkipCode, event::End};
+
+use super::{
+    departures::Departures,
+    protocol::{BROWSER, Held, Incoming, Protocol, text},
+    reports::{Report, Reporter},
+    requests::{Caller, Requests},
+    responses::Responses,
+    targets::{Agent, Targets, follow_children},
+    transport::UNREADABLE,
+    watchdog::Watchdog,
+};
+use crate::clock;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+const RENEWAL_INTERVAL: Duration = Duration::from_millis(500);
+const START_TIMEOUT: Duration = Duration::from_secs(10);
+const STOP_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub struct Driver {
+    pub protocol: Arc<Protocol>,
+    pub inbox: Receiver<Incoming>,
+    pub reporter: Reporter,
+    pub watchdog: Watchdog,
+    pub agent: Agent,
+    pub requests: Requests,
+    pub departures: Departures,
+    pub responses: Responses,
+    pub version: String,
+    pub state: State,
+}
+
+#[derive(Default)]
+pub struct State {
+    /// Ours with the browser. Its end lets go of every request and target that waits for us.
+    session: Option<String>,
+    targets: Targets,
+    /// The track of each session's contexts.
+    contexts: HashMap<(String, u64), u32>,
+    /// Until the pages that were open have told of their frames.
+    is_starting: bool,
+    renewed: Option<Instant>,
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        if let Some(session) = &self.state.session {
+            self.protocol.send(BROWSER, "Target.detachFromTarget", json!({ "sessionId": session }));
+        }
+        self.responses.finish();
+        self.reporter.tell(Message::Restored);
+    }
+}
+
+impl Driver {
+    /// It ends when the browser does, or when it is told to.
+    pub fn run(mut self, commands: &Receiver<Command>) -> Result<()> {
+        self.begin()?;
+        self.reporter.tell(Message::Ready { version: self.version.clone(), survey: None });
+        loop {
+            match commands.try_recv() {
+                Ok(Command::Show { url }) => self.in_tabs("Page.navigate", &json!({ "url": url })),
+                Ok(Command::Reload) => self.in_tabs("Page.reload", &json!({})),
+                Ok(_) | Err(TryRecvError::Empty) => {}
+                Err(TryRecvError::Disconnected) => return self.stop(),
+            }
+            self.step()?;
+            if self.state.session.is_none() {
+                self.begin()?;
+            }
+        }
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        let contexts = self.ask(BROWSER, "Target.getBrowserContexts", json!({}))?;
+        self.state.targets.default_context = text(&contexts["defaultBrowserContextId"]).into();
+        let attached = self.ask(BROWSER, "Target.attachToBrowserTarget", json!({}))?;
+        let session = text(&attached["sessionId"]).to_owned();
+        (self.state.session, self.state.is_starting) = (Some(session.clone()), true);
+        self.watchdog.reassure(&session);
+
+        let replies = ["Document", "Script", "Other"].map(|kind| {
+            json!({ "urlPattern": "http*", "resourceType": kind, "requestStage": "Response" })
+        });
+        let requests = [json!({ "urlPattern": "http*" })];
+        let patterns: Vec<Value> = replies.into_iter().chain(requests).collect();
+        self.ask(&session, "Fetch.enable", json!({ "patterns": patterns }))?;
+        follow_children(&self.protocol, &session, true);
+        // Its reply comes after word of every page that is open.
+        self.ask(&session, "Browser.getVersion", json!({}))?;
+        // A page that navigates before it has taken its set-up loses that.
+        let settle = |tab: &String| self.protocol.send(tab, "Runtime.getIsolateId", json!({}));
+        let settled = self.state.targets.tabs().map(settle).collect();
+        if !self.await_replies(settled, START_TIMEOUT)? {
+            let reason =
+                "it is busy or has a dialog open, and may be traced only after its next load";
+            self.reporter.skip(SkipCode::Busy, "a page", reason);
+        }
+        self.state.is_starting = false;
+        Ok(())
+    }
+
+    /// Handles one message, and returns it if it is a reply.
+    fn step(&mut self) -> Result<Option<Value>> {
+        if self.state.renewed.is_none_or(|renewed| renewed.elapsed() > RENEWAL_INTERVAL) {
+            self.state.renewed = Some(Instant::now());
+            self.state.session.iter().for_each(|session| self.watchdog.reassure(session));
+            self.renew(true);
+            self.requests.give_up_on_untold();
+        }
+        let mut reply = None;
+        match self.inbox.recv_timeout(POLL_INTERVAL) {
+            Ok(Incoming::Message(message)) if message["method"].is_null() => {
+                if message["error"].is_object() || message["result"]["exceptionDetails"].is_object()
+                {
+                    log::debug!("Chromium says {message}");
+                }
+                reply = Some(message);
+            }
+            Ok(Incoming::Message(mut message)) => {
+                let event = message["params"].take();
+                self.hear(text(&message["sessionId"]), text(&message["method"]), event);
+            }
+            Ok(Incoming::Looked { origin, is_traced }) => self.departures.looked(origin, is_traced),
+            Err(RecvTimeoutError::Timeout) => {}
+            Ok(Incoming::Closed) | Err(RecvTimeoutError::Disconnected) => {
+                if self.watchdog.has_hung_up() {
+                    self.was_let_go("run it again");
+                }
+                bail!("it has hung up");
+            }
+        }
+        self.departures.release_due(&mut self.requests);
+        let now = clock::now();
+        self.reporter.send(Report::CaughtUp { now, complete: self.requests.told_until(now) });
+        Ok(reply)
+    }
+
+    /// Goes on hearing Chromium meanwhile.
+    fn ask(&mut self, session: &str, method: &str, params: Value) -> Result<Value> {
+        let id = self.protocol.send(session, method, params);
+        loop {
+            let Some(mut reply) = self.step()?.filter(|reply| reply["id"] == id) else { continue };
+            if let Some(error) = reply["error"]["message"].as_str() {
+                self.reporter.skip(
+                    SkipCode::NotAttached,
+                    "Chromium",
+                    format!("it refused {method}: {error}"),
+                );
+                bail!("{error}");
+            }
+            return Ok(reply["result"].take());
+        }
+    }
+
+    /// Returns whether they all came.
+    fn await_replies(&mut self, mut awaited: Vec<u64>, timeout: Duration) -> Result<bool> {
+        let began = Instant::now();
+        while !awaited.is_empty() && began.elapsed() < timeout {
+            let replied = self.step()?.and_then(|reply| reply["id"].as_u64());
+            awaited.retain(|&id| Some(id) != replied);
+        }
+        Ok(awaited.is_empty())
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        let stopped = self.renew(false);
+        if !self.await_replies(stopped, STOP_TIMEOUT)? {
+            self.reporter.skip(
+                SkipCode::Busy,
+                "the last calls of a page",
+                "it was too busy to send them",
+            );
+        }
+        Ok(())
+    }
+
+    /// Returns the ids of the replies.
+    fn renew(&mut self, goes_on: bool) -> Vec<u64> {
+        let expression = format!("{}({goes_on})", self.agent.renewal);
+        let renew = |(session, context): &(String, u64)| {
+            let params = json!({ "expression": expression, "contextId": context });
+            self.protocol.send(session, "Runtime.evaluate", params)
+        };
+        self.state.contexts.keys().map(renew).collect()
+    }
+
+    fn in_tabs(&mut self, method: &str, params: &Value) {
+        self.state
+            .targets
+            .tabs()
+            .for_each(|tab| _ = self.protocol.send(tab, method, params.clone()));
+    }
+
+    /// The watchdog has ended our session.
+    fn was_let_go(&mut self, help: &str) {
+        let reason = format!("ajaxtrace was stopped, and Chromium went on without it; {help}");
+        self.reporter.skip(
+            SkipCode::FellBehind,
+            "the rest of the open pages' calls and requests",
+            reason,
+        );
+        self.state.session = None;
+        self.detached(None);
+    }
+
+    /// A session, or all.
+    fn detached(&mut self, session: Option<&str>) {
+        let is_gone = |own: &str| session.is_none_or(|gone| gone == own);
+        self.state.targets.forget(session);
+        self.forget_contexts(|own, _| is_gone(own));
+        self.requests.abandon(session, if session.is_some() { End::Open } else { End::Lost });
+        self.responses.shop.documents.retain(|document| {
+            document.sessions.retain(|own| !is_gone(own));
+            !document.sessions.is_empty()
+        });
+    }
+
+    fn forget_contexts(&mut self, is_gone: impl Fn(&str, u64) -> bool) {
+        for (_, track) in self.state.contexts.extract_if(|key, _| is_gone(&key.0, key.1)) {
+            self.reporter.tell(Message::Gone { track, has_exited: true });
+        }
+    }
+
+    fn attached(&mut self, event: &Value) {
+        self.state.targets.set_up(&self.protocol, &self.agent, event);
+        let (session, info) = (text(&event["sessionId"]), &event["targetInfo"]);
+        if info["type"] == "service_worker" && text(&info["url"]).starts_with("http") {
+            self.responses.service_worker(text(&info["url"]));
+        }
+        self.responses.shop.documents.retain(|document| {
+            document.sessions.extend((info["targetId"] == document.frame).then(|| session.into()));
+            true
+        });
+    }
+
+    fn hear(&mut self, session: &str, method: &str, event: Value) {
+        let about = event["sessionId"].as_str();
+        match method {
+            "Target.attachedToTarget" if session != BROWSER => self.attached(&event),
+            "Target.detachedFromTarget" if session != BROWSER => self.detached(about),
+            "Target.detachedFromTarget" if about == self.state.session.as_deref() => {
+                self.was_let_go("reload them")
+            }
+            // A service worker that starts again waits for us again.
+            "Inspector.targetReloadedAfterCrash" => {
+                self.protocol.send(session, "Runtime.runIfWaitingForDebugger", json!({}));
+            }
+            "Runtime.executionContextCreated" if self.state.is_starting => {
+                let context = &event["context"];
+                if let Some(frame) = context["auxData"]["frameId"].as_str()
+                    && text(&context["origin"]).starts_with("http")
+                {
+                    self.responses.old_frame(frame, session);
+                }
+            }
+            "Runtime.executionContextsCleared" => self.forget_contexts(|own, _| own == session),
+            "Runtime.executionContextDestroyed" => {
+                self.forget_contexts(|own, id| own == session && event["executionContextId"] == id)
+            }
+            "Runtime.bindingCalled" => self.hear_page(session, &event),
+            "Fetch.requestPaused" => self.paused(event),
+            UNREADABLE if !text(&event["method"]).starts_with("Runtime.console") => {
+                self.reporter.tell(Message::Lost { count: 1 })
+            }
+            _ => {
+                if method == "Network.requestWillBeSent" && event["type"] == "Document" {
+                    let (frame, url) = (text(&event["frameId"]), text(&event["request"]["url"]));
+                    self.state.targets.navigating(session, frame, url);
+                }
+                self.responses.hear(session, method, &event, &self.state.targets);
+                self.requests.hear(session, method, &event);
+            }
+        }
+    }
+
+    fn hear_page(&mut self, session: &str, event: &Value) {
+        let payload = text(&event["payload"]);
+        if let Ok(batch) = data_encoding::BASE64.decode(payload.as_bytes()) {
+            return self.reporter.send(Report::Batch(batch));
+        }
+        match serde_json::from_str(payload) {
+            Ok(Message::Live { track }) => {
+                let context = event["executionContextId"].as_u64().unwrap_or_default();
+                self.state.contexts.insert((session.to_owned(), context), track);
+            }
+            Ok(Message::Calling { track, token, cause, blocks }) => {
+                self.requests.calling(session, Caller { track, token, cause, blocks })
+            }
+            Ok(Message::Returned) => self.requests.returned(session),
+            Ok(Message::Integrity { hashes }) => self.responses.shop.hashes.note(&hashes),
+            // Any other would let one page end the trace of all.
+            Ok(
+                message @ (Message::Objects { .. }
+                | Message::Skipped(_)
+                | Message::ProbeCost { .. }),
+            ) => self.reporter.tell(message),
+            _ => self.reporter.tell(Message::Lost { count: 1 }),
+        }
+    }
+
+    /// A request pauses before it is sent, and again at its reply if that may be code.
+    fn paused(&mut self, paused: Value) {
+        let Some(session) = &self.state.session else { return };
+        let held = Held::new(&self.protocol, session, &paused);
+        if paused["request"].is_null() {
+            let reason = "Chromium's message about it was too large to read";
+            self.reporter.skip(SkipCode::Limit, "the link of an upload", reason);
+        } else if paused["responseStatusCode"].is_u64() {
+            self.responses.paused(held, paused, &self.requests, &self.state.targets);
+        } else if paused["responseErrorReason"].is_null() {
+            paused["networkId"].as_str().into_iter().for_each(|id| self.requests.paused(id));
+            self.departures.paused(held, paused, &mut self.requests);
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! Decides whose a callback or a request is, when no traced call is on the stack.
+//!
+//! A library may do one caller's work in a reaction or a listener that another set up. So who set
+//! that up counts only with more: that it gave this very function, or that nobody else has run.
+
+use crate::rewrite::handlers::{Handler, Handlers, Receiver};
+use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, VecDeque};
+use tracer_common::v8::Context;
+use tracer_core::model::event::{FunctionId, Token};
+
+/// How many requests are remembered, for their listeners, redirects and retries.
+const MAX_ATTEMPTS: usize = 50_000;
+
+const MAX_SPANS: usize = 256 * 1024;
+
+/// One run of a call, or of a served request's listeners, that makes promises or requests.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Maker {
+    pub token: Token,
+    pub flow: Token,
+    pub function: Option<FunctionId>,
+    /// The newest promise when the run began.
+    pub since: u64,
+}
+
+/// Who made each promise. Their ids are a clock: those made between two events belong to the
+/// call that was then on top.
+#[derive(Default)]
+struct Makers {
+    /// The last id of each span.
+    spans: VecDeque<(u64, Option<Maker>)>,
+    forgotten_until: u64,
+}
+
+impl Makers {
+    /// Returns whether any promise is new.
+    fn advance(&mut self, newest: u64, top: Option<Maker>) -> bool {
+        match self.spans.back_mut() {
+            Some((last, _)) if newest <= *last => return false,
+            Some((last, maker)) if *maker == top => *last = newest,
+            _ => self.spans.push_back((newest, top)),
+        }
+        if self.spans.len() > MAX_SPANS {
+            self.forgotten_until = self.spans.pop_front().map_or(0, |(last, _)| last);
+        }
+        true
+    }
+
+    fn of(&self, promise: u64) -> Option<Maker> {
+        let span = self.spans.partition_point(|&(last, _)| last < promise);
+        self.spans.get(span).filter(|_| promise > self.forgotten_until)?.1
+    }
+}
+
+/// What the source says of a function.
+struct Role {
+    script: u32,
+    position: u32,
+    name: String,
+    gives: Vec<(Receiver, Handler)>,
+    is_listener: bool,
+}
+
+struct Attempt {
+    caller: Option<Maker>,
+    /// The caller's one callback has been called.
+    has_called_back: bool,
+    /// It was answered with a redirect, which nothing has followed yet.
+    redirects: bool,
+}
+
+/// What a call has sent.
+#[derive(Default)]
+struct Sender {
+    /// The newest promise at its last request.
+    last_sent: u64,
+    /// Its attempts that redirect.
+    redirected: Vec<u64>,
+}
+
+#[derive(Default)]
+pub struct Causes {
+    makers: Makers,
+    roles: FxHashMap<FunctionId, Role>,
+    attempts: BTreeMap<u64, Attempt>,
+    senders: BTreeMap<Token, Sender>,
+    /// The served request or the root call that the running code stems from.
+    flow: Token,
+    /// The flow that has had the thread to itself, and since which promise and which attempt.
+    alone: (Token, u64, u64),
+    newest: u64,
+    last_reaction: u64,
+}
+
+impl Causes {
+    pub fn learn(
+        &mut self,
+        id: FunctionId,
+        (script, position): (u32, u32),
+        name: &str,
+        of: &Handlers,
+    ) {
+        let forms = [Handler::At(position), Handler::Named(name.to_owned())];
+        let is_listener = forms.iter().any(|form| of.listeners.contains(form));
+        let gives = of.given.get(&position).cloned().unwrap_or_default();
+        self.roles.insert(id, Role { script, position, name: name.to_owned(), gives, is_listener });
+    }
+
+    pub fn flow(&self) -> Token {
+        self.flow
+    }
+
+    /// An outermost call or a served request's listener begins, or goes on.
+    pub fn work_for(&mut self, flow: Token) {
+        self.flow = flow;
+        if self.alone.0 != flow {
+            self.alone = (flow, self.newest, self.attempts.last_key_value().map_or(0, |it| *it.0));
+        }
+    }
+
+    /// Gives the promises made since the last event to `top`. Returns whether there were any.
+    pub fn advance(&mut self, newest: u64, top: Option<Maker>) -> bool {
+        self.newest = newest;
+        self.makers.advance(newest, top)
+    }
+
+    fn gives(&self, giver: Maker, receiver: Receiver, function: FunctionId) -> bool {
+        let roles =
+            giver.function.and_then(|id| self.roles.get(&id)).zip(self.roles.get(&function));
+        let Some((giver, role)) = roles else { return false };
+        giver.gives.iter().filter(|(to, _)| *to == receiver).any(|(_, handler)| match handler {
+            Handler::At(position) => (giver.script, *position) == (role.script, role.position),
+            Handler::Named(name) => *name == role.name,
+        })
+    }
+
+    /// The flow of the request whose listeners run, if this function is one of them.
+    fn listener_of(&mut self, id: u64, function: FunctionId) -> Option<Token> {
+        let &Attempt { caller, has_called_back, .. } = self.attempts.get(&id)?;
+        let is_callback = !has_called_back
+            && caller.is_some_and(|caller| self.gives(caller, Receiver::Request, function));
+        self.attempts.get_mut(&id)?.has_called_back |= is_callback;
+        let is_listener = self.roles.get(&function).is_some_and(|role| role.is_listener);
+        let flow = caller.map_or(Token(id), |caller| caller.flow);
+        (is_callback || is_listener || (id > self.alone.2 && flow == self.alone.0)).then_some(flow)
+    }
+
+    /// The call `own` begins with none beneath it. Returns the call or request that it is a callback of.
+    pub fn begin(
+        &mut self,
+        own: Token,
+        function: FunctionId,
+        context: &Context,
+        request: impl Fn(u64) -> Token,
+    ) -> Option<Token> {
+        let (reaction, listening) = (context.running as u64, context.listening as u64);
+        let found = if listening != 0 {
+            self.listener_of(listening, function).map(|flow| (request(listening), flow))
+        } else {
+            // A promise has one handler. More are those of a library's own promises.
+            let is_first = std::mem::replace(&mut self.last_reaction, reaction) != reaction;
+            let gave_it =
+                |&maker: &Maker| is_first && self.gives(maker, Receiver::Promise, function);
+            self.makers.of(reaction).filter(gave_it).map(|maker| (maker.token, maker.flow))
+        };
+        match found {
+            Some((_, flow)) => self.work_for(flow),
+            // Such as an interceptor, which takes nothing from the chain that calls it.
+            None if reaction != 0 => self.flow = own,
+            None => self.work_for(own),
+        }
+        found.map(|(cause, _)| cause)
+    }
+
+    /// Returns the caller of a request, if that is not the call on the stack.
+    pub fn sent(
+        &mut self,
+        id: u64,
+        on_stack: Option<Maker>,
+        context: &Context,
+        (lineage, after): (Option<Vec<u64>>, Option<u64>),
+    ) -> Option<Token> {
+        let caller = on_stack.or_else(|| match (after, context.listening as u64) {
+            (Some(earlier), _) => self.attempts.get(&earlier)?.caller,
+            (None, 0) => self.caller_in(&lineage?),
+            (None, earlier) => lineage.and_then(|_| self.follow_redirect(earlier)),
+        });
+        if let Some(caller) = caller {
+            self.senders.entry(caller.token).or_default().last_sent = self.newest;
+        }
+        self.attempts.insert(id, Attempt { caller, has_called_back: false, redirects: false });
+        if self.attempts.len() > MAX_ATTEMPTS {
+            self.attempts.pop_first();
+        }
+        if self.senders.len() > MAX_ATTEMPTS {
+            self.senders.pop_first();
+        }
+        caller.filter(|_| on_stack.is_none()).map(|caller| caller.token)
+    }
+
+    pub fn answered(&mut self, id: u64, status: u16) {
+        if let Some(attempt) =
+            self.attempts.get_mut(&id).filter(|_| matches!(status, 301..=303 | 307 | 308))
+        {
+            attempt.redirects = true;
+            if let Some(sender) = attempt.caller.and_then(|it| self.senders.get_mut(&it.token)) {
+                // Those that a long-lived call follows by itself would pile up.
+                sender.redirected.drain(..sender.redirected.len().saturating_sub(1000));
+                sender.redirected.push(id);
+            }
+        }
+    }
+
+    fn follow_redirect(&mut self, earlier: u64) -> Option<Maker> {
+        let attempt = self.attempts.get_mut(&earlier)?;
+        attempt.caller.filter(|_| std::mem::take(&mut attempt.redirects))
+    }
+
+    /// A 0 in the lineage stands where the chain last waited for the event loop. A chain that has
+    /// waited, and whose call has had a request already, may have gone on to the next in a queue.
+    fn caller_in(&mut self, lineage: &[u64]) -> Option<Maker> {
+        let made = |(at, &promise): (usize, &u64)| Some((at, self.makers.of(promise)?));
+        let (at, maker) = lineage.iter().enumerate().find_map(made)?;
+        let has_waited = lineage[..at].contains(&0);
+        let mut is_spent = false;
+        if let Some(sender) = self.senders.get_mut(&maker.token).filter(|_| has_waited) {
+            is_spent = sender.last_sent >= maker.since;
+            if let Some(earlier) = sender.redirected.pop() {
+                return self.follow_redirect(earlier);
+            }
+        }
+        (!is_spent && lineage[at] > self.alone.1).then_some(maker)
+    }
+}

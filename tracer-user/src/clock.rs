@@ -1,0 +1,35 @@
+//! The clocks that events are timed by.
+
+use std::{path::Path, sync::LazyLock, time::SystemTime};
+
+use tracer_core::model::time::Nanos;
+use tracer_decode::Now;
+
+/// The kernel's own `CLOCK_MONOTONIC`, which stamps the ring's records.
+pub fn now() -> u64 {
+    static OWN_OFFSET: LazyLock<i64> = LazyLock::new(|| offset_of("/proc/self".as_ref()));
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    (time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64).saturating_sub_signed(*OWN_OFFSET)
+}
+
+pub fn read() -> Now {
+    let unix = Nanos::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()).0;
+    Now { unix, monotonic: now() }
+}
+
+/// How many nanoseconds a process's time namespace is ahead of that, by its folder in `/proc`.
+pub fn offset_of(process: &Path) -> i64 {
+    let offset = || {
+        let offsets = std::fs::read_to_string(process.join("timens_offsets")).ok()?;
+        let mut fields =
+            offsets.strip_prefix("monotonic")?.split_whitespace().map(str::parse::<i64>);
+        fields.next()?.ok()?.checked_mul(1_000_000_000)?.checked_add(fields.next()?.ok()?)
+    };
+    offset().unwrap_or(0)
+}
+
+/// The kernel keeps time by the counter only if it is steady, and the same on every CPU.
+pub fn trusts_cycle_counter() -> bool {
+    let source = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
+    std::fs::read_to_string(source).is_ok_and(|name| name.trim() == "tsc")
+}

@@ -1,0 +1,52 @@
+//! What a live capture and a saved trace show alike.
+
+use std::io::{self, Write};
+
+use tracer_core::{
+    analyse::filter::Filter,
+    model::{catalog::Catalog, flow::Flow},
+    view::{self, flow::Style, warnings},
+};
+
+use crate::{
+    messages::{say, warn},
+    output,
+    settings::Look,
+};
+
+pub const PROFILE_VIEWS: &str = "`report`, `graph`, `flow` and every export but OTLP show samples";
+
+pub fn print(out: &mut impl Write, flow: &Flow, catalog: &Catalog, look: Look) -> io::Result<()> {
+    if !look.full && !view::flow::is_worth_printing(flow, catalog) {
+        return Ok(());
+    }
+    let palette = output::palette();
+    match look.arrows {
+        true => view::arrows::write(out, flow, catalog, palette),
+        false => view::flow::write(out, flow, catalog, Style { full: look.full, palette }),
+    }
+}
+
+/// Says why a trace is empty, or less than whole.
+pub fn warn_of_gaps(catalog: &Catalog, filter: &Filter, skipped_shown: usize) {
+    warnings::all(catalog, skipped_shown).iter().for_each(warn);
+    let is_profile = catalog.is_profile();
+    if catalog.samples.all.count == 0 && (is_profile || filter.wants_samples()) {
+        warn(
+            "there are no samples: none was asked for, or the target never ran on a CPU\n  \
+              help: use `ajaxtrace sample` or --sample HZ while it works; --cpu and --syscalls show waiting",
+        );
+    } else if filter.flows_in == 0 && is_profile {
+        say(format_args!("This is a profile, with no calls: {PROFILE_VIEWS}."));
+    } else if filter.flows_in == 0 {
+        warn(
+            "no calls were traced: nothing that was selected ran, or no request came\n  \
+              help: `ajaxtrace info` shows the selection; --js-include, --java-include and --java-root change it",
+        );
+    } else if filter.flows_out == 0 {
+        warn(
+            "the filters match none of the calls that were traced\n  \
+              help: `ajaxtrace report` lists the functions, and `ajaxtrace requests` the URLs and ids",
+        );
+    }
+}

@@ -1,0 +1,12 @@
+//! JavaScript as text, for every runtime: its functions' names, its source maps, and its rewriting.
+
+mod bounded;
+mod cache;
+pub mod functions;
+pub mod handlers;
+pub mod libraries;
+pub mod map_file;
+pub mod probes;
+mod rewriter;
+
+pub use rewriter::{Place, Rewriter, Script};

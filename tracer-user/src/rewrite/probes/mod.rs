@@ -1,0 +1,114 @@
+//! Adds probes to JavaScript, by inserting text and never a line break. A function becomes:
+//!
+//! ```text
+//! function f() { var call = enter(id), returned; try { … return (returned = 1, x) … } finally { exit(call, returned) } }
+//! ```
+//!
+//! There is no `catch`, so an exception keeps the place where it was thrown. Every probe first
+//! checks that the recorder is there, so a function's text also runs where it is not.
+
+mod planner;
+mod scope;
+mod shapes;
+mod snippets;
+
+use oxc_allocator::Allocator;
+use oxc_parser::Parser;
+use oxc_span::SourceType;
+use serde::{Deserialize, Serialize};
+use snippets::{GLOBAL, Snippet};
+pub use tracer_common::protocol::control::{Goal, RewriteOptions as Options};
+use tracer_core::model::function::Kind;
+use tracer_decode::source_map::Definition;
+
+use super::libraries::Library;
+
+/// A function, the top-level code, or a `new`, whose kind is `Native` and whose name is its class.
+#[derive(Serialize, Deserialize)]
+pub struct Entry {
+    pub kind: Kind,
+    pub offset: u32,
+    pub definition: Definition,
+}
+
+/// What to insert into one source. It holds no ids, so it serves every trace.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Plan {
+    /// By offset.
+    insertions: Vec<(u32, Snippet)>,
+    pub entries: Vec<Entry>,
+    /// Functions that stay as they are, each with the reason.
+    pub skipped: Vec<(String, String)>,
+    pub libraries: Vec<Library>,
+    pub is_module: bool,
+    /// With its probes, `await x` reads as a call, so a runtime could take it for CommonJS.
+    must_say_so: bool,
+    is_marked: bool,
+}
+
+/// With the space, it cannot make a line comment of a division before it.
+const MARK_START: &str = " /*$aj*/";
+const MARK_END: &str = "/**/";
+const BODY_HEAD: &str = "(function anonymous(){";
+const UNPARSED: &str = "it has a syntax error, or syntax that ajaxtrace does not know";
+
+/// The error says why it must run as it is.
+pub fn plan(source: &str, options: Options) -> Result<Plan, &'static str> {
+    if source.contains(GLOBAL) {
+        return Err("it uses the name __ajaxtrace, as rewritten code does");
+    }
+    let kinds: &[SourceType] = match options.goal {
+        Goal::Module => &[SourceType::mjs()],
+        Goal::Unknown => &[SourceType::cjs(), SourceType::mjs()],
+        Goal::Script => &[SourceType::script(), SourceType::mjs()],
+        Goal::Eval | Goal::Body => &[SourceType::script()],
+    };
+    let wrapped = (options.goal == Goal::Body).then(|| format!("{BODY_HEAD}{source}\n}})"));
+    let attempt = |&kind: &SourceType| {
+        let allocator = Allocator::default();
+        let kind = kind.with_typescript(options.has_types).with_jsx(options.has_jsx);
+        let parsed = Parser::new(&allocator, wrapped.as_deref().unwrap_or(source), kind).parse();
+        let is_misread = !kind.is_module() && parsed.module_record.has_module_syntax;
+        let is_valid = !parsed.panicked && parsed.diagnostics.is_empty() && !is_misread;
+        is_valid.then(|| planner::plan(&parsed.program, options))?
+    };
+    let parse = || kinds.iter().find_map(attempt);
+    let mut plan = super::bounded::parse(source, options.has_types, parse)?.ok_or(UNPARSED)?;
+    plan.must_say_so = plan.is_module && options.goal == Goal::Unknown;
+    plan.is_marked = options.is_marked && !source.contains(MARK_START);
+    if wrapped.is_some() {
+        // The end of the body comes after a line break, in case its last line is a comment.
+        for (offset, _) in &mut plan.insertions {
+            *offset = offset.saturating_sub(BODY_HEAD.len() as u32);
+        }
+    }
+    Ok(plan)
+}
+
+impl Plan {
+    /// With an id for each entry, or 0 for one that is not to be traced.
+    pub fn apply(&self, source: &str, ids: &[u32]) -> String {
+        let mut code = String::with_capacity(source.len() + 32 * self.insertions.len());
+        let (mut copied, mut is_open) = (0, false);
+        for (offset, snippet) in &self.insertions {
+            let until = source.len().min(*offset as usize);
+            // A comment would split the name that a prefix is part of.
+            let is_marked = self.is_marked && !matches!(snippet, Snippet::Prefix(_));
+            if is_open && (until > copied || !is_marked) {
+                is_open = false;
+                code.push_str(MARK_END);
+            }
+            code.push_str(&source[copied..until]);
+            copied = until;
+            if is_marked && !std::mem::replace(&mut is_open, true) {
+                code.push_str(MARK_START);
+            }
+            if *offset as usize > source.len() {
+                code.push('\n');
+            }
+            snippet.write(&mut code, ids);
+        }
+        code.push_str(if is_open { MARK_END } else { "" });
+        code + &source[copied..] + if self.must_say_so { "\nexport {};" } else { "" }
+    }
+}

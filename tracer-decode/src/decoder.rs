@@ -69,6 +69,8 @@ pub struct Decoder {
     /// Of attempts, from all threads, until a heartbeat shows that none is missing.
     steps: Vec<Event>,
     in_flight: BTreeSet<Token>,
+    /// Since the last heartbeat.
+    has_gap: bool,
     /// Tracks whose last records may still be in the ring, with when, and whether they have exited.
     gone: Vec<(u32, Time, bool)>,
     /// The objects that die with each track.
@@ -80,7 +82,18 @@ impl Decoder {
         let (mut names, tracks, lost_callers, firefox, steps, in_flight, gone, alive) =
             <(Names, _, _, _, _, _, _, _)>::default();
         names.look_up = look_up;
-        Self { options, names, tracks, lost_callers, firefox, steps, in_flight, gone, alive }
+        Self {
+            options,
+            names,
+            tracks,
+            lost_callers,
+            firefox,
+            steps,
+            in_flight,
+            has_gap: false,
+            gone,
+            alive,
+        }
     }
 
     /// Takes what bears on the events, and ignores any other message.
@@ -242,6 +255,9 @@ impl Decoder {
     /// Every track is complete until then.
     fn heartbeat(&mut self, complete: Time, out: &mut Emitter) {
         self.release_steps(complete, out);
+        if complete > Time(0) && std::mem::take(&mut self.has_gap) {
+            self.abandon(0..u32::MAX, complete, End::Lost, out);
+        }
         self.tracks.advance(complete, out);
         out.progress(complete);
     }
@@ -289,8 +305,10 @@ impl Decoder {
     /// Records were lost here, and any attempt may have ended among them.
     pub fn gap(&mut self, out: &mut Emitter) {
         self.tracks.doubt_all();
-        self.release_steps(Time(u64::MAX), out);
-        self.abandon(0..u32::MAX, out.present(), End::Lost, out);
+        match self.options.agent {
+            Agent::Jvm => self.has_gap = true,
+            _ => self.abandon(0..u32::MAX, out.present(), End::Lost, out),
+        }
     }
 
     fn abandon(&mut self, tracks: Range<u32>, time: Time, end: End, out: &mut Emitter) {

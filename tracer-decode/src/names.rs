@@ -83,13 +83,14 @@ impl Names {
         or_else: Option<Kind>,
         out: &mut Emitter,
     ) -> Option<FunctionId> {
-        let known = self.quick.get(key.1 as usize).copied().flatten();
+        let known = match key {
+            (NO_TRACK, id) => self.quick.get(id as usize).copied().flatten(),
+            _ => self.entries.get(&key).and_then(|entry| entry.id),
+        };
         known.or_else(|| self.define(key, or_else, out))
     }
 
     fn define(&mut self, key: Key, or_else: Option<Kind>, out: &mut Emitter) -> Option<FunctionId> {
-        let shared = (NO_TRACK, key.1);
-        let key = if self.entries.contains_key(&shared) { shared } else { key };
         if let Some(function) = self.look_up.as_ref().and_then(|look_up| look_up(key.1)) {
             return Some(self.remember(key.1, out.define(function)));
         }

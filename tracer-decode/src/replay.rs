@@ -1,8 +1,12 @@
 //! All that a decoder was given, in a form that can be saved and given to another.
 
+use data_encoding::HEXLOWER;
 use serde::{Deserialize, Serialize};
-use tracer_common::protocol::control::Message;
-use tracer_core::model::event::{ProcessId, Record};
+use tracer_common::protocol::control::{Message, Named};
+use tracer_core::model::{
+    event::{ProcessId, Record},
+    function::Function,
+};
 
 use crate::{Decoded, Decoder, Emitter, Now, Options};
 
@@ -20,6 +24,23 @@ pub enum Input {
     CaughtUp(u64),
 }
 
+impl Input {
+    pub fn record(kind: u16, time: u64, payload: &[u8]) -> Self {
+        Self::Record { kind, time, payload: HEXLOWER.encode(payload) }
+    }
+
+    /// What an agent would have said of a function that we looked up.
+    pub fn named(id: u32, Function { kind, name, file, line, column, .. }: &Function) -> Self {
+        let functions = vec![Named { line: *line, column: *column, ..Named::new(id, *kind, name) }];
+        Self::Message(Message::Functions {
+            track: None,
+            class: None,
+            file: file.clone(),
+            functions,
+        })
+    }
+}
+
 /// The records of one process, with the first input's time as zero.
 pub fn replay(inputs: impl IntoIterator<Item = (Now, Input)>) -> Vec<Record> {
     let mut inputs = inputs.into_iter();
@@ -32,8 +53,7 @@ pub fn replay(inputs: impl IntoIterator<Item = (Now, Input)>) -> Vec<Record> {
             Input::Begin(_) => break,
             Input::Message(message) => decoder.message(message, &mut out),
             Input::Record { kind, time, payload } => {
-                let payload =
-                    data_encoding::HEXLOWER.decode(payload.as_bytes()).unwrap_or_default();
+                let payload = HEXLOWER.decode(payload.as_bytes()).unwrap_or_default();
                 assert_eq!(decoder.record(kind, &payload, time, true, &mut out), Decoded::Yes);
             }
             Input::Gap => decoder.gap(&mut out),

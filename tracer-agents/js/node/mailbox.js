@@ -25,7 +25,8 @@ class Mailbox {
   #length = new Uint32Array(this.#memory, NOTE_LENGTH, 1);
   /** Records as a batch has them, without their times. */
   #halves = new Uint32Array(this.#memory, NOTE, (SCRIPTS - NOTE) / 4);
-  #used = 0;
+  /** How many of those wait for the next record. */
+  #held = 0;
   #thread = 0;
   #scripts = new Uint8Array(this.#memory, SCRIPTS);
   #mark;
@@ -44,41 +45,37 @@ class Mailbox {
   greet(thread) {
     if (thread) this.#mark(this.#memory, GREETING, thread);
     this.#thread = thread;
-    this.#send();
-    /** @type {import('../shared/note-writer.js').Commit} */
-    const add = (operand, fields, halves) => {
-      this.#add(0, headOf(Tag.NOTE, operand));
-      for (let i = 0; i < halves; i++) this.#halves[this.#used++] = fields[i];
-    };
+    this.#send(0);
     return {
-      notes: notesFor(thread, (operand, fields, halves) => (add(operand, fields, halves), this.#send())),
-      /** These go with the next of the others, and so cost no trap. */
-      heldNotes: notesFor(thread, add),
+      notes: notesFor(thread, (operand, fields, halves) => this.#send(this.#write(this.#held, Tag.NOTE, operand, fields, halves))),
+      /** One of these goes with the next of the others, and so costs no trap. */
+      heldNotes: notesFor(thread, (operand, fields, halves) => void (this.#held = this.#write(0, Tag.NOTE, operand, fields, halves))),
     };
   }
 
   /** @param {number} token Of the served request that the thread works for, until `unbind`. */
   bind(token) {
-    this.#add(0, headOf(Tag.BIND, 0));
-    this.#add(token, this.#thread);
-    this.#send();
+    this.#send(this.#write(0, Tag.BIND, 0, [token, this.#thread], 2));
   }
 
   unbind() {
-    this.#add(0, headOf(Tag.RETURN, 0));
-    this.#send();
+    this.#send(this.#write(0, Tag.RETURN, 0, [], 0));
   }
 
-  /** @param {number} low @param {number} high */
-  #add(low, high) {
-    this.#halves[this.#used++] = low;
-    this.#halves[this.#used++] = high;
+  /**
+   * @param {number} at @param {number} tag @param {number} operand @param {ArrayLike<number>} rest @param {number} halves
+   * @returns {number} Where the record ends.
+   */
+  #write(at, tag, operand, rest, halves) {
+    this.#halves[at + 1] = headOf(tag, operand);
+    for (let i = 0; i < halves; i++) this.#halves[at + 2 + i] = rest[i];
+    return at + 2 + halves;
   }
 
-  /** Through the ring, in order with the calls. */
-  #send() {
-    this.#length[0] = 4 * this.#used;
-    this.#used = 0;
+  /** @param {number} halves So many go through the ring, in order with the calls. */
+  #send(halves) {
+    this.#length[0] = 4 * halves;
+    this.#held = 0;
     this.#mark(this.#memory);
   }
 

@@ -29,7 +29,7 @@ function followNetwork(mailbox, { notes, heldNotes }, propagate, skip, undo) {
     sent(fields, cause) {
       const lineage = cause === 'context' ? promises.lineage() : undefined;
       const repeats = cause instanceof Attempt ? cause.token : 0;
-      if (lineage?.length !== 0) heldNotes.lineage({ repeats, isKnown: Boolean(lineage), promises: lineage });
+      if (lineage?.length !== 0) heldNotes.lineage({ token: fields.token, repeats, isKnown: Boolean(lineage), promises: lineage });
       notes.sent(fields);
     },
     listening(token) {

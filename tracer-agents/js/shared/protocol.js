@@ -203,12 +203,13 @@ class Notes {
   }
 
   /**
-   * In an attached Node, how to find the caller of the `Sent` that follows: as that of the attempt
+   * In an attached Node, how to find the caller of the attempt that follows: as that of the one
    * that it `repeats`, or by the running reaction and those that led to it, if they are known.
-   * @param {{repeats?: number, isKnown?: boolean, promises?: number[]}} fields
+   * @param {{token?: number, repeats?: number, isKnown?: boolean, promises?: number[]}} fields
    */
-  lineage({ repeats, isKnown, promises }) {
+  lineage({ token, repeats, isKnown, promises }) {
     const out = this.#out.begin();
+    out.token(token);
     out.token(repeats);
     out.flag(isKnown);
     out.numbers(promises, MAX_LINEAGE);

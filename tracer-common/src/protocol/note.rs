@@ -118,9 +118,9 @@ notes! {
     /// A virtual thread has a carrier again, or has left it.
     Mounted { is_mounted: bool }
 
-    /// In an attached Node, how to find the caller of the `Sent` that follows: as that of the attempt
+    /// In an attached Node, how to find the caller of the attempt that follows: as that of the one
     /// that it `repeats`, or by the running reaction and those that led to it, if they are known.
-    Lineage { repeats: Token, is_known: bool, promises: Vec<u64> = MAX_LINEAGE }
+    Lineage { token: Token, repeats: Token, is_known: bool, promises: Vec<u64> = MAX_LINEAGE }
 
     /// A page in Firefox has made a request. Its `channel` is 0 if the page cannot name one.
     PageRequest {

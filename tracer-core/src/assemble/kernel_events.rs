@@ -3,8 +3,8 @@
 use super::{
     Assembler,
     forest::NodeId,
-    muted::MutedCalls,
-    stacks::{Owner, Stack},
+    muted::{MutedCalls, MutedSample},
+    stacks::{NativeFrame, Owner, Stack},
 };
 use crate::model::{
     SkipCode,
@@ -13,21 +13,6 @@ use crate::model::{
     function::FunctionKey,
     samples::{StackId, Tally},
 };
-
-/// Marks the frame of a native call.
-#[derive(Clone, Copy)]
-pub struct NativeFrame {
-    /// Its caller among the muted calls of the frame before it.
-    muted_caller: Option<usize>,
-}
-
-/// A sample within muted calls. It waits for their counts, since the agent may have been in the
-/// middle of unmuting them, and a sample must not make up a call.
-pub struct MutedSample {
-    path: Vec<FunctionKey>,
-    stack: StackId,
-    tally: Tally,
-}
 
 impl Stack {
     pub(super) fn is_in_native(&self) -> bool {

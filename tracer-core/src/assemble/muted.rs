@@ -2,13 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{
-    forest::{Forest, NodeId},
-    kernel_events::MutedSample,
-};
+use super::forest::{Forest, NodeId};
 use crate::model::{
     event::End,
     function::FunctionKey,
+    samples::{StackId, Tally},
     time::{Nanos, Time},
 };
 
@@ -30,6 +28,14 @@ pub struct MutedCalls {
     /// The latest entry of each level.
     pub levels: Vec<usize>,
     pub samples: Vec<MutedSample>,
+}
+
+/// A sample within muted calls. It waits for their counts, since the agent may have been in the
+/// middle of unmuting them, and a sample must not make up a call.
+pub struct MutedSample {
+    pub path: Vec<FunctionKey>,
+    pub stack: StackId,
+    pub tally: Tally,
 }
 
 impl MutedCalls {

@@ -2,10 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{
-    Assembler, forest::NodeId, kernel_events::NativeFrame, link::Key, muted::MutedCalls,
-    scheduling::Scheduling,
-};
+use super::{Assembler, forest::NodeId, link::Key, muted::MutedCalls, scheduling::Scheduling};
 use crate::model::{
     SkipCode,
     event::{
@@ -49,6 +46,13 @@ pub struct Stack {
     trigger: Option<Box<Trigger>>,
     /// The time until the next event is a request's, and not the innermost call's.
     is_blocked: bool,
+}
+
+/// Marks the frame of a native call.
+#[derive(Clone, Copy)]
+pub struct NativeFrame {
+    /// Its caller among the muted calls of the frame before it.
+    pub muted_caller: Option<usize>,
 }
 
 impl Stack {

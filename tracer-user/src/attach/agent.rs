@@ -1,25 +1,32 @@
 //! The one session with an agent that sends batches, whatever runtime it is in.
 
+use std::{
+    collections::BTreeSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
 use anyhow::{Result, anyhow};
 use tracer_common::{
     protocol::{
         batch::Position,
         control::{Command, Message, Settings, Survey},
     },
-    ring::Header,
+    ring::{Header, kind},
     syscall::Thread,
 };
 use tracer_core::model::{
+    SkipCode,
     event::{Event, FunctionId, Pid, Record},
     time::Nanos,
 };
-use tracer_decode::{Decoded, Decoder, Emitter, Options, replay::Input};
+use tracer_decode::{Agent, Decoded, Decoder, Emitter, Options, replay::Input};
 
 use super::{Greeting, News, Session, Setup};
-use crate::{clock, kernel::Kernel, messages::refusal, process::Process};
+use crate::{clock, kernel::Kernel, messages::refusal, process::Process, rewrite::Rewriter};
 
 /// For a thread that is in a long task when its agent comes.
-const LIVE_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
+const LIVE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How commands reach an agent, and messages come back.
 pub trait Transport {
@@ -54,13 +61,13 @@ pub trait Selection {
 
 /// What differs between agents, besides their transports.
 pub struct Profile {
-    pub agent: tracer_decode::Agent,
+    pub agent: Agent,
     /// The `probes` of the process, in the trace.
     pub probes: &'static str,
     pub settings: Settings,
     pub selection: Box<dyn Selection>,
     /// It has the names of functions that we numbered ourselves.
-    pub rewriter: Option<std::sync::Arc<crate::rewrite::Rewriter>>,
+    pub rewriter: Option<Arc<Rewriter>>,
     /// To send once the agent is ready.
     pub then: Option<Command>,
 }
@@ -71,9 +78,9 @@ struct AgentSession<T> {
     options: Options,
     decoder: Decoder,
     /// Tracks whose agents are on their way.
-    coming: std::collections::BTreeSet<u32>,
+    coming: BTreeSet<u32>,
     /// What it said when it was ready and when, until the last of those tracks has come.
-    ready: Option<(String, Survey, std::time::Instant)>,
+    ready: Option<(String, Survey, Instant)>,
     /// `None` once the greeting has it.
     probe_cost: Option<Nanos>,
     must_resynchronise: bool,
@@ -97,8 +104,10 @@ pub fn session(
         pid: process.pid.0,
         watches_cpu: setup.options.cpu,
     };
-    let look_up =
-        profile.rewriter.clone().map(|rewriter| Box::new(move |id| rewriter.function(id)) as _);
+    let look_up = profile.rewriter.clone().map(|rewriter| {
+        Box::new(move |id| rewriter.function(id).inspect(|it| log_input(|| Input::named(id, it))))
+            as _
+    });
     Box::new(AgentSession {
         transport,
         profile,
@@ -126,13 +135,7 @@ impl<T: Transport> AgentSession<T> {
             match received {
                 Received::Message(message) => self.hear(message, out)?,
                 Received::Batch(batch) => {
-                    self.record(
-                        tracer_common::ring::kind::BATCH,
-                        &batch,
-                        out.now.monotonic,
-                        true,
-                        out,
-                    );
+                    self.record(kind::BATCH, &batch, out.now.monotonic, true, out);
                 }
             }
         }
@@ -148,7 +151,7 @@ impl<T: Transport> AgentSession<T> {
             Message::Failed { cause, help } => return Err(failure(cause, help)),
             Message::Coming { track } => _ = self.coming.insert(track),
             Message::Ready { version, survey } => {
-                self.ready = Some((version, survey.unwrap_or_default(), std::time::Instant::now()));
+                self.ready = Some((version, survey.unwrap_or_default(), Instant::now()));
             }
             Message::ProbeCost { nanos } => match &mut self.probe_cost {
                 Some(cost) => *cost = Nanos(nanos),
@@ -175,11 +178,7 @@ impl<T: Transport> AgentSession<T> {
     ) -> Decoded {
         let decoded = self.decoder.record(kind, payload, time, force, out);
         if decoded == Decoded::Yes {
-            log_input(|| Input::Record {
-                kind,
-                time,
-                payload: data_encoding::HEXLOWER.encode(payload),
-            });
+            log_input(|| Input::record(kind, time, payload));
         }
         decoded
     }
@@ -188,7 +187,7 @@ impl<T: Transport> AgentSession<T> {
         let Profile { settings, selection, probes, then, .. } = &mut self.profile;
         if !self.coming.is_empty() {
             let reason = "it is busy, and is traced once it is not";
-            out.skip(tracer_core::model::SkipCode::Busy, "the first calls of a tab", reason);
+            out.skip(SkipCode::Busy, "the first calls of a tab", reason);
         }
         if settings.objects {
             out.objects(out.present(), Vec::new());

@@ -16,7 +16,7 @@ use crate::{
     settings::Capture,
 };
 
-const MAX_SCRIPTS: usize = 5000;
+const MAX_SCRIPTS: usize = 20_000;
 
 /// A glob of `--js-include` or `--js-exclude`. It matches the end of a path or URL, from a slash on.
 ///

@@ -352,7 +352,7 @@ impl Decoder {
         let Some((context, words)) = payload.split_at_checked(size_of::<Context>()) else { return };
         let (context, mut words) = (bytemuck::pod_read_unaligned(context), Words(words));
         self.catch_up(&context, out.time(time));
-        let mut lineage = (Some(Vec::new()), None);
+        let mut lineage = None;
         while !words.0.is_empty() {
             match words.record().map(|(record, _)| record) {
                 Some(Record::Bind(note::Token(token))) => self.bind(Token(token)),
@@ -377,26 +377,28 @@ impl Decoder {
         }
     }
 
-    fn note(
+    fn note<'a>(
         &mut self,
-        mut note: Note,
+        mut note: Note<'a>,
         context: &Context,
-        lineage: &mut (Option<Vec<u64>>, Option<u64>),
+        lineage: &mut Option<Note<'a>>,
         out: &mut Emitter,
     ) {
         let id = |token: &note::Token| u64::from(token.0 as u32);
         match &mut note {
-            Note::Lineage { repeats, is_known, promises } => {
-                *lineage = (
-                    is_known.then(|| std::mem::take(promises)),
-                    Some(id(repeats)).filter(|&id| id != 0),
-                );
-            }
+            Note::Lineage { .. } => return *lineage = Some(note),
             Note::Sent { token, cause, .. } => {
+                let lineage = match lineage.take() {
+                    Some(Note::Lineage { token: own, repeats, is_known, promises })
+                        if own == *token =>
+                    {
+                        (is_known.then_some(promises), Some(id(&repeats)).filter(|&id| id != 0))
+                    }
+                    _ => (Some(Vec::new()), None),
+                };
                 self.name_top();
                 let on_stack = self.maker();
-                let caller =
-                    self.causes.sent(id(token), on_stack, context, std::mem::take(lineage));
+                let caller = self.causes.sent(id(token), on_stack, context, lineage);
                 cause.0 = caller.map_or(0, |caller| caller.0);
                 self.in_flight.insert(id(token));
             }

@@ -1,13 +1,19 @@
 use std::{
+    collections::BTreeSet,
     fs,
     io::Write,
     path::{Path, PathBuf},
 };
 
 use tracer_core::{
+    analyse::totals::Totals,
     export::{Exporter, json},
     input::{Error, Input},
-    model::event::Record,
+    model::{
+        SkipCode,
+        event::{Record, Role},
+        flow::Detail,
+    },
     recording::Writer,
 };
 
@@ -15,7 +21,7 @@ use crate::script::*;
 
 fn read_paths(paths: &[PathBuf]) -> Result<(String, u64, Vec<String>), Error> {
     let mut input = Input::open(paths)?;
-    let (mut text, mut totals) = (Vec::new(), tracer_core::analyse::totals::Totals::default());
+    let (mut text, mut totals) = (Vec::new(), Totals::default());
     while let Some(flow) = input.next_flow()? {
         totals.add(&flow, input.catalog());
         tracer_core::view::flow::write(&mut text, &flow, input.catalog(), Default::default())
@@ -209,6 +215,60 @@ fn the_files_of_every_format_version_open_whole() {
         assert!(
             text.contains("GET /validate?id=") && text.contains("UserStore.normalize ×240"),
             "{text}"
+        );
+    }
+}
+
+/// Each `.totals` is what the build that made the recording said: a name, calls, and both times.
+#[test]
+fn every_recording_version_gives_the_totals_that_it_gave_when_it_was_made() {
+    for name in ["version-1", "version-1-browser", "version-2"] {
+        let path = Path::new("tests/formats").join(name);
+        let (mut input, mut totals) =
+            (Input::open(&[path.with_extension("ajt")]).unwrap(), Totals::default());
+        while let Some(flow) = input.next_flow().unwrap() {
+            totals.add(&flow, input.catalog());
+        }
+        let catalog = input.catalog();
+        let line = |key| {
+            let total = totals.get(key).filter(|total| total.calls > 0)?;
+            Some(format!(
+                "{}\t{}\t{}\t{}\n",
+                catalog[key].name, total.calls, total.inclusive.0, total.exclusive.0
+            ))
+        };
+        let mut lines: Vec<String> = catalog.keys().filter_map(line).collect();
+        lines.sort();
+        assert_eq!(
+            lines.concat(),
+            fs::read_to_string(path.with_extension("totals")).unwrap(),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn version_1_gains_roles_and_which_syscalls_were_on_disk() {
+    for (name, code) in
+        [("version-1-browser.ajt", SkipCode::Unknown), ("version-2.ajt", SkipCode::NoMatch)]
+    {
+        let (mut input, mut files) =
+            (Input::open(&[Path::new("tests/formats").join(name)]).unwrap(), BTreeSet::new());
+        while let Some(flow) = input.next_flow().unwrap() {
+            for detail in flow.calls.iter().filter_map(|call| call.detail.as_deref()) {
+                if let Detail::Syscall { detail: Some(path), is_on_disk: true, .. } = detail {
+                    files.insert(path.clone());
+                }
+            }
+        }
+        assert!(
+            files.contains("users.txt") && files.iter().all(|path| !path.contains("->")),
+            "{files:?}"
+        );
+        let roles: Vec<Role> = input.catalog().processes.values().map(|it| it.role).collect();
+        assert_eq!(
+            (roles, input.catalog().skipped[0].code),
+            (vec![Role::Java, Role::Browser], code)
         );
     }
 }

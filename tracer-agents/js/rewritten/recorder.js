@@ -1,6 +1,6 @@
 'use strict';
 // What rewritten code calls, as the global `__ajaxtrace`. Its names are short because they stand
-// in every function: `tracer-user/src/js/rewrite/snippets.rs` has the calls.
+// in every function: `tracer-user/src/rewrite/probes/snippets.rs` has the calls.
 
 const { notesFor } = require('../shared/note-writer.js');
 const { Tag } = require('../shared/protocol.js');

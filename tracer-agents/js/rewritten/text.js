@@ -1,6 +1,6 @@
 'use strict';
 // Finds the probes in a source that was rewritten with marks, to show the program its own text.
-// `tracer-user/src/js/rewrite/mod.rs` writes the marks.
+// `tracer-user/src/rewrite/probes/mod.rs` writes the marks.
 
 const OPEN = ' /*$aj*/';
 const CLOSE = '/**/';

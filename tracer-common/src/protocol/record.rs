@@ -37,7 +37,7 @@ pub enum Record<'a> {
         function: u32,
         token: Token,
     },
-    /// Its fields are read by [`Record::note`], so that one that is bad costs no other record.
+    /// Its fields are read by [`Words::note`], so that one that is bad costs no other record.
     Note {
         kind: u32,
         fields: Words<'a>,

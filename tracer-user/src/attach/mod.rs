@@ -99,7 +99,7 @@ pub trait Session {
     fn muted_callers(
         &mut self,
         _: &Position,
-        _insist: bool,
+        _force: bool,
         _: &mut Emitter,
     ) -> Option<Vec<FunctionId>> {
         Some(Vec::new())

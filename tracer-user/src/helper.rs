@@ -11,6 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use tracer_core::model::event::Pid;
 
 use crate::process::Process;
 
@@ -59,21 +60,23 @@ impl<'a> TempFiles<'a> {
 
 impl Drop for TempFiles<'_> {
     fn drop(&mut self) {
-        remove(self.process, &self.paths);
+        remove(Some(self.process), &self.paths);
         let _ = self.sweeper.kill();
         let _ = self.sweeper.wait();
     }
 }
 
 /// The sweeper's whole life. It gets past its reading only if ajaxtrace was killed.
-pub fn sweep(process: &Process) {
+pub fn sweep(target: Pid) {
+    // The target may have died with ajaxtrace, before this process got to run.
+    let process = Process::open(target).ok();
     let paths = io::stdin().lock().split(0).map_while(Result::ok);
     let paths: Vec<PathBuf> = paths.map(|path| OsStr::from_bytes(&path).into()).collect();
     std::thread::sleep(SWEEP_DELAY);
-    remove(process, &paths);
+    remove(process.as_ref(), &paths);
 }
 
-fn remove(process: &Process, paths: &[PathBuf]) {
+fn remove(process: Option<&Process>, paths: &[PathBuf]) {
     let remove_all = || {
         for path in paths {
             let _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
@@ -81,7 +84,7 @@ fn remove(process: &Process, paths: &[PathBuf]) {
         Ok(())
     };
     // If it has exited, they are either in our own file system or gone with its own.
-    if process.as_its_user(remove_all).is_err() && process.has_exited() {
+    if process.is_none_or(|it| it.as_its_user(remove_all).is_err() && it.has_exited()) {
         let _ = remove_all();
     }
 }

@@ -32,7 +32,6 @@ use crate::{
     messages::refusal,
     output::Sink,
     present::{PROFILE_VIEWS, warn_of_gaps},
-    process::Process,
     settings::Show,
     terminal::{self, Manner},
 };
@@ -61,7 +60,10 @@ pub fn run(cli: Cli) -> Result<u8> {
         Some(Command::Export(options)) => export::run(&options),
         Some(Command::List { json }) => list::run(json),
         Some(Command::Doctor { pid, json }) => doctor::run(pid.map(Pid), json),
-        Some(Command::Sweeper { pid }) => Process::open(Pid(pid)).map(|it| helper::sweep(&it)),
+        Some(Command::Sweeper { pid }) => {
+            helper::sweep(Pid(pid));
+            Ok(())
+        }
     };
     done.map(|()| 0)
 }

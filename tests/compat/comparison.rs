@@ -96,7 +96,7 @@ impl<'a> Subject<'a> {
     }
 
     fn run_here(&self, way: Way) -> Result<Run> {
-        let (namespace, folder) = (Namespace::new(&[])?, tempfile::tempdir()?);
+        let (namespace, folder) = (Namespace::new(&[])?, paths::scratch()?);
         let recording = folder.path().join("t.ajt");
         let recorder = || {
             let mut command = namespace.command(paths::ajaxtrace("debug"));

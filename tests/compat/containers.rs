@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result};
 use testbed::{
     compat::{all_releases, is_long},
-    paths,
+    fixtures,
     program::eventually,
     server::{self, Server, release_arguments},
     trace::Trace,
@@ -55,7 +55,7 @@ fn live_requests(server: &Server) -> Option<usize> {
         "io.undertow.server.HttpServerExchange",
     ];
     let pid = server.program.pid().to_string();
-    let mut jcmd = Command::new(paths::jdk_tool(17, "jcmd"));
+    let mut jcmd = Command::new(fixtures::jdk_tool(17, "jcmd"));
     let histogram =
         String::from_utf8(jcmd.args([&pid, "GC.class_histogram"]).output().ok()?.stdout);
     let histogram = histogram.ok().filter(|text| text.contains("java.lang.String"))?;
@@ -189,7 +189,7 @@ fn a_release_that_does_not_fit_gets_no_hook_is_named_and_is_seen_at_its_servlets
     assert!(!redefined.contains("name=org.eclipse.jetty"), "{redefined}");
 
     // Here every class of Jetty's loads after tracing began.
-    let java = paths::jdk_tool(17, "java").display().to_string();
+    let java = fixtures::jdk_tool(17, "java").display().to_string();
     let program = [&[java][..], &release_arguments("Jetty 9.2", UNFIT_JETTY)?].concat();
     let mut tracer = Tracer::launch(&mut ajaxtrace(), &program, &[])?;
     let port = tracer.program.expect("ready")?.parse()?;

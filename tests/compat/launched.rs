@@ -6,7 +6,7 @@ use anyhow::Result;
 use testbed::{
     NODES,
     compat::{is_long, releases},
-    install, paths,
+    fixtures, install, paths,
     trace::Trace,
     tracer::ajaxtrace,
 };
@@ -23,7 +23,7 @@ fn program(package: &str, release: &str, installed: PathBuf) -> Result<String> {
 
 /// Runs it plain and launched, which must give the same output and status, and these counts.
 fn compare(words: &[&str], arguments: &[&str], counts: &[(&str, u64)]) -> Result<Trace> {
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     let [recording, export] = ["t.ajt", "t.json"].map(|name| folder.path().join(name));
     let run = |command: &mut Command| {
         command.args(&words[1..]).args(arguments).current_dir(paths::app("launch/modules"));
@@ -49,7 +49,7 @@ const MODULES: [(&str, u64); 3] = [("add", 1), ("double", 2), ("triple", 1)];
 fn node_line(major: u32) -> Result<()> {
     let tsx = install::from_npm(&["tsx@4.20.6"])?.join("tsx/dist/cli.mjs").display().to_string();
     for release in releases(&format!("Node {major}")) {
-        let node = [&*program("nodejs", &release, paths::node(major))?];
+        let node = [&*program("nodejs", &release, fixtures::node(major))?];
         for (arguments, counts) in [
             (&["main.mjs"][..], &MODULES[..]),
             (&["--pending-deprecation", "main.cjs"], &[("add", 2)]),
@@ -84,7 +84,7 @@ fn each_node_runs_the_same_launched() -> Result<()> {
 #[test]
 fn each_bun_runs_the_same_launched() -> Result<()> {
     for release in releases("Bun 1.3") {
-        let bun = [&*program("bun", &release, paths::launched("bun"))?];
+        let bun = [&*program("bun", &release, fixtures::launched("bun"))?];
         let skipped = compare(&bun, &["main.mjs"], &MODULES)?.skipped;
         assert!(skipped[0].to_string().contains("index.cjs"), "{skipped:?}");
         compare(&bun, &["main.cjs"], &[("add", 2)])?;
@@ -96,7 +96,7 @@ fn each_bun_runs_the_same_launched() -> Result<()> {
 #[test]
 fn each_deno_runs_the_same_launched() -> Result<()> {
     for release in releases("Deno 2.8") {
-        let deno = [&*program("deno", &release, paths::launched("deno"))?, "run", "-A"];
+        let deno = [&*program("deno", &release, fixtures::launched("deno"))?, "run", "-A"];
         compare(&deno, &["main.mjs"], &MODULES)?;
         compare(&deno, &["main.cjs"], &[("add", 2)])?;
         compare(&deno, &["typed.mts"], &[("signed", 2), ("add", 1)])?;

@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use testbed::{
     compat::{all_releases, pick},
-    install,
+    fixtures, install,
     namespace::offline,
     paths,
     program::{Program, Signal, eventually},
@@ -152,7 +152,7 @@ fn at_every_moment(targets: &[Target]) -> Result<()> {
 fn of_a_node() -> Result<()> {
     let script = paths::app("compat/moments/life.js").display().to_string();
     let target = |&major: &u32| Target {
-        words: vec![paths::node(major).display().to_string(), script.clone()],
+        words: vec![fixtures::node(major).display().to_string(), script.clone()],
         flags: &["--js-pid"],
     };
     at_every_moment(&pick(&[20, 24][..], &testbed::NODES).iter().map(target).collect::<Vec<_>>())
@@ -162,9 +162,14 @@ fn of_a_node() -> Result<()> {
 fn of_a_jvm() -> Result<()> {
     let classes = install::compile("compat/moments", 8, &[], &[])?;
     let target = |&jdk: &u32| Target {
-        words: [&paths::jdk_tool(jdk, "java").to_string_lossy(), "-cp", &classes, "moments.Life"]
-            .map(String::from)
-            .into(),
+        words: [
+            &fixtures::jdk_tool(jdk, "java").to_string_lossy(),
+            "-cp",
+            &classes,
+            "moments.Life",
+        ]
+        .map(String::from)
+        .into(),
         flags: &["--jvm-pid", "--java-root=moments.Life.tick"],
     };
     let claimed: Result<_, _> = all_releases("JDK").iter().map(|it| it.parse()).collect();

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fs, os::unix::fs::symlink, process::Output};
 
 use anyhow::Result;
-use testbed::{compat::pick, install, paths};
+use testbed::{compat::pick, fixtures, install, paths};
 
 use crate::comparison::{Results, Run, Subject};
 
@@ -33,14 +33,14 @@ fn assert_served(launched: &Run, attached: &[Run], requests: u64) {
 }
 
 fn beside_node(script: &str, packages: &[&str], requests: u64) -> Result<Results> {
-    let (folder, home) = (tempfile::tempdir()?, tempfile::tempdir()?);
+    let (folder, home) = (paths::scratch()?, paths::scratch()?);
     for name in [script, "shop.js", "client.js"] {
         fs::copy(paths::app("compat/neighbours").join(name), folder.path().join(name))?;
     }
     symlink(install::from_npm(packages)?, folder.path().join("node_modules"))?;
     let mut results = Results::new();
     for major in pick(&[24][..], &testbed::NODES) {
-        let (name, node) = (format!("{script} on Node {major}"), paths::node(*major));
+        let (name, node) = (format!("{script} on Node {major}"), fixtures::node(*major));
         let mut subject = Subject::new(&name, folder.path(), &node, &[script], &tally)?;
         subject.variables.push(("PM2_HOME", home.path().into()));
         let (plain, launched, attached) = subject.compare(pick(0, 2))?;
@@ -70,8 +70,8 @@ fn pm2() -> Result<()> {
 fn opentelemetry_in_a_jvm() -> Result<()> {
     let tomcat = "org.apache.tomcat.embed:tomcat-embed-core:10.1.48";
     let (classes, folder) =
-        (install::compile("compat/neighbours", 17, &[tomcat], &[])?, tempfile::tempdir()?);
-    let agent = paths::jars("agents").join("opentelemetry-javaagent-2.34.0.jar");
+        (install::compile("compat/neighbours", 17, &[tomcat], &[])?, paths::scratch()?);
+    let agent = fixtures::jars("agents").join("opentelemetry-javaagent-2.34.0.jar");
     let arguments = [
         &format!("-javaagent:{}", agent.display()),
         "-Dotel.traces.exporter=console",
@@ -91,7 +91,7 @@ fn opentelemetry_in_a_jvm() -> Result<()> {
         Ok(results)
     };
     for jdk in pick(vec![17], vec![17, 21, 25]) {
-        let (name, java) = (format!("OpenTelemetry on JDK {jdk}"), paths::jdk_tool(jdk, "java"));
+        let (name, java) = (format!("OpenTelemetry on JDK {jdk}"), fixtures::jdk_tool(jdk, "java"));
         let subject = Subject::new(&name, folder.path(), &java, &arguments, &with_spans)?;
         let (plain, launched, attached) = subject.compare(pick(0, 2))?;
         assert_eq!(plain.results["10 with 1 parents, then 10 with 1 parents"], "100");

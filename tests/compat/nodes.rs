@@ -10,7 +10,7 @@ use anyhow::Result;
 use testbed::{
     NODES,
     compat::releases,
-    install, paths,
+    fixtures, install, paths,
     program::{Program, eventually},
     tracer::{Tracer, js},
 };
@@ -19,7 +19,7 @@ use testbed::{
 fn on_each(script: &str, check: impl Fn(&mut Program, &str) -> Result<()>) -> Result<()> {
     for major in NODES {
         for release in releases(&format!("Node {major}")) {
-            let usual = install::node(major)?;
+            let usual = fixtures::node(major);
             let version = Command::new(&usual).arg("--version").output()?.stdout;
             let program = match version == format!("v{release}\n").as_bytes() {
                 true => usual,

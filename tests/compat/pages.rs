@@ -7,6 +7,7 @@ use serde_json::Value;
 use testbed::{
     browser::{Chromium, Firefox, Site},
     compat::releases,
+    paths,
     program::eventually,
     trace::{Call, Trace},
     tracer::{Finished, Tracer, ajaxtrace, js},
@@ -61,7 +62,7 @@ impl Sites {
 
     /// Also checks that it is the same as the plain one.
     fn traced_visit(&mut self, browser: &str, plain: &Visit) -> Result<(Visit, Finished)> {
-        let folder = tempfile::tempdir()?;
+        let folder = paths::scratch()?;
         let mut command = ajaxtrace();
         command.args(["--open", &self.own.origin(), "--browser", browser, "--headless", "--full"]);
         let tracer =

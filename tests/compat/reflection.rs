@@ -6,7 +6,7 @@ use anyhow::Result;
 use testbed::{
     JDKS,
     compat::pick,
-    install, paths,
+    fixtures, install,
     program::{Program, Signal, eventually},
     server::Server,
     tracer::{Tracer, jvm},
@@ -16,9 +16,8 @@ use testbed::{
 const LIBRARY: &str = "org.junit.jupiter:junit-jupiter-api:5.13.4";
 
 fn mirror(jdk: u32) -> Result<Program> {
-    install::jdk(jdk)?;
     let own = install::compile("reflection/any", 8, &[], &["-parameters"])?;
-    let mut java = Command::new(paths::jdk_tool(jdk, "java"));
+    let mut java = Command::new(fixtures::jdk_tool(jdk, "java"));
     java.args(["-XX:TieredStopAtLevel=1", "-cp", &own, "mirror.Mirror", "3", &own]);
     if jdk >= 17 {
         java.arg(install::compile("reflection/modern", 17, &[], &["-parameters"])?);
@@ -72,7 +71,8 @@ fn reflection_shows_the_same_before_during_and_after() -> Result<()> {
 
 #[test]
 fn spring_boot_on_17_binds_parameters_in_handlers_that_it_had_not_used() -> Result<()> {
-    let server = Server::spring_boot(&paths::jdk_tool(17, "java"), &["-XX:TieredStopAtLevel=1"])?;
+    let server =
+        Server::spring_boot(&fixtures::jdk_tool(17, "java"), &["-XX:TieredStopAtLevel=1"])?;
     let tracer = Tracer::start(&[&jvm(&server.program)])?;
     assert!(server.get("/items?count=3")?.starts_with("HTTP/1.1 200"));
     assert_eq!(tracer.stop()?.trace.count("Shop$Prices.price"), 3);

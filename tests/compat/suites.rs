@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use testbed::{compat::pick, install, paths};
+use testbed::{compat::pick, fixtures, install, paths};
 
 use crate::comparison::{Results, Subject};
 
@@ -43,14 +43,14 @@ fn tap_verdicts(output: &Output) -> Result<Results> {
 fn node_suite(packages: &str, files: &[&str]) -> Result<()> {
     let packages: &[&str] = &packages.split_whitespace().collect::<Vec<_>>();
     let name = packages[0].split('@').next().unwrap();
-    let (modules, folder) = (install::from_npm(packages)?, tempfile::tempdir()?);
+    let (modules, folder) = (install::from_npm(packages)?, paths::scratch()?);
     // Outside of node_modules it is the application, and so is traced by default.
     let copy = folder.path().join(name);
     install::run(Command::new("cp").arg("-R").arg(modules.join(name)).arg(&copy))?;
     symlink(modules, folder.path().join("node_modules"))?;
     let runner = ["--test", "--test-reporter=tap", "--test-concurrency=2", "--test-timeout=120000"];
     let arguments = [&runner, files].concat();
-    let subject = Subject::new(packages[0], &copy, &paths::node(24), &arguments, &tap_verdicts)?;
+    let subject = Subject::new(packages[0], &copy, &fixtures::node(24), &arguments, &tap_verdicts)?;
     check(&subject, &format!("{name}/lib/"), "ok")
 }
 
@@ -83,14 +83,14 @@ fn java_suite(artifacts: &[&str], package: &str, classes: &str, jdk: u32) -> Res
     let tests = format!("{}:tests", artifacts[0]);
     let jars = install::from_maven(&[artifacts, &[&tests]].concat())?;
     let jar = artifacts[0].split_once(':').unwrap().1.replace(':', "-") + "-tests.jar";
-    let (jar, folder) = (jars.with_file_name(jar), tempfile::tempdir()?);
+    let (jar, folder) = (jars.with_file_name(jar), paths::scratch()?);
     let class_path = format!("{runner}:{}", jars.display());
     let opens = ["lang", "lang.reflect", "util", "time", "time.chrono"]
         .map(|name| format!("--add-opens=java.base/java.{name}=ALL-UNNAMED"));
     let arguments = ["-Xmx1g", "-cp", &class_path, "runner.Runner", jar.to_str().unwrap(), classes];
     let arguments = [&opens.each_ref().map(String::as_str)[..], &arguments].concat();
     let verdicts = |_: &Output| junit_verdicts(&folder.path().join("verdicts"));
-    let (name, java) = (format!("{} on JDK {jdk}", artifacts[0]), paths::jdk_tool(jdk, "java"));
+    let (name, java) = (format!("{} on JDK {jdk}", artifacts[0]), fixtures::jdk_tool(jdk, "java"));
     let mut subject = Subject::new(&name, folder.path(), &java, &arguments, &verdicts)?;
     // A library in a jar is not traced by default, nor is a JVM that serves no request.
     subject.flags = vec![

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Result, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
-use testbed::{compat::pick, install, paths};
+use testbed::{compat::pick, fixtures, install, paths};
 
 use crate::comparison::{Results, Run, Subject, without_notices};
 
@@ -19,7 +19,7 @@ const PACKAGES: &[&str] =
 
 /// A copy of a folder of `tests/apps/compat`, since tools write into their projects.
 fn project(name: &str) -> Result<TempDir> {
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     let source = paths::app("compat").join(name).join(".");
     install::run(Command::new("cp").arg("-R").arg(source).arg(folder.path()))?;
     Ok(folder)
@@ -67,7 +67,7 @@ fn npm_script(
     let mut runs = None;
     for major in pick(vec![24], vec![22, 24, 26]) {
         let (name, npm) =
-            (format!("{script} on Node {major}"), paths::node(major).with_file_name("npm"));
+            (format!("{script} on Node {major}"), fixtures::node(major).with_file_name("npm"));
         let arguments = ["run", "--silent", "--no-update-notifier", script];
         let subject = Subject::new(&name, folder.path(), &npm, &arguments, &results)?;
         let (plain, launched, _) = subject.compare(pick(0, 3))?;
@@ -134,9 +134,8 @@ fn a_chain_of_npm_scripts() -> Result<()> {
 #[test]
 fn maven() -> Result<()> {
     let (folder, mvn) = (project("maven")?, PathBuf::from("/usr/bin/mvn"));
-    let mut online = Command::new(&mvn);
     let options = ["--batch-mode", "--quiet", "test"];
-    install::run(online.env("JAVA_HOME", paths::SYSTEM_JDK).current_dir(&folder).args(options))?;
+    install::run(install::maven()?.current_dir(&folder).arg("test"))?;
     let built = folder.path().join("target");
     fs::remove_dir_all(&built)?;
     let results = |output: &Output| {
@@ -150,7 +149,7 @@ fn maven() -> Result<()> {
         let (name, arguments) =
             (format!("Maven on JDK {jdk}"), [&["--offline"], &options[..]].concat());
         let mut subject = Subject::new(&name, folder.path(), &mvn, &arguments, &results)?;
-        subject.variables.push(("JAVA_HOME", paths::jdk_home(jdk).into()));
+        subject.variables.push(("JAVA_HOME", fixtures::jdk_home(jdk).into()));
         let (plain, launched, _) = subject.compare(pick(0, 3))?;
         assert!(plain.results["stdout"].contains("total 30"), "{:?}", plain.results["stdout"]);
         assert_traced_or_named(&launched, "java");

@@ -4,7 +4,7 @@ use std::{fs, net::TcpListener, process::Command};
 
 use anyhow::Result;
 use testbed::{
-    paths,
+    fixtures, paths,
     program::{Program, eventually},
     server::{Server, get},
     tracer::{Tracer, js, jvm},
@@ -20,13 +20,14 @@ fn assert_only_from(trace: &Trace, prefixes: &[&str]) {
 
 #[test]
 fn tomcats_own_examples() -> Result<()> {
-    let base = tempfile::tempdir()?;
+    fixtures::debian(&["tomcat10-examples"]);
+    let base = paths::scratch()?;
     let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
     fs::create_dir(base.path().join("conf"))?;
     fs::copy(paths::app("examples/web.xml"), base.path().join("conf/web.xml"))?;
     fs::copy(paths::app("examples/server.xml"), base.path().join("conf/server.xml"))?;
     let tomcat = Program::start(
-        Command::new(paths::system_java())
+        Command::new(fixtures::system_java())
             .args(["-cp", "/usr/share/tomcat10/bin/*", "-Dcatalina.home=/usr/share/tomcat10"])
             .args([format!("-Dcatalina.base={}", base.path().display()), format!("-Dport={port}")])
             .arg("org.apache.catalina.startup.Bootstrap"),
@@ -65,7 +66,7 @@ fn tomcats_own_examples() -> Result<()> {
 
 #[test]
 fn spring_boot_with_default_flags() -> Result<()> {
-    let server = Server::spring_boot(&paths::jdk_tool(21, "java"), &[])?;
+    let server = Server::spring_boot(&fixtures::jdk_tool(21, "java"), &[])?;
     let untraced = server.get("/items?count=2000")?;
     let tracer = Tracer::start(&[&jvm(&server.program)])?;
     assert_eq!(server.get("/items?count=2000")?.lines().last(), untraced.lines().last());
@@ -83,33 +84,29 @@ fn spring_boot_with_default_flags() -> Result<()> {
 
 #[test]
 fn the_demo_from_a_jar() -> Result<()> {
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     let jar = folder.path().join("app.jar");
-    let mut pack = Command::new(paths::jdk_tool(17, "jar"));
+    let mut pack = Command::new(fixtures::jdk_tool(17, "jar"));
     assert!(
-        pack.arg("cf")
-            .arg(&jar)
-            .arg("-C")
-            .arg(paths::built("usercheck"))
-            .arg(".")
-            .status()?
-            .success()
+        pack.arg("cf").arg(&jar).arg("-C").arg(fixtures::usercheck()).arg(".").status()?.success()
     );
-    let class_path = format!("{}:{}/*", jar.display(), paths::jars("tomcat10").display());
-    let server = Server::start(Command::new(paths::jdk_tool(25, "java")).args([
+    let class_path = format!("{}:{}/*", jar.display(), fixtures::jars("tomcat10").display());
+    let server = Server::start(Command::new(fixtures::jdk_tool(25, "java")).args([
         "-cp",
         &class_path,
         "com.example.usercheck.Main",
         &paths::app("usercheck/web").to_string_lossy(),
     ]))?;
     let mut node = Program::ready(
-        Command::new(paths::node(20)).arg(paths::app("usercheck/client.js")).arg(server.origin()),
+        Command::new(fixtures::node(20))
+            .arg(paths::app("usercheck/client.js"))
+            .arg(server.origin()),
     )?;
 
-    let tracer =
-        Tracer::start(&[&js(&node), &jvm(&server.program), "--syscalls", "--duration=2500ms"])?;
+    let tracer = Tracer::start(&[&js(&node), &jvm(&server.program), "--syscalls"])?;
     node.send("duke")?;
-    let done = tracer.wait()?;
+    eventually("the callback", || tracer.program.stdout.text().find("showResult"))?;
+    let done = tracer.stop()?;
     let trace = &done.trace;
     let read = trace
         .named("read")

@@ -11,6 +11,7 @@ use anyhow::Result;
 use rustix::process::{Pid, kill_process};
 use tempfile::TempDir;
 use testbed::{
+    paths,
     program::{Program, Signal, eventually},
     tracer::{ajaxtrace, jvm},
 };
@@ -41,7 +42,7 @@ impl Unread {
     fn trace(flags: &[&str], blocks_stderr: bool) -> Result<Self> {
         let mut java = Program::workloads(17, &[])?;
         java.ask("counts 1")?;
-        let (folder, (reader, writer)) = (tempfile::tempdir()?, full_pipe()?);
+        let (folder, (reader, writer)) = (paths::scratch()?, full_pipe()?);
         let stderr: Stdio = match blocks_stderr {
             true => writer.try_clone()?.into(),
             false => fs::File::create(folder.path().join("stderr"))?.into(),

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use testbed::{
-    paths,
+    fixtures, paths,
     program::{Program, Signal, eventually},
     server::{Container, Server},
     tracer::{Finished, Tracer, ajaxtrace, js, jvm},
@@ -14,6 +14,7 @@ use crate::{firefox_requests::assert_linked_rightly, launch::*, *};
 
 /// Traces until a flow with `last` in it has been printed.
 pub fn opened(browser: &str, url: &str, flags: &[&str], last: &str) -> Result<Finished> {
+    fixtures::browser(browser);
     let tracer = Tracer::start(
         &[&["--open", url, "--browser", browser, "--headless", "--full"], flags].concat(),
     )?;
@@ -32,6 +33,7 @@ fn both_browsers_give_the_counts_of_v8s_precise_coverage() -> Result<()> {
     let server = Server::truth(Container::Tomcat10, 21, &[])?;
     let (_, counts) = coverage()?;
     for browser in ["chromium", "firefox"] {
+        fixtures::browser(browser);
         let flags = [
             "--open",
             &server.page("counts.html"),
@@ -78,6 +80,7 @@ fn a_page_with_csp_hashes_and_integrity_works_as_it_does_untraced() -> Result<()
 
 #[test]
 fn a_page_a_node_server_and_a_servlet_are_one_flow() -> Result<()> {
+    fixtures::browser("chromium");
     let server = Server::truth(Container::Tomcat10, 21, &[])?;
     let port = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port().to_string();
     let url = format!("http://127.0.0.1:{port}/pages/driven.html?way=viaXhr");
@@ -92,7 +95,7 @@ fn a_page_a_node_server_and_a_servlet_are_one_flow() -> Result<()> {
     ]);
     let gateway = [&*app("launch/gateway.js"), &server.origin(), &port];
     let mut tracer =
-        Tracer::launch(command.env("PACKAGES", paths::packages()), &runtime("node"), &gateway)?;
+        Tracer::launch(command.env("PACKAGES", fixtures::packages()), &runtime("node"), &gateway)?;
     eventually("the page to finish", || {
         tracer.program.stdout.text().contains("lastOfAll").then_some(())
     })?;
@@ -115,8 +118,8 @@ fn a_page_a_node_server_and_a_servlet_are_one_flow() -> Result<()> {
 #[test]
 fn a_running_chromium_is_reloaded_only_with_leave_and_outlives_a_kill() -> Result<()> {
     let server = Server::usercheck()?;
-    let profile = tempfile::tempdir()?;
-    let mut command = Command::new("chromium");
+    let profile = paths::scratch()?;
+    let mut command = Command::new(fixtures::browser("chromium"));
     command.args([
         "--headless",
         "--no-sandbox",

@@ -1,11 +1,10 @@
 //! A page in Chromium, and its server, see the same while traced.
 
-use std::process::Command;
-
 use anyhow::{Result, ensure};
 use serde_json::json;
 use testbed::{
     browser::{Chromium, Site},
+    fixtures, paths,
     program::{Signal, eventually},
     tracer::{Tracer, js},
 };
@@ -24,9 +23,9 @@ fn while_stopped(tracer: &Tracer, site: &mut Site) -> Result<serde_json::Value> 
 
 #[test]
 fn a_page_under_a_local_name_keeps_its_requests_even_while_ajaxtrace_is_stopped() -> Result<()> {
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     let pem = folder.path().join("site.pem");
-    let mut openssl = Command::new("openssl");
+    let mut openssl = fixtures::command("openssl");
     openssl.args("req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes".split(' '));
     openssl.args(["-subj", "/CN=app.test", "-keyout", "-"]);
     let made = openssl.output()?;
@@ -58,6 +57,7 @@ fn a_page_under_a_local_name_keeps_its_requests_even_while_ajaxtrace_is_stopped(
 
 #[test]
 fn an_opened_page_waits_neither_for_a_source_map_nor_for_a_stopped_ajaxtrace() -> Result<()> {
+    fixtures::browser("chromium");
     let mut site = Site::start("", None)?;
     let url = format!("{}/plain", site.origin());
     let tracer = Tracer::start(&["--open", &url, "--browser=chromium", "--headless"])?;

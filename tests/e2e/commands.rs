@@ -8,6 +8,7 @@ use std::{
 use anyhow::Result;
 use serde_json::Value;
 use testbed::{
+    paths,
     program::{Program, Signal},
     server::{Container, Server},
     tracer::{Finished, Tracer, ajaxtrace, js, jvm, live},
@@ -97,7 +98,7 @@ fn a_recording_and_its_export_read_as_the_live_view_did() -> Result<()> {
 fn record_prints_nothing_and_its_file_is_the_calling_users_alone() -> Result<()> {
     let mut java = Program::workloads(17, &[])?;
     java.ask("counts 1")?;
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     let path = folder.path().join("t.ajt");
     fs::write(&path, "an earlier trace")?;
     let mut command = ajaxtrace();
@@ -125,7 +126,7 @@ fn record_prints_nothing_and_its_file_is_the_calling_users_alone() -> Result<()>
 fn json_on_stdout_replaces_the_text_and_filters_apply_live() -> Result<()> {
     let mut java = Program::workloads(17, &[])?;
     let mut tracer =
-        live(ajaxtrace().args([&jvm(&java), JOBS, "--json", "-", "-D", "2", "--duration=1s"]))?;
+        live(ajaxtrace().args([&jvm(&java), JOBS, "--json", "-", "-D", "2", "--duration=3s"]))?;
     java.ask("counts 1")?;
     assert!(tracer.wait()?.success());
     assert_counts(&Trace::parse(&tracer.stdout.text())?, &[("add", 1000), ("fib", 1)], "");

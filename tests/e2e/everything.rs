@@ -4,6 +4,7 @@ use std::{thread::sleep, time::Duration};
 
 use anyhow::{Context, Result};
 use testbed::{
+    fixtures,
     namespace::{Namespace, inner_pid},
     paths,
     program::{Program, Signal, eventually, workloads_on},
@@ -14,11 +15,11 @@ use testbed::{
 use crate::*;
 
 pub fn node_in(namespace: &Namespace, script: &str) -> Result<Program> {
-    Program::ready(namespace.command(paths::node(24)).arg(paths::app("node").join(script)))
+    Program::ready(namespace.command(fixtures::node(24)).arg(paths::app("node").join(script)))
 }
 
 pub fn java_in(namespace: &Namespace, flags: &[&str]) -> Result<Program> {
-    Program::ready(workloads_on(namespace.command(paths::jdk_tool(21, "java")).args(flags)))
+    Program::ready(workloads_on(namespace.command(fixtures::jdk_tool(21, "java")).args(flags)))
 }
 
 pub fn tracer_in(namespace: &Namespace, flags: &[&str]) -> Result<Tracer> {
@@ -46,7 +47,7 @@ fn all_finds_every_runtime_of_its_namespace_now_and_later_and_names_the_rest_onc
 
     programs.extend([java_in(&namespace, &[])?, node_in(&namespace, "calls.js")?]);
     let idle = ["-e", "console.log('ready'); setInterval(() => {}, 1000)", "hunter2"];
-    let mut bun = Program::ready(namespace.command(paths::launched("bun")).args(idle))?;
+    let mut bun = Program::ready(namespace.command(fixtures::launched("bun")).args(idle))?;
     for program in programs.iter().chain([&closed, &bun]) {
         wait_until_named(&tracer, program)?;
     }
@@ -108,10 +109,10 @@ fn a_pid_that_is_used_again_after_its_target_exits_is_not_traced() -> Result<()>
     let mut second = node_in(&namespace, "calls.js")?;
     assert_eq!(inner_pid(&second)?, pid);
     second.ask("counts 5")?;
-    other.ask("nap 50")?;
+    let took = other.time("nap 50")?;
     let trace = stop(tracer)?.trace;
     assert_counts(&trace, &[("add", 1000)], "");
-    assert_is_50_ms(trace.named("sleep")[0].inclusive_ns);
+    assert_is_50_ms(trace.named("sleep")[0].inclusive_ns, took);
     assert!(trace.children(trace.named("sleep")[0]).iter().any(|call| call.name == "futex"));
     assert_eq!(second.stderr.text(), "");
     Ok(())
@@ -120,7 +121,7 @@ fn a_pid_that_is_used_again_after_its_target_exits_is_not_traced() -> Result<()>
 #[test]
 fn all_names_a_node_that_is_blocked_and_traces_it_once_it_is_free() -> Result<()> {
     let namespace = Namespace::new(&[])?;
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     let file = folder.path().join("go");
     let mut node = node_in(&namespace, "restless.js")?;
     node.send(&format!("block {}", file.display()))?;

@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 use serde_json::Value;
 use testbed::{
-    install, paths,
+    fixtures, install, paths,
     program::Program,
     server::{self, Server},
     tracer::{Tracer, ajaxtrace, js, jvm},
@@ -27,7 +27,11 @@ const PACKAGES: &[&str] =
 
 fn java(jdk: u32, main_class: &str) -> Result<Server> {
     let class_path = install::compile("evidence/java", 17, JARS, &[])?;
-    Server::start(Command::new(paths::jdk_tool(jdk, "java")).args(["-cp", &class_path, main_class]))
+    Server::start(Command::new(fixtures::jdk_tool(jdk, "java")).args([
+        "-cp",
+        &class_path,
+        main_class,
+    ]))
 }
 
 /// All at once. Each way has numbers of its own, so that any work tells which it is of.
@@ -114,7 +118,7 @@ fn no_node_library_puts_work_under_another_request_attached_or_launched() -> Res
         ("ownGet", true),
     ];
     let words = [paths::app("evidence/node/shared.mjs"), install::from_npm(PACKAGES)?];
-    let server = Server::start(Command::new(paths::node(22)).args(&words))?;
+    let server = Server::start(Command::new(fixtures::node(22)).args(&words))?;
     let tracer = Tracer::start(&["record", &js(&server.program)])?;
     ask_all(server.port, &ways)?;
     assert_none_is_wrong(&tracer.stop()?.trace, &ways, "attached");

@@ -4,7 +4,7 @@ use std::{fs, process::Command};
 
 use anyhow::Result;
 use testbed::{
-    paths,
+    fixtures, paths,
     program::Program,
     server::{Container, Server},
     tracer::{Tracer, js},
@@ -68,7 +68,7 @@ fn the_table_of_features_is_true() -> Result<()> {
     assert_eq!((&rows[0][1..], rows.len()), (&COLUMNS[..], 11));
 
     let server = Server::truth(Container::Tomcat10, 21, &[])?;
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     let script = folder.path().join("features.cjs");
     fs::copy(app("pages/features.js"), &script)?;
     for (index, column) in COLUMNS.into_iter().enumerate() {
@@ -91,7 +91,7 @@ fn the_table_of_features_is_true() -> Result<()> {
 
 #[test]
 fn a_minified_script_has_its_original_names_and_lines_unless_its_map_is_broken() -> Result<()> {
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     let at = |name: &str| folder.path().join(name);
     let server =
         Server::truth(Container::Tomcat10, 21, &[&format!("-Dpages={}", folder.path().display())])?;
@@ -102,8 +102,8 @@ fn a_minified_script_has_its_original_names_and_lines_unless_its_map_is_broken()
     for (name, map) in
         [("outer", "url=outer.cjs.map"), ("inline", "url=inline"), ("broken", "url=broken.cjs.map")]
     {
-        let mut terser = Command::new(paths::node(24));
-        terser.arg(paths::packages().join("terser/bin/terser")).current_dir(&folder);
+        let mut terser = Command::new(fixtures::node(24));
+        terser.arg(fixtures::packages().join("terser/bin/terser")).current_dir(&folder);
         assert!(
             terser
                 .args(["source.js", "--mangle", "--source-map", map, "-o", &format!("{name}.cjs")])

@@ -168,7 +168,10 @@ fn times_layout_measures_collections_and_syscalls_fall_under_their_calls() -> Re
     let (firefox, _server) = showing("calls.html")?;
     let tracer = Tracer::start(&[&js(&firefox.program), "--syscalls"])?;
     let mut session = firefox.session()?;
+    let began = std::time::Instant::now();
     session.run("jobs.nap(50), jobs.resize(), jobs.dozing(50)")?;
+    // The job spins for 50 ms and then waits as long, so each has at most the rest.
+    let took = began.elapsed().as_nanos() as u64 - 49 * MILLISECOND;
     let millis = session.run("jobs.timed(30)")?.as_f64().unwrap();
     session.run("jobs.ask('timed')")?;
     session.run("jobs.litter(), new Promise((resolve) => setTimeout(resolve, 1000))")?;
@@ -177,9 +180,9 @@ fn times_layout_measures_collections_and_syscalls_fall_under_their_calls() -> Re
     let done = tracer.stop()?;
     let trace = &done.trace;
 
-    assert_is_50_ms(trace.named("spin")[0].inclusive_ns);
+    assert_is_50_ms(trace.named("spin")[0].inclusive_ns, took);
     assert_times_add_up(trace, trace.only("nap"));
-    assert_is_50_ms(trace.only("dozing").wait_ns);
+    assert_is_50_ms(trace.only("dozing").wait_ns, took);
     let forced = trace.children(trace.only("get offsetWidth"));
     let forced = forced.into_iter().filter(|call| call.kind == "layout");
     assert_eq!(names(forced), ["style", "reflow"]);
@@ -272,6 +275,7 @@ fn another_tabs_calls_are_not_beneath_a_dialog_or_a_synchronous_request() -> Res
     }
     assert!(ticks.iter().all(|it| it.parent.is_none() && it.trigger.as_deref() == Some("timer")));
     assert!(trace.lineage(trace.only("loaded")).any(|call| call.is("blocks")));
-    assert!(trace.only("blocks").exclusive_ns < trace.only("GET /sleep?n=2500").inclusive_ns / 2);
+    let blocks = trace.only("blocks");
+    assert!(blocks.exclusive_ns + 1250 * MILLISECOND < blocks.inclusive_ns, "{blocks:?}");
     Ok(())
 }

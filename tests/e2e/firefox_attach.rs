@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use testbed::{
     browser::Firefox,
+    fixtures,
     program::{Signal, eventually},
     server::{Container, Server},
     tracer::{Tracer, ajaxtrace, js, jvm},
@@ -129,6 +130,7 @@ fn a_firefox_that_cannot_be_attached_to_is_refused_with_the_remedy() -> Result<(
 
 #[test]
 fn open_runs_a_browser_as_the_calling_user_and_leaves_nothing() -> Result<()> {
+    fixtures::browser("firefox");
     const NOBODY: &str = "65534";
     let server = Server::truth(Container::Tomcat10, 21, &[])?;
     for signal in [Signal::INT, Signal::KILL] {

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use testbed::{
+    fixtures,
     server::{Container, Server},
     soak::WAYS,
     tracer::{Tracer, jvm},
@@ -93,7 +94,7 @@ fn work_that_cannot_be_told_apart_is_nobodys_and_that_is_said() -> Result<()> {
 fn spring_boot_follows_its_async_methods_with_and_without_virtual_threads() -> Result<()> {
     for is_virtual in [false, true] {
         let flag = format!("-Dspring.threads.virtual.enabled={is_virtual}");
-        let server = Server::spring_boot(&testbed::paths::jdk_tool(21, "java"), &[&flag])?;
+        let server = Server::spring_boot(&fixtures::jdk_tool(21, "java"), &[&flag])?;
         let tracer = Tracer::start(&[&jvm(&server.program)])?;
         let sent = (1..=20)
             .map(|count| testbed::server::send(server.port, &format!("/later?count={count}")));

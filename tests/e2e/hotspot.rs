@@ -4,7 +4,7 @@ use std::{fs, process::Command};
 
 use anyhow::Result;
 use testbed::{
-    paths,
+    fixtures,
     program::{Program, workloads_on},
     server::{self, Container, Server},
     tracer::{Tracer, jvm},
@@ -15,7 +15,7 @@ use crate::{refusals::assert_refused, *};
 const HOTSPOT: &str = "--jvm-probes=hotspot";
 
 pub fn probed_java() -> Command {
-    let mut java = Command::new(paths::system_java());
+    let mut java = Command::new(fixtures::system_java());
     java.args(["-XX:+DTraceMethodProbes", "-XX:+DisableAttachMechanism"]);
     java
 }
@@ -69,7 +69,7 @@ fn counts_are_exact_and_returns_that_compiled_throws_skip_are_healed() -> Result
 
 #[test]
 fn a_jvm_without_the_flag_or_the_probes_is_refused() -> Result<()> {
-    let plain = Program::ready(workloads_on(&mut Command::new(paths::system_java())))?;
+    let plain = Program::ready(workloads_on(&mut Command::new(fixtures::system_java())))?;
     assert_refused(&[&jvm(&plain), HOTSPOT], "without -XX:+DTraceMethodProbes");
     assert_refused(&[&jvm(&Program::workloads(21, &[])?), HOTSPOT], "built without");
     Ok(())

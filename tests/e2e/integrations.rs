@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::Result;
 use testbed::{
-    install, paths,
+    fixtures, install, paths,
     program::{Program, eventually},
     server::Server,
     tracer::{Tracer, jvm},
@@ -27,7 +27,7 @@ const OWN_IDS: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-00";
 fn clients(jdk: u32, flags: &[&str]) -> Result<Program> {
     let (app, release) = if jdk < 11 { ("clients/old", 8) } else { ("clients", 11) };
     let class_path = install::compile(app, release, &[], &[])?;
-    let mut java = Command::new(paths::jdk_tool(jdk, "java"));
+    let mut java = Command::new(fixtures::jdk_tool(jdk, "java"));
     Program::ready(java.args(flags).args(["-cp", &class_path, "clients.Clients"]))
 }
 
@@ -179,7 +179,7 @@ fn a_streamed_body_counts_in_http_2_and_one_that_is_left_unread_ends_at_its_head
 #[test]
 fn a_request_never_gets_a_second_traceparent() -> Result<()> {
     let origin = slow_server()?;
-    let agent = paths::jars("agents").join("opentelemetry-javaagent-2.34.0.jar");
+    let agent = fixtures::jars("agents").join("opentelemetry-javaagent-2.34.0.jar");
     let agent = format!("-javaagent:{}", agent.display());
     let quiet = ["traces", "metrics", "logs"].map(|it| format!("-Dotel.{it}.exporter=none"));
     let with_agent = [&agent, "-XX:TieredStopAtLevel=1", &quiet[0], &quiet[1], &quiet[2]];
@@ -204,12 +204,12 @@ fn a_request_never_gets_a_second_traceparent() -> Result<()> {
 #[test]
 fn a_client_that_a_jdk_has_changed_gets_no_hook_and_is_named_and_the_other_is_traced() -> Result<()>
 {
-    let (folder, origin) = (tempfile::tempdir()?, slow_server()?);
+    let (folder, origin) = (paths::scratch()?, slow_server()?);
     let (class, modules) = ("java.base/sun/net/www/http/HttpClient.class", "lib/jvm/lib/modules");
     install::run(
-        Command::new(paths::jdk_home(17).join("lib/jvm/bin/jimage"))
+        Command::new(fixtures::jdk_home(17).join("lib/jvm/bin/jimage"))
             .args(["extract", "--include", &format!("/{class}"), "--dir"])
-            .args([folder.path(), &paths::jdk_home(17).join(modules)]),
+            .args([folder.path(), &fixtures::jdk_home(17).join(modules)]),
     )?;
     // The method is private, so the class works as before under another name for it.
     let mut bytes = fs::read(folder.path().join(class))?;

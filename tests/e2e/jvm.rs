@@ -2,7 +2,7 @@ use std::fs;
 
 use anyhow::Result;
 use testbed::{
-    JDKS, paths,
+    JDKS, fixtures,
     program::Program,
     server::{Container, Server},
     tracer::{Tracer, jvm},
@@ -38,9 +38,9 @@ fn hot_calls_are_counted_exactly_on_every_jdk() -> Result<()> {
 fn a_sleep_reads_as_its_length_and_nested_times_add_up() -> Result<()> {
     let mut java = Program::workloads(21, &[])?;
     let tracer = Tracer::start(&[&jvm(&java), JOBS])?;
-    java.ask("nap 50")?;
+    let took = java.time("nap 50")?;
     let trace = tracer.stop()?.trace;
-    assert_is_50_ms(trace.named("Calls.sleep")[0].exclusive_ns);
+    assert_is_50_ms(trace.named("Calls.sleep")[0].exclusive_ns, took);
     assert_eq!(names(trace.children(trace.only("Calls.outer"))), ["fib", "sleep", "sleep"]);
     assert_times_add_up(&trace, trace.only("Jobs.nap"));
     Ok(())
@@ -82,7 +82,7 @@ fn constructors_lambdas_throws_and_late_classes_are_traced_and_behave_as_before(
 #[test]
 fn every_class_of_tomcat_and_jetty_verifies_with_probes() -> Result<()> {
     for (jdk, containers) in [(8, ["tomcat9", "jetty9"]), (25, ["tomcat11", "jetty12"])] {
-        let jars = containers.iter().flat_map(|name| fs::read_dir(paths::jars(name)).unwrap());
+        let jars = containers.iter().flat_map(|name| fs::read_dir(fixtures::jars(name)).unwrap());
         let jars = jars
             .map(|entry| entry.unwrap().path().display().to_string())
             .filter(|path| path.ends_with(".jar"));
@@ -167,7 +167,7 @@ fn a_call_that_never_ends_is_shown_as_open_with_its_counts() -> Result<()> {
     let mut java = Program::workloads(11, &[])?;
     let tracer = Tracer::start(&[&jvm(&java), JOBS, "--syscalls"])?;
     java.ask("thenHang 3")?;
-    std::thread::sleep(std::time::Duration::from_millis(100));
+    java.wait_until_idle()?;
     let trace = tracer.stop()?.trace;
     assert_counts(&trace, &[("add", 3000)], "");
     let hung = trace.only("thenHang");
@@ -216,7 +216,7 @@ fn a_trace_with_no_flows_says_where_the_calls_were() -> Result<()> {
 fn other_agents_go_on_working_and_stay_out_of_flows() -> Result<()> {
     let agent = |prefix: &str| {
         let mut jars =
-            fs::read_dir(paths::jars("agents")).unwrap().map(|entry| entry.unwrap().path());
+            fs::read_dir(fixtures::jars("agents")).unwrap().map(|entry| entry.unwrap().path());
         let jar = jars.find(|jar| jar.file_name().unwrap().to_string_lossy().starts_with(prefix));
         format!("-javaagent:{}", jar.unwrap().display())
     };

@@ -4,7 +4,7 @@ use std::{fs, process::Command};
 
 use anyhow::Result;
 use testbed::{
-    install, paths,
+    fixtures, install, paths,
     program::Program,
     trace::Trace,
     tracer::{Tracer, jvm},
@@ -18,14 +18,14 @@ const EXIT_WHEN_FULL: &str = "-XX:+ExitOnOutOfMemoryError";
 /// With Tomcat's jars, for their many classes.
 fn target(jdk: u32, flags: &[&str]) -> Result<Program> {
     let own = install::compile("safety/any", 8, &[], &[])?;
-    let path = format!("{own}:{}/*", paths::jars("tomcat9").display());
-    let mut java = Command::new(paths::jdk_tool(jdk, "java"));
+    let path = format!("{own}:{}/*", fixtures::jars("tomcat9").display());
+    let mut java = Command::new(fixtures::jdk_tool(jdk, "java"));
     Program::ready(java.args(flags).args(["-cp", &path, "safety.Target"]))
 }
 
 fn gateway(flags: &[&str]) -> Result<Program> {
     let path = install::compile("safety/virtual", 21, &[], &[])?;
-    let mut java = Command::new(paths::jdk_tool(25, "java"));
+    let mut java = Command::new(fixtures::jdk_tool(25, "java"));
     Program::ready(java.args(flags).args(["-cp", &path, "safety.Gateway"]))
 }
 
@@ -118,7 +118,7 @@ fn a_root_in_any_class_rewrites_only_those_that_have_it() -> Result<()> {
 
 #[test]
 fn a_host_that_embeds_a_jvm_gets_no_signal() -> Result<()> {
-    let (folder, jdk) = (tempfile::tempdir()?, paths::jdk_home(17).join("lib/jvm"));
+    let (folder, jdk) = (paths::scratch()?, fixtures::jdk_home(17).join("lib/jvm"));
     let (host, headers) = (folder.path().join("host"), jdk.join("include"));
     let mut compiler = Command::new("cc");
     compiler.arg("-I").arg(&headers).arg("-I").arg(headers.join("linux"));

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs, path::Path, process::Command};
 use anyhow::Result;
 use serde_json::Value;
 use testbed::{
-    NODES, paths,
+    NODES, fixtures, paths,
     program::{Program, Signal, workloads_on},
     server::{Container, Server},
     tracer::{Finished, Tracer, ajaxtrace, js, jvm, live},
@@ -17,9 +17,9 @@ use crate::{firefox_requests::assert_linked_rightly, *};
 pub fn runtime(name: &str) -> Vec<String> {
     let word = |path: std::path::PathBuf| path.display().to_string();
     match name.strip_prefix("node") {
-        Some(major) => vec![word(paths::node(major.parse().unwrap_or(24)))],
-        None if name == "deno" => vec![word(paths::launched(name)), "run".into(), "-A".into()],
-        None => vec![word(paths::launched(name))],
+        Some(major) => vec![word(fixtures::node(major.parse().unwrap_or(24)))],
+        None if name == "deno" => vec![word(fixtures::launched(name)), "run".into(), "-A".into()],
+        None => vec![word(fixtures::launched(name))],
     }
 }
 
@@ -45,7 +45,7 @@ fn stdout_of(command: &mut Command) -> Result<String> {
 
 /// What `counts.mjs` prints, and each function's count by V8's precise coverage.
 pub fn coverage() -> Result<(String, BTreeMap<String, u64>)> {
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     let printed = stdout_of(
         plain("node", &[&app("pages/counts.mjs")]).env("NODE_V8_COVERAGE", folder.path()),
     )?;
@@ -102,7 +102,7 @@ fn counts_equal_v8s_precise_coverage_in_every_runtime() -> Result<()> {
 
 #[test]
 fn generated_programs_behave_the_same_rewritten() -> Result<()> {
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     let arguments = [&*app("launch/generated.js"), &*folder.path().to_string_lossy(), "400"];
     let untraced = stdout_of(&mut plain("node", &arguments))?;
     assert!(untraced.lines().count() == 400 && untraced.len() > 20_000);
@@ -116,9 +116,9 @@ fn generated_programs_behave_the_same_rewritten() -> Result<()> {
 
 #[test]
 fn typescript_and_prettier_give_the_same_output_traced() -> Result<()> {
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     let [compiler, prettier] = ["typescript/bin/tsc", "prettier/bin/prettier.cjs"]
-        .map(|it| paths::packages().join(it).display().to_string());
+        .map(|it| fixtures::packages().join(it).display().to_string());
     let (source, script) = (app("launch/shop.ts"), app("pages/calls.js"));
     let compile = [
         &*compiler,
@@ -181,7 +181,7 @@ fn requests_are_linked_with_no_further_flag() -> Result<()> {
 
 #[test]
 fn a_command_keeps_its_streams_signals_and_status() -> Result<()> {
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     let script = folder.path().join("echo.js");
     fs::write(&script, "process.on('SIGUSR2', () => console.log('signalled')); process.on('SIGTERM', () => process.exit(7));
         process.stdin.on('data', function echo(line) { console.log('done', `${line}`.trim(), process.getuid()); }); console.log('ready');")?;
@@ -219,10 +219,12 @@ fn a_command_keeps_its_streams_signals_and_status() -> Result<()> {
 
 #[test]
 fn npm_runs_traced_children_as_the_calling_user() -> Result<()> {
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     // The tools may be in a home that no other user can enter.
     let home = folder.path().join("node");
-    assert!(Command::new("cp").arg("-a").arg(paths::node_home(24)).arg(&home).status()?.success());
+    assert!(
+        Command::new("cp").arg("-a").arg(fixtures::node_home(24)).arg(&home).status()?.success()
+    );
     fs::write(
         folder.path().join("package.json"),
         r#"{"scripts": {"both": "node job.js && node job.js; exit 3"}}"#,
@@ -262,7 +264,7 @@ fn npm_runs_traced_children_as_the_calling_user() -> Result<()> {
 
 #[test]
 fn what_cannot_be_rewritten_runs_as_it_is_and_a_functions_text_runs_elsewhere() -> Result<()> {
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     let script = folder.path().join("odd.js");
     let source = "function scoped(o) { with (o) return x; }
         async function* travels(n) { function f() {} var f; for await (const x of [new Number(n)]) yield eval('x + 1'); }
@@ -280,7 +282,7 @@ fn what_cannot_be_rewritten_runs_as_it_is_and_a_functions_text_runs_elsewhere() 
 
 #[test]
 fn a_script_that_does_not_say_what_kind_it_is_runs_as_it_would() -> Result<()> {
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     let script = folder.path().join("kind.js").display().to_string();
     let beginnings = [
         "",
@@ -323,7 +325,7 @@ fn typescript_is_traced_where_the_runtime_takes_it() -> Result<()> {
 #[test]
 fn a_jvm_is_traced_from_its_start() -> Result<()> {
     for jdk in [8, 25] {
-        let mut java = Command::new(paths::jdk_tool(jdk, "java"));
+        let mut java = Command::new(fixtures::jdk_tool(jdk, "java"));
         let words: Vec<_> = workloads_on(&mut java)
             .get_args()
             .map(|it| it.to_string_lossy().into_owned())
@@ -331,7 +333,7 @@ fn a_jvm_is_traced_from_its_start() -> Result<()> {
         let words: Vec<&str> = words.iter().map(String::as_str).collect();
         let mut tracer = Tracer::launch(
             ajaxtrace().arg("record"),
-            &[paths::jdk_tool(jdk, "java").display().to_string()],
+            &[fixtures::jdk_tool(jdk, "java").display().to_string()],
             &words,
         )?;
         assert_eq!(tracer.program.ask("counts 1")?, "499555");

@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
 use anyhow::Result;
 use tempfile::TempDir;
 use testbed::{
-    install, paths,
+    fixtures, install, paths,
     program::{Program, Signal, eventually},
     tracer::{Tracer, ajaxtrace, js, live},
 };
@@ -16,7 +16,7 @@ use crate::{
 };
 
 fn project(files: &[(&str, &str)]) -> Result<TempDir> {
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o755))?;
     files.iter().try_for_each(|(name, text)| fs::write(folder.path().join(name), text))?;
     Ok(folder)
@@ -49,7 +49,7 @@ fn node_for_all(folder: &Path) -> Result<String> {
     let home = folder.join("node");
     fs::create_dir_all(home.join("lib"))?;
     let copy = "cp -a \"$0/bin\" \"$1\" && cp -a \"$0\"/lib/*.so* \"$1/lib\"";
-    install::run(Command::new("sh").args(["-c", copy]).arg(paths::node_home(24)).arg(&home))?;
+    install::run(Command::new("sh").args(["-c", copy]).arg(fixtures::node_home(24)).arg(&home))?;
     Ok(home.join("bin/node").display().to_string())
 }
 
@@ -61,7 +61,7 @@ fn what_cannot_load_the_agent_runs_untraced_and_is_named() -> Result<()> {
     let job = "setTimeout(function job() { console.log(42); }, 200)";
     let folder = project(&[("job.js", job), ("spawn.js", spawner)])?;
     let node = format!("OPENSSL_CONF=/dev/null {}", node_for_all(folder.path())?);
-    let (own, deno) = (paths::node(24).display().to_string(), runtime("deno").join(" "));
+    let (own, deno) = (fixtures::node(24).display().to_string(), runtime("deno").join(" "));
     let hidden = format!("unshare -m sh -c 'mount -t tmpfs none /run && exec {own} job.js'");
     let confined = format!("{own} --permission --allow-fs-read=$PWD job.js");
     for (line, cause) in [
@@ -92,8 +92,8 @@ fn what_cannot_load_the_agent_runs_untraced_and_is_named() -> Result<()> {
 
 #[test]
 fn a_child_starts_when_ajaxtrace_and_its_cache_are_gone() -> Result<()> {
-    let cache = tempfile::tempdir()?;
-    let line = format!("read line; {} -p '\"done \" + 42'", paths::node(24).display());
+    let cache = paths::scratch()?;
+    let line = format!("read line; {} -p '\"done \" + 42'", fixtures::node(24).display());
     let mut tracer =
         live(ajaxtrace().env("XDG_CACHE_HOME", cache.path()).args(["--", "sh", "-c", &line]))?;
     eventually("the shell", || tracer.only_child().ok())?;

@@ -1,9 +1,11 @@
 //! However ajaxtrace ends, its targets go on as they were.
 
-use std::{collections::BTreeSet, fs, process::Stdio, thread::sleep, time::Duration};
+use std::{fs, os::unix::process::CommandExt, process::Stdio, thread::sleep, time::Duration};
 
 use anyhow::Result;
 use testbed::{
+    namespace::{attach_files, with_own_tmp},
+    paths,
     program::{Program, Signal, eventually},
     tracer::{Tracer, ajaxtrace, js, jvm, live},
 };
@@ -26,65 +28,92 @@ fn wait_until_restored(java: &Program, attaches: usize) -> Result<()> {
     eventually("the agent's thread to end", || (!has_agent()).then_some(()))
 }
 
-/// An earlier test may have killed its whole namespace, and so have left some.
-fn attach_files() -> BTreeSet<String> {
-    let entries = fs::read_dir("/tmp").unwrap().flatten();
-    let names = entries.map(|entry| entry.file_name().to_string_lossy().into_owned());
-    names.filter(|name| name.starts_with(".ajaxtrace") || name.starts_with(".attach_pid")).collect()
-}
-
 #[test]
 fn every_stop_restores_both_targets() -> Result<()> {
-    let earlier_files = attach_files();
-    let mut java = Program::workloads(17, &[LOG_REDEFINITIONS])?;
-    let mut node = Program::node(24, &["--allow-natives-syntax"], "calls.js")?;
-    java.ask("counts 1")?;
-    let unpatched = node.ask("patched")?;
-    let signals = [Signal::INT, Signal::TERM, Signal::HUP, Signal::KILL];
-    for (round, signal) in signals.into_iter().enumerate() {
-        let mut tracer = Tracer::start(&[&jvm(&java), &js(&node), JOBS, "--syscalls"])?;
-        assert_ne!(node.ask("patched")?, unpatched);
-        assert_eq!([node.ask("inspector")?, node.ask("canOptimise")?], ["closed", "false"]);
-        tracer.program.signal(signal)?;
-        assert_eq!(tracer.program.wait()?.success(), signal != Signal::KILL);
-        assert_eq!(
-            tracer.program.stdout.text().contains("EXCLUSIVE INCLUSIVE"),
-            signal != Signal::KILL
-        );
+    with_own_tmp(|| {
+        let mut java = Program::workloads(17, &[LOG_REDEFINITIONS])?;
+        let mut node = Program::node(24, &["--allow-natives-syntax"], "calls.js")?;
+        java.ask("counts 1")?;
+        let unpatched = node.ask("patched")?;
+        let signals = [Signal::INT, Signal::TERM, Signal::HUP, Signal::KILL];
+        for (round, signal) in signals.into_iter().enumerate() {
+            let mut tracer = Tracer::start(&[&jvm(&java), &js(&node), JOBS, "--syscalls"])?;
+            assert_ne!(node.ask("patched")?, unpatched);
+            assert_eq!([node.ask("inspector")?, node.ask("canOptimise")?], ["closed", "false"]);
+            tracer.program.signal(signal)?;
+            assert_eq!(tracer.program.wait()?.success(), signal != Signal::KILL);
+            assert_eq!(
+                tracer.program.stdout.text().contains("EXCLUSIVE INCLUSIVE"),
+                signal != Signal::KILL
+            );
 
-        wait_until_restored(&java, round + 1)?;
-        assert_eq!(java.ask("counts 1")?, "499555");
-        assert_eq!([node.ask("patched")?, node.ask("canOptimise")?], [&unpatched, "true"]);
-        assert!(attach_files().is_subset(&earlier_files));
-    }
-    let maps = fs::read_to_string(format!("/proc/{}/maps", java.pid()))?;
-    assert_eq!(
-        maps.lines().filter(|line| line.contains("libajaxtrace") && line.contains("r-xp")).count(),
-        1
-    );
-    Ok(())
+            wait_until_restored(&java, round + 1)?;
+            assert_eq!(java.ask("counts 1")?, "499555");
+            assert_eq!([node.ask("patched")?, node.ask("canOptimise")?], [&unpatched, "true"]);
+            assert_eq!(attach_files(), [""; 0]);
+        }
+        let maps = fs::read_to_string(format!("/proc/{}/maps", java.pid()))?;
+        assert_eq!(
+            maps.lines()
+                .filter(|line| line.contains("libajaxtrace") && line.contains("r-xp"))
+                .count(),
+            1
+        );
+        Ok(())
+    })
 }
 
 #[test]
 fn a_kill_at_any_moment_of_the_attach_leaves_no_port_open() -> Result<()> {
-    let earlier_files = attach_files();
-    let mut java = Program::workloads(21, &[])?;
-    let mut node = Program::node(24, &[], "calls.js")?;
-    for round in 0..30 {
-        let tracer = Program::start(ajaxtrace().args([&js(&node), &jvm(&java), JOBS]))?;
-        sleep(Duration::from_millis(15 * round));
-        drop(tracer);
-        assert_eq!([node.ask("counts 1")?, java.ask("counts 1")?], ["999055", "499555"]);
-        sleep(Duration::from_millis(50));
-        eventually("the port to close", || {
-            (node.ask("inspector").unwrap() == "closed").then_some(())
-        })?;
-    }
-    eventually("the files to go", || attach_files().is_subset(&earlier_files).then_some(()))?;
-    let tracer = Tracer::start(&[&js(&node), &jvm(&java), JOBS])?;
-    node.ask("counts 1")?;
-    java.ask("counts 1")?;
-    assert_counts(&tracer.stop()?.trace, &[("fib", 2 * 177)], "");
+    with_own_tmp(|| {
+        let mut java = Program::workloads(21, &[])?;
+        let mut node = Program::node(24, &[], "calls.js")?;
+        for round in 0..30 {
+            let tracer = Program::start(ajaxtrace().args([&js(&node), &jvm(&java), JOBS]))?;
+            sleep(Duration::from_millis(15 * round));
+            drop(tracer);
+            assert_eq!([node.ask("counts 1")?, java.ask("counts 1")?], ["999055", "499555"]);
+            sleep(Duration::from_millis(50));
+            eventually("the port to close", || {
+                (node.ask("inspector").unwrap() == "closed").then_some(())
+            })?;
+        }
+        eventually("the files to go", || attach_files().is_empty().then_some(()))?;
+        let tracer = Tracer::start(&[&js(&node), &jvm(&java), JOBS])?;
+        node.ask("counts 1")?;
+        java.ask("counts 1")?;
+        assert_counts(&tracer.stop()?.trace, &[("fib", 2 * 177)], "");
+        Ok(())
+    })
+}
+
+#[test]
+fn a_kill_of_the_whole_group_leaves_no_file_though_the_target_dies_with_it() -> Result<()> {
+    with_own_tmp(|| {
+        for _ in 0..10 {
+            // An attach waits for a blocked Node, with its folder made.
+            let mut node = Program::node(24, &[], "calls.js")?;
+            node.send("block 60000")?;
+            node.expect("blocking")?;
+            let earlier = attach_files();
+            let tracer = Program::start(ajaxtrace().arg(js(&node)).process_group(0))?;
+            let is_new = |name: &String| !earlier.contains(name);
+            eventually("the folder", || attach_files().into_iter().find(is_new))?;
+            let group = rustix::process::Pid::from_raw(tracer.pid().try_into()?).unwrap();
+            rustix::process::kill_process_group(group, Signal::KILL)?;
+            drop(node);
+        }
+        eventually("the files to go", || attach_files().is_empty().then_some(()))
+    })
+}
+
+#[test]
+fn the_sweeper_removes_the_files_of_a_target_that_was_gone_before_it_started() -> Result<()> {
+    let folder = paths::scratch()?;
+    let mut sweeper = Program::start(ajaxtrace().args(["sweeper", "2147483647"]))?;
+    sweeper.send(&format!("{}\0", folder.path().display()))?;
+    sweeper.close_stdin();
+    assert!(sweeper.wait()?.success() && !folder.path().exists());
     Ok(())
 }
 
@@ -103,7 +132,7 @@ fn a_node_keeps_nothing_of_an_attach() -> Result<()> {
 
 #[test]
 fn a_blocked_node_is_refused_and_nothing_happens_once_it_is_free() -> Result<()> {
-    for job in ["block 6500", "spin 6500"] {
+    let check = |job| {
         let mut node = Program::node(22, &[], "calls.js")?;
         let unpatched = node.ask("patched")?;
         node.send(job)?;
@@ -112,15 +141,20 @@ fn a_blocked_node_is_refused_and_nothing_happens_once_it_is_free() -> Result<()>
         node.expect("done")?;
         assert_eq!([node.ask("patched")?, node.ask("inspector")?], [&unpatched, "closed"]);
         assert_eq!(node.stderr.text(), "");
-    }
-    Ok(())
+        Ok(())
+    };
+    // Each lasts well beyond the 5 s that an attach waits.
+    std::thread::scope(|scope| {
+        let other = scope.spawn(|| check("block 9000"));
+        check("spin 9000").and(other.join().unwrap())
+    })
 }
 
 #[test]
 fn a_closed_pipe_ends_the_trace_quietly_and_what_was_written_opens() -> Result<()> {
     let mut java = Program::workloads(17, &[LOG_REDEFINITIONS])?;
     java.ask("counts 1")?;
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     let mut command = ajaxtrace();
     command.current_dir(&folder).args([&jvm(&java), JOBS, "--json=t.json"]);
     let mut tracer = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
@@ -152,6 +186,7 @@ fn a_killed_tracers_recording_opens_up_to_its_last_second() -> Result<()> {
     let mut tracer = Tracer::start(&[&jvm(&java), JOBS])?;
     java.ask("counts 1")?;
     sleep(Duration::from_millis(1500));
+    tracer.program.wait_until_idle()?;
     tracer.program.signal(Signal::KILL)?;
     tracer.program.wait()?;
     let output = ajaxtrace().args(["export", "--format=json"]).arg(tracer.recording()).output()?;
@@ -166,7 +201,9 @@ fn a_jvm_that_exits_or_is_killed_mid_call_shows_it_as_open() -> Result<()> {
         let mut java = Program::workloads(25, &[])?;
         let tracer = Tracer::start(&[&jvm(&java), JOBS])?;
         java.ask("thenHang 1")?;
-        sleep(Duration::from_millis(200));
+        // The agent sends its last batch on a timer.
+        sleep(Duration::from_millis(100));
+        java.wait_until_idle()?;
         java.signal(signal)?;
         let done = tracer.wait()?;
         assert_eq!((&*done.trace.only("thenHang").end, done.trace.count("add")), ("open", 1000));

@@ -2,7 +2,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use testbed::{
-    NODES, paths,
+    NODES, fixtures, paths,
     program::Program,
     server::{Container, Server},
     services::Keys,
@@ -153,10 +153,12 @@ fn one_in_ten_requests_is_traced_whole_through_two_servers_and_the_totals_cover_
 {
     let last = Server::truth(Container::Jetty12, 21, &[])?;
     let mut pair = Pair::new(24, Container::Tomcat10, 17)?;
+    let paths = ["/hand?by=future", &format!("/onward?by=send&to={}/forward", last.origin())];
+    // A cold server can take over a second, after which a caller is delivered in parts.
+    paths.iter().try_for_each(|path| pair.run("keptAlive", path, 16, 8).map(drop))?;
     let tracer =
         pair.trace(&["--one-in=10", &jvm(&last.program), "--propagate", &last.origin()])?;
-    pair.run("keptAlive", "/hand?by=future", 200, 8)?;
-    pair.run("keptAlive", &format!("/onward?by=send&to={}/forward", last.origin()), 200, 8)?;
+    paths.iter().try_for_each(|path| pair.run("keptAlive", path, 200, 8).map(drop))?;
     let done = tracer.stop()?;
     assert_has(&done.stderr, "skipped all but one request in 10");
     // The last server picks those that the first did, and a tenth of the others.
@@ -176,13 +178,14 @@ fn one_in_ten_requests_is_traced_whole_through_two_servers_and_the_totals_cover_
 #[test]
 fn an_aborted_request_keeps_its_own_servlet_call() -> Result<()> {
     let mut pair = Pair::new(20, Container::Tomcat10, 17)?;
-    pair.run("aborted", "/sleep?n=200", 8, 8)?;
+    pair.run("aborted", "/sleep?n=600", 8, 8)?;
+    pair.server.get("/sleep?n=200")?;
     let tracer = pair.trace(&[])?;
-    pair.run("aborted", "/sleep?n=300", 40, 8)?;
-    pair.server.get("/sleep?n=400")?;
+    pair.run("aborted", "/sleep?n=700", 40, 8)?;
+    pair.server.get("/sleep?n=800")?;
     let trace = tracer.stop()?.trace;
     let aborted: Vec<_> =
-        trace.named("GET /sleep?n=300").into_iter().filter(|call| call.origin.is_some()).collect();
+        trace.named("GET /sleep?n=700").into_iter().filter(|call| call.origin.is_some()).collect();
     assert_eq!(aborted.len(), 40);
     for request in &aborted {
         assert_eq!((&*request.end, request.status), ("throw", None));
@@ -209,7 +212,7 @@ fn https_is_linked_by_its_socket() -> Result<()> {
 fn through_a_proxy_only_traceparent_links() -> Result<()> {
     let mut pair = Pair::new(20, Container::Jetty12, 21)?;
     let proxy = Server::start(
-        Command::new(paths::node(24)).arg(paths::app("node/proxy.js")).arg(pair.server.origin()),
+        Command::new(fixtures::node(24)).arg(paths::app("node/proxy.js")).arg(pair.server.origin()),
     )?;
     let origin = proxy.origin();
 
@@ -259,7 +262,7 @@ fn requests_in_flight_at_the_attach_are_never_given_to_another() -> Result<()> {
 fn a_main_loop_prints_a_tree_for_each_request_while_it_goes_on() -> Result<()> {
     let server = Server::truth(Container::Tomcat10, 17, &[])?;
     let node = Program::ready(
-        Command::new(paths::node(24))
+        Command::new(fixtures::node(24))
             .arg(paths::app("node/module.mjs"))
             .arg(server.origin() + "/jitter"),
     )?;

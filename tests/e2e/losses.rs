@@ -3,6 +3,7 @@ use std::{process::Command, thread::sleep, time::Duration};
 use anyhow::Result;
 use serde_json::Value;
 use testbed::{
+    fixtures,
     namespace::{Namespace, inner_pid},
     paths,
     program::{Program, Signal},
@@ -16,9 +17,11 @@ fn overflow(target: &mut Program, flags: &[&str], job: &str) -> Result<Trace> {
     let tracer = Tracer::start(&[flags, &["--buffer-size=512K"]].concat())?;
     tracer.program.signal(Signal::STOP)?;
     target.ask(job)?;
+    // The agent sends its last batch on a timer.
     sleep(Duration::from_millis(100));
+    target.wait_until_idle()?;
     tracer.program.signal(Signal::CONT)?;
-    sleep(Duration::from_millis(500));
+    tracer.program.wait_until_idle()?;
     target.ask("nap 1")?;
     let done = tracer.stop()?;
     assert_has(&done.stderr, "help: raise --buffer-size");
@@ -82,7 +85,7 @@ fn lost_firefox_events_are_counted_and_later_flows_are_whole() -> Result<()> {
     firefox.run("jobs.counts(50)")?;
     sleep(Duration::from_millis(100));
     tracer.program.signal(Signal::CONT)?;
-    sleep(Duration::from_millis(500));
+    tracer.program.wait_until_idle()?;
     firefox.run("jobs.counts(1)")?;
     let trace = tracer.stop()?.trace;
     let [first, second] = trace.named("counts")[..] else { panic!("{:?}", trace.named("counts")) };
@@ -108,9 +111,9 @@ const FRAGILE: &str = r#"class Fragile {
 
 #[test]
 fn a_target_that_dies_in_or_just_after_the_attach_is_told_of_with_its_status() -> Result<()> {
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     std::fs::write(folder.path().join("Fragile.java"), FRAGILE)?;
-    let mut java = Command::new(paths::jdk_tool(17, "java"));
+    let mut java = Command::new(fixtures::jdk_tool(17, "java"));
     let java = Program::ready(java.arg(folder.path().join("Fragile.java")))?;
     let stderr = String::from_utf8(ajaxtrace().arg(jvm(&java)).output()?.stderr)?;
     assert_has(&stderr, "with exit status: 7, so ajaxtrace may be the cause");
@@ -134,7 +137,7 @@ fn under_all_a_process_that_fails_just_after_the_attach_is_named_and_a_finished_
     let script = "process.stdin.on('data', (it) => process.exit(Number(it))); console.log('ready')";
     let mut last = String::new();
     for status in ["0", "3"] {
-        let mut node = Program::ready(namespace.command(paths::node(24)).args(["-e", script]))?;
+        let mut node = Program::ready(namespace.command(fixtures::node(24)).args(["-e", script]))?;
         everything::wait_until_named(&tracer, &node)?;
         last = format!("(pid {})", inner_pid(&node)?);
         node.send(status)?;
@@ -160,15 +163,15 @@ public class Muted {
 
 #[test]
 fn muted_throws_are_counted_and_the_callers_own_time_is_marked() -> Result<()> {
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     let path = |name: &str| folder.path().join(name).display().to_string();
     std::fs::write(path("muted.js"), MUTED_JS)?;
     std::fs::write(path("Muted.java"), MUTED_JAVA)?;
-    let mut javac = Command::new(paths::jdk_tool(17, "javac"));
+    let mut javac = Command::new(fixtures::jdk_tool(17, "javac"));
     testbed::install::run(javac.args(["-d", &path(""), &path("Muted.java")]))?;
     for (program, arguments) in [
-        (paths::node(24), &[&*path("muted.js")][..]),
-        (paths::jdk_tool(17, "java"), &["-cp", &path(""), "app.Muted"]),
+        (fixtures::node(24), &[&*path("muted.js")][..]),
+        (fixtures::jdk_tool(17, "java"), &["-cp", &path(""), "app.Muted"]),
     ] {
         let done = Tracer::launch(&mut ajaxtrace(), &[program.display().to_string()], arguments)?
             .wait()?;

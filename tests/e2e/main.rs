@@ -1,7 +1,6 @@
 //! ajaxtrace against the real kernel and runtimes. Run them with `cargo xtask test`.
 
 mod applications;
-mod beneath;
 mod blocked_output;
 mod chromium;
 mod chromium_safety;
@@ -24,6 +23,7 @@ mod launch_safety;
 mod leases;
 mod linking;
 mod losses;
+mod native_and_cpu;
 mod node;
 mod node_safety;
 mod node_servers;
@@ -36,6 +36,8 @@ mod soak;
 mod sql;
 mod syscalls;
 mod transports;
+
+use std::{path::Path, process::Command};
 
 use testbed::trace::{Call, Trace};
 
@@ -54,9 +56,16 @@ fn assert_times_add_up(trace: &Trace, root: &Call) {
     assert_eq!(summed, root.inclusive_ns, "{root:?}");
 }
 
-/// The program slept for 50 ms, on a machine that may be busy.
-fn assert_is_50_ms(nanos: u64) {
-    assert!((49 * MILLISECOND..75 * MILLISECOND).contains(&nanos), "{nanos} ns");
+/// The program slept for 50 ms, in a job that the test saw end within `took` nanoseconds. On a busy
+/// machine that is all that is known, and `cargo xtask bench sleep` has the accuracy.
+fn assert_is_50_ms(nanos: u64, took: u64) {
+    assert!((49 * MILLISECOND..took).contains(&nanos), "{nanos} ns, in a job of {took}");
+}
+
+/// In another process. Here, a child of another test could inherit the open file, and Linux runs no
+/// file that is open for writing.
+fn copy_program(program: &Path, folder: &Path) -> anyhow::Result<()> {
+    testbed::install::run(Command::new("cp").args([program, folder]))
 }
 
 fn assert_has(text: &str, part: &str) {

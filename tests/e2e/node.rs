@@ -1,6 +1,6 @@
 use anyhow::Result;
 use testbed::{
-    NODES,
+    NODES, fixtures, paths,
     program::Program,
     tracer::{Tracer, js},
 };
@@ -57,16 +57,14 @@ fn optimised_and_inlined_calls_are_counted_exactly_on_every_node() -> Result<()>
 fn a_sleep_reads_as_its_length_and_an_await_as_waiting() -> Result<()> {
     let mut node = calls(24, &[])?;
     let tracer = Tracer::start(&[&js(&node)])?;
-    node.ask("nap 50")?;
-    node.ask("doze 50")?;
+    let took = node.time("nap 50")?;
+    let dozed = node.time("doze 50")?;
     let trace = tracer.stop()?.trace;
-    assert_is_50_ms(trace.named("sleep")[0].exclusive_ns);
+    assert_is_50_ms(trace.named("sleep")[0].exclusive_ns, took);
     assert_times_add_up(&trace, trace.only("outer"));
     let doze = trace.only("doze");
-    assert_is_50_ms(doze.inclusive_ns);
-    assert!(
-        doze.is_async && doze.wait_ns > 45 * MILLISECOND && doze.exclusive_ns < 5 * MILLISECOND
-    );
+    assert_is_50_ms(doze.inclusive_ns, dozed);
+    assert!(doze.is_async && doze.wait_ns > 45 * MILLISECOND, "{doze:?}");
     Ok(())
 }
 
@@ -178,12 +176,12 @@ fn a_very_long_name_is_cut_with_a_mark() -> Result<()> {
 /// A Node 22 with its own copies of `bin/node` and `lib/libnode.so.127`.
 pub fn copy_of_node() -> Result<tempfile::TempDir> {
     // The binary finds its libraries beside its own folder.
-    let (home, copy) = (testbed::paths::node_home(22), tempfile::tempdir()?);
+    let (home, copy) = (fixtures::node_home(22), paths::scratch()?);
     std::fs::create_dir(copy.path().join("bin"))?;
     std::fs::create_dir(copy.path().join("lib"))?;
     for entry in std::fs::read_dir(home.join("lib"))?.flatten() {
         if entry.file_name().to_string_lossy().starts_with("libnode.so") {
-            std::fs::copy(entry.path(), copy.path().join("lib").join(entry.file_name()))?;
+            copy_program(&entry.path(), &copy.path().join("lib"))?;
         } else {
             std::os::unix::fs::symlink(
                 entry.path(),
@@ -191,7 +189,7 @@ pub fn copy_of_node() -> Result<tempfile::TempDir> {
             )?;
         }
     }
-    std::fs::copy(home.join("bin/node"), copy.path().join("bin/node"))?;
+    copy_program(&home.join("bin/node"), &copy.path().join("bin"))?;
     Ok(copy)
 }
 

@@ -4,7 +4,9 @@ use std::{fs, os::unix::process::CommandExt, process::Command};
 
 use anyhow::Result;
 use testbed::{
-    install, paths,
+    fixtures, install,
+    namespace::{attach_files, with_own_tmp},
+    paths,
     program::{Program, Signal, eventually},
     tracer::{Tracer, ajaxtrace, js},
 };
@@ -39,25 +41,26 @@ fn a_node_that_never_sleeps_is_entered_between_events_and_loses_no_signal() -> R
 
 #[test]
 fn a_node_that_is_exiting_is_left_to_it() -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    let file = folder.path().join("go");
-    let mut node = Program::node(24, &[], "restless.js")?;
-    node.send(&format!("leave {}", file.display()))?;
-    node.expect("blocking")?;
-    let mut tracer = Program::start(ajaxtrace().arg(js(&node)))?;
-    // The folder for its lease is the last thing that an attach makes before it tries to get in.
-    let is_ours = |entry: fs::DirEntry| entry.path().join("lease").exists();
-    eventually("the attach", || fs::read_dir("/tmp").ok()?.flatten().any(is_ours).then_some(()))?;
-    fs::write(file, "")?;
-    assert_eq!((node.wait()?.code(), &*node.stderr.text()), (Some(0), ""));
-    assert_eq!(tracer.wait()?.code(), Some(1));
-    Ok(())
+    with_own_tmp(|| {
+        let folder = paths::scratch()?;
+        let file = folder.path().join("go");
+        let mut node = Program::node(24, &[], "restless.js")?;
+        node.send(&format!("leave {}", file.display()))?;
+        node.expect("blocking")?;
+        let mut tracer = Program::start(ajaxtrace().arg(js(&node)))?;
+        // The folder for its lease is the last thing that an attach makes before it tries to get in.
+        eventually("the attach", || attach_files().pop())?;
+        fs::write(file, "")?;
+        assert_eq!((node.wait()?.code(), &*node.stderr.text()), (Some(0), ""));
+        assert_eq!(tracer.wait()?.code(), Some(1));
+        Ok(())
+    })
 }
 
 #[test]
 fn a_node_is_let_go_before_ajaxtrace_is_suspended_and_survives_a_kill_while_held() -> Result<()> {
     let mut node = Program::node(24, &[], "restless.js")?;
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     let file = folder.path().join("go");
     node.send(&format!("spin {}", file.display()))?;
     node.expect("blocking")?;
@@ -121,7 +124,7 @@ fn workers_may_end_at_any_moment_and_one_that_never_polls_is_named() -> Result<(
 fn a_node_with_no_room_for_webassembly_is_traced() -> Result<()> {
     for (major, start) in [(20, "ulimit -v 4000000; exec \"$0\""), (22, "exec \"$0\" --jitless")] {
         let mut shell = Command::new("sh");
-        shell.args(["-c", &format!("{start} \"$1\"")]).arg(paths::node(major));
+        shell.args(["-c", &format!("{start} \"$1\"")]).arg(fixtures::node(major));
         let mut node = Program::ready(shell.arg(paths::app("node/calls.js")))?;
         let tracer = Tracer::start(&[&js(&node)])?;
         node.ask("doze 100")?;

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use testbed::{
-    install, paths,
+    fixtures, install, paths,
     program::{Program, eventually},
     server,
     tracer::{Tracer, js},
@@ -21,7 +21,7 @@ const OPENTELEMETRY: [&str; 4] = [
 
 /// Returns it with its server's origin.
 fn monitored(packages: &[&str]) -> Result<(Program, String)> {
-    let mut command = Command::new(paths::node(24));
+    let mut command = Command::new(fixtures::node(24));
     command.arg(paths::app("node/monitored.js")).arg(install::from_npm(packages)?);
     let mut node = Program::ready(&mut command)?;
     let origin = node.ask("listen")?;

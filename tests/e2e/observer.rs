@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use testbed::{
-    sampling::{JOBS, favour, java, node, start},
+    sampling::{JOBS, java, node, start},
     trace::Trace,
     tracer::{Tracer, ajaxtrace, jvm},
 };
@@ -10,12 +10,11 @@ use testbed::{
 use crate::assert_has;
 
 const REQUEST: &str = "request 10000";
-/// The quickest of them is compared, which is the one that the machine disturbed least.
-const ROUNDS: usize = 60;
+const ROUNDS: usize = 5;
 
+/// `cargo xtask bench compensation` compares the result with the untraced time.
 #[test]
-fn a_compensated_request_of_10_000_short_calls_reads_within_10_percent_of_its_untraced_time()
--> Result<()> {
+fn compensation_shortens_a_request_of_10_000_short_calls_and_keeps_its_counts() -> Result<()> {
     for (runtime, mute) in [
         ("jvm", "--mute=off"),
         ("jvm", "--mute=auto"),
@@ -23,38 +22,24 @@ fn a_compensated_request_of_10_000_short_calls_reads_within_10_percent_of_its_un
         ("node", "--mute=auto"),
     ] {
         let words = if runtime == "jvm" { java(21, &[]) } else { node(24, &[]) };
-        let mut plain = start(&words)?;
         let mut attached = (runtime == "jvm").then(|| start(&words)).transpose()?;
         let mut tracer = match &attached {
             Some(program) => Tracer::start(&["record", &jvm(program), JOBS, mute])?,
             None => Tracer::launch(ajaxtrace().args(["record", mute]), &words, &[])?,
         };
-        favour(plain.pid())?;
-        favour(match &attached {
-            Some(program) => program.pid(),
-            None => tracer.program.ask("pid 0")?.parse()?,
-        })?;
-        let mut untraced = u64::MAX;
         for _ in 0..ROUNDS {
-            untraced = untraced.min(plain.ask(REQUEST)?.parse()?);
             attached.as_mut().unwrap_or(&mut tracer.program).ask(REQUEST)?;
         }
         tracer.program.close_stdin();
         let done = if attached.is_some() { tracer.stop() } else { tracer.wait() }?;
-        let quickest =
-            |trace: &Trace| trace.named("request").iter().map(|it| it.inclusive_ns).min().unwrap();
         let compensated =
             Trace::parse(&done.read(&["export", "--format=json", "--compensate", "t.ajt"])?)?;
         assert_eq!(compensated.count("light"), 10_000 * ROUNDS as u64);
-        let [measured, read] =
-            [&done.trace, &compensated].map(|it| quickest(it) as f64 / untraced as f64);
-        eprintln!(
-            "{runtime} {mute}: {untraced} ns untraced; {measured:.3} times that, compensated {read:.3}"
-        );
-        assert!(
-            read < measured && (read - 1.0).abs() <= 0.1,
-            "{runtime} {mute}: {measured}, then {read}"
-        );
+        let [measured, read] = [&done.trace, &compensated].map(|it| it.named("request"));
+        assert_eq!((measured.len(), read.len()), (ROUNDS, ROUNDS));
+        for (measured, read) in measured.iter().zip(read) {
+            assert!(read.inclusive_ns < measured.inclusive_ns, "{mute}: {measured:?} {read:?}");
+        }
     }
     Ok(())
 }

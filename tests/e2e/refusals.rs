@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::Result;
 use testbed::{
-    paths,
+    fixtures, install, paths,
     program::{Program, Signal, eventually, workloads_on},
     tracer::{Tracer, ajaxtrace, js, jvm},
 };
@@ -35,10 +35,10 @@ pub fn assert_refused(arguments: &[&str], cause: &str) {
 
 fn assert_traced(java: &mut Program, pid: u32) -> Result<()> {
     let tracer = Tracer::start(&[&format!("--jvm-pid={pid}"), JOBS, "--syscalls"])?;
-    java.ask("nap 50")?;
+    let took = java.time("nap 50")?;
     let trace = tracer.stop()?.trace;
     let sleep = trace.named("sleep")[0];
-    assert_is_50_ms(sleep.inclusive_ns);
+    assert_is_50_ms(sleep.inclusive_ns, took);
     assert!(
         trace
             .children(sleep)
@@ -53,7 +53,7 @@ fn a_wrong_pid_or_kind_of_process_is_refused_before_any_target_is_touched() -> R
     let mut sleeper = Program::start(Command::new("sleep").arg("100"))?;
     let mut java = Program::workloads(17, &[])?;
     let mut node = Program::node(20, &[], "calls.js")?;
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     let old = folder.path().join("t.json");
     fs::write(&old, "an earlier trace")?;
 
@@ -85,9 +85,9 @@ fn a_wrong_pid_or_kind_of_process_is_refused_before_any_target_is_touched() -> R
 #[test]
 fn without_privileges_it_says_to_use_sudo() -> Result<()> {
     let java = Program::workloads(17, &[])?;
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     fs::set_permissions(&folder, fs::Permissions::from_mode(0o755))?;
-    fs::copy(paths::ajaxtrace("debug"), folder.path().join("ajaxtrace"))?;
+    copy_program(&paths::ajaxtrace("debug"), folder.path())?;
     let mut command = Command::new(folder.path().join("ajaxtrace"));
     assert_command_refused(
         command.uid(NOBODY).gid(NOBODY).arg(jvm(&java)),
@@ -103,7 +103,7 @@ fn a_jvm_that_forbids_attaching_is_refused_without_a_signal() -> Result<()> {
         (25, "-XX:+DisableAttachMechanism"),
         (21, "-XX:-EnableDynamicAgentLoading"),
     ] {
-        let mut command = Command::new(paths::jdk_tool(jdk, "java"));
+        let mut command = Command::new(fixtures::jdk_tool(jdk, "java"));
         let mut java = Program::ready(workloads_on(command.env("JAVA_TOOL_OPTIONS", flag)))?;
         assert_refused(&[&jvm(&java)], flag);
         java.ask("counts 1")?;
@@ -127,13 +127,13 @@ fn a_jvm_with_xrs_is_traced_while_it_has_its_socket() -> Result<()> {
 fn targets_in_their_first_milliseconds_survive() -> Result<()> {
     for (jdk, major) in [(8, 20), (17, 24), (25, 26)] {
         let mut java =
-            Program::start(workloads_on(&mut Command::new(paths::jdk_tool(jdk, "java"))))?;
+            Program::start(workloads_on(&mut Command::new(fixtures::jdk_tool(jdk, "java"))))?;
         let pid = java.pid();
         assert_traced(&mut java, pid)?;
         assert!(!java.stdout.text().contains("thread dump"));
 
         let mut node =
-            Program::start(Command::new(paths::node(major)).arg(paths::app("node/calls.js")))?;
+            Program::start(Command::new(fixtures::node(major)).arg(paths::app("node/calls.js")))?;
         let tracer = Tracer::start(&[&js(&node)])?;
         node.ask("counts 1")?;
         assert_counts(&tracer.stop()?.trace, &[("add", 1000)], major);
@@ -190,10 +190,10 @@ fn a_node_without_v8s_symbols_is_refused_and_can_be_launched_instead() -> Result
 /// Neither Debian nor conda-forge has such a JVM, so a library stands in under musl's name.
 #[test]
 fn a_jvm_on_musl_is_refused() -> Result<()> {
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     let loader = folder.path().join("ld-musl-x86_64.so.1");
     fs::copy("/usr/lib/x86_64-linux-gnu/libutil.so.1", &loader)?;
-    let mut java = Command::new(paths::jdk_tool(21, "java"));
+    let mut java = Command::new(fixtures::jdk_tool(21, "java"));
     let mut java = Program::ready(workloads_on(java.env("LD_PRELOAD", loader)))?;
     assert_refused(&[&jvm(&java)], "it runs on musl");
     assert_eq!(java.ask("counts 1")?, "499555");
@@ -220,6 +220,7 @@ fn contained(
     files: &Path,
     words: &str,
 ) -> Result<(Program, u32)> {
+    fixtures::debian(&["iproute2"]);
     let script = format!(
         "mount -t tmpfs tmpfs /mnt; cp -r \"$0\" /mnt/files; chmod -R a+rX /mnt
         mkdir /mnt/runtime; mount --bind \"$1\" /mnt/runtime; ip link set lo up
@@ -236,26 +237,28 @@ fn contained(
 }
 
 fn contained_jvm(mounts: [&str; 3]) -> Result<(Program, u32)> {
-    let words = format!("{} -cp /mnt/files workloads.Main", paths::system_java().display());
-    contained(mounts, paths::SYSTEM_JDK.as_ref(), &paths::built("workloads"), &words)
+    let words = format!("{} -cp /mnt/files workloads.Main", fixtures::system_java().display());
+    contained(mounts, &install::system_jdk()?, &fixtures::workloads(), &words)
 }
 
 #[test]
 fn another_users_node_in_its_own_namespaces_is_traced_by_its_host_pid() -> Result<()> {
     let (home, words) = (
-        paths::node_home(22),
+        fixtures::node_home(22),
         "env OPENSSL_CONF=/dev/null /mnt/runtime/bin/node /mnt/files/calls.js",
     );
     let (mut node, pid) = contained(["noexec", "ro", "ro"], &home, &paths::app("node"), words)?;
     let tracer = Tracer::start(&[&format!("--js-pid={pid}"), "--syscalls"])?;
-    for job in ["counts 1", "nap 50", "timed 50"] {
-        node.ask(job)?;
-    }
+    node.ask("counts 1")?;
+    let (took, timed) = (node.time("nap 50")?, node.time("timed 50")?);
     let trace = tracer.stop()?.trace;
     assert_counts(&trace, &[("add", 1000)], "");
-    assert_is_50_ms(trace.named("sleep")[0].inclusive_ns);
+    assert_is_50_ms(trace.named("sleep")[0].inclusive_ns, took);
     assert!(trace.children(trace.named("sleep")[0]).iter().any(|call| call.name == "futex"));
-    assert!(trace.only("work").start_ns.abs_diff(trace.only("timed").start_ns) < 25 * MILLISECOND);
+    assert!(
+        trace.only("work").start_ns.abs_diff(trace.only("timed").start_ns)
+            < timed - 49 * MILLISECOND
+    );
     assert_eq!(node.ask("inspector")?, "closed");
     assert_eq!(fs::read_dir(format!("/proc/{pid}/root/tmp"))?.count(), 0);
     Ok(())

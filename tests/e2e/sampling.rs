@@ -5,9 +5,9 @@ use std::process::Command;
 use anyhow::Result;
 use serde_json::Value;
 use testbed::{
-    JDKS, NODES, paths,
+    JDKS, NODES, fixtures, paths,
     program::{Program, Signal},
-    sampling::{self, built, c, java, keep_busy, launch, node, sampler, start},
+    sampling::{self, built, c, java, keep_busy, node, sample_launched, sampler, start},
     tracer::{Finished, Tracer, ajaxtrace},
 };
 
@@ -37,7 +37,8 @@ fn shares(done: &Finished) -> Result<Vec<(String, f64)>> {
 
 #[test]
 fn c_splits_3_to_1_across_later_threads_and_a_later_library_as_perf_says() -> Result<()> {
-    let (mut program, folder) = (start(&c())?, tempfile::tempdir()?);
+    fixtures::debian(&["linux-perf"]);
+    let (mut program, folder) = (start(&c())?, paths::scratch()?);
     let perf = |words: &str| {
         let mut command = Command::new("perf");
         command.current_dir(&folder).env("HOME", folder.path()).args(words.split(' '));
@@ -190,7 +191,7 @@ fn inlined_java_methods_are_told_apart_in_a_launched_jvm() -> Result<()> {
             "-XX:CompileCommand=inline,sampling.Work::*",
             "-XX:LoopUnrollLimit=0",
         ];
-        let (done, _) = launch(&["sample", "--hz=7993"], &java(jdk, &flags), &["inlined 900"])?;
+        let done = sample_launched(FAST, &java(jdk, &flags), &[("inlined 300", 1200)])?;
         assert_is_3_to_1(
             &done.trace,
             &["Work.both", "Work.heavy"],
@@ -207,7 +208,7 @@ fn inlined_java_methods_are_told_apart_in_a_launched_jvm() -> Result<()> {
 
 #[test]
 fn the_top_java_methods_are_those_of_jfr() -> Result<()> {
-    let folder = tempfile::tempdir()?;
+    let folder = paths::scratch()?;
     let file = folder.path().join("run.jfr");
     let recording = format!(
         "-XX:StartFlightRecording=settings=none,+jdk.ExecutionSample#enabled=true,+jdk.ExecutionSample#period=2ms,filename={}",
@@ -220,7 +221,7 @@ fn the_top_java_methods_are_those_of_jfr() -> Result<()> {
     program.close_stdin();
     program.wait()?;
 
-    let mut jfr = Command::new(paths::jdk_tool(21, "jfr"));
+    let mut jfr = Command::new(fixtures::jdk_tool(21, "jfr"));
     let events = jfr
         .args(["print", "--events", "jdk.ExecutionSample", "--stack-depth", "1"])
         .arg(&file)
@@ -263,11 +264,9 @@ fn node_splits_3_to_1_whether_interpreted_compiled_or_inlined() -> Result<()> {
 #[test]
 fn node_frames_have_their_lines_and_young_closures_keep_their_names() -> Result<()> {
     for major in NODES {
-        let (done, _) = launch(
-            &["sample"],
-            &sampling::node(major, &[]),
-            &["split 50", "closures 300", "library 10"],
-        )?;
+        // The first two also let the functions that live on grow old, and so stop moving.
+        let jobs = [("split 50", 50), ("library 10", 100), ("closures 100", 300)];
+        let done = sample_launched(997, &node(major, &[]), &jobs)?;
         let trace = &done.trace;
         assert_has(&done.read(&["report", "t.ajt"])?, "heavy  work.js:7");
         let is_parsing =
@@ -275,11 +274,14 @@ fn node_frames_have_their_lines_and_young_closures_keep_their_names() -> Result<
         assert!(trace.sampled(|it| is_parsing(it) && it.has(&["library"])) > 10, "{major}");
         assert!(trace.sampled(|it| it.has(&["closures"]) && it.has(&["young"])) > 0, "{major}");
         assert_eq!(trace.sampled(|it| it.has(&["young"]) && !it.has(&["closures"])), 0, "{major}");
-        assert_eq!(
-            trace.sampled(|it| it.has(&["closures"]) && it.has(&["(unknown)"])),
-            0,
-            "{major}"
-        );
+        // The kernel cannot see past native code without frame pointers, so there a function is read
+        // later, when it may have moved.
+        let is_unnamed = |it: &sampling::Sample| {
+            let mut callees = it.stack.iter().skip_while(|name| *name != "closures");
+            callees.clone().any(|name| name == "(unknown)")
+                && !callees.any(|name| name.contains("::"))
+        };
+        assert_eq!(trace.sampled(is_unnamed), 0, "{major}");
     }
     Ok(())
 }

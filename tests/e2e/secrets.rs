@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use testbed::{
-    paths,
+    fixtures, paths,
     server::{Container, Server},
     tracer::{Tracer, ajaxtrace, jvm},
 };
@@ -22,7 +22,7 @@ fn no_output_has_a_urls_secret_and_masked_requests_are_linked() -> Result<()> {
         (&format!("{long}https://bob:$$$$@host/"), &format!("{long}***…")),
     ];
     let server = Server::truth(Container::Tomcat10, 17, &[&format!("-Dpassword={SECRET}")])?;
-    let program = [paths::node(24), paths::app("telemetry/secrets.mjs")];
+    let program = [fixtures::node(24), paths::app("telemetry/secrets.mjs")];
     let program = program.map(|it| it.display().to_string());
     let urls = targets.map(|(target, _)| server.origin() + &target.replace('$', SECRET));
     let arguments: Vec<&str> =

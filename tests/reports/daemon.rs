@@ -62,9 +62,9 @@ fn slow_requests_join_their_traces_and_outlast_a_restart_of_the_collector() -> R
 }
 
 fn warm_server_in(machine: &Namespace) -> Result<Server> {
-    let (classes, jars) = (paths::built("tomcat10"), paths::jars("tomcat10"));
+    let (classes, jars) = (fixtures::server(Container::Tomcat10), fixtures::jars("tomcat10"));
     let class_path = format!("{}:{}/*", classes.display(), jars.display());
-    let mut java = machine.command(paths::jdk_tool(21, "java"));
+    let mut java = machine.command(fixtures::jdk_tool(21, "java"));
     let server = Server::start(java.args(["-cp", &class_path, "launch.OnTomcat"]))?;
     server.get("/sleep?n=1")?;
     Ok(server)
@@ -174,7 +174,8 @@ fn max_size_keeps_the_newest_part_and_says_so() -> Result<()> {
 
 #[test]
 fn systemd_accepts_the_unit() -> Result<()> {
-    let folder = tempfile::tempdir()?;
+    fixtures::debian(&["systemd"]);
+    let folder = paths::scratch()?;
     let built = paths::ajaxtrace("debug").display().to_string();
     let path = folder.path().join("ajaxtrace.service");
     fs::write(&path, UNIT.replace("ExecStart=ajaxtrace", &format!("ExecStart={built}")))?;

@@ -131,6 +131,7 @@ fn speedscope_gives_each_function_its_time() -> Result<()> {
 
 #[test]
 fn flamegraph_pl_draws_the_folded_stacks() -> Result<()> {
+    fixtures::debian(&["libdevel-nytprof-perl"]);
     for saved in Saved::both()? {
         let mut perl = Command::new("perl");
         perl.args(["/usr/share/perl5/Devel/NYTProf/flamegraph.pl", "--minwidth=0"]);
@@ -188,6 +189,7 @@ fn the_json_export_meets_its_schema_and_a_broken_one_does_not() -> Result<()> {
 
 #[test]
 fn the_manuals_jq_recipes_do_what_they_say() -> Result<()> {
+    fixtures::debian(&["jq"]);
     let manual = fs::read_to_string(paths::root().join("docs/formats.md"))?;
     let block = manual.split("```sh\n").find(|block| block.contains("jq ")).unwrap();
     let saved = Saved::real()?;

@@ -6,7 +6,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use testbed::{
     program::{Program, Signal},
-    server::Server,
+    server::{Container, Server},
     trace::Trace,
     tracer::{ajaxtrace, jvm, live},
 };
@@ -26,7 +26,7 @@ struct Host {
 
 impl Host {
     fn new(name: &str, monotonic: i64, has_own_boot: bool) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
+        let folder = paths::scratch()?;
         fs::write(folder.path().join("boot"), format!("boot of {name}"))?;
         let boot =
             if has_own_boot { "mount --bind boot /proc/sys/kernel/random/boot_id" } else { ":" };
@@ -58,9 +58,9 @@ impl Host {
     }
 
     fn tomcat(&self) -> Result<Server> {
-        let (classes, jars) = (paths::built("tomcat10"), paths::jars("tomcat10"));
+        let (classes, jars) = (fixtures::server(Container::Tomcat10), fixtures::jars("tomcat10"));
         let mut java = self.command();
-        java.arg(paths::jdk_tool(21, "java")).arg(format!("-Daddress={SERVER_ADDRESS}"));
+        java.arg(fixtures::jdk_tool(21, "java")).arg(format!("-Daddress={SERVER_ADDRESS}"));
         let class_path = format!("{}:{}/*", classes.display(), jars.display());
         Server::start(java.args(["-cp", &class_path, "launch.OnTomcat"]))
     }
@@ -79,6 +79,7 @@ impl Host {
 /// Records both hosts, and checks every link by the numbers that the two programs spell.
 /// Returns what `info` says of the clocks, in JSON and in words.
 fn link_across(are_machines: bool, runtime: &[String], link: &str) -> Result<(Value, String)> {
+    fixtures::debian(&["iproute2", "libfaketime"]);
     let laptop = Host::new("laptop", 77, are_machines)?;
     let web = Host::new("web", AHEAD_SECONDS, are_machines)?;
     laptop.connect_to(&web)?;
@@ -89,7 +90,6 @@ fn link_across(are_machines: bool, runtime: &[String], link: &str) -> Result<(Va
         format!("LD_PRELOAD={FAKETIME} FAKETIME=+{AHEAD_SECONDS} DONT_FAKE_MONOTONIC=1");
     let variables: Vec<_> =
         wrong_date.split(' ').filter(|_| are_machines).map(String::from).collect();
-    ensure!(fs::exists(FAKETIME)?, "{FAKETIME} is missing; `cargo xtask test` installs it");
     let mut on_web = web.record(&variables, &[jvm(&server.program)])?;
     let propagate = (link == "traceparent").then(|| format!("--propagate={origin}"));
     let flags: Vec<String> =
@@ -139,7 +139,7 @@ fn hosts_whose_clocks_differ_by_minutes_link_by_socket() -> Result<()> {
 
 #[test]
 fn hosts_whose_clocks_differ_by_minutes_link_by_traceparent() -> Result<()> {
-    let bun = [paths::launched("bun").display().to_string(), client().remove(1)];
+    let bun = [fixtures::launched("bun").display().to_string(), client().remove(1)];
     link_across(true, &bun, "traceparent").map(assert_shift_is_given)
 }
 

@@ -17,7 +17,7 @@ mod views;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use testbed::paths;
+use testbed::{fixtures, paths};
 
 const MILLISECOND: u64 = 1_000_000;
 
@@ -28,8 +28,7 @@ fn assert_has(text: &str, part: &str) {
 /// Its exit status, its stdout and its stderr.
 fn outcome(command: &mut Command) -> Result<(Option<i32>, String, String)> {
     let output = command.output();
-    let output = output
-        .with_context(|| format!("cannot run {command:?}; `cargo xtask test` installs it"))?;
+    let output = output.with_context(|| format!("cannot run {command:?}"))?;
     Ok((output.status.code(), String::from_utf8(output.stdout)?, String::from_utf8(output.stderr)?))
 }
 
@@ -42,17 +41,20 @@ fn stdout_of(command: &mut Command) -> Result<String> {
 
 /// A script in `tests/consumers`.
 fn consumer(script: &str) -> Command {
-    let mut node = Command::new(paths::node(24));
-    node.arg(paths::root().join("tests/consumers").join(script));
+    if !["schema.mjs", "node_modules/.bin/profiler-cli"].contains(&script) {
+        fixtures::browser("chromium");
+    }
+    let mut node = Command::new(fixtures::node(24));
+    node.arg(fixtures::npm_consumers().join(script));
     node
 }
 
-/// One that xtask builds with Go.
+/// One that is written in Go.
 fn built_consumer(name: &str) -> Command {
-    Command::new(paths::tools().join("consumers").join(name))
+    Command::new(fixtures::go_consumers().join(name))
 }
 
 /// The words that launch the tests' client, which takes its jobs on stdin.
 fn client() -> Vec<String> {
-    [paths::node(24), paths::app("node/client.js")].map(|it| it.display().to_string()).into()
+    [fixtures::node(24), paths::app("node/client.js")].map(|it| it.display().to_string()).into()
 }

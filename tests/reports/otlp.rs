@@ -213,7 +213,7 @@ fn a_collector_behind_tls_is_trusted_only_by_its_certificate() -> Result<()> {
     let request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout key -out certificate \
                    -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
     stdout_of(
-        Command::new("openssl").current_dir(saved.path("")).args(request.split_whitespace()),
+        fixtures::command("openssl").current_dir(saved.path("")).args(request.split_whitespace()),
     )?;
     let flags = ["key", "certificate"].map(|it| format!("-{it}={}", saved.path(it).display()));
     let collector = Collector::at(free_address()?, &flags)?;

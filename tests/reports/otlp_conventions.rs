@@ -34,18 +34,18 @@ fn get_with(port: u16, target: &str, headers: &str) -> Result<String> {
 
 fn get_through_tls(port: &str, target: &str, keys: &Keys) -> Result<String> {
     let fetch = format!("fetch('https://127.0.0.1:{port}{target}').then((it) => it.text())");
-    let mut node = Command::new(paths::node(24));
+    let mut node = Command::new(fixtures::node(24));
     stdout_of(node.args(["-e", &fetch]).env("NODE_EXTRA_CA_CERTS", keys.folder().join("cert.pem")))
 }
 
 #[test]
 fn spans_behind_a_gateway_are_trees_with_their_services_schemes_and_context() -> Result<()> {
-    let mut java = Command::new(paths::jdk_tool(17, "java"));
+    let mut java = Command::new(fixtures::jdk_tool(17, "java"));
     java.env("OTEL_SERVICE_NAME", "outranked").env("OTEL_RESOURCE_ATTRIBUTES", "team=a%20b");
     java.arg("-Dotel.service.name=stock");
     let backend = Server::truth_on(java, Container::Tomcat10)?;
     let (collector, keys, address) = (Collector::start()?, Keys::new()?, free_address()?);
-    let program = [paths::node(24), paths::app("telemetry/gateway.mjs")];
+    let program = [fixtures::node(24), paths::app("telemetry/gateway.mjs")];
     let arguments =
         [address.port().to_string(), backend.origin(), keys.folder().display().to_string()];
     let mut command = ajaxtrace();
@@ -119,11 +119,11 @@ fn a_jvms_server_span_says_that_it_was_read_through_tls() -> Result<()> {
 
 #[test]
 fn a_service_without_a_name_is_called_after_its_package_or_main_class() -> Result<()> {
-    let (package, server) = (tempfile::tempdir()?, Program::workloads(25, &[])?);
+    let (package, server) = (paths::scratch()?, Program::workloads(25, &[])?);
     std::fs::write(package.path().join("package.json"), r#"{"name": "@shop/web"}"#)?;
     std::fs::write(package.path().join("app.js"), "(function main() {})()")?;
     let program =
-        [paths::node(24), package.path().join("app.js")].map(|it| it.display().to_string());
+        [fixtures::node(24), package.path().join("app.js")].map(|it| it.display().to_string());
     let mut command = ajaxtrace();
     let done =
         Tracer::launch(command.arg(jvm(&server)).env("OTEL_SERVICE_NAME", ""), &program, &[])?;
@@ -217,7 +217,7 @@ fn spans_follow_the_wall_clock_and_a_step_parts_no_flow() -> Result<()> {
 #[test]
 fn the_standard_variables_say_where_and_how_to_send() -> Result<()> {
     let (saved, keys, other_keys) = (Saved::odd()?, Keys::new()?, Keys::new()?);
-    let mut node = Command::new(paths::node(24));
+    let mut node = Command::new(fixtures::node(24));
     let mut receiver =
         Program::start(node.arg(paths::app("telemetry/receiver.mjs")).arg(keys.folder()))?;
     let ports = receiver.expect("ready")?;

@@ -55,7 +55,7 @@ fn assert_is_complete(prefix: &Path, zsh_folder: &str) -> Result<()> {
 
 #[test]
 fn the_tarball_unpacks_into_a_prefix_and_traces_a_request() -> Result<()> {
-    let prefix = tempfile::tempdir()?;
+    let prefix = paths::scratch()?;
     let flags = ["--strip-components=1", "-xf", &package(".tar.gz")?];
     stdout_of(Command::new("tar").current_dir(&prefix).args(flags))?;
     assert_is_complete(prefix.path(), "site-functions")
@@ -64,7 +64,7 @@ fn the_tarball_unpacks_into_a_prefix_and_traces_a_request() -> Result<()> {
 #[test]
 fn the_debian_package_installs_traces_a_request_and_leaves_nothing_when_purged() -> Result<()> {
     // A root of its own, which knows of this machine's packages, so that dependencies are checked.
-    let root = tempfile::tempdir()?;
+    let root = paths::scratch()?;
     let database = root.path().join("var/lib/dpkg");
     fs::create_dir_all(&database)?;
     fs::copy("/var/lib/dpkg/status", database.join("status"))?;

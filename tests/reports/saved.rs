@@ -47,7 +47,7 @@ fn record_real() -> Result<Vec<u8>> {
 
 impl Saved {
     pub fn of(bytes: &[u8]) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
+        let folder = paths::scratch()?;
         fs::write(folder.path().join("t"), bytes)?;
         stdout_of(ajaxtrace().current_dir(&folder).args([
             "export",

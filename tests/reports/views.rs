@@ -164,8 +164,9 @@ fn hostile_names_stay_text_in_every_view_and_export() -> Result<()> {
 #[test]
 fn every_view_reads_the_export_as_it_does_the_recording_however_that_was_saved() -> Result<()> {
     let saved = Saved::real()?;
-    let reordered =
-        stdout_of(Command::new("jq").args(["-S", ".calls |= reverse"]).arg(saved.path("t.json")))?;
+    let reordered = stdout_of(
+        fixtures::command("jq").args(["-S", ".calls |= reverse"]).arg(saved.path("t.json")),
+    )?;
     let windows = format!("\u{feff}{}", reordered.replace('\n', "\r\n"));
     fs::write(
         saved.path("windows"),

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{
-    paths,
+    fixtures, paths,
     program::{Program, Signal, eventually},
 };
 
@@ -43,7 +43,7 @@ pub struct Site {
 impl Site {
     /// With a file that holds a key and its certificate, it speaks HTTP/2.
     pub fn start(other_origin: &str, pem: Option<&Path>) -> Result<Self> {
-        let mut node = Command::new(paths::node(24));
+        let mut node = Command::new(fixtures::node(24));
         node.arg(paths::app("pages/site/server.mjs")).arg(other_origin);
         let mut program = Program::start(node.envs(pem.map(|pem| ("PEM", pem))))?;
         Ok(Self { port: program.expect("ready")?.parse()?, program })
@@ -76,8 +76,8 @@ impl Site {
 impl Chromium {
     /// Does not wait for it.
     pub fn start(arguments: &[&str]) -> Result<Self> {
-        let profile = tempfile::tempdir()?;
-        let mut command = Command::new("chromium");
+        let profile = paths::scratch()?;
+        let mut command = Command::new(fixtures::browser("chromium"));
         command.args(["--headless", "--no-sandbox", "--no-first-run", "--remote-debugging-port=0"]);
         command.args(["--disable-background-networking", "--disable-component-update"]);
         command.arg(format!("--user-data-dir={}", profile.path().display())).args(arguments);
@@ -110,10 +110,10 @@ impl Firefox {
 
     /// Does not wait for it.
     pub fn with_flags(flags: &[&str]) -> Result<Self> {
-        let profile = tempfile::tempdir()?;
+        let profile = paths::scratch()?;
         let preferences = paths::root().join("tracer-agents/js/firefox/profile.prefs");
         fs::copy(preferences, profile.path().join("user.js"))?;
-        let mut command = Command::new("firefox-esr");
+        let mut command = Command::new(fixtures::browser("firefox"));
         command.args(flags).args(["--headless", "--no-remote", "--profile"]).arg(profile.path());
         Ok(Self { program: Program::start(command.env("HOME", profile.path()))?, profile })
     }

@@ -5,6 +5,7 @@ use std::{
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Command,
+    sync::Mutex,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -30,24 +31,78 @@ pub fn on_path(program: &str) -> Option<PathBuf> {
 
 /// From Debian.
 pub fn packages(names: &[&str]) -> Result<()> {
-    run(Command::new(paths::root().join("scripts/install-packages.sh")).args(names))
+    // The lock also keeps two tests from running apt at once.
+    static INSTALLED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    let mut installed = INSTALLED.lock().expect("nothing in here panics");
+    if !names.iter().all(|name| installed.iter().any(|it| it == name)) {
+        run(Command::new(paths::root().join("scripts/install-packages.sh")).args(names))?;
+        installed.extend(names.iter().map(|name| name.to_string()));
+    }
+    Ok(())
 }
 
-/// Runs `install` unless it has finished before. What an interrupted run left is removed.
+/// Every file at or beneath a path, in a fixed order, except hidden ones.
+pub fn files_in(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut files = Vec::new();
+    for entry in fs::read_dir(path)? {
+        let entry = entry?;
+        if !entry.file_name().as_encoded_bytes().starts_with(b".") {
+            files.extend(files_in(&entry.path())?);
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+pub fn java_sources(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = files_in(folder)?;
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "java"));
+    Ok(files)
+}
+
+/// Runs `install` unless it has finished before.
 pub fn once(folder: &Path, install: impl FnOnce() -> Result<()>) -> Result<()> {
-    let stamp = folder.join(".installed");
-    if stamp.exists() {
+    unless_stamped(folder, ".installed", "", install)
+}
+
+/// Runs `build` unless `folder` was last built from these very files and folders.
+pub fn unless_current(
+    folder: &Path,
+    sources: &[PathBuf],
+    build: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let mut hash = Sha256::new();
+    for source in sources {
+        files_in(source)?.iter().try_for_each(|file| fs::read(file).map(|it| hash.update(it)))?;
+    }
+    unless_stamped(folder, ".sources", &format!("{:x}", hash.finalize()), build)
+}
+
+/// Makes the folder anew, unless its file `stamp` holds `text`.
+fn unless_stamped(
+    folder: &Path,
+    stamp: &str,
+    text: &str,
+    make: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let is_done = || fs::read_to_string(folder.join(stamp)).is_ok_and(|old| old == text);
+    if is_done() {
         return Ok(());
     }
+    // Tests run side by side, and two checkouts may share the cache.
+    let lock_file = paths::tools().join(folder.file_name().unwrap_or_default());
+    let lock_file = lock_file.with_added_extension("lock");
     fs::create_dir_all(paths::tools())?;
-    // Two checkouts may share the cache.
-    let lock = fs::File::create(folder.with_added_extension("lock"))?;
+    let lock = fs::File::open(&lock_file).or_else(|_| fs::File::create(&lock_file))?;
     lock.lock()?;
-    if !stamp.exists() {
+    if !is_done() {
         eprintln!("Installing {}", folder.display());
         let _ = fs::remove_dir_all(folder);
-        install()?;
-        fs::write(stamp, "")?;
+        make()?;
+        fs::write(folder.join(stamp), text)?;
         // Tests run under sudo, and what they install is still the user's to delete.
         if let Ok(user) = env::var("SUDO_UID") {
             run(Command::new("chown").args(["-Rh", &user]).arg(folder))?;
@@ -87,14 +142,28 @@ pub fn program(package: &str, name: &str) -> Result<PathBuf> {
     Ok(folder.join("bin").join(name))
 }
 
-/// Debian's own Node lacks the symbols that attaching needs.
+/// Returns its home. Debian's own Node lacks the symbols that attaching needs.
 pub fn node(major: u32) -> Result<PathBuf> {
-    from_conda_forge(&paths::node_home(major), &format!("nodejs={major}"))?;
-    Ok(paths::node(major))
+    let home = paths::tools().join(format!("node-{major}"));
+    from_conda_forge(&home, &format!("nodejs={major}")).map(|()| home)
 }
 
-pub fn jdk(major: u32) -> Result<()> {
-    from_conda_forge(&paths::jdk_home(major), &format!("openjdk={major}"))
+/// Returns its home.
+pub fn jdk(major: u32) -> Result<PathBuf> {
+    let home = paths::tools().join(format!("jdk-{major}"));
+    from_conda_forge(&home, &format!("openjdk={major}")).map(|()| home)
+}
+
+/// Returns the home of Debian's default JDK.
+pub fn system_jdk() -> Result<PathBuf> {
+    packages(&["default-jdk-headless"]).map(|()| "/usr/lib/jvm/default-java".into())
+}
+
+pub fn maven() -> Result<Command> {
+    packages(&["maven"])?;
+    let mut maven = Command::new("mvn");
+    maven.env("JAVA_HOME", system_jdk()?).args(["--batch-mode", "--quiet"]);
+    Ok(maven)
 }
 
 /// A `PATH` on which the programs beside this one come first.
@@ -106,7 +175,7 @@ pub fn path_with(program: &Path) -> Result<std::ffi::OsString> {
 /// With Node 24 first on its path.
 pub fn npm() -> Result<Command> {
     let mut npm = Command::new("npm");
-    npm.env("PATH", path_with(&node(24)?)?);
+    npm.env("PATH", path_with(&node(24)?.join("bin/node"))?);
     Ok(npm)
 }
 
@@ -149,12 +218,7 @@ pub fn from_maven(artifacts: &[&str]) -> Result<PathBuf> {
         fs::create_dir_all(&folder)?;
         fs::write(folder.join("pom.xml"), element(("project", project)))?;
         let goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
-        run(Command::new("mvn").env("JAVA_HOME", paths::SYSTEM_JDK).current_dir(&folder).args([
-            "--batch-mode",
-            "--quiet",
-            "-DoutputDirectory=.",
-            goal,
-        ]))
+        run(maven()?.current_dir(&folder).args(["-DoutputDirectory=.", goal]))
     })?;
     Ok(folder.join("*"))
 }
@@ -162,28 +226,25 @@ pub fn from_maven(artifacts: &[&str]) -> Result<PathBuf> {
 /// Compiles the Java sources in a folder of `tests/apps`, for JDK `release` and later. Returns a
 /// class path of the result and the `libraries`.
 pub fn compile(app: &str, release: u32, libraries: &[&str], flags: &[&str]) -> Result<String> {
+    compile_folder(&app.replace('/', "-"), &paths::app(app), release, libraries, flags)
+}
+
+/// The same for any folder. The result's folder starts with `name`.
+pub fn compile_folder(
+    name: &str,
+    folder: &Path,
+    release: u32,
+    libraries: &[&str],
+    flags: &[&str],
+) -> Result<String> {
     let jars = if libraries.is_empty() { PathBuf::new() } else { from_maven(libraries)? };
-    let mut sources = Vec::new();
-    let mut folders = vec![paths::app(app)];
-    while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(folder)? {
-            let path = entry?.path();
-            if path.is_dir() {
-                folders.push(path);
-            } else if path.extension().is_some_and(|it| it == "java") {
-                sources.push(path);
-            }
-        }
-    }
-    sources.sort();
+    let sources = java_sources(folder)?;
     let mut hash = Sha256::new_with_prefix(format!("{release} {libraries:?} {flags:?}"));
     sources.iter().try_for_each(|source| fs::read(source).map(|text| hash.update(text)))?;
-    let classes = paths::built(&format!("{}-{:.8x}", app.replace('/', "-"), hash.finalize()));
-    fs::create_dir_all(&classes)?;
-    let compiler = if release <= 17 { 17 } else { 25 };
-    jdk(compiler)?;
+    let classes = paths::built(&format!("{name}-{:.8x}", hash.finalize()));
     once(&classes, || {
-        run(Command::new(paths::jdk_tool(compiler, "javac"))
+        fs::create_dir_all(&classes)?;
+        run(Command::new(jdk(if release <= 17 { 17 } else { 25 })?.join("bin/javac"))
             .args(["-g", "-proc:none", "-Xlint:-options", "-encoding", "UTF-8"])
             .arg(format!("--release={release}"))
             .args(flags)

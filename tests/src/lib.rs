@@ -4,6 +4,7 @@
 
 pub mod browser;
 pub mod compat;
+pub mod fixtures;
 pub mod install;
 pub mod namespace;
 pub mod paths;

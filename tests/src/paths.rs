@@ -1,4 +1,4 @@
-//! Where the sources, the builds and the installed runtimes are.
+//! Where the sources, the builds and the cache of tools are.
 
 use std::{
     env,
@@ -7,8 +7,6 @@ use std::{
 
 /// Overrides where runtimes are installed.
 pub const TOOLS_VARIABLE: &str = "AJAXTRACE_TOOLS";
-/// Debian's default JDK.
-pub const SYSTEM_JDK: &str = "/usr/lib/jvm/default-java";
 
 pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().map(Path::to_owned).unwrap_or_default()
@@ -39,6 +37,11 @@ pub fn built(name: &str) -> PathBuf {
     target().join("apps").join(name)
 }
 
+/// A temporary folder outside `/tmp`, so that a namespace with a `/tmp` of its own has it too.
+pub fn scratch() -> std::io::Result<tempfile::TempDir> {
+    tempfile::tempdir_in("/var/tmp")
+}
+
 pub fn tools() -> PathBuf {
     let variable = |name| env::var_os(name).map(PathBuf::from);
     let cache = || {
@@ -46,43 +49,4 @@ pub fn tools() -> PathBuf {
             .unwrap_or_else(|| variable("HOME").unwrap_or_default().join(".cache"))
     };
     variable(TOOLS_VARIABLE).unwrap_or_else(|| cache().join("ajaxtrace"))
-}
-
-pub fn jars(profile: &str) -> PathBuf {
-    tools().join(format!("jars-{profile}"))
-}
-
-pub fn node_home(major: u32) -> PathBuf {
-    tools().join(format!("node-{major}"))
-}
-
-pub fn node(major: u32) -> PathBuf {
-    node_home(major).join("bin/node")
-}
-
-/// Bun or Deno.
-pub fn launched(name: &str) -> PathBuf {
-    program_of(name, name)
-}
-
-/// A program of a package from conda-forge.
-pub fn program_of(package: &str, name: &str) -> PathBuf {
-    tools().join(package).join("bin").join(name)
-}
-
-/// Programs from npm.
-pub fn packages() -> PathBuf {
-    tools().join("npm/node_modules")
-}
-
-pub fn jdk_home(major: u32) -> PathBuf {
-    tools().join(format!("jdk-{major}"))
-}
-
-pub fn jdk_tool(major: u32, tool: &str) -> PathBuf {
-    jdk_home(major).join("bin").join(tool)
-}
-
-pub fn system_java() -> PathBuf {
-    Path::new(SYSTEM_JDK).join("bin/java")
 }

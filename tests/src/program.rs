@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 pub use rustix::process::Signal;
 
-use crate::paths;
+use crate::{fixtures, paths};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -78,8 +78,7 @@ impl Program {
     pub fn start(command: &mut Command) -> Result<Self> {
         let spawned =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut child = spawned
-            .with_context(|| format!("cannot run {command:?}; `cargo xtask test` installs it"))?;
+        let mut child = spawned.with_context(|| format!("cannot run {command:?}"))?;
         let stdout = Lines::new(child.stdout.take().context("no stdout")?);
         let stderr = Lines::new(child.stderr.take().context("no stderr")?);
         Ok(Self { child, stdout, stderr })
@@ -95,13 +94,13 @@ impl Program {
     /// A script in `tests/apps/node`.
     pub fn node(major: u32, flags: &[&str], script: &str) -> Result<Self> {
         Self::ready(
-            Command::new(paths::node(major)).args(flags).arg(paths::app("node").join(script)),
+            Command::new(fixtures::node(major)).args(flags).arg(paths::app("node").join(script)),
         )
     }
 
     /// `tests/apps/workloads`.
     pub fn workloads(jdk: u32, flags: &[&str]) -> Result<Self> {
-        Self::ready(workloads_on(Command::new(paths::jdk_tool(jdk, "java")).args(flags)))
+        Self::ready(workloads_on(Command::new(fixtures::jdk_tool(jdk, "java")).args(flags)))
     }
 
     pub fn pid(&self) -> u32 {
@@ -133,6 +132,28 @@ impl Program {
     pub fn ask(&mut self, command: &str) -> Result<String> {
         self.send(command)?;
         self.expect("done")
+    }
+
+    /// Sends a command, and returns the nanoseconds within which all of its work was done.
+    pub fn time(&mut self, command: &str) -> Result<u64> {
+        let began = Instant::now();
+        self.ask(command)?;
+        Ok(began.elapsed().as_nanos() as u64)
+    }
+
+    /// Waits until it has done what it can, however little of a CPU it gets: until all of its threads
+    /// are found asleep several times in a row.
+    pub fn wait_until_idle(&self) -> Result<()> {
+        let is_asleep = |thread: std::fs::DirEntry| {
+            let status = std::fs::read_to_string(thread.path().join("status"));
+            status.map_or(true, |status| status.contains("(sleeping)"))
+        };
+        let mut times = 0;
+        eventually("it to be idle", || {
+            let threads = std::fs::read_dir(format!("/proc/{}/task", self.pid())).ok()?;
+            times = if threads.flatten().all(is_asleep) { times + 1 } else { 0 };
+            (times == 3).then_some(())
+        })
     }
 
     pub fn signal(&self, signal: Signal) -> Result<()> {
@@ -193,11 +214,15 @@ pub fn cpu_time(pid: u32) -> Duration {
 
 /// Adds the arguments that run `tests/apps/workloads` to a `java` command.
 pub fn workloads_on(java: &mut Command) -> &mut Command {
-    java.arg("-cp").arg(paths::built("workloads")).arg("workloads.Main")
+    java.arg("-cp").arg(fixtures::workloads()).arg("workloads.Main")
 }
 
 impl Drop for Program {
     fn drop(&mut self) {
+        if self.is_running() {
+            // A killed JVM leaves its attach socket, for a later process with its pid to find.
+            let _ = std::fs::remove_file(format!("/tmp/.java_pid{}", self.pid()));
+        }
         let _ = self.child.kill();
         let _ = self.child.wait();
     }

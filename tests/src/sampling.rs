@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use crate::{
-    paths,
-    program::Program,
+    fixtures, paths,
+    program::{Program, cpu_time},
     trace::Trace,
     tracer::{Finished, Tracer, ajaxtrace},
 };
@@ -56,7 +56,7 @@ fn text(path: &Path) -> String {
 }
 
 pub fn built(name: &str) -> String {
-    text(&paths::built("sampling").join(name))
+    text(&fixtures::sampling().join(name))
 }
 
 pub fn c() -> Vec<String> {
@@ -66,12 +66,12 @@ pub fn c() -> Vec<String> {
 pub fn java(jdk: u32, flags: &[&str]) -> Vec<String> {
     let rest = ["-cp".into(), built(""), "sampling.Work".into(), built("libshop.so")];
     let flags = flags.iter().map(|flag| flag.to_string());
-    [text(&paths::jdk_tool(jdk, "java"))].into_iter().chain(flags).chain(rest).collect()
+    [text(&fixtures::jdk_tool(jdk, "java"))].into_iter().chain(flags).chain(rest).collect()
 }
 
 pub fn node(major: u32, flags: &[&str]) -> Vec<String> {
     let (flags, script) = (flags.iter().map(|it| it.to_string()), paths::app("sampling/work.js"));
-    [text(&paths::node(major))].into_iter().chain(flags).chain([text(&script)]).collect()
+    [text(&fixtures::node(major))].into_iter().chain(flags).chain([text(&script)]).collect()
 }
 
 pub fn start(words: &[String]) -> Result<Program> {
@@ -80,11 +80,30 @@ pub fn start(words: &[String]) -> Result<Program> {
 
 /// Repeats a job until it has had this much of a CPU, however busy the machine is.
 pub fn keep_busy(program: &mut Program, job: &str, millis: u64) -> Result<()> {
-    let until = program.cpu_time()? + Duration::from_millis(millis);
-    while program.cpu_time()? < until {
+    repeat(program, program.pid(), job, millis)
+}
+
+/// `pid` is the process that does the jobs that `program` is sent.
+fn repeat(program: &mut Program, pid: u32, job: &str, millis: u64) -> Result<()> {
+    let until = cpu_time(pid) + Duration::from_millis(millis);
+    while cpu_time(pid) < until {
         program.ask(job)?;
     }
     Ok(())
+}
+
+/// Samples a program from its start, and keeps it busy with each job for so many milliseconds.
+pub fn sample_launched(hertz: u32, words: &[String], jobs: &[(&str, u64)]) -> Result<Finished> {
+    let flags = ["sample", &format!("--hz={hertz}")];
+    let mut tracer = Tracer::launch(ajaxtrace().args(flags), words, &[])?;
+    let pid = tracer.program.ask("pid 0")?.parse()?;
+    for (job, millis) in jobs {
+        repeat(&mut tracer.program, pid, job, *millis)?;
+        // So that ajaxtrace knows the program's libraries before the next job.
+        tracer.program.wait_until_idle()?;
+    }
+    tracer.program.close_stdin();
+    tracer.wait()
 }
 
 pub fn sampler(program: &Program, hertz: u32) -> Result<Tracer> {

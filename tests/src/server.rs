@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Result, bail};
 use tempfile::TempDir;
 
-use crate::{install, paths, program::Program};
+use crate::{fixtures, install, paths, program::Program};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Container {
@@ -65,8 +65,7 @@ pub fn release_arguments(line: &str, release: &str) -> Result<[String; 3]> {
         }
         _ => bail!("no launcher for {line}"),
     };
-    let copies = paths::built(&format!("sources-{}", words.join("-")));
-    fs::create_dir_all(&copies)?;
+    let copies = paths::scratch()?;
     for name in ["Answers", launcher].map(|class| format!("{class}.java")) {
         let mut source = fs::read_to_string(paths::app("containers").join(&name))?;
         if uses_javax {
@@ -75,10 +74,10 @@ pub fn release_arguments(line: &str, release: &str) -> Result<[String; 3]> {
         if let ["Jetty", _, ee] = words[..] {
             source = source.replace("jetty.servlet", &format!("jetty.{ee}.servlet"));
         }
-        fs::write(copies.join(name), source)?;
+        fs::write(copies.path().join(name), source)?;
     }
     let artifact = format!("{artifact}:{release}");
-    let class_path = install::compile(&copies.to_string_lossy(), 17, &[&artifact], &[])?;
+    let class_path = install::compile_folder("container", copies.path(), 17, &[&artifact], &[])?;
     Ok(["-cp".into(), class_path, format!("app.{launcher}")])
 }
 
@@ -89,42 +88,43 @@ pub struct Server {
     pub folder: TempDir,
 }
 
-fn class_path(classes: &str, container: Container) -> String {
-    let [own, databases] = [container.name(), "databases"].map(paths::jars);
-    format!("{}:{}/*:{}/*", paths::built(classes).display(), own.display(), databases.display())
+fn class_path(classes: &Path, container: Container) -> String {
+    let [own, databases] = [container.name(), "databases"].map(fixtures::jars);
+    format!("{}:{}/*:{}/*", classes.display(), own.display(), databases.display())
 }
 
 impl Server {
     /// For a program that prints `ready` and its port.
     pub fn start(command: &mut Command) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
+        let folder = paths::scratch()?;
         let mut program = Program::start(command.current_dir(folder.path()))?;
         Ok(Self { port: program.expect("ready")?.parse()?, program, folder })
     }
 
     /// The tests' servlet.
     pub fn truth(container: Container, jdk: u32, flags: &[&str]) -> Result<Self> {
-        let mut java = Command::new(paths::jdk_tool(jdk, "java"));
+        let mut java = Command::new(fixtures::jdk_tool(jdk, "java"));
         java.arg(format!("-Dpages={}", paths::app("pages").display())).args(flags);
         Self::truth_on(java, container)
     }
 
     pub fn truth_on(mut java: Command, container: Container) -> Result<Self> {
         let main_class = format!("launch.{}", container.launcher());
-        Self::start(java.args(["-cp", &class_path(container.name(), container), &main_class]))
+        let class_path = class_path(&fixtures::server(container), container);
+        Self::start(java.args(["-cp", &class_path, &main_class]))
     }
 
     /// On JDK 17. See [`release_arguments`].
     pub fn release(line: &str, release: &str, flags: &[&str]) -> Result<Self> {
         let arguments = release_arguments(line, release)?;
-        let mut java = Command::new(paths::jdk_tool(17, "java"));
+        let mut java = Command::new(fixtures::jdk_tool(17, "java"));
         Self::start(java.arg("-XX:TieredStopAtLevel=1").args(flags).args(arguments))
     }
 
     /// The demo's servlet.
     pub fn usercheck() -> Result<Self> {
-        let class_path = class_path("usercheck", Container::Tomcat10);
-        Self::start(Command::new(paths::system_java()).args([
+        let class_path = class_path(&fixtures::usercheck(), Container::Tomcat10);
+        Self::start(Command::new(fixtures::system_java()).args([
             "-cp",
             &class_path,
             "com.example.usercheck.Main",
@@ -134,7 +134,10 @@ impl Server {
 
     pub fn spring_boot(java: &Path, flags: &[&str]) -> Result<Self> {
         Self::start(
-            Command::new(java).args(flags).arg("-jar").arg(paths::built("spring").join("shop.jar")),
+            Command::new(java)
+                .args(flags)
+                .arg("-jar")
+                .arg(fixtures::spring_boot().join("shop.jar")),
         )
     }
 
@@ -144,6 +147,7 @@ impl Server {
 
     /// The URL of a file in `tests/apps/pages`.
     pub fn page(&self, name: &str) -> String {
+        fixtures::debian(&["libjs-jquery"]);
         format!("{}/pages/{name}", self.origin())
     }
 

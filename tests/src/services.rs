@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
 use crate::{
-    install, paths,
+    fixtures, install, paths,
     program::{Program, Signal, eventually},
     trace::Trace,
 };
@@ -41,9 +41,9 @@ pub struct PostgreSql {
 
 impl PostgreSql {
     pub fn start() -> Result<Self> {
-        let (folder, port) = (tempfile::tempdir()?, free_port()?);
+        let (folder, port) = (paths::scratch()?, free_port()?);
         let tool = |name| {
-            let mut command = as_if_unprivileged(paths::program_of("postgresql", name));
+            let mut command = as_if_unprivileged(fixtures::program_of("postgresql", name));
             command.arg("-D").arg(folder.path());
             command
         };
@@ -81,7 +81,7 @@ impl Drop for PostgreSql {
 /// `tests/apps/databases`, with a pool for each URL. The drivers are Maven's artifacts.
 pub fn database_client(jdk: u32, libraries: &[&str], urls: &[&str]) -> Result<Program> {
     let class_path = install::compile("databases", 11, libraries, &[])?;
-    let mut java = Command::new(paths::jdk_tool(jdk, "java"));
+    let mut java = Command::new(fixtures::jdk_tool(jdk, "java"));
     Program::ready(
         java.args(["-XX:TieredStopAtLevel=1", "-cp", &class_path, "shop.Main"]).args(urls),
     )
@@ -105,9 +105,10 @@ pub struct Keys(TempDir);
 
 impl Keys {
     pub fn new() -> Result<Self> {
-        let keys = Self(tempfile::tempdir()?);
-        let openssl =
-            |words: &str| run(Command::new("openssl").current_dir(&keys.0).args(words.split(' ')));
+        let keys = Self(paths::scratch()?);
+        let openssl = |words: &str| {
+            run(fixtures::command("openssl").current_dir(&keys.0).args(words.split(' ')))
+        };
         openssl(
             "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -keyout key.pem -out cert.pem \
              -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
@@ -147,7 +148,7 @@ impl Nginx {
             .replace("UPSTREAM", &upstream_port.to_string())
             .replace("PORT", &port.to_string());
         fs::write(keys.folder().join("nginx.conf"), configuration)?;
-        let mut command = as_if_unprivileged(paths::program_of("nginx", "nginx"));
+        let mut command = as_if_unprivileged(fixtures::program_of("nginx", "nginx"));
         let program = Program::start(
             command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(keys.folder()),
         )?;

@@ -52,7 +52,7 @@ impl Tracer {
 
     /// With a program for ajaxtrace to run.
     pub fn launch(command: &mut Command, program: &[String], arguments: &[&str]) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
+        let folder = paths::scratch()?;
         command.current_dir(folder.path()).args(["-o", "t.ajt", "--json", "t.json"]);
         command.args((!program.is_empty()).then_some("--")).args(program).args(arguments);
         Ok(Self { program: live(command)?, folder })

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::Result;
-use testbed::paths;
+use testbed::{fixtures, paths};
 
 use crate::{
     prebuilt::{self, Prebuilt},
@@ -57,9 +57,8 @@ pub fn ebpf() -> Result<Vec<u8>> {
 
 /// Each class file after its length. The compiler's version is fixed, so the bytes repeat.
 pub fn java() -> Result<Vec<u8>> {
-    tools::jdk(17)?;
     let classes = tempfile::tempdir()?;
-    run(Command::new(paths::jdk_tool(17, "javac"))
+    run(Command::new(fixtures::jdk_tool(17, "javac"))
         .args(["--release", "8", "-encoding", "UTF-8", "-Xlint:all", "-Werror", "-d"])
         .arg(classes.path())
         .args(prebuilt::files_in(Path::new(prebuilt::JAVA.sources[0]))?))?;

@@ -10,20 +10,16 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
-use testbed::{browser::Firefox, paths, program::Program, server::Server};
+use testbed::{browser::Firefox, fixtures, paths, program::Program, server::Server};
 
-use crate::{
-    apps,
-    shell::{self, cargo, run as run_command},
-    tools,
-};
+use crate::shell::{self, cargo, run as run_command};
 
 const BETWEEN_KEYS: Duration = Duration::from_millis(500);
 
 pub fn prepare() -> Result<()> {
-    tools::packages(apps::PACKAGES)?;
-    apps::usercheck()?;
-    let node = own_node().map_or_else(|| tools::node(24), Ok)?;
+    // As the user, whose settings the installers may need.
+    let _ = (fixtures::browser("firefox"), fixtures::usercheck(), fixtures::jars("databases"));
+    let node = own_node().unwrap_or_else(|| fixtures::node(24));
     run_command(cargo().args(["build", "--release"]))?;
     run_command(shell::xtask_as_root()?.arg("run-demo").arg(node))
 }

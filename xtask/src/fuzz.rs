@@ -3,10 +3,10 @@
 use std::{fs, path::Path};
 
 use anyhow::Result;
-use testbed::paths;
+use testbed::{fixtures, paths};
 
 use crate::{
-    apps, prebuilt,
+    prebuilt,
     shell::{self, cargo},
     tools,
 };
@@ -16,10 +16,7 @@ const TARGETS: [&str; 5] = ["class_file", "batch", "recording", "records", "usdt
 
 fn seed(target: &str, corpus: &Path) -> Result<()> {
     let mut files = match target {
-        "class_file" => {
-            apps::workloads()?;
-            prebuilt::files_in(&paths::built("workloads"))?
-        }
+        "class_file" => prebuilt::files_in(&fixtures::workloads())?,
         "recording" => prebuilt::files_in("tracer-core/tests/formats".as_ref())?,
         _ => Vec::new(),
     };

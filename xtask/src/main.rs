@@ -1,18 +1,18 @@
 //! Development tasks. Each installs what it needs, and asks for sudo where it must.
 
-mod apps;
 mod bench;
 mod build;
 mod check;
 mod conformance;
-mod consumers;
 mod demo;
 mod dist;
 mod fuzz;
 mod generate;
+#[allow(dead_code, reason = "the build script of ajaxtrace uses the rest")]
 mod prebuilt;
 mod shell;
 mod soak;
+mod test;
 mod tools;
 mod vm;
 
@@ -30,6 +30,9 @@ enum Task {
     Test {
         /// Only the tests whose names contain this
         filter: Option<String>,
+        /// Only those that need no root, no network, and no runtime but a Node and a JDK
+        #[arg(long, conflicts_with = "vm")]
+        quick: bool,
         /// Run those of the kernel's programs on Debian's kernel, under qemu
         #[arg(long)]
         vm: bool,
@@ -93,9 +96,10 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo => demo::prepare(),
         Task::RunDemo { node } => demo::run(&node),
-        Task::Test { filter, vm: false } => check::test(filter),
-        Task::Test { filter, vm: true } => apps::all().and_then(|()| vm::test(filter)),
-        Task::Compat { filter } => check::compat(filter),
+        Task::Test { filter, vm: true, .. } => vm::test(filter),
+        Task::Test { filter, quick: true, .. } => test::quick(&filter.unwrap_or_default()),
+        Task::Test { filter, .. } => test::full(&filter.unwrap_or_default()),
+        Task::Compat { filter } => test::compat(filter),
         Task::Soak { filter } => soak::prepare(filter),
         Task::RunSoak { filter } => soak::run(&filter.unwrap_or_default()),
         Task::Fuzz { filter, seconds } => fuzz::run(&filter.unwrap_or_default(), seconds),

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 pub use testbed::install::{on_path, run};
 use testbed::paths;
 
@@ -28,6 +29,19 @@ pub fn cargo() -> Command {
         }
     }
     cargo
+}
+
+/// The workspace's targets of a kind, such as `bin`, each as its package's name and its own.
+pub fn targets(kind: &str) -> Result<Vec<(String, String)>> {
+    let metadata = output(cargo().args(["metadata", "--no-deps", "--format-version=1"]))?;
+    let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
+    let name = |value: &Value| value["name"].as_str().unwrap_or_default().to_owned();
+    let mut found = Vec::new();
+    for package in list(&serde_json::from_str::<Value>(&metadata)?["packages"]) {
+        let targets = list(&package["targets"]).into_iter().filter(|it| it["kind"][0] == kind);
+        found.extend(targets.map(|target| (name(&package), name(&target))));
+    }
+    Ok(found)
 }
 
 /// What to put before a command to run it as root, with this user's tools.

@@ -3,15 +3,12 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use testbed::{paths, soak};
+use testbed::{fixtures, paths, soak};
 
-use crate::{
-    apps,
-    shell::{self, cargo},
-};
+use crate::shell::{self, cargo};
 
 pub fn prepare(filter: Option<String>) -> Result<()> {
-    apps::all()?;
+    fixtures::all();
     shell::run(cargo().args(["build", "--release"]))?;
     shell::run(shell::xtask_as_root()?.arg("run-soak").args(filter))
 }

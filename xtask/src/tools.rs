@@ -1,39 +1,15 @@
-//! Installs runtimes and compilers. All but Debian's packages go to the user's cache.
+//! Installs compilers. All but Debian's packages go to the user's cache.
 
 use std::{fs, os::unix::fs::symlink, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result};
-pub use testbed::install::{from_conda_forge, jdk, node, npm, once, packages};
+pub use testbed::install::{from_conda_forge, npm, once, packages};
 use testbed::paths;
 
 use crate::shell::{self, cargo, run};
 
 /// The last that builds with Rust 1.95.
 const BPF_LINKER: &str = "0.13.0";
-
-pub fn npm_packages(names: &[&str]) -> Result<()> {
-    let folder = paths::packages().with_file_name("");
-    once(&folder, || {
-        run(npm()?
-            .args(["install", "--silent", "--ignore-scripts", "--prefix"])
-            .arg(&folder)
-            .args(names))
-    })
-}
-
-/// Bun and Deno.
-pub fn launched() -> Result<()> {
-    testbed::LAUNCHED.into_iter().try_for_each(|(name, version)| {
-        from_conda_forge(&paths::tools().join(name), &format!("{name}={version}"))
-    })
-}
-
-/// PostgreSQL and nginx. Debian's packages would start as services.
-pub fn servers() -> Result<()> {
-    ["postgresql", "nginx"]
-        .into_iter()
-        .try_for_each(|name| from_conda_forge(&paths::tools().join(name), name))
-}
 
 /// What builds eBPF programs with the stable compiler.
 pub struct BpfToolchain {

@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use testbed::paths;
+use testbed::{fixtures, paths};
 
 use crate::{
     shell::{self, cargo, run},
@@ -74,6 +74,8 @@ fn initial_files(kernel: &Path, version: &str, filter: &str, archive: &Path) -> 
 }
 
 pub fn test(filter: Option<String>) -> Result<()> {
+    // The guest can install nothing.
+    fixtures::all();
     tools::packages(&["qemu-system-x86", "busybox-static", "kmod"])?;
     let ((kernel, version), archive) = (kernel()?, tempfile::NamedTempFile::new()?);
     initial_files(&kernel, &version, filter.as_deref().unwrap_or(DEFAULT_FILTER), archive.path())?;

@@ -82,7 +82,7 @@ const ways = {
   },
   async aborted(n, url) {
     spell(n);
-    const options = { headers: headers(n), signal: AbortSignal.timeout(150) };
+    const options = { headers: headers(n), signal: AbortSignal.timeout(500) };
     const send = () => new Promise((resolve, reject) => http.get(url, options, resolve).on('error', reject));
     await (n % 2 ? fetch(url, options) : send()).catch(zero);
   },

@@ -5,7 +5,7 @@ use std::{fs, path::Path, process::Command};
 use anyhow::{Result, ensure};
 
 use crate::{
-    paths,
+    fixtures, paths,
     program::Program,
     server::Server,
     tracer::{Tracer, jvm},
@@ -16,9 +16,9 @@ const TARGETS: [&str; 4] = ["/items?count=9", "/later?count=9", "/items?count=x"
 
 /// Has the JVM load and verify them all, whether the application uses them or not.
 fn verify_all(ajaxtrace: &Path) -> Result<String> {
-    let folder = tempfile::tempdir()?;
-    let mut unpack = Command::new(paths::jdk_tool(JDK, "jar"));
-    unpack.current_dir(&folder).arg("xf").arg(paths::built("spring").join("shop.jar"));
+    let folder = paths::scratch()?;
+    let mut unpack = Command::new(fixtures::jdk_tool(JDK, "jar"));
+    unpack.current_dir(&folder).arg("xf").arg(fixtures::spring_boot().join("shop.jar"));
     ensure!(unpack.status()?.success(), "cannot unpack the application");
     let jars = fs::read_dir(folder.path().join("BOOT-INF/lib"))?.flatten();
     let jars: Vec<String> = jars.map(|jar| jar.path().display().to_string()).collect();
@@ -45,7 +45,7 @@ fn replies(server: &Server) -> Result<Vec<String>> {
 
 pub fn every_class(ajaxtrace: &Path) -> Result<String> {
     let verified = verify_all(ajaxtrace)?;
-    let server = Server::spring_boot(&paths::jdk_tool(JDK, "java"), &["-Xverify:all"])?;
+    let server = Server::spring_boot(&fixtures::jdk_tool(JDK, "java"), &["-Xverify:all"])?;
     let untraced = replies(&server)?;
     let tracer = Tracer::start_with(
         Command::new(ajaxtrace).args([&jvm(&server.program), "--java-include=*"]),

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Tally, WAYS, start_load};
 use crate::{
-    paths,
+    fixtures, paths,
     server::{Container, Server},
     trace::{Call, Trace},
     tracer::{jvm, live},
@@ -85,7 +85,7 @@ pub fn requests(ajaxtrace: &Path, total: u64) -> Result<String> {
     let mut command = Command::new(ajaxtrace);
     // Every flow is built, and none is printed.
     command.args([&jvm(&server.program), "--slower-than=1h", "-o"]).arg(&recording);
-    command.arg("--").arg(paths::node(24)).arg(paths::app("node/load.js"));
+    command.arg("--").arg(fixtures::node(24)).arg(paths::app("node/load.js"));
     let mut tracer = live(&mut command)?;
     tracer.expect("ready")?;
     start_load(&mut tracer, &server, total, ABORT_EVERY)?;

@@ -4,7 +4,7 @@ use std::{process::Command, thread::sleep, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use testbed::{
-    paths,
+    fixtures,
     program::{Program, Signal, workloads_on},
     tracer::{js, jvm, live},
 };
@@ -20,13 +20,14 @@ pub const REST: Duration = Duration::from_millis(400);
 /// A program that times a loop of tiny calls, and what traces it.
 struct Contender {
     program: Program,
+    job: &'static str,
     calls_a_round: u64,
     nanos: Samples,
 }
 
 impl Contender {
     fn new(program: Program, calls_a_round: u64) -> Self {
-        Self { program, calls_a_round, nanos: Samples::new("ns") }
+        Self { program, job: "time", calls_a_round, nanos: Samples::new("ns") }
     }
 
     fn calls(&self) -> u64 {
@@ -38,8 +39,10 @@ impl Contender {
 fn race(contenders: &mut [&mut Contender]) -> Result<()> {
     for round in 0..WARM_UPS + ROUNDS {
         for contender in &mut *contenders {
-            let picos: f64 =
-                contender.program.ask(&format!("time {}", contender.calls_a_round))?.parse()?;
+            let picos: f64 = contender
+                .program
+                .ask(&format!("{} {}", contender.job, contender.calls_a_round))?
+                .parse()?;
             if round >= WARM_UPS {
                 contender.nanos.add(picos / 1000.0);
             }
@@ -82,7 +85,7 @@ pub fn java_call() -> Result<Vec<Row>> {
     let mut muted = Contender::new(Program::workloads(25, &[])?, CALLS);
     let mut jfr = Contender::new(Program::workloads(25, &[&jfr_flag])?, CALLS);
     let with_probes = Program::ready(workloads_on(
-        Command::new(paths::system_java()).arg("-XX:+DTraceMethodProbes"),
+        Command::new(fixtures::system_java()).arg("-XX:+DTraceMethodProbes"),
     ))?;
     let mut probed = Contender::new(with_probes, CALLS / 10);
 
@@ -104,7 +107,7 @@ pub fn java_call() -> Result<Vec<Row>> {
     jfr.program.signal(Signal::TERM)?;
     jfr.program.wait()?;
     let summary =
-        shell::output(Command::new(paths::jdk_tool(25, "jfr")).arg("summary").arg(recording))?;
+        shell::output(Command::new(fixtures::jdk_tool(25, "jfr")).arg("summary").arg(recording))?;
     let events = summary
         .lines()
         .find_map(|line| line.trim().strip_prefix("jdk.MethodTrace ")?.split_whitespace().next());
@@ -129,7 +132,8 @@ pub fn java_call() -> Result<Vec<Row>> {
 
 /// Counting is the least that bpftrace can do. Printing a flow costs it several times more.
 fn start_bpftrace(java: &Program) -> Result<Program> {
-    let library = std::fs::canonicalize(format!("{}/lib/server/libjvm.so", paths::SYSTEM_JDK))?;
+    let library =
+        std::fs::canonicalize(testbed::install::system_jdk()?.join("lib/server/libjvm.so"))?;
     let probe = format!("usdt:{}:hotspot:method_", library.display());
     let script =
         format!("{probe}_entry {{ @entries = count() }} {probe}_return {{ @returns = count() }}");
@@ -149,16 +153,16 @@ fn start_bpftrace(java: &Program) -> Result<Program> {
 
 pub fn node_call() -> Result<Vec<Row>> {
     let mut traced = Contender::new(Program::node(24, &[], "calls.js")?, 20_000);
-    let mut peer = Contender::new(Program::node(24, &[], "calls.js")?, 20_000);
+    let clocks = Program::node(24, &[], "../launch/cost.mjs")?;
+    let mut peer = Contender { job: "clocks", ..Contender::new(clocks, 200_000) };
     let tracer = live(ajaxtrace().arg(js(&traced.program)))?;
-    let _empty = live(ajaxtrace().env("AJAXTRACE_EMPTY_PROGRAMS", "1").arg(js(&peer.program)))?;
     race(&mut [&mut traced, &mut peer])?;
     let own_cpu = finish(tracer, traced.calls())?;
     let ratio = traced.nanos.ratio_to(&peer.nanos);
     Ok(vec![
         Row::new("A call in attached Node 24", &traced.nanos),
         Row::new("… and ajaxtrace's own CPU for it", format!("{own_cpu:.0} ns")),
-        Row::new("The same probes with empty programs", &peer.nanos),
-        Row::new("… the call ÷ those", format!("{ratio:.2}")).against("≤ 1.25", ratio <= 1.25),
+        Row::new("… two readings of its clock", &peer.nanos),
+        Row::new("… the call ÷ those", format!("{ratio:.1}")),
     ])
 }

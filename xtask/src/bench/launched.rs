@@ -4,7 +4,7 @@ use std::{process::Command, thread::sleep, time::Instant};
 
 use anyhow::{Context, Result, ensure};
 use testbed::{
-    paths,
+    fixtures, paths,
     program::{Program, Signal, eventually},
     server::{Container, Server},
     tracer::live,
@@ -19,9 +19,9 @@ const CALLS: u64 = 200_000;
 
 fn command_for(name: &str) -> Command {
     let mut command = Command::new(if name == "Node" {
-        paths::node(24)
+        fixtures::node(24)
     } else {
-        paths::launched(&name.to_lowercase())
+        fixtures::launched(&name.to_lowercase())
     });
     command.args(if name == "Deno" { &["run", "-A"][..] } else { &[] });
     command

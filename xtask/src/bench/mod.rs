@@ -14,10 +14,9 @@ use std::{fmt, process::Command};
 
 use anyhow::Result;
 use comfy_table::{Table, presets};
-use testbed::paths;
+use testbed::{fixtures, paths};
 
 use crate::{
-    apps, consumers,
     shell::{self, cargo},
     tools,
 };
@@ -41,6 +40,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("sampling", sampling::cost),
     ("native-call", sampling::native_call),
     ("compensation", sampling::compensation),
+    ("sleep", sampling::sleep_and_spin),
     ("html-report", reports::html),
     ("streaming", reports::streaming),
     ("reading", reading::report),
@@ -108,8 +108,8 @@ fn ajaxtrace() -> Command {
 }
 
 pub fn prepare(filter: Option<String>) -> Result<()> {
-    apps::all()?;
-    consumers::from_npm()?;
+    fixtures::all();
+    fixtures::npm_consumers();
     tools::packages(&["bpftrace", "time", "uftrace"])?;
     shell::run(cargo().args(["build", "--release"]))?;
     shell::run(shell::xtask_as_root()?.arg("run-bench").args(filter))

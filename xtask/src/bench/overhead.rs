@@ -5,7 +5,7 @@ use std::{fs, process::Command, thread::sleep, time::Duration};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use testbed::{
-    paths,
+    fixtures, paths,
     program::{Program, Signal},
     server::{Container, Server},
     tracer::{js, jvm, live},
@@ -127,7 +127,7 @@ fn race(
 }
 
 fn open_telemetry_agent() -> Result<String> {
-    let mut jars = fs::read_dir(paths::jars("agents"))?.flatten();
+    let mut jars = fs::read_dir(fixtures::jars("agents"))?.flatten();
     let jar = jars.find(|jar| jar.file_name().to_string_lossy().starts_with("opentelemetry"));
     Ok(format!("-javaagent:{}", jar.context("no agent")?.path().display()))
 }
@@ -223,7 +223,7 @@ pub fn small_calls() -> Result<Vec<Row>> {
 
 pub fn node_client() -> Result<Vec<Row>> {
     const REQUESTS: u64 = 4000;
-    let server = Server::start(Command::new(paths::node(24)).arg(paths::app("node/hello.js")))?;
+    let server = Server::start(Command::new(fixtures::node(24)).arg(paths::app("node/hello.js")))?;
     let start = || anyhow::Ok((Program::node(24, &[], "five-calls.js")?, Account::new()));
     let mut nodes = [start()?, start()?];
     let race = |nodes: &mut [(Program, Account); 2], warm_ups, rounds| {

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use testbed::{
-    paths,
+    fixtures, paths,
     server::{Container, Server},
     tracer::{jvm, live},
 };
@@ -28,7 +28,12 @@ pub fn record(requests: u64, flags: &[&str], file: &Path) -> Result<u64> {
     let server = Server::truth(Container::Tomcat10, 21, &[])?;
     let mut command = ajaxtrace();
     command.args(["record", &jvm(&server.program), "--mute=off", "--buffer-size=256M", "-o"]);
-    command.arg(file).args(flags).arg("--").arg(paths::node(24)).arg(paths::app("node/client.js"));
+    command
+        .arg(file)
+        .args(flags)
+        .arg("--")
+        .arg(fixtures::node(24))
+        .arg(paths::app("node/client.js"));
     let mut tracer = live(&mut command)?;
     tracer.expect("ready")?;
     // Beneath these, the client and the servlet spell each request's number in some 45 calls.
@@ -56,7 +61,9 @@ pub fn html() -> Result<Vec<Row>> {
     let mut millis = Samples::new("ms");
     let script = paths::root().join("tests/consumers/opening.mjs");
     for _ in 0..5 {
-        millis.add(shell::output(Command::new(paths::node(24)).args([&script, &report]))?.parse()?);
+        millis.add(
+            shell::output(Command::new(fixtures::node(24)).args([&script, &report]))?.parse()?,
+        );
     }
     let size = format!("The HTML report of {REQUESTS} requests and {calls} calls");
     Ok(vec![

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use testbed::{
     program::{Program, Signal},
     sampling::{JOBS, UNTIL_STOPPED, c, favour, java, node, start},
-    trace::Trace,
-    tracer::{Tracer, jvm, live},
+    trace::{Call, Trace},
+    tracer::{Tracer, js, jvm, live},
 };
 
 use super::{Row, Samples, ajaxtrace};
@@ -151,4 +151,48 @@ pub fn compensation() -> Result<Vec<Row>> {
         }
     }
     Ok(rows)
+}
+
+/// How truly a sleep is timed, and how `--cpu` splits a call, which only a quiet machine can tell.
+pub fn sleep_and_spin() -> Result<Vec<Row>> {
+    let (mut rows, mut rival) = (Vec::new(), start(&on_second_cpu(c()))?);
+    for (runtime, words) in [("a JVM", java(21, &[])), ("Node", node(24, &[]))] {
+        let mut program = start(&on_second_cpu(words))?;
+        let target = if runtime == "Node" { js(&program) } else { jvm(&program) };
+        let tracer = Tracer::start_with(ajaxtrace().args(["record", &target, JOBS, "--cpu"]))?;
+        for _ in 0..ROUNDS {
+            program.ask("sleep 50")?;
+            program.ask("spin 100")?;
+            rival.send("interrupted 300")?;
+            program.ask("spin 200")?;
+            rival.expect("done")?;
+        }
+        let trace = tracer.stop()?.trace;
+        let (sleeps, spins) = (trace.named("sleep"), trace.named("spin"));
+        ensure!((sleeps.len(), spins.len()) == (ROUNDS, 2 * ROUNDS), "the counts were not exact");
+        let percent = |part: Option<u64>, call: &Call| {
+            100.0 * part.unwrap_or(0) as f64 / call.inclusive_ns as f64
+        };
+        let [mut idle, mut busy, mut waiting] = [(); 3].map(|()| Samples::new("%"));
+        let mut millis = Samples::new("ms");
+        for (sleep, spins) in sleeps.iter().zip(spins.chunks(2)) {
+            millis.add(sleep.inclusive_ns as f64 / 1e6);
+            idle.add(percent(sleep.cpu_ns, sleep) + percent(sleep.cpu_wait_ns, sleep));
+            busy.add(percent(spins[0].cpu_ns, spins[0]));
+            waiting.add(percent(spins[1].cpu_wait_ns, spins[1]));
+        }
+        rows.extend([
+            Row::new(format!("A sleep of 50 ms in {runtime}"), &millis)
+                .against("49 to 75 ms", (49.0..75.0).contains(&millis.median())),
+            Row::new("… on a CPU or waiting for one", &idle).against("≤ 3%", idle.median() <= 3.0),
+            Row::new("A spin, on a CPU", &busy).against("≥ 90%", busy.median() >= 90.0),
+            Row::new("… beside another, waiting for it", &waiting)
+                .against("≥ 30%", waiting.median() >= 30.0),
+        ]);
+    }
+    Ok(rows)
+}
+
+fn on_second_cpu(words: Vec<String>) -> Vec<String> {
+    [vec!["taskset".into(), "2".into()], words].concat()
 }

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use testbed::{
-    paths,
+    fixtures, paths,
     program::{Program, Signal},
     server::{Container, Server},
     tracer::{js, jvm, live},
@@ -23,7 +23,7 @@ type Case<'a> = (&'a str, &'a dyn Fn() -> Result<Server>, &'a str);
 /// Each round has new programs, since the first attach to a JVM is the slowest.
 pub fn first_flow() -> Result<Vec<Row>> {
     let tomcat = || Server::truth(Container::Tomcat10, 21, &[]);
-    let spring = || Server::spring_boot(&paths::jdk_tool(21, "java"), &[]);
+    let spring = || Server::spring_boot(&fixtures::jdk_tool(21, "java"), &[]);
     let servers: [Case; 2] =
         [("Tomcat", &tomcat, "/jitter"), ("Spring Boot", &spring, "/items?count=5")];
     let measure = |(name, start, path): Case| {
@@ -33,7 +33,7 @@ pub fn first_flow() -> Result<Vec<Row>> {
             server.get(path)?;
             let script = paths::app("node/module.mjs");
             let node = Program::ready(
-                Command::new(paths::node(24)).arg(script).arg(server.origin() + path),
+                Command::new(fixtures::node(24)).arg(script).arg(server.origin() + path),
             )?;
             let began = Instant::now();
             let mut tracer = Program::start(ajaxtrace().args([js(&node), jvm(&server.program)]))?;
@@ -75,10 +75,10 @@ fn longest_pause(server: &Server, target: &str, path: &str) -> Result<[Duration;
 }
 
 pub fn attach_pause() -> Result<Vec<Row>> {
-    let spring = || Server::spring_boot(&paths::jdk_tool(21, "java"), &[]);
+    let spring = || Server::spring_boot(&fixtures::jdk_tool(21, "java"), &[]);
     let express = || {
-        let mut node = Command::new(paths::node(24));
-        Server::start(node.env("PACKAGES", paths::packages()).arg(paths::app("node/hello.js")))
+        let mut node = Command::new(fixtures::node(24));
+        Server::start(node.env("PACKAGES", fixtures::packages()).arg(paths::app("node/hello.js")))
     };
     let servers: [Case; 2] =
         [("Spring Boot", &spring, "/items?count=5"), ("Express", &express, "/")];

@@ -8,12 +8,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use testbed::paths;
+use testbed::{fixtures, paths};
 
-use crate::{
-    shell::{self, cargo, run as run_command},
-    tools,
-};
+use crate::shell::{self, cargo, run as run_command};
 
 pub fn prepare(test262: &Path, filter: Option<String>) -> Result<()> {
     ensure!(
@@ -21,8 +18,7 @@ pub fn prepare(test262: &Path, filter: Option<String>) -> Result<()> {
         "{} is no checkout of test262",
         test262.display()
     );
-    tools::node(24)?;
-    tools::launched()?;
+    let _ = [fixtures::node(24), fixtures::launched("bun")];
     run_command(cargo().args(["build", "--release"]))?;
     run_command(
         shell::xtask_as_root()?.arg("run-conformance").arg(fs::canonicalize(test262)?).args(filter),
@@ -37,14 +33,8 @@ const OF_SOURCE_TEXT: [&str; 4] = [
     "computed-property-name-from-function-expression.js",
 ];
 
-fn excuse(test262: &Path, run: &str) -> Option<&'static str> {
-    let name = run.trim_end_matches(" (strict)");
-    if OF_SOURCE_TEXT.iter().any(|end| name.ends_with(end)) {
-        return Some("source text");
-    }
-    // A `try` around a call keeps it from being a tail call.
-    let source = fs::read_to_string(test262.join(name)).ok()?;
-    source.contains("tail-call-optimization").then_some("tail calls")
+fn is_of_source_text(run: &str) -> bool {
+    OF_SOURCE_TEXT.iter().any(|end| run.trim_end_matches(" (strict)").ends_with(end))
 }
 
 pub fn run(test262: &Path, filter: &str) -> Result<()> {
@@ -59,7 +49,7 @@ pub fn run(test262: &Path, filter: &str) -> Result<()> {
     };
     let mut broken = 0;
     let runtimes: [(&str, PathBuf); 2] =
-        [("Node", paths::node(24)), ("Bun", paths::launched("bun"))];
+        [("Node", fixtures::node(24)), ("Bun", fixtures::launched("bun"))];
     for (name, program) in runtimes {
         let plain = passed(&mut Command::new(&program))?;
         let mut traced = Command::new(paths::ajaxtrace("release"));
@@ -67,15 +57,13 @@ pub fn run(test262: &Path, filter: &str) -> Result<()> {
             .args(["record", "--objects", "--js-include=test/language/*", "-o"])
             .arg(folder.path().join("t.ajt"));
         let rewritten = passed(traced.arg("--").arg(&program))?;
-        let failing_for =
-            |reason| plain.difference(&rewritten).filter(move |run| excuse(test262, run) == reason);
-        let failed: Vec<_> = failing_for(None).collect();
+        let (excused, failed): (Vec<_>, Vec<_>) =
+            plain.difference(&rewritten).partition(|run| is_of_source_text(run));
         failed.iter().for_each(|test| println!("{name} fails rewritten: {test}"));
         println!(
-            "{name}: {} pass as they are; rewritten, {} of source text fail, {} of tail calls, and {} others",
+            "{name}: {} pass as they are; rewritten, {} of source text fail, and {} others",
             plain.len(),
-            failing_for(Some("source text")).count(),
-            failing_for(Some("tail calls")).count(),
+            excused.len(),
             failed.len()
         );
         broken += failed.len();

@@ -1,11 +1,11 @@
-//! What the kernel sees beneath traced calls: `--sample`, `--native` and `--cpu`.
+//! What the kernel sees of traced calls: `--sample`, `--native` and `--cpu`.
 
 use std::{fs, process::Command};
 
 use anyhow::Result;
 use testbed::{
     program::{Program, Signal},
-    sampling::{JOBS, built, favour, java, keep_busy, launch, node, start},
+    sampling::{JOBS, built, java, keep_busy, launch, node, start},
     tracer::{Tracer, ajaxtrace, js, jvm},
 };
 
@@ -56,14 +56,14 @@ fn samples_in_muted_calls_are_theirs_and_change_no_count() -> Result<()> {
     for (words, name) in [(java(21, &[]), "Work.light"), (node(24, &[]), "light")] {
         let trace = launch(&flags, &words, &jobs)?.0.trace;
         assert_counts(&trace, &[(name, 200_000)], name);
-        let beneath = |muted| {
+        let samples_in = |muted| {
             trace.sampled(|it| {
                 call_of(&trace, it).is_some_and(|call| call.muted == muted && call.is(name))
             })
         };
         // Until it is compiled, and after each slow check, its calls are timed ones.
         let (muted, timed, all) =
-            (beneath(true), beneath(false), trace.sampled(|it| it.has(&[name])));
+            (samples_in(true), samples_in(false), trace.sampled(|it| it.has(&[name])));
         assert!(
             muted > 300 && muted > (all - timed.min(all)) * 8 / 10,
             "{name}: {muted} and {timed} of {all}"
@@ -110,8 +110,8 @@ fn tree(trace: &Trace, call: &Call) -> String {
     let children: Vec<String> =
         trace.children(call).iter().map(|child| tree(trace, child)).collect();
     let end = if call.end == "return" { "" } else { &format!(" {}", call.end) };
-    let beneath = if children.is_empty() { "" } else { &format!("({})", children.join(", ")) };
-    format!("{}{end}{beneath}", call.name.trim_start_matches("shop::"))
+    let callees = if children.is_empty() { "" } else { &format!("({})", children.join(", ")) };
+    format!("{}{end}{callees}", call.name.trim_start_matches("shop::"))
 }
 
 #[test]
@@ -241,16 +241,19 @@ fn firefox_has_native_calls_samples_and_cpu_time_beneath_a_pages_calls() -> Resu
     Ok(())
 }
 
-/// Of the call's time, in percent: on a CPU, and waiting for one.
-fn shares(call: &Call) -> (u64, u64) {
-    (
-        100 * call.cpu_ns.unwrap() / call.inclusive_ns,
-        100 * call.cpu_wait_ns.unwrap() / call.inclusive_ns,
-    )
+/// On a CPU, or waiting for one. How it is split depends on the machine's load, and is in
+/// `cargo xtask bench sleep`.
+fn time_awake(call: &Call) -> u64 {
+    call.cpu_ns.unwrap() + call.cpu_wait_ns.unwrap()
+}
+
+/// But for pauses of its runtime.
+fn assert_is_always_awake(spin: &Call) {
+    assert!(time_awake(spin) >= spin.inclusive_ns * 9 / 10, "{spin:?}");
 }
 
 #[test]
-fn a_sleep_has_almost_no_cpu_time_and_a_spin_almost_all() -> Result<()> {
+fn a_sleep_has_no_cpu_time_and_a_spin_is_always_on_a_cpu_or_waiting_for_one() -> Result<()> {
     for (words, flag, syscalls) in [
         (java(8, &[]), "--jvm-pid", false),
         (java(21, &[]), "--jvm-pid", true),
@@ -261,16 +264,17 @@ fn a_sleep_has_almost_no_cpu_time_and_a_spin_almost_all() -> Result<()> {
         let tracer = Tracer::start(
             &[&[&*target, JOBS, "--cpu"], &["--syscalls"][..syscalls.into()]].concat(),
         )?;
-        favour(program.pid())?;
         program.ask("sleep 100")?;
         program.ask("spin 100")?;
         let done = tracer.stop()?;
         let (sleep, spin) = (done.trace.only("sleep"), done.trace.only("spin"));
-        assert!(shares(sleep).0 <= 3 && shares(sleep).1 <= 3, "{sleep:?}");
-        assert!(shares(spin).0 >= 90, "{spin:?}");
+        assert!(time_awake(sleep) + 97 * MILLISECOND <= sleep.inclusive_ns, "{sleep:?}");
+        assert_is_always_awake(spin);
+        assert!(spin.cpu_ns > Some(0), "{spin:?}");
         let waits =
             done.trace.children(sleep).into_iter().filter(|it| it.inclusive_ns > 50 * MILLISECOND);
-        assert_eq!(waits.map(|futex| shares(futex).0).collect::<Vec<_>>(), [0][..syscalls.into()]);
+        let is_asleep = |futex: &Call| time_awake(futex) + 97 * MILLISECOND <= futex.inclusive_ns;
+        assert_eq!(waits.map(is_asleep).collect::<Vec<_>>(), [true][..syscalls.into()]);
         assert_has(&done.stdout, "CPU-WAIT");
         assert_eq!(done.read(&["report", "t.json"])?, done.read(&["report", "t.ajt"])?);
     }
@@ -288,8 +292,9 @@ fn two_spins_on_one_cpu_wait_for_it_and_a_sleep_that_never_ends_does_not() -> Re
     tracer.program.ask("spin 300")?;
     tracer.program.close_stdin();
     let trace = tracer.wait()?.trace;
-    let (running, waiting) = shares(trace.only("spin"));
-    assert!(waiting >= 30 && running + waiting >= 90, "{running}% and {waiting}%");
+    let spin = trace.only("spin");
+    assert_is_always_awake(spin);
+    assert!(spin.cpu_wait_ns > Some(30 * MILLISECOND), "{spin:?}");
     drop(rival);
 
     let mut program = start(&java(21, &[]))?;
@@ -297,14 +302,15 @@ fn two_spins_on_one_cpu_wait_for_it_and_a_sleep_that_never_ends_does_not() -> Re
     let tracer = Tracer::start(&[&jvm(&program), JOBS, "--cpu"])?;
     program.ask("virtual 100")?;
     program.send("sleep 60000")?;
+    program.wait_until_idle()?;
     std::thread::sleep(std::time::Duration::from_millis(300));
     let trace = tracer.stop()?.trace;
     let ([virtually, endless], spin) =
         (<[_; 2]>::try_from(trace.named("sleep")).unwrap(), trace.only("spin"));
-    assert!(
-        shares(virtually).0 <= 10 && shares(spin).0 + shares(spin).1 >= 90,
-        "{virtually:?} {spin:?}"
-    );
-    assert!(endless.end == "open" && shares(endless).0 <= 10, "{endless:?}");
+    assert_is_always_awake(spin);
+    for (sleep, millis) in [(virtually, 90), (endless, 270)] {
+        assert!(sleep.cpu_ns.unwrap() + millis * MILLISECOND <= sleep.inclusive_ns, "{sleep:?}");
+    }
+    assert_eq!(endless.end, "open");
     Ok(())
 }

@@ -57,7 +57,10 @@ fn java() -> Result<()> {
     let mut compiler = Command::new(javac?);
     compiler.args("-source 8 -target 8 -Xlint:-options -encoding UTF-8 -d".split(' '));
     compiler.arg(folder.path());
-    for file in install::java_sources(Path::new("tracer-agents/jvm"))? {
+    let mut sources = install::java_sources(Path::new("tracer-agents/jvm"))?;
+    // Those are what the Rust tests rewrite.
+    sources.retain(|file| !file.starts_with("tracer-agents/jvm/src"));
+    for file in sources {
         let copy = folder.path().join(&file);
         fs::create_dir_all(copy.with_file_name(""))?;
         fs::write(&copy, with_stand_ins(&file)?)?;

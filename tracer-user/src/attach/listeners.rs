@@ -7,7 +7,7 @@ use std::{
 };
 
 use tracer_core::model::event::Pid;
-use tungstenite::http::Uri;
+use url::Url;
 
 use crate::process::Process;
 
@@ -65,10 +65,9 @@ impl Listeners {
     }
 
     pub fn has(&self, url: &str) -> bool {
-        let Ok(url) = url.parse::<Uri>() else { return false };
-        let port =
-            url.port_u16().unwrap_or(if url.scheme_str() == Some("https") { 443 } else { 80 });
-        let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+        let Ok(url) = Url::parse(url) else { return false };
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let port = url.port_or_known_default().unwrap_or(80);
         let mut known = self.known();
         if !known.has(host, port) && known.looked.is_none_or(|when| when.elapsed() > BETWEEN_LOOKS)
         {

@@ -1,11 +1,11 @@
 //! The URLs of pages, scripts and requests.
 
-use std::net::IpAddr;
-
+use ::url::{Host, Url};
 use tracer_core::model::url;
-use tungstenite::http::Uri;
 
 /// The origin, without a user or a password, and the target. Only of HTTP.
+///
+/// These are recorded as Chromium wrote them. `Url` would escape some characters anew.
 pub fn split(url: &str) -> Option<(String, &str)> {
     let (scheme, rest) = url.split_once("://").filter(|it| ["http", "https"].contains(&it.0))?;
     let rest = rest.split('#').next()?;
@@ -30,21 +30,17 @@ pub fn name_of(url: &str) -> String {
 }
 
 pub fn same_origin(one: &str, other: &str) -> bool {
-    let parts = |origin: &str| {
-        let uri: Uri = origin.parse().ok()?;
-        let is_secure = uri.scheme_str()? == "https";
-        let port = uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 });
-        Some((is_secure, uri.host()?.to_lowercase(), port))
-    };
-    parts(one).is_some() && parts(one) == parts(other)
+    matches!([one, other].map(Url::parse), [Ok(one), Ok(other)] if one.origin() == other.origin())
 }
 
 /// Whether its host's name alone says so.
 pub fn is_loopback(origin: &str) -> bool {
-    let Ok(uri) = origin.parse::<Uri>() else { return false };
-    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-    host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
-        || host.rsplit('.').next() == Some("localhost")
+    match Url::parse(origin).as_ref().map(Url::host) {
+        Ok(Some(Host::Domain(name))) => name.rsplit('.').next() == Some("localhost"),
+        Ok(Some(Host::Ipv4(address))) => address.is_loopback(),
+        Ok(Some(Host::Ipv6(address))) => address.is_loopback(),
+        _ => false,
+    }
 }
 
 #[cfg(test)]

@@ -16,13 +16,13 @@ use tracer_core::model::SkipCode;
 
 use super::{
     Chromium,
-    departures::Departures,
     driver::Driver,
+    propagation::Propagator,
     protocol::{BROWSER, Protocol, TIMEOUT, text},
     reports,
     requests::Requests,
     responses::Responses,
-    rewriting::Workshop,
+    rewriting::ReplyRewriter,
     targets::Agent,
     transport::Transport,
     watchdog::Watchdog,
@@ -44,7 +44,7 @@ use crate::{
 const PORT_FLAG: &str = "--remote-debugging-port=";
 pub const CLOCK_FLAG: &str = "--enable-benchmarking-api";
 /// Of Chromium's, beyond which the rest wait on its side.
-const MAX_UNHEARD_MESSAGES: usize = 64;
+const MAX_QUEUED_MESSAGES: usize = 64;
 
 pub enum Blink {
     Listening(SocketAddr),
@@ -134,7 +134,7 @@ impl Candidate for Blink {
             Self::Ours { pipe, url } => (Transport::pipe(pipe), Some(url)),
         };
         let (watchdog, is_ours) = (Watchdog::start(&transport)?, url.is_some());
-        let (sender, inbox) = mpsc::sync_channel(MAX_UNHEARD_MESSAGES);
+        let (sender, inbox) = mpsc::sync_channel(MAX_QUEUED_MESSAGES);
         let protocol = Protocol::start(transport, sender.clone())?;
         let about = protocol.call(BROWSER, "Browser.getVersion", json!({}), TIMEOUT);
         let product = about.context("it does not answer")?["product"].take();
@@ -144,10 +144,10 @@ impl Candidate for Blink {
             None => may_reload(&protocol, options.reload)?.then_some(Command::Reload),
         };
         let (rewriter, (reporter, reports)) = (Arc::<Rewriter>::default(), reports::channel());
-        let shop = Workshop {
+        let replies = ReplyRewriter {
             protocol: protocol.clone(),
             reporter: reporter.clone(),
-            rewriter: rewriter.clone(),
+            scripts: rewriter.clone(),
             hashes: Default::default(),
             documents: Default::default(),
             hides_libraries: options.js_include.is_empty(),
@@ -155,7 +155,7 @@ impl Candidate for Blink {
             bytes_in_work: 0.into(),
         };
         let propagate = options.propagate.clone();
-        let departures = Departures::new(propagate, listeners.clone(), sender, reporter.clone());
+        let propagator = Propagator::new(propagate, listeners.clone(), sender, reporter.clone());
         if options.syscalls {
             let reason = "a page cannot show the kernel where it is";
             reporter.skip(SkipCode::Unsupported, "Chromium's syscalls", reason);
@@ -166,8 +166,8 @@ impl Candidate for Blink {
             watchdog,
             agent: agent(options.mute)?,
             requests: Requests::new(reporter.clone()),
-            departures,
-            responses: Responses::new(shop, options, is_ours),
+            propagator,
+            responses: Responses::new(replies, options, is_ours),
             reporter,
             version,
             state: Default::default(),

@@ -15,8 +15,9 @@ use tracer_common::protocol::control::{Command, Message};
 use tracer_core::model::{SkipCode, event::End};
 
 use super::{
-    departures::Departures,
-    protocol::{BROWSER, Held, Incoming, Protocol, text},
+    events::{Navigated, Network, Paused, Runtime, Session, Unreadable, read},
+    propagation::Propagator,
+    protocol::{BROWSER, HeldRequest, Incoming, Protocol, text},
     reports::{Report, Reporter},
     requests::{Caller, Requests},
     responses::Responses,
@@ -38,7 +39,7 @@ pub struct Driver {
     pub watchdog: Watchdog,
     pub agent: Agent,
     pub requests: Requests,
-    pub departures: Departures,
+    pub propagator: Propagator,
     pub responses: Responses,
     pub version: String,
     pub state: State,
@@ -89,9 +90,9 @@ impl Driver {
         let contexts = self.ask(BROWSER, "Target.getBrowserContexts", json!({}))?;
         self.state.targets.default_context = text(&contexts["defaultBrowserContextId"]).into();
         let attached = self.ask(BROWSER, "Target.attachToBrowserTarget", json!({}))?;
-        let session = text(&attached["sessionId"]).to_owned();
+        let session = read::<Session>(attached).session_id;
         (self.state.session, self.state.is_starting) = (Some(session.clone()), true);
-        self.watchdog.reassure(&session);
+        self.watchdog.heartbeat(&session);
 
         let replies = ["Document", "Script", "Other"].map(|kind| {
             json!({ "urlPattern": "http*", "resourceType": kind, "requestStage": "Response" })
@@ -118,9 +119,9 @@ impl Driver {
     fn step(&mut self) -> Result<Option<Value>> {
         if self.state.renewed.is_none_or(|renewed| renewed.elapsed() > RENEWAL_INTERVAL) {
             self.state.renewed = Some(Instant::now());
-            self.state.session.iter().for_each(|session| self.watchdog.reassure(session));
+            self.state.session.iter().for_each(|session| self.watchdog.heartbeat(session));
             self.renew(true);
-            self.requests.give_up_on_untold();
+            self.requests.expire();
         }
         let mut reply = None;
         match self.inbox.recv_timeout(POLL_INTERVAL) {
@@ -133,20 +134,22 @@ impl Driver {
             }
             Ok(Incoming::Message(mut message)) => {
                 let event = message["params"].take();
-                self.hear(text(&message["sessionId"]), text(&message["method"]), event);
+                self.handle(text(&message["sessionId"]), text(&message["method"]), event);
             }
-            Ok(Incoming::Looked { origin, is_traced }) => self.departures.looked(origin, is_traced),
+            Ok(Incoming::Resolved { origin, is_traced }) => {
+                self.propagator.resolved(origin, is_traced)
+            }
             Err(RecvTimeoutError::Timeout) => {}
             Ok(Incoming::Closed) | Err(RecvTimeoutError::Disconnected) => {
                 if self.watchdog.has_hung_up() {
-                    self.was_let_go("run it again");
+                    self.report_detach("run it again");
                 }
                 bail!("it has hung up");
             }
         }
-        self.departures.release_due(&mut self.requests);
+        self.propagator.release_due(&mut self.requests);
         let now = clock::now();
-        self.reporter.send(Report::CaughtUp { now, complete: self.requests.told_until(now) });
+        self.reporter.send(Report::CaughtUp { now, complete: self.requests.complete_until(now) });
         Ok(reply)
     }
 
@@ -207,7 +210,7 @@ impl Driver {
     }
 
     /// The watchdog has ended our session.
-    fn was_let_go(&mut self, help: &str) {
+    fn report_detach(&mut self, help: &str) {
         let reason = format!("ajaxtrace was stopped, and Chromium went on without it; {help}");
         self.reporter.skip(
             SkipCode::FellBehind,
@@ -224,7 +227,7 @@ impl Driver {
         self.state.targets.forget(session);
         self.forget_contexts(|own, _| is_gone(own));
         self.requests.abandon(session, if session.is_some() { End::Open } else { End::Lost });
-        self.responses.shop.documents.retain(|document| {
+        self.responses.rewriter.documents.retain(|document| {
             document.sessions.retain(|own| !is_gone(own));
             !document.sessions.is_empty()
         });
@@ -236,73 +239,83 @@ impl Driver {
         }
     }
 
-    fn attached(&mut self, event: &Value) {
+    fn attached(&mut self, event: &Session) {
         self.state.targets.set_up(&self.protocol, &self.agent, event);
-        let (session, info) = (text(&event["sessionId"]), &event["targetInfo"]);
-        if info["type"] == "service_worker" && text(&info["url"]).starts_with("http") {
-            self.responses.service_worker(text(&info["url"]));
+        let info = &event.target_info;
+        if info.r#type == "service_worker" && info.url.starts_with("http") {
+            self.responses.service_worker(&info.url);
         }
-        self.responses.shop.documents.retain(|document| {
-            document.sessions.extend((info["targetId"] == document.frame).then(|| session.into()));
+        self.responses.rewriter.documents.retain(|document| {
+            let is_its_frame = info.target_id == document.frame;
+            document.sessions.extend(is_its_frame.then(|| event.session_id.clone()));
             true
         });
     }
 
-    fn hear(&mut self, session: &str, method: &str, event: Value) {
-        let about = event["sessionId"].as_str();
+    fn handle(&mut self, session: &str, method: &str, params: Value) {
         match method {
-            "Target.attachedToTarget" if session != BROWSER => self.attached(&event),
-            "Target.detachedFromTarget" if session != BROWSER => self.detached(about),
-            "Target.detachedFromTarget" if about == self.state.session.as_deref() => {
-                self.was_let_go("reload them")
-            }
+            "Target.attachedToTarget" if session != BROWSER => self.attached(&read(params)),
+            "Target.detachedFromTarget" => match read::<Session>(params).session_id {
+                gone if session != BROWSER => self.detached(Some(&gone)),
+                gone if Some(&gone) == self.state.session.as_ref() => {
+                    self.report_detach("reload them")
+                }
+                _ => {}
+            },
             // A service worker that starts again waits for us again.
             "Inspector.targetReloadedAfterCrash" => {
                 self.protocol.send(session, "Runtime.runIfWaitingForDebugger", json!({}));
             }
             "Runtime.executionContextCreated" if self.state.is_starting => {
-                let context = &event["context"];
-                if let Some(frame) = context["auxData"]["frameId"].as_str()
-                    && text(&context["origin"]).starts_with("http")
+                let Runtime { context, .. } = read(params);
+                if let Some(frame) = context.aux_data.frame_id
+                    && context.origin.starts_with("http")
                 {
-                    self.responses.old_frame(frame, session);
+                    self.responses.old_frame(&frame, session);
                 }
             }
             "Runtime.executionContextsCleared" => self.forget_contexts(|own, _| own == session),
             "Runtime.executionContextDestroyed" => {
-                self.forget_contexts(|own, id| own == session && event["executionContextId"] == id)
+                let gone = read::<Runtime>(params).execution_context_id;
+                self.forget_contexts(|own, id| own == session && id == gone)
             }
-            "Runtime.bindingCalled" => self.hear_page(session, &event),
-            "Fetch.requestPaused" => self.paused(event),
-            UNREADABLE if !text(&event["method"]).starts_with("Runtime.console") => {
-                self.reporter.tell(Message::Lost { count: 1 })
-            }
-            _ => {
-                if method == "Network.requestWillBeSent" && event["type"] == "Document" {
-                    let (frame, url) = (text(&event["frameId"]), text(&event["request"]["url"]));
-                    self.state.targets.navigating(session, frame, url);
+            "Runtime.bindingCalled" => self.handle_agent(session, read(params)),
+            "Page.frameNavigated" => self.responses.navigated(&read::<Navigated>(params).frame),
+            "Fetch.requestPaused" => self.paused(read(params)),
+            UNREADABLE => {
+                if !read::<Unreadable>(params).method.starts_with("Runtime.console") {
+                    self.reporter.tell(Message::Lost { count: 1 })
                 }
-                self.responses.hear(session, method, &event, &self.state.targets);
-                self.requests.hear(session, method, &event);
             }
+            _ if method.starts_with("Network.") => {
+                let event: Network = read(params);
+                if method == "Network.requestWillBeSent" && event.r#type == "Document" {
+                    self.state.targets.navigating(session, &event.frame_id, &event.request.url);
+                }
+                self.responses.handle(session, method, &event, &self.state.targets);
+                self.requests.handle(session, method, &event);
+            }
+            _ => {}
         }
     }
 
-    fn hear_page(&mut self, session: &str, event: &Value) {
-        let payload = text(&event["payload"]);
+    fn handle_agent(
+        &mut self,
+        session: &str,
+        Runtime { payload, execution_context_id, .. }: Runtime,
+    ) {
         if let Ok(batch) = data_encoding::BASE64.decode(payload.as_bytes()) {
             return self.reporter.send(Report::Batch(batch));
         }
-        match serde_json::from_str(payload) {
+        match serde_json::from_str(&payload) {
             Ok(Message::Live { track }) => {
-                let context = event["executionContextId"].as_u64().unwrap_or_default();
-                self.state.contexts.insert((session.to_owned(), context), track);
+                self.state.contexts.insert((session.to_owned(), execution_context_id), track);
             }
             Ok(Message::Calling { track, token, cause, blocks }) => {
                 self.requests.calling(session, Caller { track, token, cause, blocks })
             }
             Ok(Message::Returned) => self.requests.returned(session),
-            Ok(Message::Integrity { hashes }) => self.responses.shop.hashes.note(&hashes),
+            Ok(Message::Integrity { hashes }) => self.responses.rewriter.hashes.note(&hashes),
             // Any other would let one page end the trace of all.
             Ok(
                 message @ (Message::Objects { .. }
@@ -314,17 +327,17 @@ impl Driver {
     }
 
     /// A request pauses before it is sent, and again at its reply if that may be code.
-    fn paused(&mut self, paused: Value) {
+    fn paused(&mut self, paused: Paused) {
         let Some(session) = &self.state.session else { return };
-        let held = Held::new(&self.protocol, session, &paused);
-        if paused["request"].is_null() {
+        let held = HeldRequest::new(&self.protocol, session, &paused);
+        if paused.request.url.is_empty() {
             let reason = "Chromium's message about it was too large to read";
             self.reporter.skip(SkipCode::Limit, "the link of an upload", reason);
-        } else if paused["responseStatusCode"].is_u64() {
+        } else if paused.response_status_code.is_some() {
             self.responses.paused(held, paused, &self.requests, &self.state.targets);
-        } else if paused["responseErrorReason"].is_null() {
-            paused["networkId"].as_str().into_iter().for_each(|id| self.requests.paused(id));
-            self.departures.paused(held, paused, &mut self.requests);
+        } else if paused.response_error_reason.is_none() {
+            self.requests.paused(&paused.network_id);
+            self.propagator.paused(held, paused, &mut self.requests);
         }
     }
 }

@@ -4,11 +4,12 @@
 
 mod address;
 mod attach;
-mod departures;
 mod documents;
 mod driver;
+mod events;
 mod hashes;
 mod html;
+mod propagation;
 mod protocol;
 mod reports;
 mod requests;

@@ -14,7 +14,10 @@ use std::{
 use anyhow::{Result, bail};
 use serde_json::{Map, Value, json};
 
-use super::transport::Transport;
+use super::{
+    events::{Header, Paused},
+    transport::Transport,
+};
 
 /// The connection's own session.
 pub const BROWSER: &str = "";
@@ -28,7 +31,7 @@ pub enum Incoming {
     /// An event, or a reply that no call waits for.
     Message(Value),
     /// Whether a traced process listens there.
-    Looked {
+    Resolved {
         origin: String,
         is_traced: bool,
     },
@@ -118,18 +121,18 @@ impl Protocol {
 }
 
 /// A request that Chromium has paused. It goes on when this is dropped, whatever has gone wrong.
-pub struct Held {
+pub struct HeldRequest {
     protocol: Arc<Protocol>,
     session: String,
-    id: Value,
+    id: String,
     method: &'static str,
     changes: Map<String, Value>,
 }
 
-impl Held {
-    pub fn new(protocol: &Arc<Protocol>, session: &str, paused: &Value) -> Self {
+impl HeldRequest {
+    pub fn new(protocol: &Arc<Protocol>, session: &str, paused: &Paused) -> Self {
         let (protocol, session) = (protocol.clone(), session.to_owned());
-        let id = paused["requestId"].clone();
+        let id = paused.request_id.clone();
         Self { protocol, session, id, method: CONTINUE, changes: Map::new() }
     }
 
@@ -139,19 +142,19 @@ impl Held {
         bytes(&self.protocol.call(&self.session, method, params, BODY_TIMEOUT)?, "body")
     }
 
-    pub fn change(&mut self, field: &str, value: Value) {
-        self.changes.insert(field.to_owned(), value);
+    pub fn change(&mut self, field: &str, value: impl serde::Serialize) {
+        self.changes.insert(field.to_owned(), json!(value));
     }
 
-    pub fn answer(mut self, paused: &Value, headers: Value, body: &str) {
-        self.change("responseCode", paused["responseStatusCode"].clone());
+    pub fn answer(mut self, paused: &Paused, headers: Vec<Header>, body: &str) {
+        self.change("responseCode", paused.response_status_code);
         self.change("responseHeaders", headers);
-        self.change("body", data_encoding::BASE64.encode(body.as_bytes()).into());
+        self.change("body", data_encoding::BASE64.encode(body.as_bytes()));
         self.method = "Fetch.fulfillRequest";
     }
 }
 
-impl Drop for Held {
+impl Drop for HeldRequest {
     fn drop(&mut self) {
         let id = self.protocol.next_id();
         if !self.changes.is_empty() {
@@ -159,7 +162,7 @@ impl Drop for Held {
             lock(&self.protocol.waiters).insert(id, Waiter::Change { session, params });
         }
         let mut params = Value::from(std::mem::take(&mut self.changes));
-        params["requestId"] = self.id.take();
+        params["requestId"] = self.id.as_str().into();
         self.protocol.write(id, &self.session, self.method, params);
     }
 }
@@ -180,16 +183,4 @@ pub fn bytes(reply: &Value, field: &str) -> Result<Vec<u8>> {
     } else {
         data.to_vec()
     })
-}
-
-/// From an object of headers, or a list of them. Several of one name are joined.
-pub fn header(headers: &Value, name: &str) -> Option<String> {
-    let listed = headers.as_array().into_iter().flatten();
-    let keyed = headers.as_object().into_iter().flatten();
-    let values: Vec<&str> = listed
-        .map(|header| (text(&header["name"]), text(&header["value"])))
-        .chain(keyed.map(|(name, value)| (name.as_str(), text(value))))
-        .filter_map(|(own, value)| own.eq_ignore_ascii_case(name).then_some(value))
-        .collect();
-    (!values.is_empty()).then(|| values.join(", "))
 }

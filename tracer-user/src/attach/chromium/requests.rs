@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use serde_json::Value;
 use tracer_common::protocol::control::Message;
 use tracer_core::model::{
     Protocol, SkipCode,
@@ -14,14 +13,14 @@ use tracer_decode::batch::token;
 
 use super::{
     address::{plain, split},
-    protocol::{header, text},
+    events::{Network, Paused, Response},
     reports::{Report, Reporter},
 };
 use crate::clock;
 
 const MAX_OPEN: usize = 50_000;
 /// A request that no page has told of by then is the browser's own, or ours for a source map.
-const UNTOLD_NS: u64 = 60_000_000_000;
+const UNANNOUNCED_NS: u64 = 60_000_000_000;
 /// A busy page tells of a font or an image late. Its server's record waits this long for that.
 const LATE_NS: u64 = 3_000_000_000;
 /// After that, an early preflight is shown by itself.
@@ -72,7 +71,7 @@ struct EarlyPreflight {
     session: String,
     since: u64,
     /// Each with its method.
-    events: Vec<(String, Value)>,
+    events: Vec<(String, Network)>,
 }
 
 pub struct Requests {
@@ -85,19 +84,19 @@ pub struct Requests {
     /// By the id of the request that each is for.
     early_preflights: HashMap<String, EarlyPreflight>,
     /// Those that were given ids before a page had told of them, each with the time.
-    untold: VecDeque<(String, u64)>,
+    unannounced: VecDeque<(String, u64)>,
     last_token: u32,
     reporter: Reporter,
 }
 
-fn time_of(event: &Value) -> u64 {
-    event["timestamp"].as_f64().map_or(u64::MAX, |seconds| (seconds * 1e9) as u64).min(clock::now())
+fn time_of(event: &Network) -> u64 {
+    event.timestamp.map_or(u64::MAX, |seconds| (seconds * 1e9) as u64).min(clock::now())
 }
 
 impl Requests {
     pub fn new(reporter: Reporter) -> Self {
-        let (open, documents, callers, early_preflights, untold) = Default::default();
-        Self { open, documents, callers, early_preflights, untold, last_token: 0, reporter }
+        let (open, documents, callers, early_preflights, unannounced) = Default::default();
+        Self { open, documents, callers, early_preflights, unannounced, last_token: 0, reporter }
     }
 
     fn emit(&self, time: u64, actions: impl IntoIterator<Item = Action>) {
@@ -136,30 +135,32 @@ impl Requests {
 
     /// What the network says of it may come before the page's word.
     pub fn paused(&mut self, id: &str) {
-        self.entry(id).into_iter().for_each(|request| request.paused = clock::now());
+        if !id.is_empty()
+            && let Some(request) = self.entry(id)
+        {
+            request.paused = clock::now();
+        }
     }
 
     /// It is about to be sent with these ids.
-    pub fn identified(&mut self, paused: &Value, ids: Option<TraceParent>) {
-        let (id, now) = (text(&paused["networkId"]), clock::now());
+    pub fn identified(&mut self, paused: &Paused, ids: Option<TraceParent>) {
+        let (id, now) = (&*paused.network_id, clock::now());
         if let Some(request) = self.open.get_mut(id) {
-            let url = plain(text(&paused["request"]["url"]));
+            let url = plain(&paused.request.url);
             // Chromium asks for a font twice, the first time only of its cache.
-            request
-                .identified
-                .retain(|it| it.0 != url || paused["redirectedRequestId"].is_string());
+            request.identified.retain(|it| it.0 != url || paused.redirected_request_id.is_some());
             request.identified.push((url, now, ids));
-            self.untold.extend(request.attempt.is_none().then(|| (id.to_owned(), now)));
+            self.unannounced.extend(request.attempt.is_none().then(|| (id.to_owned(), now)));
         }
     }
 
     /// Every request that can be linked, and was sent before this, has been reported.
-    pub fn told_until(&mut self, now: u64) -> u64 {
-        while let Some((id, since)) = self.untold.front() {
+    pub fn complete_until(&mut self, now: u64) -> u64 {
+        while let Some((id, since)) = self.unannounced.front() {
             if now - since < LATE_NS && self.open.get(id).is_some_and(|it| it.attempt.is_none()) {
                 return *since;
             }
-            self.untold.pop_front();
+            self.unannounced.pop_front();
         }
         now
     }
@@ -174,18 +175,18 @@ impl Requests {
         }
     }
 
-    pub fn give_up_on_untold(&mut self) {
+    pub fn expire(&mut self) {
         let is_late = |_: &String, it: &mut EarlyPreflight| clock::now() - it.since > EARLY_NS;
         let late: Vec<_> = self.early_preflights.extract_if(is_late).collect();
         late.into_iter().for_each(|(_, preflight)| self.catch_up(preflight));
         let now = clock::now();
-        self.open.retain(|_, it| it.attempt.is_some() || now - it.paused < UNTOLD_NS);
+        self.open.retain(|_, it| it.attempt.is_some() || now - it.paused < UNANNOUNCED_NS);
     }
 
-    pub fn hear(&mut self, session: &str, method: &str, event: &Value) {
-        let (id, initiator) = (text(&event["requestId"]), &event["initiator"]);
-        let owner = text(&initiator["requestId"]);
-        if initiator["type"] == "preflight" && self.token_of(owner).is_none() {
+    pub fn handle(&mut self, session: &str, method: &str, event: &Network) {
+        let (id, initiator) = (&*event.request_id, &event.initiator);
+        let owner = &*initiator.request_id;
+        if initiator.r#type == "preflight" && self.token_of(owner).is_none() {
             let (id, session, since) = (id.to_owned(), session.to_owned(), clock::now());
             let early = EarlyPreflight { id, session, since, events: Vec::new() };
             self.early_preflights.entry(owner.to_owned()).or_insert(early);
@@ -205,8 +206,8 @@ impl Requests {
         events.iter().for_each(|(method, event)| self.follow(&session, method, event));
     }
 
-    fn follow(&mut self, session: &str, method: &str, event: &Value) {
-        let id = text(&event["requestId"]);
+    fn follow(&mut self, session: &str, method: &str, event: &Network) {
+        let id = &*event.request_id;
         if method == "Network.requestWillBeSent" {
             return self.will_be_sent(session, id, event);
         }
@@ -214,18 +215,18 @@ impl Requests {
         match (method, &mut request.attempt) {
             ("Network.responseReceivedExtraInfo", _) => {
                 request.has_used_network = true;
-                request.address_space = event["resourceIPAddressSpace"].as_str().map(str::to_owned)
+                request.address_space = event.address_space.clone()
             }
             ("Network.requestServedFromCache", Some(attempt)) => attempt.is_cached = true,
             ("Network.responseReceived", _) => {
                 // A worker's script ends in the worker's session.
                 session.clone_into(&mut request.session);
-                self.answered(id, &event["response"])
+                self.answered(id, &event.response)
             }
             ("Network.loadingFinished", _) => self.end(id, time_of(event), End::Return),
             // Chromium cancels a `fetch` whose reply has no body.
             ("Network.loadingFailed", attempt) => {
-                let is_whole = event["canceled"] == true && attempt.iter().any(|it| it.is_whole);
+                let is_whole = event.canceled && attempt.iter().any(|it| it.is_whole);
                 self.end(id, time_of(event), if is_whole { End::Return } else { End::Throw })
             }
             _ => {}
@@ -243,26 +244,26 @@ impl Requests {
         Some(self.open.get(id)?.attempt.as_ref()?.token)
     }
 
-    fn will_be_sent(&mut self, session: &str, id: &str, event: &Value) {
-        let (request, kind, time) = (&event["request"], text(&event["type"]), time_of(event));
+    fn will_be_sent(&mut self, session: &str, id: &str, event: &Network) {
+        let (request, kind, time) = (&event.request, &*event.r#type, time_of(event));
         let last = self.token_of(id);
-        if last.is_some() && !event["redirectResponse"].is_object() {
+        if last.is_some() && event.redirect_response.is_none() {
             return;
         }
-        self.answered(id, &event["redirectResponse"]);
+        event.redirect_response.iter().for_each(|response| self.answered(id, response));
         let is_called = last.is_none() && ["Fetch", "XHR", "Ping"].contains(&kind);
         let callers = self.callers.get_mut(session).filter(|_| is_called);
         let caller = callers.and_then(|callers| callers.last_mut()?.take());
-        let Some((origin, target)) = split(text(&request["url"])) else { return };
+        let Some((origin, target)) = split(&request.url) else { return };
 
         self.last_token = self.last_token.wrapping_add(1);
         let own = caller.as_ref().map(|caller| token(caller.track, caller.token));
         let own = own.unwrap_or(token(0, self.last_token));
-        let (loader, initiator) = (text(&event["loaderId"]), &event["initiator"]);
-        let cause = match (&caller, text(&initiator["type"])) {
+        let (loader, initiator) = (&*event.loader_id, &event.initiator);
+        let cause = match (&caller, &*initiator.r#type) {
             (Some(caller), _) => (caller.cause != 0).then(|| token(caller.track, caller.cause)),
             _ if last.is_some() => last,
-            (_, "preflight") => self.token_of(text(&initiator["requestId"])),
+            (_, "preflight") => self.token_of(&initiator.request_id),
             (_, "parser") => self.documents.get(loader).copied(),
             _ => None,
         };
@@ -271,8 +272,8 @@ impl Requests {
             self.reporter.skip(SkipCode::Limit, "some of Chromium's requests", reason);
             return self.reporter.tell(Message::Lost { count: 1 });
         };
-        let method = format!("{:.32}", text(&request["method"]));
-        let traceparent = header(&request["headers"], "traceparent");
+        let method = format!("{:.32}", request.method);
+        let traceparent = request.headers.get("traceparent");
         session.clone_into(&mut open.session);
         (open.is_script, open.address_space) = (kind == "Script", None);
         open.attempt = Some(Attempt {
@@ -284,7 +285,11 @@ impl Requests {
             is_connected: false,
             is_whole: false,
             is_head: method == "HEAD",
-            has_ascii_headers: request["headers"].to_string().is_ascii(),
+            has_ascii_headers: request
+                .headers
+                .0
+                .iter()
+                .all(|it| it.name.is_ascii() && it.value.is_ascii()),
         });
 
         let mut actions = Vec::new();
@@ -326,8 +331,8 @@ impl Requests {
         self.emit(time, [Action::Connected(Box::new(connected))]);
     }
 
-    fn answered(&mut self, id: &str, response: &Value) {
-        let Some(status) = response["status"].as_u64().map(|status| status as u16) else { return };
+    fn answered(&mut self, id: &str, response: &Response) {
+        let Some(status) = response.status else { return };
         self.connected(id);
         let Some(Request { attempt: Some(attempt), has_used_network, is_script, .. }) =
             self.open.get_mut(id)
@@ -335,14 +340,15 @@ impl Requests {
             return;
         };
         // A script that we supplied no longer says that it came from the cache.
-        attempt.is_cached |=
-            *is_script && !*has_used_network && text(&response["remoteIPAddress"]).is_empty();
+        attempt.is_cached |= *is_script && !*has_used_network && response.remote_address.is_empty();
         attempt.is_whole = attempt.is_head
             || [204, 205, 304].contains(&status)
-            || header(&response["headers"], "content-length").is_some_and(|it| it == "0");
+            || response.headers.get("content-length").is_some_and(|it| it == "0");
         // What a service worker fetches to answer with is a request of that worker's.
-        let is_local = ["fromDiskCache", "fromServiceWorker", "fromPrefetchCache"];
-        let is_cached = attempt.is_cached || is_local.iter().any(|it| response[it] == true);
+        let is_cached = attempt.is_cached
+            || response.from_disk_cache
+            || response.from_service_worker
+            || response.from_prefetch_cache;
         let token = attempt.token;
         let action = match is_cached {
             true => Action::Cached { token, status },
@@ -356,7 +362,10 @@ impl Requests {
 mod tests {
     use serde_json::json;
 
-    use super::{super::reports, *};
+    use super::{
+        super::{events, reports},
+        *,
+    };
 
     #[test]
     fn requests_beyond_the_cap_are_counted_and_named() {
@@ -366,7 +375,7 @@ mod tests {
         for id in 0..MAX_OPEN + 2 {
             let request = json!({ "url": "http://host/", "method": "GET" });
             let event = json!({ "requestId": id.to_string(), "request": request });
-            requests.hear("page", "Network.requestWillBeSent", &event);
+            requests.handle("page", "Network.requestWillBeSent", &events::read(event));
             while let Ok(report) = reports.next() {
                 match report {
                     Report::Network { .. } => sent += 1,

@@ -9,9 +9,10 @@ use tracer_core::model::{SkipCode, url::path_of};
 use super::{
     address::{is_loopback, name_of, plain, split},
     documents::Document,
-    protocol::{Held, header, text},
+    events::{Frame, Headers, Network, Paused, Response},
+    protocol::HeldRequest,
     requests::Requests,
-    rewriting::{Job, Workshop},
+    rewriting::{Job, ReplyRewriter},
     targets::Targets,
 };
 use crate::{attach::scripts::Glob, rewrite::libraries::is_library_file, settings::Capture};
@@ -31,7 +32,7 @@ const STORED: &str =
     "Chromium stores a service worker's code, and would install it anew if that changed";
 
 pub struct Responses {
-    pub shop: Arc<Workshop>,
+    pub rewriter: Arc<ReplyRewriter>,
     include: Vec<Glob>,
     exclude: Vec<Glob>,
     /// Whether the browser ends with us, as the permissions that we grant do.
@@ -40,14 +41,14 @@ pub struct Responses {
     seen: HashSet<String>,
 }
 
-fn media_of(headers: &Value) -> String {
-    header(headers, "content-type").unwrap_or_default().to_lowercase()
+fn media_of(headers: &Headers) -> String {
+    headers.get("content-type").unwrap_or_default().to_lowercase()
 }
 
 impl Responses {
-    pub fn new(shop: Workshop, options: &Capture, is_ours: bool) -> Self {
+    pub fn new(rewriter: ReplyRewriter, options: &Capture, is_ours: bool) -> Self {
         let (include, exclude) = (Glob::all(&options.js_include), Glob::all(&options.js_exclude));
-        Self { shop: shop.into(), include, exclude, is_ours, seen: HashSet::new() }
+        Self { rewriter: rewriter.into(), include, exclude, is_ours, seen: HashSet::new() }
     }
 
     fn selects(&self, url: &str) -> bool {
@@ -57,30 +58,36 @@ impl Responses {
         let is_default = self.include.is_empty() && !is_library_file(path);
         let is_selected = (is_default || is_among(&self.include)) && !is_among(&self.exclude);
         if !(is_selected && is_default) {
-            self.shop.reporter.script(name_of(url), is_selected);
+            self.rewriter.reporter.script(name_of(url), is_selected);
         }
         is_selected
     }
 
     /// Returns whether it has started.
-    fn spawn(&self, work: impl FnOnce(&Arc<Workshop>) + Send + 'static) -> bool {
-        let shop = self.shop.clone();
-        Arc::strong_count(&shop) < MAX_THREADS
-            && thread::Builder::new().spawn(move || work(&shop)).is_ok()
+    fn spawn(&self, work: impl FnOnce(&Arc<ReplyRewriter>) + Send + 'static) -> bool {
+        let rewriter = self.rewriter.clone();
+        Arc::strong_count(&rewriter) < MAX_THREADS
+            && thread::Builder::new().spawn(move || work(&rewriter)).is_ok()
     }
 
     /// The reply's headers have come. Unless a thread takes it, it goes on as this returns.
-    pub fn paused(&mut self, held: Held, paused: Value, requests: &Requests, targets: &Targets) {
-        let (id, frame) = (text(&paused["networkId"]), text(&paused["frameId"]));
-        let (url, headers) = (text(&paused["request"]["url"]), &paused["responseHeaders"]);
+    pub fn paused(
+        &mut self,
+        held: HeldRequest,
+        paused: Paused,
+        requests: &Requests,
+        targets: &Targets,
+    ) {
+        let (id, frame) = (&*paused.network_id, &*paused.frame_id);
+        let (url, headers) = (&*paused.request.url, &paused.response_headers);
         for name in ["content-security-policy", "content-security-policy-report-only", "link"] {
-            self.shop.hashes.note(&header(headers, name).unwrap_or_default());
+            self.rewriter.hashes.note(&headers.get(name).unwrap_or_default());
         }
-        let is_document = paused["resourceType"] == "Document";
-        let is_worker = paused["resourceType"] == "Other" && requests.script_session(id).is_some();
+        let is_document = paused.resource_type == "Document";
+        let is_worker = paused.resource_type == "Other" && requests.script_session(id).is_some();
         let will_run = match is_document {
             true => will_be_shown(&paused),
-            false => (is_worker || paused["resourceType"] == "Script") && is_code(&paused),
+            false => (is_worker || paused.resource_type == "Script") && is_code(&paused),
         };
         if !will_run || targets.is_service_worker(frame) {
             return;
@@ -92,11 +99,11 @@ impl Responses {
             self.seen.insert(plain(url));
         }
         if !self.selects(url) {
-            return self.shop.documents.change(id, |document| document.reason = None);
+            return self.rewriter.documents.change(id, |document| document.reason = None);
         }
 
-        let length = header(headers, "content-length").and_then(|it| it.parse::<u64>().ok());
-        let is_signed = |name: &&str| header(headers, name).is_some();
+        let length = headers.get("content-length").and_then(|it| it.parse::<u64>().ok());
+        let is_signed = |name: &&str| headers.get(name).is_some();
         let grants = if is_document && length.is_none_or(|length| length > MAX_DOCUMENT) {
             Err(STREAMED)
         } else if length.is_some_and(|length| length > MAX_SCRIPT) {
@@ -112,25 +119,29 @@ impl Responses {
         };
         let (id, name) = (id.to_owned(), name_of(url));
         let started = grants.and_then(|grants| {
-            let job =
-                Job { is_document, tab: targets.tab_for(text(&paused["frameId"])), grants, paused };
-            let has_started = self.spawn(move |shop| shop.run(held, job));
+            let job = Job { is_document, tab: targets.tab_for(&paused.frame_id), grants, paused };
+            let has_started = self.spawn(move |rewriter| rewriter.run(held, job));
             has_started.then_some(()).ok_or("too many scripts were being rewritten")
         });
         match started {
             Ok(()) => {}
             Err(reason) if is_document => {
-                self.shop.documents.change(&id, |document| document.reason = Some(reason))
+                self.rewriter.documents.change(&id, |document| document.reason = Some(reason))
             }
-            Err(reason) => self.shop.reporter.skip(SkipCode::NotRewritten, name, reason),
+            Err(reason) => self.rewriter.reporter.skip(SkipCode::NotRewritten, name, reason),
         }
     }
 
     /// A document or a worker that we supply has no address, and so counts as public. This is what
     /// keeps its way to local servers open, or `None` if nothing does.
-    fn grants(&self, paused: &Value, requests: &Requests, targets: &Targets) -> Option<Vec<Value>> {
-        let (origin, _) = split(text(&paused["request"]["url"]))?;
-        let (id, frame) = (text(&paused["networkId"]), text(&paused["frameId"]));
+    fn grants(
+        &self,
+        paused: &Paused,
+        requests: &Requests,
+        targets: &Targets,
+    ) -> Option<Vec<Value>> {
+        let (origin, _) = split(&paused.request.url)?;
+        let (id, frame) = (&*paused.network_id, &*paused.frame_id);
         // Of a reply from the cache, Chromium does not say where it came from.
         let space = requests.address_space(id).or(is_loopback(&origin).then_some("Loopback"));
         let names: &[&str] = match space? {
@@ -138,7 +149,7 @@ impl Responses {
             "Loopback" => &["local-network", "loopback-network"],
             _ => &["local-network"],
         };
-        let policy = |name| header(&paused["responseHeaders"], name).unwrap_or_default();
+        let policy = |name| paused.response_headers.get(name).unwrap_or_default();
         let may_be_granted = self.is_ours
             && (origin.starts_with("https:") || is_loopback(&origin))
             && !policy("content-security-policy").contains("sandbox")
@@ -155,14 +166,14 @@ impl Responses {
         Some(names.iter().map(grant).collect())
     }
 
-    pub fn hear(&mut self, session: &str, method: &str, event: &Value, targets: &Targets) {
-        let (id, documents) = (text(&event["requestId"]), &self.shop.documents);
-        match (method, text(&event["type"])) {
+    pub fn handle(&mut self, session: &str, method: &str, event: &Network, targets: &Targets) {
+        let (id, documents) = (&*event.request_id, &self.rewriter.documents);
+        match (method, &*event.r#type) {
             ("Network.requestWillBeSent", "Document") => {
-                let url = text(&event["request"]["url"]);
+                let url = &*event.request.url;
                 let is_wanted = split(url).is_some();
                 let document = Document {
-                    frame: text(&event["frameId"]).to_owned(),
+                    frame: event.frame_id.to_owned(),
                     sessions: vec![session.to_owned()],
                     name: name_of(url),
                     reason: Some(if is_wanted { SUPPLIED } else { "only HTTP is rewritten" }),
@@ -171,52 +182,52 @@ impl Responses {
                 documents.insert(id, document);
             }
             ("Network.responseReceived", "Document") => {
-                let media_type = text(&event["response"]["mimeType"]);
+                let media_type = &*event.response.mime_type;
                 if !["html", "xml"].iter().any(|it| media_type.contains(it)) {
                     documents.remove(id);
                 }
             }
             ("Network.responseReceived", "Script") if !targets.is_service_worker(id) => {
-                self.has_come(&event["response"])
+                self.list_if_unseen(&event.response)
             }
             ("Network.loadingFinished" | "Network.loadingFailed", _) => {
                 if let Some(document) = documents.get(id) {
                     let id = id.to_owned();
-                    self.spawn(move |shop| shop.read_whole(&id, &document));
-                }
-            }
-            ("Page.frameNavigated", _) => {
-                let (frame, loader) = (text(&event["frame"]["id"]), &event["frame"]["loaderId"]);
-                let is_over = |it: &Document| it.failure.is_some() || it.reason.is_none();
-                for (id, document) in documents.of_frame(frame) {
-                    if *loader != id && is_over(&document) {
-                        documents.remove(&id);
-                    }
+                    self.spawn(move |rewriter| rewriter.read_whole(&id, &document));
                 }
             }
             _ => {}
         }
     }
 
+    /// Forgets the frame's earlier documents, unless there is more to learn of them.
+    pub fn navigated(&self, frame: &Frame) {
+        for (id, document) in self.rewriter.documents.of_frame(&frame.id) {
+            if frame.loader_id != id && (document.failure.is_some() || document.reason.is_none()) {
+                self.rewriter.documents.remove(&id);
+            }
+        }
+    }
+
     /// Lists a script that is about to run, if it did not come past us.
-    fn has_come(&self, response: &Value) {
-        let url = text(&response["url"]);
-        let has_passed = response["fromServiceWorker"] != true && self.seen.contains(&plain(url));
-        let is_code = response["status"] == 200 && !is_data(text(&response["mimeType"]));
+    fn list_if_unseen(&self, response: &Response) {
+        let url = &*response.url;
+        let has_passed = !response.from_service_worker && self.seen.contains(&plain(url));
+        let is_code = response.status == Some(200) && !is_data(&response.mime_type);
         if has_passed || !is_code || url.starts_with("chrome") || !self.selects(url) {
             return;
         }
         match split(url) {
-            Some(_) => self.shop.reporter.skip(SkipCode::NotRewritten, name_of(url), SUPPLIED),
+            Some(_) => self.rewriter.reporter.skip(SkipCode::NotRewritten, name_of(url), SUPPLIED),
             None => {
                 let name = format!("a script from {}", name_of(url));
-                self.shop.reporter.skip(SkipCode::NotRewritten, name, "only HTTP is rewritten")
+                self.rewriter.reporter.skip(SkipCode::NotRewritten, name, "only HTTP is rewritten")
             }
         }
     }
 
     pub fn service_worker(&self, url: &str) {
-        self.shop.reporter.skip(
+        self.rewriter.reporter.skip(
             SkipCode::NotRewritten,
             format!("the service worker {}", name_of(url)),
             STORED,
@@ -232,14 +243,14 @@ impl Responses {
             reason: None,
             failure: Some("was loaded before ajaxtrace watched; reload it"),
         };
-        self.shop.documents.insert(frame, document);
+        self.rewriter.documents.insert(frame, document);
     }
 
     /// Lists the documents that are still coming.
     pub fn finish(&self) {
-        self.shop.documents.retain(|document| {
+        self.rewriter.documents.retain(|document| {
             if document.reason == Some(STREAMED) {
-                self.shop.skip_inline(&document.name, STREAMED);
+                self.rewriter.skip_inline(&document.name, STREAMED);
             }
             false
         });
@@ -251,18 +262,18 @@ fn is_data(media: &str) -> bool {
 }
 
 /// Modules of JSON, CSS and text are asked for as scripts too, but with their own `Accept`.
-fn is_code(paused: &Value) -> bool {
-    paused["responseStatusCode"] == 200
-        && !is_data(&media_of(&paused["responseHeaders"]))
-        && header(&paused["request"]["headers"], "accept").is_none_or(|accept| accept == "*/*")
+fn is_code(paused: &Paused) -> bool {
+    paused.response_status_code == Some(200)
+        && !is_data(&media_of(&paused.response_headers))
+        && paused.request.headers.get("accept").is_none_or(|accept| accept == "*/*")
 }
 
 /// A download that a link asks for has no id. One that the server asks for has a disposition.
-fn will_be_shown(paused: &Value) -> bool {
-    let headers = &paused["responseHeaders"];
+fn will_be_shown(paused: &Paused) -> bool {
+    let headers = &paused.response_headers;
     let is_inline = |disposition: String| disposition.trim().to_lowercase().starts_with("inline");
-    paused["networkId"].is_string()
-        && paused["responseStatusCode"].as_u64().is_some_and(|it| !(204..400).contains(&it))
+    !paused.network_id.is_empty()
+        && paused.response_status_code.is_some_and(|it| !(204..400).contains(&it))
         && media_of(headers).starts_with("text/html")
-        && header(headers, "content-disposition").is_none_or(is_inline)
+        && headers.get("content-disposition").is_none_or(is_inline)
 }

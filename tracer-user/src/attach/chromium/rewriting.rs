@@ -15,11 +15,12 @@ use serde_json::{Value, json};
 use tracer_core::model::{SkipCode, url::path_of};
 
 use super::{
-    address::{name_of, plain, split},
+    address::{name_of, plain, same_origin},
     documents::{Document, Documents},
+    events::{Header, Paused},
     hashes::Hashes,
     html,
-    protocol::{BROWSER, Held, Protocol, TIMEOUT, bytes, header, text},
+    protocol::{BROWSER, HeldRequest, Protocol, TIMEOUT, bytes},
     reports::Reporter,
 };
 use crate::rewrite::{
@@ -40,10 +41,10 @@ const SPENT_HEADERS: [&str; 3] = ["content-length", "content-encoding", "set-coo
 const CACHE_HEADERS: [&str; 3] = ["cache-control", "etag", "last-modified"];
 
 /// What the threads share.
-pub struct Workshop {
+pub struct ReplyRewriter {
     pub protocol: Arc<Protocol>,
     pub reporter: Reporter,
-    pub rewriter: Arc<Rewriter>,
+    pub scripts: Arc<Rewriter>,
     pub hashes: Hashes,
     pub documents: Documents,
     pub hides_libraries: bool,
@@ -52,7 +53,7 @@ pub struct Workshop {
 }
 
 pub struct Job {
-    pub paused: Value,
+    pub paused: Paused,
     pub is_document: bool,
     /// The session and the frame of a tab, through which to fetch a source map.
     pub tab: Option<(String, String)>,
@@ -62,22 +63,20 @@ pub struct Job {
 
 impl Job {
     fn url(&self) -> &str {
-        text(&self.paused["request"]["url"])
+        &self.paused.request.url
     }
 
-    fn headers(&self) -> Value {
-        let own = &self.paused["responseHeaders"];
-        let is_kept = |header: &&Value| {
-            let name = text(&header["name"]).to_lowercase();
-            !SPENT_HEADERS.contains(&&*name)
-                && (self.is_document || !CACHE_HEADERS.contains(&&*name))
-        };
+    fn headers(&self) -> Vec<Header> {
+        let own = &self.paused.response_headers;
+        if self.is_document {
+            return own.without(&SPENT_HEADERS);
+        }
         // Under `no-store`, a page that names a script twice would also fetch it twice.
-        let is_unstored = header(own, "cache-control").is_some_and(|it| it.contains("no-store"));
+        let is_unstored = own.get("cache-control").is_some_and(|it| it.contains("no-store"));
         let caching = if is_unstored { "no-store" } else { "no-cache" };
-        let caching =
-            (!self.is_document).then(|| json!({ "name": "Cache-Control", "value": caching }));
-        own.as_array().into_iter().flatten().filter(is_kept).cloned().chain(caching).collect()
+        let mut headers = own.without(&[SPENT_HEADERS, CACHE_HEADERS].concat());
+        headers.push(Header { name: "Cache-Control".into(), value: caching.into() });
+        headers
     }
 }
 
@@ -90,8 +89,8 @@ fn in_ascii(code: String) -> String {
     code.chars().map(escape).collect()
 }
 
-impl Workshop {
-    pub fn run(self: &Arc<Self>, held: Held, job: Job) {
+impl ReplyRewriter {
+    pub fn run(self: &Arc<Self>, held: HeldRequest, job: Job) {
         let job = Arc::new(job);
         match self.rewritten(&held, &job) {
             Ok(Some(body)) => {
@@ -114,7 +113,7 @@ impl Workshop {
         );
     }
 
-    fn rewritten(self: &Arc<Self>, held: &Held, job: &Arc<Job>) -> Result<Option<String>> {
+    fn rewritten(self: &Arc<Self>, held: &HeldRequest, job: &Arc<Job>) -> Result<Option<String>> {
         let body = match held.body() {
             // The page no longer wants it.
             Err(error) if error.to_string().contains("Invalid InterceptionId") => return Ok(None),
@@ -123,18 +122,18 @@ impl Workshop {
         let lossy = String::from_utf8_lossy(&body);
         self.hashes.note(&lossy);
         if job.is_document {
-            self.documents.remove(text(&job.paused["networkId"]));
+            self.documents.remove(&job.paused.network_id);
             if !html::has_code(&lossy) {
                 return Ok(None);
             }
-            let media = header(&job.paused["responseHeaders"], "content-type").unwrap_or_default();
+            let media = job.paused.response_headers.get("content-type").unwrap_or_default();
             ensure!(html::is_utf8(&lossy, &media), "it is not in UTF-8");
             ensure!(
                 job.grants.is_empty() || !lossy.contains(" sandbox"),
                 "rewritten, its sandboxed frames would lose their way to local servers"
             );
         } else {
-            for (id, document) in self.documents.of_frame(text(&job.paused["frameId"])) {
+            for (id, document) in self.documents.of_frame(&job.paused.frame_id) {
                 let unknown = |error| anyhow!("its page may check its hash, and {error}");
                 let html = document.read(&id, &self.protocol).map_err(unknown)?;
                 self.hashes.note(&html.unwrap_or_default());
@@ -155,15 +154,15 @@ impl Workshop {
         let grow = |bytes: usize| Some(bytes + size).filter(|&bytes| bytes <= MAX_SOURCES);
         let room = self.bytes_in_work.fetch_update(Relaxed, Relaxed, grow);
         ensure!(room.is_ok(), "at most {} MB of scripts are rewritten at once", MAX_SOURCES >> 20);
-        let (shop, job, (done, result)) = (self.clone(), job.clone(), mpsc::channel());
+        let (rewriter, job, (done, result)) = (self.clone(), job.clone(), mpsc::channel());
         let work = move || {
             let began = Instant::now();
             let code =
                 std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| match job.is_document {
-                    true => shop.document(&job, &source, began),
-                    false => shop.script(&job, &source, Place::default(), began),
+                    true => rewriter.document(&job, &source, began),
+                    false => rewriter.script(&job, &source, Place::default(), began),
                 }));
-            shop.bytes_in_work.fetch_sub(size, Relaxed);
+            rewriter.bytes_in_work.fetch_sub(size, Relaxed);
             _ = done.send(code);
         };
         if let Err(error) = thread::Builder::new().spawn(work) {
@@ -209,7 +208,7 @@ impl Workshop {
         };
         let hides_libraries = self.hides_libraries;
         let script = Script { file: &url, text, options, place, hides_libraries };
-        let rewritten = self.rewriter.rewrite(&script, |map| self.load(job, map, began));
+        let rewritten = self.scripts.rewrite(&script, |map| self.load(job, map, began));
         for skipped in rewritten.skipped {
             self.reporter.skip(
                 skipped.code,
@@ -227,8 +226,7 @@ impl Workshop {
 
     /// As the developer tools load a source map.
     fn load(&self, job: &Job, url: &str, began: Instant) -> Result<Vec<u8>> {
-        let origin = |url| split(url).map(|it| it.0);
-        ensure!(origin(url) == origin(job.url()), "it is at another origin");
+        ensure!(same_origin(url, job.url()), "it is at another origin");
         let (session, frame) = job.tab.as_ref().context("no tab is open")?;
         let call = |method, params| {
             self.protocol.call(

@@ -2,12 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{
-    address::split,
-    protocol::{Protocol, text},
-};
+use super::{address::split, events::Session, protocol::Protocol};
 
 /// What a renderer keeps of replies, so that we can read a document that we did not hold.
 const KEPT_IN_ALL: usize = 16 << 20;
@@ -49,9 +46,9 @@ pub fn follow_children(protocol: &Protocol, session: &str, is_browser: bool) {
 }
 
 impl Targets {
-    pub fn set_up(&mut self, protocol: &Protocol, agent: &Agent, attached: &Value) {
-        let (session, info) = (text(&attached["sessionId"]), &attached["targetInfo"]);
-        let (kind, url) = (text(&info["type"]), text(&info["url"]));
+    pub fn set_up(&mut self, protocol: &Protocol, agent: &Agent, attached: &Session) {
+        let (session, info) = (&*attached.session_id, &attached.target_info);
+        let (kind, url) = (&*info.r#type, &*info.url);
         let send = |method, params| protocol.send(session, method, params);
         let is_frame = ["page", "iframe"].contains(&kind);
         if (is_frame || kind.ends_with("worker")) && !url.starts_with("chrome-extension:") {
@@ -69,7 +66,7 @@ impl Targets {
             } else if kind != "service_worker" {
                 send("Runtime.evaluate", json!({ "expression": agent.script }));
             }
-            if is_frame && attached["waitingForDebugger"] != true {
+            if is_frame && !attached.waiting_for_debugger {
                 // This empties the memory cache, whose scripts would never come past us.
                 for is_disabled in [true, false] {
                     send("Network.setCacheDisabled", json!({ "cacheDisabled": is_disabled }));
@@ -77,11 +74,11 @@ impl Targets {
             }
         }
         send("Runtime.runIfWaitingForDebugger", json!({}));
-        let context = info["browserContextId"].as_str().filter(|&it| it != self.default_context);
+        let context = info.browser_context_id.clone().filter(|it| *it != self.default_context);
         let target = Target {
-            id: text(&info["targetId"]).to_owned(),
+            id: info.target_id.to_owned(),
             kind: kind.to_owned(),
-            context: context.map(str::to_owned),
+            context,
             frames: HashSet::new(),
             sole_origin: None,
         };

@@ -39,7 +39,7 @@ impl Watchdog {
     }
 
     /// Says that ajaxtrace is running, and by which session it holds requests.
-    pub fn reassure(&mut self, session: &str) {
+    pub fn heartbeat(&mut self, session: &str) {
         _ = self.0.stdin.as_mut().map(|pipe| pipe.write_all(format!("{session}\n").as_bytes()));
     }
 

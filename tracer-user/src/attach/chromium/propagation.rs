@@ -7,13 +7,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use serde_json::{Value, json};
 use tracer_common::protocol::note::OWN_HEADER;
 use tracer_core::model::{SkipCode, context::TraceParent};
 
 use super::{
     address::{is_loopback, same_origin, split},
-    protocol::{Held, Incoming, header, text},
+    events::{Header, Paused},
+    protocol::{HeldRequest, Incoming},
     reports::Reporter,
     requests::Requests,
 };
@@ -30,59 +30,60 @@ const UNTRACED_FOR: Duration = Duration::from_millis(200);
 const MAX_ORIGINS: usize = 1000;
 
 struct Waiting {
-    held: Held,
-    paused: Value,
+    held: HeldRequest,
+    paused: Paused,
     origin: String,
     /// Of the header for its ids, once it is known that it gets one.
     name: Option<&'static str>,
     since: Instant,
 }
 
-pub struct Departures {
+pub struct Propagator {
     propagate: Vec<String>,
     listeners: Arc<Listeners>,
     inbox: SyncSender<Incoming>,
     reporter: Reporter,
     /// Whether a traced process listened at each origin, and when.
     known: HashMap<String, (bool, Instant)>,
-    asked: HashSet<String>,
+    resolving: HashSet<String>,
     waiting: Vec<Waiting>,
-    /// The values of `HINTS`, once a request has shown them.
-    hints: Vec<Value>,
+    /// The `HINTS`, once a request has shown them.
+    hints: Vec<Header>,
 }
 
-impl Departures {
+impl Propagator {
     pub fn new(
         propagate: Vec<String>,
         listeners: Arc<Listeners>,
         inbox: SyncSender<Incoming>,
         reporter: Reporter,
     ) -> Self {
-        let (known, asked, waiting, hints) = Default::default();
-        Self { propagate, listeners, inbox, reporter, known, asked, waiting, hints }
+        let (known, resolving, waiting, hints) = Default::default();
+        Self { propagate, listeners, inbox, reporter, known, resolving, waiting, hints }
     }
 
     /// Nothing of it has been sent. Each redirect pauses anew, without what was added before.
-    pub fn paused(&mut self, mut held: Held, mut paused: Value, requests: &mut Requests) {
-        let Some((origin, _)) = split(text(&paused["request"]["url"])) else { return };
-        let headers = &paused["request"]["headers"];
-        if HINTS.iter().all(|hint| headers[hint].is_string()) {
-            self.hints = HINTS.map(|hint| headers[hint].clone()).into();
+    pub fn paused(&mut self, mut held: HeldRequest, mut paused: Paused, requests: &mut Requests) {
+        let Some((origin, _)) = split(&paused.request.url) else { return };
+        let hints = paused.request.headers.0.iter().filter(|it| HINTS.contains(&&*it.name));
+        if hints.clone().count() == HINTS.len() {
+            self.hints = hints.cloned().collect();
         }
         if would_lose_its_origin(&paused, &origin) {
-            held.change("url", paused["request"]["url"].clone());
+            held.change("url", &paused.request.url);
             if origin.starts_with("https:") || is_loopback(&origin) {
-                for (hint, value) in HINTS.iter().zip(&self.hints) {
-                    paused["request"]["headers"][hint] = value.clone();
-                }
+                let headers = &mut paused.request.headers.0;
+                headers.retain(|own| self.hints.iter().all(|hint| hint.name != own.name));
+                headers.extend(self.hints.iter().cloned());
+                headers.sort_by(|one, other| one.name.cmp(&other.name));
                 if keeps_its_bytes(&paused, requests) {
-                    held.change("headers", listed_headers(&paused).collect());
+                    held.change("headers", paused.request.headers.without(&ADDED_LATER));
                 }
             }
         }
-        let request = &paused["request"];
+        let request = &paused.request;
         // Without an id, no page will tell of it.
-        if header(&request["headers"], "traceparent").is_some() || paused["networkId"].is_null() {
+        if request.headers.get("traceparent").is_some() || paused.network_id.is_empty() {
             return;
         }
         let name = match self.known.get(&origin) {
@@ -90,7 +91,7 @@ impl Departures {
             Some((true, _)) => Some(OWN_HEADER),
             Some((false, when)) if when.elapsed() < UNTRACED_FOR => return,
             _ => {
-                self.ask(&origin);
+                self.resolve(&origin);
                 None
             }
         };
@@ -98,20 +99,20 @@ impl Departures {
         self.release_due(requests);
     }
 
-    fn ask(&mut self, origin: &str) {
-        if self.asked.contains(origin) {
+    fn resolve(&mut self, origin: &str) {
+        if self.resolving.contains(origin) {
             return;
         }
         let (listeners, inbox, own) = (self.listeners.clone(), self.inbox.clone(), origin.into());
         let look = move |origin: String| {
-            _ = inbox.send(Incoming::Looked { is_traced: listeners.has(&origin), origin })
+            _ = inbox.send(Incoming::Resolved { is_traced: listeners.has(&origin), origin })
         };
         if thread::Builder::new().spawn(move || look(own)).is_ok() {
-            self.asked.insert(origin.to_owned());
+            self.resolving.insert(origin.to_owned());
         }
     }
 
-    pub fn looked(&mut self, origin: String, is_traced: bool) {
+    pub fn resolved(&mut self, origin: String, is_traced: bool) {
         self.waiting.retain_mut(|it| {
             if it.origin == origin && is_traced {
                 it.name.get_or_insert(OWN_HEADER);
@@ -121,15 +122,15 @@ impl Departures {
         if self.known.len() >= MAX_ORIGINS {
             self.known.clear();
         }
-        self.asked.remove(&origin);
+        self.resolving.remove(&origin);
         self.known.insert(origin, (is_traced, Instant::now()));
     }
 
     pub fn release_due(&mut self, requests: &mut Requests) {
         // Of a header that a script set, only the page's own word has all the bytes.
         let is_ready = |it: &Waiting| {
-            let is_told = requests.has_ascii_headers(text(&it.paused["networkId"])).is_some();
-            it.name.is_some() && (is_told || it.paused["resourceType"] != "XHR")
+            let is_told = requests.has_ascii_headers(&it.paused.network_id).is_some();
+            it.name.is_some() && (is_told || it.paused.resource_type != "XHR")
         };
         let is_due = |it: &mut Waiting| is_ready(it) || it.since.elapsed() > TIMEOUT;
         let due: Vec<_> =
@@ -152,34 +153,26 @@ impl Departures {
 
 /// While Chromium intercepts, it follows a redirect to another origin with no `Origin` or a null
 /// one, which fails CORS. Given a URL it starts anew instead, as it does when nobody intercepts.
-fn would_lose_its_origin(paused: &Value, destination: &str) -> bool {
-    let origin = header(&paused["request"]["headers"], "origin");
-    paused["redirectedRequestId"].is_string()
-        && paused["resourceType"] != "Document"
+fn would_lose_its_origin(paused: &Paused, destination: &str) -> bool {
+    let origin = paused.request.headers.get("origin");
+    paused.redirected_request_id.is_some()
+        && paused.resource_type != "Document"
         && origin.is_some_and(|origin| origin != "null" && origin != destination)
 }
 
 /// Whether its headers can be given back to Chromium, which drops bytes that are not UTF-8.
-fn keeps_its_bytes(paused: &Value, requests: &Requests) -> bool {
-    requests.has_ascii_headers(text(&paused["networkId"])) != Some(false)
-        && listed_headers(paused).all(|header| text(&header["value"]).is_ascii())
-}
-
-fn listed_headers(paused: &Value) -> impl Iterator<Item = Value> {
-    let headers = paused["request"]["headers"].as_object().into_iter().flatten();
-    headers
-        .filter(|(name, _)| !ADDED_LATER.contains(&&*name.to_lowercase()))
-        .map(|(name, value)| json!({ "name": name, "value": value }))
+fn keeps_its_bytes(paused: &Paused, requests: &Requests) -> bool {
+    requests.has_ascii_headers(&paused.network_id) != Some(false)
+        && paused.request.headers.without(&ADDED_LATER).iter().all(|header| header.value.is_ascii())
 }
 
 fn identify(
-    mut held: Held,
-    paused: &Value,
+    mut held: HeldRequest,
+    paused: &Paused,
     name: &str,
     requests: &mut Requests,
 ) -> Result<(), &'static str> {
-    let (None, Ok(random)) =
-        (header(&paused["request"]["headers"], name), crate::attach::lease::random())
+    let (None, Ok(random)) = (paused.request.headers.get(name), crate::attach::lease::random())
     else {
         return Ok(());
     };
@@ -188,7 +181,8 @@ fn identify(
     }
     let ids = TraceParent::mint(random);
     requests.identified(paused, Some(ids));
-    let ours = json!({ "name": name, "value": ids.to_string() });
-    held.change("headers", listed_headers(paused).chain([ours]).collect());
+    let mut headers = paused.request.headers.without(&ADDED_LATER);
+    headers.push(Header { name: name.into(), value: ids.to_string() });
+    held.change("headers", headers);
     Ok(())
 }

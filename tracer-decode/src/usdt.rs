@@ -1,13 +1,7 @@
 //! Parses `.note.stapsdt`, where an ELF file lists its USDT probes. It comes from the target.
 
+use crate::arch;
 use tracer_common::hotspot::Argument;
-
-/// In the order of `pt_regs`, with the 32-bit names after the 64-bit ones.
-const REGISTERS: [&str; 15] = [
-    "r15 r15d", "r14 r14d", "r13 r13d", "r12 r12d", "rbp ebp", "rbx ebx", "r11 r11d", "r10 r10d",
-    "r9 r9d", "r8 r8d", "rax eax", "rcx ecx", "rdx edx", "rsi esi", "rdi edi",
-];
-const STACK_POINTER: usize = 19;
 
 #[derive(Debug, PartialEq)]
 pub struct Note<'a> {
@@ -32,19 +26,7 @@ pub fn notes(mut section: &[u8]) -> impl Iterator<Item = Note<'_>> {
 
 /// Reads a list such as `8@%rdx -4@-36(%rbp)`. `None` if one is neither a register nor near one.
 pub fn arguments(text: &[u8]) -> Option<Vec<Argument>> {
-    let argument = |word: &str| {
-        let place = word.split_once('@')?.1;
-        let in_memory = place.strip_suffix(')').and_then(|place| place.split_once('('));
-        let (displacement, register) = in_memory.unwrap_or(("", place));
-        let register = register.strip_prefix('%')?;
-        let index =
-            REGISTERS.iter().position(|names| names.split(' ').any(|name| name == register));
-        Some(Argument {
-            register: 8 * index.or((register == "rsp").then_some(STACK_POINTER))? as u16,
-            is_in_memory: in_memory.is_some().into(),
-            displacement: if displacement.is_empty() { 0 } else { displacement.parse().ok()? },
-        })
-    };
+    let argument = |word: &str| arch::usdt_argument(word.split_once('@')?.1);
     str::from_utf8(text).ok()?.split_whitespace().map(argument).collect()
 }
 

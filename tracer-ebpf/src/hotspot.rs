@@ -15,6 +15,7 @@ use tracer_common::{
 };
 
 use crate::{
+    arch,
     memory::{kernel_word, user_word},
     ring::{Source, add},
     scratch, syscall,
@@ -109,7 +110,7 @@ fn identify(source: &Source, registers: &pt_regs, action: u32, method: &mut Meth
 #[inline(never)]
 fn report(source: &mut Source, registers: &pt_regs, action: u32, record: &mut Record) {
     let mut flow = this_flow();
-    if flow.take_if(|flow| registers.rsp > flow.stack + STACK_SLACK).is_some() {
+    if flow.take_if(|flow| arch::stack_pointer(registers) > flow.stack + STACK_SLACK).is_some() {
         end_flow();
         send(source, record, action::LEFT);
     }
@@ -119,7 +120,7 @@ fn report(source: &mut Source, registers: &pt_regs, action: u32, record: &mut Re
     let rule = identify(source, registers, action, &mut record.hit.method);
     let is_root = rule & u32::from(rule::ROOT) != 0;
     if flow.is_none() && is_root {
-        begin_flow(source, registers.rsp);
+        begin_flow(source, arch::stack_pointer(registers));
         flow = this_flow();
     }
     let Some(flow) = flow.filter(|_| rule != 0) else { return };

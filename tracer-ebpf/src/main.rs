@@ -9,6 +9,7 @@
 #![feature(core_intrinsics)]
 #![allow(internal_features)]
 
+mod arch;
 mod batch;
 mod descriptor;
 mod exec;

@@ -14,15 +14,10 @@ use tracer_common::{
 };
 
 use crate::{
-    memory::user_word,
+    arch,
     ring::{EVENTS, NO_WAKEUP, Source, add},
     syscall, task,
 };
-
-/// glibc's `jmp_buf` holds the stack pointer here, mangled with a secret of the process.
-const SAVED_STACK_POINTER: u64 = 48;
-const POINTER_GUARD: u64 = 0x30;
-const MANGLING_ROTATION: u32 = 17;
 
 #[repr(C)]
 struct Record {
@@ -45,7 +40,7 @@ fn report(context: &ProbeContext, stack_pointer: u64) {
     // SAFETY: this is the context that the kernel passed to the program.
     record.hit.site = unsafe { bpf_get_attach_cookie(context.as_ptr()) } >> 16;
     record.hit.stack_pointer = stack_pointer;
-    record.hit.return_address = user_word(stack_pointer);
+    record.hit.return_address = arch::return_address(stack_pointer);
     record.header = source.header(kind::NATIVE, size_of::<NativeHit>());
     entry.submit(NO_WAKEUP);
 }
@@ -53,16 +48,14 @@ fn report(context: &ProbeContext, stack_pointer: u64) {
 #[uprobe]
 pub fn native_site(context: ProbeContext) -> u32 {
     // SAFETY: a uprobe's context is the thread's saved registers.
-    report(&context, unsafe { (*context.regs).rsp });
+    report(&context, arch::stack_pointer(unsafe { &*context.regs }));
     0
 }
 
-/// Reports the stack pointer that a function called at the jump's target would have.
 #[uprobe]
 pub fn native_longjmp(context: ProbeContext) -> u32 {
-    let saved = user_word(context.arg::<u64>(0).unwrap_or(0) + SAVED_STACK_POINTER);
     // SAFETY: the helper takes no arguments and cannot fail.
-    let guard = user_word(task::thread_pointer(unsafe { bpf_get_current_task() }) + POINTER_GUARD);
-    report(&context, (saved.rotate_right(MANGLING_ROTATION) ^ guard).wrapping_sub(8));
+    let thread = task::thread_pointer(unsafe { bpf_get_current_task() });
+    report(&context, arch::stack_pointer_after_longjmp(context.arg(0).unwrap_or(0), thread));
     0
 }

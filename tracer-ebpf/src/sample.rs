@@ -1,6 +1,6 @@
 //! The timer of each CPU. If a sampled process is running, it sends its registers and its stack.
 
-use core::mem::{MaybeUninit, offset_of};
+use core::mem::MaybeUninit;
 
 use aya_ebpf::{
     bindings::{BPF_RB_NO_WAKEUP, pt_regs},
@@ -18,6 +18,7 @@ use tracer_common::{
 };
 
 use crate::{
+    arch,
     descriptor::{KERNEL, member},
     exec::{MAX_LEVEL, PID_NAMESPACE, UPID_NAMESPACE, UPID_SIZE},
     memory::{user_record, user_word},
@@ -53,15 +54,17 @@ fn id_at(task: u64, level: u32) -> u32 {
 }
 
 #[inline(always)]
-fn wish_for(mut process: u64, level: u32) -> Option<Sampled> {
+fn request_for(mut process: u64, level: u32) -> Option<Sampled> {
     let layout = TASK.load();
     for generation in 0..MAX_GENERATIONS {
         let pid = Some(id_at(process, level)).filter(|&pid| pid != 0)?;
         // SAFETY: the map is preallocated, and the value is copied at once.
         match unsafe { SAMPLED.get(pid) } {
-            Some(wish) if generation == 0 && wish.scope & scope::ITSELF != 0 => return Some(*wish),
-            Some(wish) if generation > 0 && wish.scope & scope::DESCENDANTS != 0 => {
-                return Some(Sampled { function_shared: 0, ..*wish });
+            Some(request) if generation == 0 && request.scope & scope::ITSELF != 0 => {
+                return Some(*request);
+            }
+            Some(request) if generation > 0 && request.scope & scope::DESCENDANTS != 0 => {
+                return Some(Sampled { function_shared: 0, ..*request });
             }
             _ => process = member(member(process, layout.parent), layout.leader),
         }
@@ -117,12 +120,16 @@ fn take(context: &PerfEventContext) -> Option<()> {
         (0..=deepest).map(|level| (level, id_at(task, level))).find(|it| it.1 != 0)?;
     let (level, tid) = opaque((level, tid));
     let leader = member(task, layout.leader);
-    let wish = opaque(wish_for(leader, level)?);
+    let request = opaque(request_for(leader, level)?);
 
     // SAFETY: both helpers take the current task, and the context is the kernel's.
-    let (registers, address) =
-        unsafe { (bpf_task_pt_regs(bpf_get_current_task_btf()) as u64, (*context.ctx).regs.rip) };
-    let pointer = member(registers, offset_of!(pt_regs, rsp) as u32);
+    let (registers, address) = unsafe {
+        (
+            bpf_task_pt_regs(bpf_get_current_task_btf()) as u64,
+            arch::program_counter(&(*context.ctx).regs),
+        )
+    };
+    let pointer = member(registers, arch::STACK_POINTER as u32);
     // A thread's stack ends at its C library's record, and the first thread's at its arguments.
     let image = member(memory, layout.memory_stack_start);
     let used = task::thread_pointer(task).wrapping_sub(pointer).min(image.wrapping_sub(pointer));
@@ -134,11 +141,11 @@ fn take(context: &PerfEventContext) -> Option<()> {
         memory,
         registers,
         is_in_kernel: (address >> 63) as u32,
-        function_shared: wish.function_shared,
+        function_shared: request.function_shared,
         low,
         high: (low & !(PAGE - 1)).wrapping_add(length.min(MAX_STACK_PAGES as u64 * PAGE)),
     });
-    let source = Source::at(wish.target)?;
+    let source = Source::at(request.target)?;
     let sent = match subject.high.wrapping_sub(subject.low & !(PAGE - 1)).div_ceil(PAGE) {
         ..=2 => send::<2>(&source, &subject),
         3..=4 => send::<4>(&source, &subject),
@@ -195,14 +202,14 @@ fn describe(subject: &Subject, sample: &mut Sample) {
         let into = sample.registers.as_mut_ptr().cast();
         bpf_probe_read_kernel(into, size_of::<pt_regs>() as u32, subject.registers as _);
     }
-    let number = sample.registers[offset_of!(pt_regs, orig_rax) / 8].cast_signed();
+    let number = sample.registers[arch::SYSCALL_NUMBER / 8].cast_signed();
     sample.syscall = if subject.is_in_kernel != 0 { number.max(-1) } else { IN_USER_CODE };
     syscall::read_position(&mut sample.position);
 }
 
 #[inline(never)]
 fn find_js_frames(subject: &Subject, sample: &mut Sample) {
-    let mut frame = sample.registers[offset_of!(pt_regs, rbp) / 8];
+    let mut frame = sample.registers[arch::FRAME_POINTER / 8];
     let mut floor = subject.low;
     for entry in &mut sample.js_frames {
         if subject.function_shared == 0 || frame <= floor || frame >= subject.high {

@@ -6,7 +6,6 @@ use core::mem::offset_of;
 
 use aya_ebpf::{
     Global,
-    bindings::pt_regs,
     helpers::bpf_get_current_pid_tgid,
     macros::{map, raw_tracepoint},
     maps::{Array, HashMap},
@@ -19,7 +18,7 @@ use tracer_common::{
 };
 
 use crate::{
-    descriptor,
+    arch, descriptor,
     memory::{kernel_word, user_record, user_string, user_word},
     ring::{Source, add, now},
 };
@@ -134,12 +133,12 @@ fn enter(thread: &mut Thread, registers: u64, number: u32) {
     call.number = number;
     call.detail_kind = detail::NONE;
     call.detail_length = 0;
-    thread.argument = kernel_word(registers + offset_of!(pt_regs, rdi) as u64);
+    thread.argument = kernel_word(registers + arch::SYSCALL_ARGUMENTS[0] as u64);
     match subject_of(number) {
         subject::DESCRIPTOR => descriptor::describe(thread.argument as u32, call),
         subject::FIRST_PATH => read_path(thread.argument, call),
         subject::SECOND_PATH => {
-            thread.argument = kernel_word(registers + offset_of!(pt_regs, rsi) as u64);
+            thread.argument = kernel_word(registers + arch::SYSCALL_ARGUMENTS[1] as u64);
             read_path(thread.argument, call);
         }
         _ => {}

@@ -16,7 +16,7 @@ pub fn key_of(task: u64) -> u64 {
     member(task, layout.pid) << 32 | member(task, layout.tid) & 0xffff_ffff
 }
 
-/// The base of `fs`, which points at the C library's record of the thread.
+/// The address of the C library's record of the thread.
 #[inline(always)]
 pub fn thread_pointer(task: u64) -> u64 {
     member(task, TASK.load().thread_pointer)

@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::LazyLock, time::SystemTime};
 
-use tracer_core::model::time::Nanos;
+use tracer_core::model::{event::Clock, time::Nanos};
 use tracer_decode::Now;
 
 /// The kernel's own `CLOCK_MONOTONIC`, which stamps the ring's records.
@@ -15,6 +15,13 @@ pub fn now() -> u64 {
 pub fn read() -> Now {
     let unix = Nanos::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()).0;
     Now { unix, monotonic: now() }
+}
+
+/// The moment at which a capture begins.
+pub fn start() -> Clock {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let Now { unix, monotonic } = read();
+    Clock { monotonic_ns: monotonic, unix_ns: unix, boot: boot.trim().into() }
 }
 
 /// How many nanoseconds a process's time namespace is ahead of that, by its folder in `/proc`.
@@ -31,5 +38,5 @@ pub fn offset_of(process: &Path) -> i64 {
 /// The kernel keeps time by the counter only if it is steady, and the same on every CPU.
 pub fn trusts_cycle_counter() -> bool {
     let source = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
-    std::fs::read_to_string(source).is_ok_and(|name| name.trim() == "tsc")
+    std::fs::read_to_string(source).is_ok_and(|name| name.trim() == crate::arch::CYCLE_COUNTER)
 }

@@ -30,10 +30,20 @@ static UNSAID: AtomicU64 = AtomicU64::new(0);
 pub struct Refusal {
     cause: String,
     help: String,
+    is_temporary: bool,
 }
 
 pub fn refusal(cause: impl Into<String>, help: impl Into<String>) -> anyhow::Error {
-    Refusal { cause: cause.into(), help: help.into() }.into()
+    Refusal { cause: cause.into(), help: help.into(), is_temporary: false }.into()
+}
+
+/// Of an attach that has changed nothing, and may work if it is tried again later.
+pub fn temporary_refusal(cause: String, help: &str) -> anyhow::Error {
+    Refusal { cause, help: help.into(), is_temporary: true }.into()
+}
+
+pub fn is_temporary(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.is_temporary)
 }
 
 pub fn help_for(error: &anyhow::Error) -> Option<&str> {

@@ -1,7 +1,5 @@
 //! A process that may be traced. It belongs to someone else, and nothing in it is trusted.
 
-mod memory;
-
 use std::{
     collections::HashSet,
     fmt,
@@ -11,7 +9,10 @@ use std::{
     ops::Range,
     os::{
         fd::{AsFd, BorrowedFd, OwnedFd},
-        unix::fs::MetadataExt,
+        unix::{
+            ffi::OsStrExt,
+            fs::{FileExt, MetadataExt, OpenOptionsExt},
+        },
     },
     path::{Path, PathBuf},
     thread,
@@ -19,7 +20,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-pub use memory::Memory;
 use procfs::{
     net::TcpState,
     process::{FDTarget, MMapPath, Status},
@@ -31,6 +31,7 @@ use rustix::{
     thread::{CapabilitySet, CapabilitySets, Gid, LinkNameSpaceType, Uid, UnshareFlags},
 };
 use tracer_core::model::event::Pid;
+use tracer_decode::memory::Memory;
 
 use crate::{clock, messages::refusal};
 
@@ -39,7 +40,21 @@ pub struct Process {
     pub name: String,
     /// Signals and exits go by this, so that a reused pid is never mistaken for the process.
     handle: OwnedFd,
-    proc: procfs::process::Process,
+    /// Its folder in `/proc`, which is never that of a later process with its pid.
+    pub proc: procfs::process::Process,
+}
+
+/// A pid as the processes of some PID namespace know it. A [`Pid`] is always as we know it.
+#[derive(Clone, Copy, PartialEq)]
+pub struct NamespacePid(pub u32);
+
+/// `/proc/PID/mem`.
+struct MemoryFile(File);
+
+impl Memory for MemoryFile {
+    fn read_at(&self, bytes: &mut [u8], address: u64) -> io::Result<usize> {
+        self.0.read_at(bytes, address)
+    }
 }
 
 /// A file that the process has mapped.
@@ -56,6 +71,12 @@ pub struct Mapped {
 pub struct Listener {
     pub address: SocketAddr,
     pub inode: u64,
+}
+
+impl Mapped {
+    pub fn is_named(&self, prefix: &str) -> bool {
+        self.name.file_name().is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes()))
+    }
 }
 
 impl fmt::Display for Process {
@@ -152,6 +173,12 @@ impl Process {
         self.proc.status().map_err(|_| anyhow!("it has exited"))
     }
 
+    /// Its pid in each PID namespace, from ours down to its own.
+    pub fn namespace_pids(&self) -> Result<Vec<NamespacePid>> {
+        let Status { nspid, pid, .. } = self.status()?;
+        Ok(nspid.unwrap_or(vec![pid]).into_iter().map(|pid| NamespacePid(pid as u32)).collect())
+    }
+
     pub fn has_exited(&self) -> bool {
         let mut handle = [PollFd::new(&self.handle, PollFlags::IN)];
         poll(&mut handle, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
@@ -223,10 +250,15 @@ impl Process {
         Ok(files.into_iter().map(|(_, file)| file).collect())
     }
 
-    pub fn memory(&self) -> Result<Memory> {
+    /// The first of its files whose name starts with `prefix`.
+    pub fn library(&self, prefix: &str) -> Result<Option<Mapped>> {
+        Ok(self.mapped_files()?.into_iter().find(|file| file.is_named(prefix)))
+    }
+
+    pub fn memory(&self) -> Result<Box<dyn Memory>> {
         let unreadable =
             |error| refusal(format!("cannot read its memory: {error}"), "run ajaxtrace with sudo");
-        File::open(self.path("mem")).map(Memory).map_err(unreadable)
+        Ok(Box::new(MemoryFile(File::open(self.path("mem")).map_err(unreadable)?)))
     }
 
     pub fn mapping_at(&self, address: u64) -> Option<Range<u64>> {
@@ -345,6 +377,15 @@ impl Process {
 pub fn on_own_thread<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     thread::scope(|scope| scope.spawn(work).join())
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// Opens a file whose path a target chose. A pipe or a device in its place is refused, without waiting.
+pub fn open_plain(path: impl AsRef<Path>) -> Result<File> {
+    // Opening a device may have effects, and the path may change before it is opened.
+    ensure!(fs::metadata(&path)?.is_file(), "it is not a file");
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    ensure!(file.metadata()?.is_file(), "it is not a file");
+    Ok(file)
 }
 
 fn is_same_file(theirs: &Path, ours: &str) -> bool {

@@ -3,6 +3,9 @@
 use serde::{Deserialize, Serialize};
 pub use tracer_common::vocabulary::Kind;
 
+/// The name of a function that has none.
+pub const ANONYMOUS: &str = "(anonymous)";
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Function {
     pub kind: Kind,

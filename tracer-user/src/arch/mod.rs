@@ -1,4 +1,7 @@
-//! What is particular to the processor.
+//! What is particular to the processor. Each has a folder, with the same names in it.
 
-/// The batch's address and its length in bytes, as the probe's note must describe them.
-pub const BATCH_ARGUMENTS: &str = "8@%rdi 8@%rsi";
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
+
+#[cfg(target_arch = "x86_64")]
+pub use x86_64::*;

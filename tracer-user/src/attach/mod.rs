@@ -133,7 +133,7 @@ impl Runtime {
                     .strip_prefix(runtime.name())
                     .is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', '.']))
             });
-        Ok(if names.contains(&jvm::LIBRARY) {
+        Ok(if names.contains(&crate::binary::jvm::LIBRARY) {
             Some(Self::Jvm)
         } else if other.is_some() {
             other

@@ -4,26 +4,24 @@ use std::{
     ffi::{CStr, OsStr},
     fs::File,
     io::{BufRead, BufReader},
-    os::unix::{ffi::OsStrExt, fs::OpenOptionsExt},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
-use object::ReadCache;
-
-use super::{Sections, Symbols};
-use crate::process::Process;
+use super::{elf::Elf, symbols::Symbols};
+use crate::process::{Process, open_plain};
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
 /// A note's three lengths, and `GNU`.
 const NOTE_HEADER: usize = 16;
 
-fn build_id<'a>(sections: &Sections<'a>) -> Option<&'a [u8]> {
-    sections.named(".note.gnu.build-id")?.1.get(NOTE_HEADER..).filter(|id| id.len() > 1)
+fn build_id(elf: &Elf) -> Option<&[u8]> {
+    elf.section(".note.gnu.build-id")?.1.get(NOTE_HEADER..).filter(|id| id.len() > 1)
 }
 
 /// The file's name, and its checksum.
-fn link<'a>(sections: &Sections<'a>) -> Option<(&'a OsStr, u32)> {
-    let (name, checksum) = sections.named(".gnu_debuglink")?.1.split_last_chunk()?;
+fn link(elf: &Elf) -> Option<(&OsStr, u32)> {
+    let (name, checksum) = elf.section(".gnu_debuglink")?.1.split_last_chunk()?;
     let name = Path::new(OsStr::from_bytes(CStr::from_bytes_until_nul(name).ok()?.to_bytes()));
     Some((name.file_name()?, u32::from_le_bytes(*checksum)))
 }
@@ -38,14 +36,8 @@ fn checksum(file: &File) -> Option<u32> {
     Some(sum.finalize())
 }
 
-/// A FIFO in its place must not block us.
-fn open(path: &PathBuf) -> Option<File> {
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
-    file.metadata().ok()?.is_file().then_some(file)
-}
-
-pub(super) fn symbols(sections: &Sections, name: &Path, process: &Process) -> Option<Symbols> {
-    let (id, link) = (build_id(sections), link(sections));
+pub(super) fn symbols(elf: &Elf, name: &Path, process: &Process) -> Option<Symbols> {
+    let (id, link) = (build_id(elf), link(elf));
     let by_id = id.map(|id| {
         let hex = data_encoding::HEXLOWER.encode(id);
         PathBuf::from(format!("{DEBUG_FOLDER}/.build-id/{}/{}.debug", &hex[..2], &hex[2..]))
@@ -56,13 +48,13 @@ pub(super) fn symbols(sections: &Sections, name: &Path, process: &Process) -> Op
         [folder.join(file), folder.join(".debug").join(file), mirrored.join(file)]
     });
     let paths: Vec<PathBuf> = by_id.iter().cloned().chain(linked).collect();
+    let open = |path: &PathBuf| open_plain(path).ok();
     let theirs = process.as_its_user(|| Ok(paths.iter().filter_map(open).collect::<Vec<_>>()));
 
     // A container seldom has debug files, and its host may.
     theirs.unwrap_or_default().into_iter().chain(by_id.iter().filter_map(open)).find_map(|file| {
         (id.is_some() || checksum(&file) == Some(link?.1)).then_some(())?;
-        let data = ReadCache::new(file);
-        let debug = Sections::parse(&data).ok()?;
+        let debug = Elf::new(file).ok()?;
         (build_id(&debug) == id).then(|| Symbols::full(&debug))?
     })
 }

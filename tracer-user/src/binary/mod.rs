@@ -1,55 +1,19 @@
 //! A program or library as the sampler and `--native` need it: its functions, and how to unwind them.
 
 mod debug_file;
+pub mod elf;
+pub mod jvm;
 mod symbols;
 mod unwind;
 
-use std::{
-    fs::{self, File},
-    path::Path,
-};
+use std::{fs::File, path::Path};
 
-use anyhow::{Context, Result, ensure};
-use object::{
-    Endianness, ReadCache,
-    elf::FileHeader64,
-    read::elf::{FileHeader, SectionHeader, SectionTable},
-};
+use anyhow::{Context, Result};
+use elf::{Elf, Segment};
 pub use symbols::{Symbol, Symbols, demangle};
-pub use unwind::{Caller, Frames, REGISTERS, Registers, Rule};
+pub use unwind::{Caller, Frames, Rule};
 
-use crate::{
-    kernel::elf::{Segment, segments},
-    process::Process,
-};
-
-const LITTLE: Endianness = Endianness::Little;
-/// The file's owner chooses its sizes.
-const MAX_SECTION: u64 = 512 << 20;
-
-type Header = FileHeader64<Endianness>;
-
-/// A parsed file. It is read, not mapped, since a mapping would fault if the file were cut short.
-struct Sections<'a> {
-    data: &'a ReadCache<File>,
-    table: SectionTable<'a, Header, &'a ReadCache<File>>,
-}
-
-impl<'a> Sections<'a> {
-    fn parse(data: &'a ReadCache<File>) -> Result<Self> {
-        Ok(Self { data, table: Header::parse(data)?.sections(LITTLE, data)? })
-    }
-
-    fn contents(&self, section: &<Header as FileHeader>::SectionHeader) -> Option<&'a [u8]> {
-        (section.sh_size(LITTLE) <= MAX_SECTION).then(|| section.data(LITTLE, self.data).ok())?
-    }
-
-    /// With its address.
-    fn named(&self, name: &str) -> Option<(u64, &'a [u8])> {
-        let (_, section) = self.table.section_by_name(LITTLE, name.as_bytes())?;
-        Some((section.sh_addr(LITTLE), self.contents(section)?))
-    }
-}
+use crate::process::{Process, open_plain};
 
 /// Addresses are the file's own.
 pub struct Binary {
@@ -61,10 +25,8 @@ pub struct Binary {
 impl Binary {
     /// `name` is the path by which the process knows it, near which a debug file may lie.
     pub fn open(path: &Path, name: &Path, process: &Process) -> Result<Self> {
-        // Opening a device may have effects.
-        ensure!(fs::metadata(path)?.is_file(), "{} is not a file", name.display());
-        let file = File::open(path).with_context(|| format!("cannot open {}", name.display()))?;
-        Self::read(file, |sections| debug_file::symbols(sections, name, process))
+        let file = open_plain(path).with_context(|| format!("cannot open {}", name.display()))?;
+        Ok(Self::read(Elf::new(file)?, |elf| debug_file::symbols(elf, name, process)))
     }
 
     /// The kernel's own library, which is the same in every process.
@@ -79,18 +41,17 @@ impl Binary {
         let mut copy =
             File::from(rustix::fs::memfd_create("vdso", rustix::fs::MemfdFlags::CLOEXEC)?);
         std::io::Write::write_all(&mut copy, bytes)?;
-        Self::read(copy, |_| None)
+        Ok(Self::read(Elf::new(copy)?, |_| None))
     }
 
-    fn read(file: File, debug: impl FnOnce(&Sections) -> Option<Symbols>) -> Result<Self> {
-        let data = ReadCache::new(file);
-        let segments = segments(&data)?;
-        let sections = Sections::parse(&data)?;
-        let symbols = Symbols::full(&sections)
-            .or_else(|| debug(&sections))
-            .or_else(|| Symbols::exported(&sections))
-            .unwrap_or_default();
-        Ok(Self { symbols, frames: Frames::read(&sections), segments })
+    fn read(elf: Elf, debug: impl FnOnce(&Elf) -> Option<Symbols>) -> Self {
+        let symbols =
+            Symbols::full(&elf).or_else(|| debug(&elf)).or_else(|| Symbols::exported(&elf));
+        Self {
+            symbols: symbols.unwrap_or_default(),
+            frames: Frames::read(&elf),
+            segments: elf.segments,
+        }
     }
 
     pub fn address_at(&self, offset: u64) -> Option<u64> {

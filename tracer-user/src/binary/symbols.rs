@@ -7,7 +7,7 @@ use object::{
     read::elf::Sym,
 };
 
-use super::{LITTLE, Sections};
+use super::elf::{Elf, LITTLE};
 
 /// Templates can make a name of any length.
 const MAX_NAME: usize = 1000;
@@ -40,21 +40,18 @@ fn text(names: &[u8], at: u32) -> &[u8] {
 }
 
 impl Symbols {
-    pub(super) fn full(sections: &Sections) -> Option<Self> {
-        Self::read(sections, SHT_SYMTAB)
+    pub(super) fn full(elf: &Elf) -> Option<Self> {
+        Self::read(elf, SHT_SYMTAB)
     }
 
-    pub(super) fn exported(sections: &Sections) -> Option<Self> {
-        Self::read(sections, SHT_DYNSYM)
+    pub(super) fn exported(elf: &Elf) -> Option<Self> {
+        Self::read(elf, SHT_DYNSYM)
     }
 
-    fn read(sections: &Sections, kind: u32) -> Option<Self> {
-        let section = sections.table.iter().find(|it| it.sh_type.get(LITTLE) == kind)?;
-        sections.contents(section)?;
-        let table = sections.table.symbols(LITTLE, sections.data, kind).ok()?;
-        let names = sections.contents(sections.table.section(table.string_section()).ok()?)?;
+    fn read(elf: &Elf, kind: u32) -> Option<Self> {
+        let (defined, names) = elf.symbol_table(kind)?;
         let (mut ranked, mut constants) = (Vec::new(), Vec::new());
-        for symbol in table.iter().filter(|symbol| !symbol.is_undefined(LITTLE)) {
+        for symbol in defined {
             let (address, name) = (symbol.st_value(LITTLE), symbol.st_name(LITTLE));
             let start = names.get(name as usize..).unwrap_or_default();
             if matches!(symbol.st_type(), STT_FUNC | STT_GNU_IFUNC) {

@@ -1,50 +1,19 @@
 //! Finds a frame's caller by `.eh_frame`, which code has whether or not it keeps frame pointers.
 
-use std::{fs::File, ops::Range, path::Path};
+use std::ops::Range;
 
-use anyhow::Result;
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, Encoding, EndianSlice, EvaluationResult,
     FrameDescriptionEntry, LittleEndian, Location, RegisterRule, UnwindContext, UnwindExpression,
     UnwindSection, Value,
 };
+use tracer_decode::arch::{PC, PRESERVED, REGISTERS, Registers, SP};
 
-use super::Sections;
+use super::elf::Elf;
 
-/// In DWARF's order, with the program counter last.
-pub const REGISTERS: usize = 17;
-const FP: usize = 6;
-const SP: usize = 7;
-const PC: usize = 16;
-/// Those that a function gives back as it found them, unless its rule says where it has them.
-const PRESERVED: [usize; 6] = [3, FP, 12, 13, 14, 15];
 const MAX_OPERATIONS: u32 = 64;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
-
-#[derive(Clone, Copy, Default)]
-pub struct Registers(pub [Option<u64>; REGISTERS]);
-
-impl Registers {
-    /// With nothing else known.
-    pub fn of(pc: u64, sp: u64, fp: Option<u64>) -> Self {
-        let mut registers = Self::default();
-        (registers.0[PC], registers.0[SP], registers.0[FP]) = (Some(pc), Some(sp), fp);
-        registers
-    }
-
-    pub fn pc(&self) -> u64 {
-        self.0[PC].unwrap_or(0)
-    }
-
-    pub fn sp(&self) -> u64 {
-        self.0[SP].unwrap_or(0)
-    }
-
-    pub fn fp(&self) -> Option<u64> {
-        self.0[FP]
-    }
-}
 
 pub enum Caller {
     At(Registers),
@@ -72,14 +41,9 @@ pub struct Frames {
 }
 
 impl Frames {
-    /// Without the symbols, which take far longer to read.
-    pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self::read(&Sections::parse(&object::ReadCache::new(File::open(path)?))?))
-    }
-
-    pub(super) fn read(sections: &Sections) -> Self {
+    pub fn read(elf: &Elf) -> Self {
         let [table, index] =
-            [".eh_frame", ".eh_frame_hdr"].map(|it| sections.named(it).unwrap_or_default());
+            [".eh_frame", ".eh_frame_hdr"].map(|it| elf.section(it).unwrap_or_default());
         let bases = BaseAddresses::default().set_eh_frame(table.0).set_eh_frame_hdr(index.0);
         Self { bases, table: table.1.to_vec(), index: index.1.to_vec() }
     }

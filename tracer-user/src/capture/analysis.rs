@@ -44,7 +44,7 @@ impl Analysis {
     pub async fn finish(self, rest: Vec<Item>, signals: &mut StopSignals) -> Result<()> {
         // On a thread, since a pipeline that is stuck must not keep signals from being heard.
         thread::spawn(move || drop(self.sender.blocking_send(Delivery::Items(rest))));
-        signals.ensure_patient()?;
+        signals.ensure_not_aborted()?;
         while !self.thread.is_finished() {
             tokio::select! {
                 () = tokio::time::sleep(POLL_INTERVAL) => {}

@@ -21,6 +21,7 @@ pub const JUST_AFTER: Duration = Duration::from_secs(5);
 /// A process lets go of its lease some time before it has exited.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
+const UNKNOWN: &str = "this kernel does not tell how";
 const BLAME: &str = "ajaxtrace may be the cause";
 const HELP: &str = "see its own output, the kernel's log, or a JVM's hs_err file, \
                     and try it untraced before you trace it again";
@@ -70,23 +71,25 @@ impl ExitCheck {
 
     /// What is skipped, if the process has died suspectly.
     pub fn verdict(&self, process: &Process) -> Option<Skipped> {
-        let name = format!("the rest of {process}");
-        process.has_exited().then_some(())?;
-        let (name, reason) = match (exit_status(process), self.suspicion) {
-            (Some(status), _) => (name, format!("{}; {HELP}", self.cause(status)?)),
-            (None, Suspicion::Crashes) => return None,
-            (None, Suspicion::AnyFailure) => (name, self.unknown_cause()),
+        let status = process.has_exited().then(|| exit_status(process))?;
+        let (name, cause) = (format!("the rest of {process}"), self.cause(status)?);
+        let (name, reason) = match (status, self.suspicion) {
+            (Some(_), _) => (name, format!("{cause}; {HELP}")),
             (None, Suspicion::AmongMany) => (
                 "the rest of some processes".into(),
-                format!(
-                    "they ended around their attach; this kernel does not tell how, so {BLAME}"
-                ),
+                format!("they ended around their attach; {UNKNOWN}, so {BLAME}"),
             ),
+            (None, _) => (name, cause),
         };
         Some(Skipped::new(SkipCode::Died, name, reason))
     }
 
-    fn cause(&self, status: ExitStatus) -> Option<String> {
+    /// Describes an end that is suspect. The status is `None` if the kernel does not tell it.
+    fn cause(&self, status: Option<ExitStatus>) -> Option<String> {
+        let Some(status) = status else {
+            let is_suspect = self.suspicion != Suspicion::Crashes;
+            return is_suspect.then(|| format!("it ended {}; {UNKNOWN}, so {BLAME}", self.when));
+        };
         // A shell or a JVM that ends for a signal exits with 128 more than its number.
         let signal = status.signal().or(status.code().map(|code| code - 128))?;
         let is_suspect = match self.suspicion {
@@ -95,41 +98,29 @@ impl ExitCheck {
         };
         is_suspect.then(|| format!("it died {}, with {status}, so {BLAME}", self.when))
     }
+}
 
-    fn unknown_cause(&self) -> String {
-        format!("it ended {}; this kernel does not tell how, so {BLAME}", self.when)
-    }
-
-    /// As [`Self::verdict`], for a thread that can wait for it.
-    fn await_verdict(&self, process: &Process) -> Option<Skipped> {
-        wait_for(EXIT_TIMEOUT, || Ok(process.has_exited().then_some(()))).ok()??;
-        self.verdict(process)
-    }
+/// `None` if it lives on.
+fn await_exit(process: &Process) -> Option<()> {
+    wait_for(EXIT_TIMEOUT, || Ok(process.has_exited().then_some(()))).ok()?
 }
 
 /// After a failed attach to a process that `--all` has found.
 pub fn of_found(process: &Process) -> Option<Skipped> {
-    ExitCheck::of_attach(Suspicion::AmongMany).await_verdict(process)
+    await_exit(process).and_then(|()| ExitCheck::of_attach(Suspicion::AmongMany).verdict(process))
 }
 
 /// Why the attach to a process that was asked for has failed: by its death, or else by `error`.
 pub fn or_else(process: &Process, error: anyhow::Error) -> anyhow::Error {
-    let Some(Skipped { reason, .. }) =
-        ExitCheck::of_attach(Suspicion::AnyFailure).await_verdict(process)
-    else {
-        return error;
-    };
+    let check = ExitCheck::of_attach(Suspicion::AnyFailure);
+    let cause = await_exit(process).and_then(|()| check.cause(exit_status(process)));
+    let Some(cause) = cause else { return error };
     log::debug!("the attach had failed with: {error:#}");
-    refusal(reason.trim_end_matches(HELP).trim_end_matches("; "), HELP)
+    refusal(cause, HELP)
 }
 
 /// Of a process that has exited. Once its parent has reaped it, only Linux 6.15 and later tell.
 fn exit_status(process: &Process) -> Option<ExitStatus> {
-    let of_zombie = || {
-        let stat = procfs::process::Process::new(process.pid.0 as i32).ok()?.stat().ok()?;
-        // While it is still there, the pid was not another's.
-        process.status().ok().and(stat.exit_code)
-    };
     let of_reaped = || {
         let wanted = u64::from(libc::PIDFD_INFO_EXIT);
         // SAFETY: the record is all integers, and the request's number has its size in it.
@@ -141,5 +132,11 @@ fn exit_status(process: &Process) -> Option<ExitStatus> {
         };
         (info.mask & wanted != 0).then_some(info.exit_code)
     };
-    of_zombie().or_else(of_reaped).map(ExitStatus::from_raw)
+    process
+        .proc
+        .stat()
+        .ok()
+        .and_then(|zombie| zombie.exit_code)
+        .or_else(of_reaped)
+        .map(ExitStatus::from_raw)
 }

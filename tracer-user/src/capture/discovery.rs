@@ -23,7 +23,7 @@ use crate::{
     clock,
     kernel::requirements,
     launch::Arrival,
-    messages::help_for,
+    messages::{help_for, is_temporary},
     process::{Process, wait_for},
     settings::Capture,
 };
@@ -57,7 +57,8 @@ impl Finding {
 
     /// As [`Self::failure`], but we may have done something to it.
     fn failed_attach(process: &Process, error: &anyhow::Error) -> Self {
-        let death = (!node::exited_untouched(error)).then(|| death::of_found(process)).flatten();
+        let death =
+            (!error.is::<node::ExitedUntouched>()).then(|| death::of_found(process)).flatten();
         Self::Untraceable(death.unwrap_or_else(|| why_skipped(process, error)))
     }
 }
@@ -111,7 +112,7 @@ impl Discovery {
         Self { execs, findings }
     }
 
-    pub fn hear_of(&self, exec: Exec) {
+    pub fn report_exec(&self, exec: Exec) {
         let _ = self.execs.send(exec);
     }
 
@@ -225,7 +226,7 @@ impl Preparer {
         let mut arrival = Arrival { process: process.try_clone()?, runtime, candidate };
         match arrival.candidate.prepare(process, &self.options) {
             Ok(()) => Ok(Finding::Traceable(arrival, claim)),
-            Err(error) if node::is_blocked(&error) => {
+            Err(error) if is_temporary(&error) => {
                 let (options, found) = (self.options.clone(), self.found.clone());
                 thread::spawn(move || found.send(retry(arrival, claim, &options)).ok());
                 let reason = format!("{error}; it is traced once that is over");
@@ -243,7 +244,7 @@ fn retry(mut arrival: Arrival, claim: File, options: &Capture) -> Finding {
         let _ = wait_for(pause, || Ok(arrival.process.has_exited().then_some(())));
         match arrival.candidate.prepare(&arrival.process, options) {
             Ok(()) => return Finding::Traceable(arrival, claim),
-            Err(error) if node::is_blocked(&error) => pause = (2 * pause).min(RETRIES[1]),
+            Err(error) if is_temporary(&error) => pause = (2 * pause).min(RETRIES[1]),
             Err(error) => return Finding::failed_attach(&arrival.process, &error),
         }
     }

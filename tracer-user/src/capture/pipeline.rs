@@ -129,7 +129,7 @@ impl Pipeline {
         }
         if self.is_live {
             self.finish();
-            self.see_off(is_signalled);
+            self.wait_for_readers(is_signalled);
         }
         self.failure.0.map_or(Ok(()), Err)
     }
@@ -261,7 +261,7 @@ impl Pipeline {
             catalog.skip(SkipCode::FellBehind, recorder::LEFT_OUT, UNREAD);
         }
 
-        if self.text.is_none() && !self.is_unheard() {
+        if self.text.is_none() && !self.is_reader_gone() {
             say(format_args!("Traced {}.", self.summary()));
         }
         let (totals, is_net) = (std::mem::take(&mut self.totals), self.filter.compensates());
@@ -277,12 +277,12 @@ impl Pipeline {
     }
 
     /// Whether the reader has seen enough, as `head` has.
-    fn is_unheard(&self) -> bool {
+    fn is_reader_gone(&self) -> bool {
         self.failure.0.as_ref().is_some_and(output::is_closed_pipe)
     }
 
     /// Waits for the readers, and says what the trace lacks.
-    fn see_off(&mut self, is_signalled: &AtomicBool) {
+    fn wait_for_readers(&mut self, is_signalled: &AtomicBool) {
         self.record(|recorder| recorder.saved.finish(is_signalled));
         self.failure.guard(&mut self.json, |json| json.saved.finish(is_signalled));
         // Text that can be had again from a file is no reason to stay.
@@ -301,7 +301,7 @@ impl Pipeline {
             ));
         }
         let catalog = &self.assembler.catalog;
-        match self.is_unheard() {
+        match self.is_reader_gone() {
             true => warnings::all(catalog, self.skipped_shown).iter().for_each(warn),
             false => present::warn_of_gaps(catalog, &self.filter, self.skipped_shown),
         }

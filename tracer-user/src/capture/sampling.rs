@@ -1,10 +1,6 @@
 //! `ajaxtrace sample`: a capture with no agents and no probes, only the timer.
 
-use std::{
-    collections::BTreeMap,
-    process::{Child, Command},
-    time::Instant,
-};
+use std::{collections::BTreeMap, process::Command};
 
 use anyhow::{Context, Result};
 use tracer_common::{
@@ -17,24 +13,20 @@ use tracer_core::model::{
     text::printable,
     time::Time,
 };
-use tracer_decode::Emitter;
+use tracer_decode::{Emitter, sample::Snapshot};
 
 use super::{
-    GRACE, POLL_INTERVAL,
-    analysis::Analysis,
+    event_loop::{self, Source},
     outbox::Outbox,
-    pipeline::{Delivery, Pipeline},
-    signals::StopSignals,
 };
 use crate::{
     attach::Runtime,
     clock,
     kernel::{Kernel, Observations, Slot, requirements},
-    launch,
+    launch::{self, Program},
     messages::say,
-    output,
     process::{self, Process},
-    sample::{self, Binaries, Sampler, Snapshot},
+    sample::{self, Binaries, Sampler},
     settings::{Outputs, Sample},
     user::User,
 };
@@ -51,44 +43,38 @@ struct Subject {
 }
 
 struct Sampling<'a> {
-    options: &'a Sample,
-    clock: Clock,
+    kernel: Kernel,
+    program: &'a mut Option<Program>,
+    processes: Processes<'a>,
     /// Those that were given by their pids, until they exit.
     named: Vec<Process>,
+    lost: u64,
+    /// Whether the last round emptied the ring. Stopping asks for one more.
+    is_drained: bool,
+}
+
+/// Names each sample, as that of the process that it was taken in.
+struct Processes<'a> {
+    options: &'a Sample,
+    clock: Clock,
     subjects: BTreeMap<Pid, Subject>,
     binaries: Binaries,
     last_process: u32,
     /// Ours, which a launched command has until its `exec`.
     own_image: u64,
-    lost: u64,
     outbox: Outbox,
 }
 
 /// Returns the exit status, which is a launched command's own.
 pub fn run((options, outputs): (Sample, Outputs)) -> Result<u8> {
-    let options = &options;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let mut child = None;
-    let sampled = runtime.block_on(async {
-        let mut signals = StopSignals::new()?;
-        let pipeline = Pipeline::new(outputs)?;
-        let (mut sampling, mut kernel) = Sampling::start(options)?;
-        let command = launched(options)?;
-
-        let analysis = Analysis::start(pipeline, &signals);
-        let captured =
-            sampling.run(&mut kernel, (command, &mut child), &mut signals, &analysis).await;
-        drop(kernel);
-        captured.and(analysis.finish(sampling.outbox.take(), &mut signals).await)
+    let mut program = None;
+    let sampled = event_loop::run(outputs, options.duration, |outbox| {
+        Sampling::start(&options, &mut program, outbox)
     });
-    let status = child.map(|mut child| child.wait()).transpose()?.map_or(0, launch::shell_status);
-    match sampled {
-        Err(error) if !output::is_closed_pipe(&error) => Err(error),
-        _ => Ok(status),
-    }
+    event_loop::exit_status(sampled, program)
 }
 
-fn launched(options: &Sample) -> Result<Option<Command>> {
+fn launched(options: &Sample) -> Result<Option<Program>> {
     let Some((program, arguments)) = options.command.split_first() else { return Ok(None) };
     let mut command = Command::new(program);
     if launch::find(program.as_ref())?.ends_with("java") {
@@ -96,11 +82,15 @@ fn launched(options: &Sample) -> Result<Option<Command>> {
     }
     command.args(arguments);
     User::behind_sudo().into_iter().for_each(|user| user.will_run(&mut command));
-    Ok(Some(command))
+    Ok(Some(Program::new(command, drop)))
 }
 
 impl<'a> Sampling<'a> {
-    fn start(options: &'a Sample) -> Result<(Self, Kernel)> {
+    fn start(
+        options: &'a Sample,
+        program: &'a mut Option<Program>,
+        mut outbox: Outbox,
+    ) -> Result<Self> {
         let named: Vec<Process> =
             options.pid.iter().map(|&pid| Process::open(Pid(pid))).collect::<Result<_>>()?;
         requirements::privileges()?;
@@ -122,110 +112,97 @@ impl<'a> Sampling<'a> {
             ..Observations::default()
         };
         let mut kernel = Kernel::load(options.buffer_size, false, false, observations)?;
-        let (clock, mut outbox) = (super::start_clock(), Outbox::new(false));
+        let clock = clock::start();
         outbox.push(Record::Clock(clock.clone()));
-        let mut sampling = Self {
+        let mut processes = Processes {
             options,
             outbox,
             clock,
-            named,
             subjects: BTreeMap::new(),
             binaries: Binaries::default(),
             last_process: 0,
             own_image: procfs::process::Process::myself()?.stat()?.startstack,
-            lost: 0,
         };
         let request = |scope| Sampled { target: SLOT.0, scope, function_shared: 0 };
         for pid in options.pid.iter().map(|&pid| Pid(pid)) {
-            sampling.meet(pid);
+            processes.add(pid);
             kernel.sample(pid, request(WHOLE_FAMILY))?;
         }
         if !options.command.is_empty() {
             kernel.sample(Pid(std::process::id()), request(scope::DESCENDANTS))?;
         }
-        sampling.update(&mut kernel);
-        Ok((sampling, kernel))
+        processes.update(&mut kernel);
+        *program = launched(options)?;
+        Ok(Self { kernel, program, processes, named, lost: 0, is_drained: false })
+    }
+}
+
+impl Source for Sampling<'_> {
+    fn outbox(&mut self) -> &mut Outbox {
+        &mut self.processes.outbox
     }
 
-    async fn run(
-        &mut self,
-        kernel: &mut Kernel,
-        (command, child): (Option<Command>, &mut Option<Child>),
-        signals: &mut StopSignals,
-        analysis: &Analysis,
-    ) -> Result<()> {
-        let _ = analysis.sender.send(Delivery::Live).await;
-        let program = self.options.command.first().map(|name| name.to_string_lossy().into_owned());
-        let names: Vec<String> = self.named.iter().map(Process::to_string).chain(program).collect();
-        let until = self.options.duration.map_or(". Ctrl-C stops.".into(), |time| {
-            format!(", for {}.", humantime::format_duration(time))
-        });
-        say(printable(&format!(
-            "Tracing {} by samples, at {} Hz{until}",
-            names.join(" and "),
-            self.options.hz
-        )));
-        let mut deadline = self.options.duration.and_then(|it| Instant::now().checked_add(it));
-        *child = command.map(|mut command| launch::spawn(&mut command)).transpose()?;
-
-        let (mut is_stopping, mut is_behind) = (false, false);
-        while !is_stopping || is_behind {
-            tokio::select! {
-                biased;
-                signal = signals.next() => {
-                    signal?;
-                    deadline = Some(Instant::now() + if child.is_some() { GRACE } else { Default::default() });
-                }
-                () = tokio::task::yield_now(), if is_behind => {}
-                () = tokio::time::sleep(POLL_INTERVAL) => {}
-            }
-            is_stopping |= deadline.is_some_and(|deadline| deadline <= Instant::now())
-                || child
-                    .as_mut()
-                    .map_or(self.named.is_empty(), |child| !matches!(child.try_wait(), Ok(None)));
-            if is_stopping {
-                kernel.detach_tracepoints();
-            }
-            is_behind = !self.round(kernel)?;
-            let _ = analysis.sender.send(Delivery::Items(self.outbox.take())).await;
-            is_stopping |= analysis.has_failed();
-        }
-        std::mem::take(&mut self.subjects).into_values().for_each(|subject| self.end(subject));
-        Ok(())
+    fn program(&mut self) -> Option<&mut Program> {
+        self.program.as_mut()
     }
 
-    /// Decodes what is in the ring. Returns whether that was all of it.
-    fn round(&mut self, kernel: &mut Kernel) -> Result<bool> {
+    fn introduce(&self) -> (Vec<String>, Option<String>) {
+        let manner = format!(" by samples, at {} Hz", self.processes.options.hz);
+        (self.named.iter().map(Process::to_string).collect(), Some(manner))
+    }
+
+    fn has_quit(&mut self) -> bool {
+        self.program.as_mut().map_or(self.named.is_empty(), Program::has_exited)
+    }
+
+    fn round(&mut self) -> Result<bool> {
+        let Self { kernel, processes, named, .. } = self;
         // Their pids may be used again.
-        for process in self.named.extract_if(.., |process| process.has_exited()) {
+        for process in named.extract_if(.., |process| process.has_exited()) {
             kernel.stop_sampling(process.pid)?;
             say(printable(&format!("{process} has exited.")));
         }
-        let exited: Vec<Pid> = self.subjects.values().flat_map(|it| it.sampler.exited()).collect();
-        let ran_empty = kernel.drain(ROUND_BYTES, |header, payload| self.take(&header, payload));
-        for pid in exited.into_iter().filter(|_| ran_empty) {
+        let exited: Vec<Pid> =
+            processes.subjects.values().flat_map(|it| it.sampler.exited()).collect();
+        self.is_drained =
+            kernel.drain(ROUND_BYTES, |header, payload| processes.take(&header, payload));
+        for pid in exited.into_iter().filter(|_| self.is_drained) {
             // One that could not be looked at in the middle of an `exec` seems to have gone.
-            if !self.named.iter().any(|process| process.pid == pid) {
+            if !named.iter().any(|process| process.pid == pid) {
                 kernel.stop_sampling(pid)?;
             }
-            self.subjects.remove(&pid).into_iter().for_each(|subject| self.end(subject));
+            processes.subjects.remove(&pid).into_iter().for_each(|it| processes.end(it));
         }
-        self.update(kernel);
+        processes.update(kernel);
 
-        let (lost, now) = (kernel.target(SLOT)?.lost, self.now());
-        self.subjects.values_mut().for_each(|it| self.outbox.extend(it.out.records.drain(..)));
+        let (lost, now) = (kernel.target(SLOT)?.lost, processes.now());
+        let Processes { subjects, outbox, .. } = processes;
+        subjects.values_mut().for_each(|it| outbox.extend(it.out.records.drain(..)));
         if lost > self.lost {
             let count = lost - std::mem::replace(&mut self.lost, lost);
-            self.outbox.push(Record::Loss {
-                process: ProcessId::default(),
-                count,
-                from: now,
-                to: now,
-            });
+            outbox.push(Record::Loss { process: ProcessId::default(), count, from: now, to: now });
         }
-        Ok(ran_empty)
+        Ok(self.is_drained)
     }
 
+    fn stop(&mut self) -> Result<()> {
+        self.kernel.detach_tracepoints();
+        self.is_drained = false;
+        Ok(())
+    }
+
+    fn is_over(&self, is_stopping: bool) -> bool {
+        is_stopping && self.is_drained
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        let subjects = std::mem::take(&mut self.processes.subjects);
+        subjects.into_values().for_each(|subject| self.processes.end(subject));
+        Ok(())
+    }
+}
+
+impl Processes<'_> {
     fn update(&mut self, kernel: &mut Kernel) {
         for (&pid, subject) in &mut self.subjects {
             let is_named = self.options.pid.contains(&pid.0);
@@ -251,14 +228,14 @@ impl<'a> Sampling<'a> {
             return;
         }
         if self.subjects.get(&pid).is_none_or(|subject| subject.sampler.is_outdated(&snapshot)) {
-            self.meet(pid);
+            self.add(pid);
         }
         if let Some(Subject { sampler, out }) = self.subjects.get_mut(&pid) {
             sample::emit_loose(sampler.walk(&snapshot, &mut self.binaries, out), &snapshot, out);
         }
     }
 
-    fn meet(&mut self, pid: Pid) {
+    fn add(&mut self, pid: Pid) {
         let mut sampler = Sampler::new(self.options.hz);
         sampler.prepare(pid, &mut self.binaries);
         let process = sampler.process(pid);

@@ -12,12 +12,12 @@ use anyhow::{Result, ensure};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// `sudo` and `timeout` can deliver one request to stop twice.
-const ECHO: Duration = Duration::from_secs(1);
+const REPEAT_WINDOW: Duration = Duration::from_secs(1);
 
 pub struct StopSignals {
     signals: [Signal; 3],
     first: Option<Instant>,
-    is_impatient: bool,
+    is_aborted: bool,
     /// For other threads.
     pub has_come: Arc<AtomicBool>,
 }
@@ -27,7 +27,7 @@ impl StopSignals {
         let [interrupt, terminate, hangup] =
             [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
         let signals = [interrupt?, terminate?, hangup?];
-        Ok(Self { signals, first: None, is_impatient: false, has_come: Arc::default() })
+        Ok(Self { signals, first: None, is_aborted: false, has_come: Arc::default() })
     }
 
     /// Returns at the first signal. A later one is an error: the user will not wait for a slow
@@ -42,17 +42,17 @@ impl StopSignals {
             }
             match self.first {
                 None => break,
-                Some(first) => self.is_impatient = first.elapsed() > ECHO,
+                Some(first) => self.is_aborted = first.elapsed() > REPEAT_WINDOW,
             }
-            self.ensure_patient()?;
+            self.ensure_not_aborted()?;
         }
         self.first = Some(Instant::now());
         self.has_come.store(true, Ordering::Relaxed);
         Ok(())
     }
 
-    pub fn ensure_patient(&self) -> Result<()> {
-        ensure!(!self.is_impatient, "interrupted before all the output was written");
+    pub fn ensure_not_aborted(&self) -> Result<()> {
+        ensure!(!self.is_aborted, "interrupted before all the output was written");
         Ok(())
     }
 }

@@ -269,7 +269,7 @@ impl Target {
             _ => {}
         }
         if let (Phase::Live, Some(session)) = (self.phase, &self.session) {
-            self.observer.tend(&**session, kernel, &mut self.out);
+            self.observer.before_round(&**session, kernel, &mut self.out);
             let subject = (self.out.process(), &self.process, self.runtime);
             self.out.records.extend(self.ports.look(subject, false));
         }
@@ -377,7 +377,7 @@ impl Target {
         let complete = complete.filter(|_| self.waiting.is_empty());
         if let Some(time) = complete {
             self.report_losses(self.lost_before_round, time);
-            self.observer.settle(kernel)?;
+            self.observer.forget_exited(kernel)?;
         }
         if let Some(session) = &mut self.session {
             session.flush(complete, &mut self.out);

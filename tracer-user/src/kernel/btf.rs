@@ -116,7 +116,7 @@ pub fn kernel_layout() -> Result<(KernelLayout, TaskLayout)> {
         pid: btf.offset("task_struct.tgid")?,
         leader: btf.offset("task_struct.group_leader")?,
         parent: btf.offset("task_struct.real_parent")?,
-        thread_pointer: btf.offset("task_struct.thread.fsbase")?,
+        thread_pointer: btf.offset(crate::arch::THREAD_POINTER)?,
         memory: btf.offset("task_struct.mm")?,
         memory_stack_start: btf.offset("mm_struct.start_stack")?,
         memory_code_pages: btf.offset("mm_struct.exec_vm")?,

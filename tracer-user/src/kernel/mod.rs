@@ -1,18 +1,17 @@
 //! Loads the eBPF programs, and gives access to their maps.
 
 mod btf;
-pub mod elf;
 mod misses;
 mod observe;
 pub mod requirements;
 #[cfg(test)]
 mod stack_depth;
-pub mod syscalls;
 mod uprobe;
 pub mod usdt;
 
 use std::os::unix::fs::MetadataExt;
 
+use crate::arch::syscalls;
 use anyhow::{Context, Result};
 use aya::{
     Ebpf, EbpfLoader,

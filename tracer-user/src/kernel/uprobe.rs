@@ -91,10 +91,9 @@ impl Kernel {
     }
 }
 
-pub fn load_single(ebpf: &mut Ebpf, muted_callers: Observations) -> Result<()> {
+pub fn load_single(ebpf: &mut Ebpf, observations: Observations) -> Result<()> {
     super::requirements::single_links()?;
-    for (name, program) in ebpf.programs_mut().filter(|(name, _)| muted_callers.needs_uprobe(name))
-    {
+    for (name, program) in ebpf.programs_mut().filter(|(name, _)| observations.needs_uprobe(name)) {
         if let Program::UProbe(program) = program {
             program.load().with_context(|| format!("the kernel refused the {name} program"))?;
         }
@@ -129,7 +128,7 @@ unsafe fn bpf(command: bpf_cmd, fill: impl FnOnce(&mut bpf_attr)) -> io::Result<
 
 impl Multi {
     /// Returns `None` if the kernel lacks multi links. Errors are then left to aya to explain.
-    pub fn load(ebpf: &Ebpf, object: &[u8], muted_callers: Observations) -> Result<Option<Self>> {
+    pub fn load(ebpf: &Ebpf, object: &[u8], observations: Observations) -> Result<Option<Self>> {
         if std::env::var_os(LINKS_VARIABLE).is_some_and(|links| links == "single") {
             return Ok(None);
         }
@@ -137,7 +136,7 @@ impl Multi {
         let mut programs = HashMap::new();
         for (name, program) in &object.programs {
             if !matches!(program.section, ProgramSection::UProbe { .. })
-                || !muted_callers.needs_uprobe(name)
+                || !observations.needs_uprobe(name)
             {
                 continue;
             }

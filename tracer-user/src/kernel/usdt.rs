@@ -7,20 +7,21 @@ use tracer_common::{
 };
 use tracer_decode::usdt::{arguments, notes};
 
-use super::{Site, elf::Elf};
-use crate::arch::BATCH_ARGUMENTS;
-
-const NOP: u8 = 0x90;
+use super::Site;
+use crate::{
+    arch::{BATCH_ARGUMENTS, NOP},
+    binary::elf::Elf,
+};
 
 /// Each place where a probe fires: its offset in the file, and its arguments.
 fn sites<'a>(elf: &'a Elf, provider: &str, name: &str) -> Result<Vec<(u64, &'a [u8])>> {
     let mut sites = Vec::new();
-    for note in notes(elf.section(".note.stapsdt")?.unwrap_or_default()) {
+    for note in notes(elf.section(".note.stapsdt").unwrap_or_default().1) {
         if let [its_provider, its_name, arguments] = note.texts[..]
             && [its_provider, its_name] == [provider, name].map(str::as_bytes)
         {
             ensure!(
-                elf.read(note.address, 1)? == [NOP],
+                elf.read(note.address, NOP.len() as u64)? == NOP,
                 "the probe {name} is not where its note says"
             );
             sites.push((elf.file_offset(note.address)?, arguments));
@@ -63,7 +64,7 @@ mod tests {
     #[test]
     fn a_note_that_is_cut_anywhere_is_not_read() {
         let elf = Elf::open(Path::new(env!("AJAXTRACE_JVM_AGENT"))).unwrap();
-        let section = elf.section(".note.stapsdt").unwrap().unwrap();
+        let section = elf.section(".note.stapsdt").unwrap().1;
         for length in 0..section.len() - 3 {
             assert_eq!(notes(&section[..length]).next(), None, "{length}");
         }

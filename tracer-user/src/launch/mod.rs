@@ -4,27 +4,24 @@ pub mod browser;
 mod causes;
 mod command;
 mod install;
+mod program;
 mod untraced;
 
 use std::{
     os::{
         linux::net::SocketAddrExt,
-        unix::{
-            net::{SocketAddr, UnixListener},
-            process::ExitStatusExt,
-        },
+        unix::net::{SocketAddr, UnixListener},
     },
-    process::{Child, Command, ExitStatus},
     sync::{Arc, Mutex, mpsc},
     thread,
-    time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use command::Agents;
 pub use command::find;
+pub use program::Program;
 use tracer_core::{
-    model::{Skipped, event::Pid, text::printable},
+    model::{Skipped, text::printable},
     view::warnings,
 };
 use untraced::Watch;
@@ -44,10 +41,6 @@ use crate::{
     user::User,
 };
 
-/// A terminal sends its own to the command too.
-const FORWARDED: [i32; 6] =
-    [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGUSR1, libc::SIGUSR2];
-
 /// A process that waits, before any of its own code, to be attached to.
 pub struct Arrival {
     pub process: Process,
@@ -56,9 +49,7 @@ pub struct Arrival {
 }
 
 pub struct Launcher {
-    command: Command,
-    child: Option<Child>,
-    started: Option<Instant>,
+    pub program: Program,
     arrivals: mpsc::Receiver<launched::Waiting>,
     jvms: UnixListener,
     scripts: Arc<Mutex<Scripts>>,
@@ -70,34 +61,6 @@ pub struct Launcher {
 /// The socket has no file to leave behind. Anyone can connect to it, so peers are checked.
 fn listen(name: &str) -> Result<UnixListener> {
     Ok(UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?)
-}
-
-/// Starts a command, and passes on the signals that are sent to us.
-pub fn spawn(command: &mut Command) -> Result<Child> {
-    let child = command
-        .spawn()
-        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
-    let pid = rustix::process::Pid::from_child(&child);
-    let handle = Arc::new(rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty())?);
-    for number in FORWARDED {
-        let (handle, signal) = (
-            handle.clone(),
-            rustix::process::Signal::from_named_raw(number).context("no such signal")?,
-        );
-        let forward = move |about: &libc::siginfo_t| {
-            // SAFETY: a signal that a process sent has a pid.
-            if about.si_code == libc::SI_USER && unsafe { about.si_pid() } != pid.as_raw_pid() {
-                let _ = rustix::process::pidfd_send_signal(&*handle, signal);
-            }
-        };
-        // SAFETY: the handler makes one syscall.
-        unsafe { signal_hook_registry::register_sigaction(number, forward) }?;
-    }
-    Ok(child)
-}
-
-pub fn shell_status(status: ExitStatus) -> u8 {
-    status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8
 }
 
 impl Launcher {
@@ -133,32 +96,17 @@ impl Launcher {
         let agents = Agents { entry: install::entry_for(&folder), folder, user: uid.as_raw() };
         let mut command = command::traced(options, &agents, &lease, &jvm_lease)?;
         user.into_iter().for_each(|user| user.will_run(&mut command));
+        let watch = Arc::new(Mutex::new(Watch::new(agents, heard, options.all)));
+        let watching = watch.clone();
         Ok(Self {
-            command,
-            child: None,
-            started: None,
+            program: Program::new(command, move |pid| Watch::start(&watching, pid)),
             arrivals,
             scripts,
             jvms,
-            watch: Arc::new(Mutex::new(Watch::new(agents, heard, options.all))),
+            watch,
             has_heard_from_any: false,
             has_named_any: false,
         })
-    }
-
-    pub fn name(&self) -> String {
-        self.command.get_program().to_string_lossy().into_owned()
-    }
-
-    /// Starts it, unless that has been done. Returns how long ago that was.
-    pub fn start(&mut self) -> Result<Duration> {
-        if let Some(since) = self.started {
-            return Ok(since.elapsed());
-        }
-        self.started = Some(Instant::now());
-        let child = self.child.insert(spawn(&mut self.command)?);
-        Watch::start(&self.watch, Pid(child.id()));
-        Ok(Duration::ZERO)
     }
 
     /// One that has exited already is passed over.
@@ -170,7 +118,7 @@ impl Launcher {
             }
             Err(_) => {
                 let (socket, _) = self.jvms.accept().ok()?;
-                let process = Process::open(Pid(self.child.as_ref()?.id())).ok()?;
+                let process = Process::open(self.program.pid()?).ok()?;
                 let candidate = Box::new(jvm::Starting::new(socket, &process)?);
                 Arrival { process, runtime: Runtime::Jvm, candidate }
             }
@@ -186,10 +134,6 @@ impl Launcher {
         found
     }
 
-    pub fn has_exited(&mut self) -> bool {
-        self.child.as_mut().is_some_and(|child| !matches!(child.try_wait(), Ok(None)))
-    }
-
     pub fn warn_of_silence(&self) {
         let Ok(scripts) = self.scripts.lock() else { return };
         if self.has_heard_from_any {
@@ -201,17 +145,13 @@ impl Launcher {
             warn(format_args!(
                 "{} started no Node or Bun that loaded the agent\n  \
                  help: give deno and java as the command itself, and let NODE_OPTIONS reach Node",
-                printable(&self.name())
+                printable(&self.program.name())
             ));
         }
     }
 
-    /// Its exit status, as a shell gives it. `None` if it was never started.
-    pub fn wait(self) -> Result<Option<u8>> {
-        // Whoever calls from now on is turned away at once.
-        let Self { child, arrivals, jvms, .. } = self;
-        drop((arrivals, jvms));
-        let status = child.map(|mut child| child.wait()).transpose()?;
-        Ok(status.map(shell_status))
+    /// Closes the sockets, so that an agent that calls from now on is turned away at once.
+    pub fn into_program(self) -> Program {
+        self.program
     }
 }

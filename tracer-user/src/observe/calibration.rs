@@ -1,11 +1,14 @@
 //! Measures what a uprobe costs on this machine, by probing ajaxtrace itself.
 
-use std::{arch::naked_asm, sync::OnceLock, time::Instant};
+use std::{sync::OnceLock, time::Instant};
 
 use anyhow::{Context, Result};
 use tracer_core::model::{event::Pid, time::Nanos};
 
-use crate::kernel::{Kernel, Site, Slot};
+use crate::{
+    arch::{emulated, stepped},
+    kernel::{Kernel, Site, Slot},
+};
 
 const CALLS: u64 = 50;
 const ROUNDS: usize = 9;
@@ -15,16 +18,6 @@ const ROUNDS: usize = 9;
 pub struct Costs {
     pub emulated: Nanos,
     pub stepped: Nanos,
-}
-
-#[unsafe(naked)]
-extern "C" fn emulated() {
-    naked_asm!("push rbp", "pop rbp", "ret")
-}
-
-#[unsafe(naked)]
-extern "C" fn stepped() {
-    naked_asm!("ret")
 }
 
 fn site(function: extern "C" fn()) -> Result<Site> {

@@ -19,13 +19,13 @@ use tracer_core::model::{
     event::{Action, Event, Pid, Record, Role},
     time::Nanos,
 };
-use tracer_decode::{Decoded, Emitter};
+use tracer_decode::{Decoded, Emitter, sample::Snapshot};
 
 use crate::{
     attach::{Runtime, Session},
     kernel::{Kernel, Slot},
     process::Process,
-    sample::{self, Binaries, Sampler, Snapshot},
+    sample::{self, Binaries, Sampler},
     settings::Capture,
 };
 
@@ -71,12 +71,7 @@ impl Observer {
                 "a page cannot show the kernel where it is",
             ));
         } else if !options.native.is_empty() {
-            let plan = patterns::plan(
-                &options.native,
-                process,
-                kernel.has_multi_links(),
-                &mut observer.skipped,
-            );
+            let plan = patterns::plan(&options.native, process, kernel, &mut observer.skipped);
             observer.natives = Some(Natives::attach(plan, process.pid, kernel, slot)?);
         }
         Ok(observer)
@@ -93,7 +88,7 @@ impl Observer {
     }
 
     /// Before the ring is read, while the target is live.
-    pub fn tend(&mut self, session: &dyn Session, kernel: &mut Kernel, out: &mut Emitter) {
+    pub fn before_round(&mut self, session: &dyn Session, kernel: &mut Kernel, out: &mut Emitter) {
         if let Some(natives) = &mut self.natives {
             natives.follow(&session.other_processes(), kernel, self.slot, out);
         }
@@ -104,7 +99,7 @@ impl Observer {
     }
 
     /// The ring has run empty.
-    pub fn settle(&mut self, kernel: &mut Kernel) -> Result<()> {
+    pub fn forget_exited(&mut self, kernel: &mut Kernel) -> Result<()> {
         let Some(sampler) = &mut self.sampler else { return Ok(()) };
         self.exited
             .drain(..)

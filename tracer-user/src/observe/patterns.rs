@@ -16,8 +16,8 @@ use wildmatch::WildMatch;
 
 use super::sites;
 use crate::{
-    binary::{Binary, Symbol, demangle},
-    kernel::elf::Elf,
+    binary::{Binary, Symbol, demangle, elf::Elf},
+    kernel::Kernel,
     messages::{self, nothing_matches, refusal, some_of},
     process::{Mapped, Process},
     settings::NativePattern,
@@ -139,17 +139,14 @@ fn find(pattern: &NativePattern, process: &Process, limit: usize) -> Result<Vec<
     }
 }
 
-fn limit(has_multi_links: bool) -> usize {
-    if has_multi_links { MAX_FUNCTIONS } else { MAX_FUNCTIONS_SINGLY }
-}
-
 /// Adds a pattern's probes. Returns the functions that cannot have any.
 fn add(
     pattern: &NativePattern,
     process: &Process,
-    limit: usize,
+    kernel: &Kernel,
     plan: &mut Plan,
 ) -> Result<Vec<Skipped>> {
+    let limit = if kernel.has_multi_links() { MAX_FUNCTIONS } else { MAX_FUNCTIONS_SINGLY };
     let (mut left_out, mut is_any_probed) = (Vec::new(), false);
     for Found { file, binary, functions } in find(pattern, process, limit)? {
         let elf = Elf::open(&file.path)?;
@@ -187,9 +184,8 @@ fn add(
 
 fn add_unwinder(path: &Path, name: &str, role: Role, plan: &mut Plan) -> Option<()> {
     let elf = Elf::open(path).ok()?;
-    let symbols = elf
-        .symbols(|found| found.split(|&byte| byte == b'@').next() == Some(name.as_bytes()))
-        .ok()?;
+    let symbols =
+        elf.symbols(|found| found.split(|&byte| byte == b'@').next() == Some(name.as_bytes()));
     let offset = elf.file_offset(symbols.first()?.address).ok()?;
     let meaning = plan.entry(path.to_owned()).or_default().entry(offset).or_default();
     // If it is probed itself, it has one program, and that must see its own stack pointer.
@@ -203,12 +199,12 @@ fn add_unwinder(path: &Path, name: &str, role: Role, plan: &mut Plan) -> Option<
 pub fn plan(
     patterns: &[NativePattern],
     process: &Process,
-    has_multi_links: bool,
+    kernel: &Kernel,
     skipped: &mut Vec<Skipped>,
 ) -> Plan {
     let mut plan = Plan::new();
     for pattern in patterns {
-        match add(pattern, process, limit(has_multi_links), &mut plan) {
+        match add(pattern, process, kernel, &mut plan) {
             Ok(left_out) => skipped.extend(left_out),
             Err(error) => {
                 let help =
@@ -238,20 +234,18 @@ pub fn check_all(
     patterns: &[NativePattern],
     processes: &[&Process],
     expects_more: bool,
-    has_multi_links: bool,
+    kernel: &Kernel,
 ) -> Result<()> {
     let own = Process::open(Pid(std::process::id()))?;
     let processes = if expects_more { &[&own] } else { processes };
     for pattern in patterns.iter().filter(|it| !expects_more || it.library.contains('/')) {
-        let try_in = |process: &&Process| {
-            add(pattern, process, limit(has_multi_links), &mut Plan::new()).err()
-        };
-        if let Some(errors) = processes.iter().map(try_in).collect::<Option<Vec<_>>>() {
-            // A process that has the library has more to say than one that lacks it.
-            let best = errors
-                .into_iter()
-                .min_by_key(|error| error.to_string().contains("is no library of"));
-            best.map_or(Ok(()), |error| Err(error.context(format!("cannot trace {pattern}"))))?;
+        let try_in =
+            |&process| Some((process, add(pattern, process, kernel, &mut Plan::new()).err()?));
+        let failures = processes.iter().map(try_in).collect::<Option<Vec<_>>>().unwrap_or_default();
+        // A process that has the library has more to say than one that lacks it.
+        let best = failures.into_iter().min_by_key(|(process, _)| files(pattern, process).is_err());
+        if let Some((_, error)) = best {
+            return Err(error.context(format!("cannot trace {pattern}")));
         }
     }
     Ok(())

@@ -29,7 +29,7 @@ fn uri(text: &str) -> Option<Uri> {
     })
 }
 
-fn muted_callers(base: &str) -> Option<Uri> {
+fn with_standard_path(base: &str) -> Option<Uri> {
     let (base, query) = base.split_at(base.find('?').unwrap_or(base.len()));
     uri(base).and(uri(&format!("{}{PATH}{query}", base.trim_end_matches('/'))))
 }
@@ -46,7 +46,7 @@ impl Endpoint {
         if text.is_empty() {
             let (name, uri) = match variables(WHOLE) {
                 Some(whole) => (WHOLE, uri(&whole)),
-                None => (BASE, muted_callers(base.as_deref().unwrap_or(DEFAULT))),
+                None => (BASE, with_standard_path(base.as_deref().unwrap_or(DEFAULT))),
             };
             let uri = uri.ok_or(format!("{name} is no URL: {EXPECTED}"))?;
             return Ok(Self { uri, is_given: false });
@@ -55,7 +55,7 @@ impl Endpoint {
         // As in `--otlp $OTEL_EXPORTER_OTLP_ENDPOINT`.
         let is_the_base = base.as_deref() == Some(text) && !given.path().ends_with(PATH);
         let is_base = is_the_base || (given.path() == "/" && given.query().is_none());
-        let uri = if is_base { muted_callers(text).ok_or(EXPECTED)? } else { given };
+        let uri = if is_base { with_standard_path(text).ok_or(EXPECTED)? } else { given };
         Ok(Self { uri, is_given: true })
     }
 

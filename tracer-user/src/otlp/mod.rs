@@ -21,7 +21,7 @@ use anyhow::Result;
 use client::{Client, Outcome};
 pub use endpoint::Endpoint;
 pub use queue::Tally;
-use queue::{Parcel, Queue};
+use queue::{Queue, Request};
 use settings::Settings;
 use tracer_core::{
     export::otlp::{Batch, Encoding, Spans},
@@ -86,7 +86,7 @@ impl Shared {
     }
 
     /// Waits for as long as the collector keeps answering.
-    fn wait_patiently(&self, heeds_throttling: bool, until: impl Fn(&State) -> bool) -> bool {
+    fn wait_while_answered(&self, heeds_throttling: bool, until: impl Fn(&State) -> bool) -> bool {
         loop {
             let answers = self.lock().answers;
             if self.wait(self.timeout, &until) {
@@ -119,9 +119,10 @@ pub struct Sender {
 }
 
 fn enqueue(batch: &Batch, encoding: Encoding, shared: &Shared, source: Source) -> io::Result<()> {
-    let parcel = Parcel { body: batch.encode(encoding)?, spans: batch.spans };
-    shared.change(|state| state.queue.push(parcel));
-    match source == Source::Live || shared.wait_patiently(true, |it| !it.queue.is_half_full()) {
+    let request = Request { body: batch.encode(encoding)?, spans: batch.spans };
+    shared.change(|state| state.queue.push(request));
+    match source == Source::Live || shared.wait_while_answered(true, |it| !it.queue.is_half_full())
+    {
         true => Ok(()),
         false => Err(io::Error::other("the collector takes nothing")),
     }
@@ -133,13 +134,13 @@ impl Sender {
         let (encoding, timeout) =
             (settings.encoding, settings.timeout.unwrap_or_default().max(TIMEOUT));
         let shared = Arc::new(Shared { state: Mutex::default(), changed: Condvar::new(), timeout });
-        let courier = Courier {
+        let worker = Worker {
             client: Client::new(endpoint, settings),
             endpoint: endpoint.clone(),
             shared: shared.clone(),
-            last_complaint: String::new(),
+            last_warning: String::new(),
         };
-        thread::Builder::new().name("otlp".into()).spawn(move || courier.run())?;
+        thread::Builder::new().name("otlp".into()).spawn(move || worker.run())?;
         Ok(Self {
             endpoint: endpoint.clone(),
             source,
@@ -184,7 +185,7 @@ impl Sender {
         self.enqueue_rest(catalog)?;
         self.shared.change(|state| state.is_ending = true);
         let is_idle = |state: &State| state.queue.is_empty() && state.in_flight == 0;
-        self.shared.wait_patiently(self.source == Source::Saved, is_idle);
+        self.shared.wait_while_answered(self.source == Source::Saved, is_idle);
         let tally = self.shared.change(|state| {
             state.has_ended = true;
             state.queue.abandon();
@@ -196,63 +197,63 @@ impl Sender {
     }
 }
 
-struct Courier {
+struct Worker {
     client: Client,
     endpoint: Endpoint,
     shared: Arc<Shared>,
     /// The same is not said twice in a row.
-    last_complaint: String,
+    last_warning: String,
 }
 
-impl Courier {
+impl Worker {
     fn run(mut self) {
         while !self.shared.lock().has_ended {
             self.shared.wait(LONGEST_BACKOFF, |state| state.has_ended || !state.queue.is_empty());
-            let parcel = self
-                .shared
-                .change(|state| state.queue.pop().inspect(|parcel| state.in_flight = parcel.spans));
-            let Some(parcel) = parcel else { continue };
-            let Some(rejected) = self.deliver(&parcel) else { return };
+            let request = self.shared.change(|state| {
+                state.queue.pop().inspect(|request| state.in_flight = request.spans)
+            });
+            let Some(request) = request else { continue };
+            let Some(rejected) = self.deliver(&request) else { return };
             self.shared.change(|state| {
                 (state.in_flight, state.answers) = (0, state.answers + 1);
                 state.queue.tally.rejected += rejected;
-                state.queue.tally.sent += parcel.spans - rejected;
+                state.queue.tally.sent += request.spans - rejected;
             });
         }
     }
 
-    fn complain(&mut self, complaint: String) {
-        if complaint != self.last_complaint {
+    fn warn_once(&mut self, warning: String) {
+        if warning != self.last_warning {
             // A collector may quote the URL that it was sent.
-            warn(printable(&url::within(&complaint)));
-            self.last_complaint = complaint;
+            warn(printable(&url::within(&warning)));
+            self.last_warning = warning;
         }
     }
 
     /// Returns how many of its spans were rejected, or `None` if nobody waits for that any more.
-    fn deliver(&mut self, parcel: &Parcel) -> Option<u64> {
+    fn deliver(&mut self, request: &Request) -> Option<u64> {
         let (endpoint, mut backoff) = (self.endpoint.to_string(), FIRST_BACKOFF);
         let mut was_ending = false;
         loop {
-            let (why, retry_after) = match self.client.post(&parcel.body) {
+            let (why, retry_after) = match self.client.post(&request.body) {
                 Outcome::Taken { rejected: 0, message } if message.is_empty() => {
-                    if !std::mem::take(&mut self.last_complaint).is_empty() {
+                    if !std::mem::take(&mut self.last_warning).is_empty() {
                         say(format_args!("{endpoint} takes spans again."));
                     }
                     return Some(0);
                 }
                 Outcome::Taken { rejected, message } => {
                     let what = if rejected == 0 { "warns" } else { "rejected some spans" };
-                    self.complain(format!("{endpoint} {what}: {message}"));
-                    return Some(rejected.min(parcel.spans));
+                    self.warn_once(format!("{endpoint} {what}: {message}"));
+                    return Some(rejected.min(request.spans));
                 }
                 Outcome::Refused(why) => {
-                    self.complain(format!("{endpoint} refused a batch of spans: {why}"));
-                    return Some(parcel.spans);
+                    self.warn_once(format!("{endpoint} refused a batch of spans: {why}"));
+                    return Some(request.spans);
                 }
                 Outcome::Unavailable { why, retry_after } => (why, retry_after),
             };
-            self.complain(format!("cannot send to {endpoint}, and will try again: {why}"));
+            self.warn_once(format!("cannot send to {endpoint}, and will try again: {why}"));
             if let Some(asked) = retry_after.map(|it| it.clamp(FIRST_BACKOFF, LONGEST_RETRY_AFTER))
             {
                 self.shared.change(|state| state.throttled_until = Some(Instant::now() + asked));

@@ -7,7 +7,7 @@ use tracer_core::model::text::{count, counted};
 /// Compressed, which is about a million spans.
 const MAX_BYTES: usize = 32 << 20;
 
-pub struct Parcel {
+pub struct Request {
     pub body: Vec<u8>,
     pub spans: u64,
 }
@@ -41,14 +41,14 @@ impl Tally {
 
 #[derive(Default)]
 pub struct Queue {
-    parcels: VecDeque<Parcel>,
+    requests: VecDeque<Request>,
     bytes: usize,
     pub tally: Tally,
 }
 
 impl Queue {
     pub fn is_empty(&self) -> bool {
-        self.parcels.is_empty()
+        self.requests.is_empty()
     }
 
     pub fn is_half_full(&self) -> bool {
@@ -56,21 +56,21 @@ impl Queue {
     }
 
     /// The oldest make room, since the newest are the ones that someone will look for.
-    pub fn push(&mut self, parcel: Parcel) {
-        self.bytes += parcel.body.len();
-        self.parcels.push_back(parcel);
+    pub fn push(&mut self, request: Request) {
+        self.bytes += request.body.len();
+        self.requests.push_back(request);
         while self.bytes > MAX_BYTES {
             self.tally.overflowed += self.pop().map_or(0, |oldest| oldest.spans);
         }
     }
 
-    pub fn pop(&mut self) -> Option<Parcel> {
-        self.parcels.pop_front().inspect(|parcel| self.bytes -= parcel.body.len())
+    pub fn pop(&mut self) -> Option<Request> {
+        self.requests.pop_front().inspect(|request| self.bytes -= request.body.len())
     }
 
     pub fn abandon(&mut self) {
-        while let Some(parcel) = self.pop() {
-            self.tally.unsent += parcel.spans;
+        while let Some(request) = self.pop() {
+            self.tally.unsent += request.spans;
         }
     }
 }
@@ -82,8 +82,8 @@ mod tests {
     #[test]
     fn a_full_queue_drops_its_oldest_and_counts_every_span() {
         let mut queue = Queue::default();
-        (1..=6).for_each(|spans| queue.push(Parcel { body: vec![0; MAX_BYTES / 4], spans }));
-        assert_eq!(queue.pop().map(|parcel| parcel.spans), Some(3));
+        (1..=6).for_each(|spans| queue.push(Request { body: vec![0; MAX_BYTES / 4], spans }));
+        assert_eq!(queue.pop().map(|request| request.spans), Some(3));
         queue.abandon();
         assert_eq!(queue.tally, Tally { overflowed: 1 + 2, unsent: 4 + 5 + 6, ..Tally::default() });
     }

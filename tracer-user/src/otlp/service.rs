@@ -3,16 +3,15 @@
 //! Only the settings named here are taken from its environment and its command line.
 
 use std::{
-    fs::{self, File},
+    fs,
     io::Read,
-    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
 use percent_encoding::percent_decode_str;
 use tracer_core::model::{event::Service, url};
 
-use crate::process::Process;
+use crate::process::{Process, open_plain};
 
 const NAME: &str = "service.name";
 const MAX_ATTRIBUTES: usize = 64;
@@ -77,12 +76,10 @@ fn combine(name: Option<String>, attributes: &str, default: String) -> Service {
     service
 }
 
-/// A plain file's start. A pipe would never end.
+/// A plain file's start.
 fn read(path: &Path) -> Option<String> {
-    fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
     let mut text = String::new();
-    file.take(MAX_FILE).read_to_string(&mut text).ok().map(|_| text)
+    open_plain(path).ok()?.take(MAX_FILE).read_to_string(&mut text).ok().map(|_| text)
 }
 
 /// Runs `work` among the process's own files, with its working folder.

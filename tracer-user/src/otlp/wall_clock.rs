@@ -1,10 +1,8 @@
 //! Notices when the wall clock is set, so that spans keep to it however long a capture runs.
 
-use std::time::SystemTime;
-
 use tracer_core::model::{
     event::{Clock, ClockStep},
-    time::{Nanos, Time},
+    time::Time,
 };
 
 use crate::clock;
@@ -26,9 +24,8 @@ impl WallClock {
 
     /// The step that it has taken since the last look, if any.
     pub fn look(&mut self) -> Option<ClockStep> {
-        let before = clock::now();
-        let unix_ns = Nanos::from(SystemTime::UNIX_EPOCH.elapsed().ok()?).0;
-        self.compare(before, unix_ns, clock::now())
+        let (before, now) = (clock::now(), clock::read());
+        self.compare(before, now.unix, now.monotonic)
     }
 
     fn compare(&mut self, before: u64, unix_ns: u64, after: u64) -> Option<ClockStep> {

@@ -16,9 +16,9 @@ use oxc_span::{GetSpan, SourceType};
 use oxc_syntax::scope::ScopeFlags;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use tracer_core::model::function::ANONYMOUS;
 use tracer_decode::source_map::Definition;
 
-pub const ANONYMOUS: &str = "(anonymous)";
 const MAX_NAME: usize = 256;
 /// How far before its parameters a function's name may stand.
 const NAME_WITHIN: usize = 200;

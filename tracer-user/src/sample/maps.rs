@@ -52,7 +52,7 @@ pub fn read(process: &Process, Binaries(known): &mut Binaries) -> Result<Vec<Map
     if known.len() > MAX_BINARIES {
         known.retain(|_, binary| binary.as_ref().is_some_and(|it| Rc::strong_count(it) > 1));
     }
-    let maps = procfs::process::Process::new(process.pid.0 as i32)?.maps()?;
+    let maps = process.proc.maps()?;
     let mapping = |map: procfs::process::MemoryMap| {
         let (start, end) = map.address;
         let path = process.path(&format!("map_files/{start:x}-{end:x}"));

@@ -1,11 +1,7 @@
 //! Walks and names the stacks that the kernel's timer copies. A target's memory is only read.
 
-mod cache;
-mod hotspot;
 mod maps;
 mod space;
-mod stack;
-mod v8;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -17,9 +13,12 @@ use tracer_core::model::{
     samples::NOT_WALKED,
     time::Nanos,
 };
-use tracer_decode::Emitter;
+use tracer_decode::{
+    Emitter,
+    sample::{Namer, Snapshot},
+};
 
-pub use self::{maps::Binaries, stack::Snapshot};
+pub use self::maps::Binaries;
 use crate::{
     kernel::{Kernel, Slot},
     process::Process,
@@ -29,22 +28,6 @@ use crate::{
 const NO_CALLS: ThreadId = ThreadId(u32::MAX);
 /// With these a JVM records where inlined methods lie, and not only at its safepoints.
 pub const PRECISE_JAVA: [&str; 2] = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"];
-
-/// Gives each function one id.
-pub struct Namer<'a> {
-    known: &'a mut FxHashMap<Function, FunctionId>,
-    out: &'a mut Emitter,
-}
-
-impl Namer<'_> {
-    fn id(&mut self, function: Function) -> FunctionId {
-        *self.known.entry(function).or_insert_with_key(|function| self.out.define(function.clone()))
-    }
-
-    fn plain(&mut self, kind: Kind, name: &str) -> FunctionId {
-        self.id(Function::named(kind, name))
-    }
-}
 
 /// For the processes whose samples go to one [`Emitter`].
 pub struct Sampler {

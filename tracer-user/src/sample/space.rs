@@ -10,37 +10,27 @@ use tracer_core::model::{
     function::{Function, Kind},
     samples::{NOT_WALKED, TOO_DEEP},
 };
+use tracer_decode::{
+    Emitter,
+    arch::Registers,
+    memory::Memory,
+    sample::{Namer, Snapshot, Walk, hotspot::Jvm, v8::V8},
+};
 
 use super::{
-    Namer, Snapshot,
-    hotspot::Jvm,
-    maps::{self, Binaries, Mapping},
-    v8::V8,
+    PRECISE_JAVA,
+    maps::{self, Binaries, Library, Mapping},
 };
 use crate::{
-    attach::jvm,
-    binary::{Binary, Caller, Registers, Rule, demangle},
+    binary::{Binary, Caller, Rule, demangle, elf::Elf, jvm},
     clock,
-    process::{Memory, Process},
+    process::Process,
 };
 
 const MAX_FRAMES: usize = 500;
 const MAX_SITES: usize = 500_000;
 /// An address that is in no code has the process looked at anew, but no more often than this.
 const REST_NS: u64 = 50_000_000;
-
-/// What a step of the walk has to work with.
-pub struct Walk<'a, 'b> {
-    pub snapshot: &'a Snapshot<'a>,
-    pub memory: &'a Memory,
-    pub namer: &'a mut Namer<'b>,
-    /// Innermost first.
-    pub frames: &'a mut Vec<FunctionId>,
-    pub registers: Registers,
-    /// Whether the frame was interrupted, and is not in a call.
-    pub is_innermost: bool,
-    mappings: &'a [Mapping],
-}
 
 fn mapping(mappings: &[Mapping], address: u64) -> Option<&Mapping> {
     let after = mappings.partition_point(|it| it.range.end <= address);
@@ -51,10 +41,26 @@ fn is_jvm(mapping: &Mapping) -> bool {
     mapping.library.as_ref().is_some_and(|it| it.name.ends_with(jvm::LIBRARY))
 }
 
-impl Walk<'_, '_> {
-    pub fn is_generated(&self, address: u64) -> bool {
-        mapping(self.mappings, address).is_some_and(|it| it.library.is_none())
+fn find_v8(library: &Library) -> Option<V8> {
+    let constants = Some(&library.binary.symbols.constants).filter(|it| !it.is_empty())?;
+    let elf = Elf::open(&library.path).ok()?;
+    V8::new(constants, |address| elf.read_u32(address).ok())
+}
+
+/// `None` if it has not yet made its interpreter.
+fn find_jvm(process: &Process, out: &mut Emitter) -> Result<Option<Jvm>> {
+    let (_, tables) = jvm::tables(process)?;
+    let found = Jvm::new(&tables)?;
+    if found.is_some() && tables.flags(&["DebugNonSafepoints"])?.values().any(|is_set| !is_set) {
+        let reason = format!(
+            "it records them only at calls and safepoints, so a sample may go to a method that \
+             is inlined nearby; start it with {}",
+            PRECISE_JAVA.join(" ")
+        );
+        let name = format!("the exact bounds of inlined methods in {process}");
+        out.skip(SkipCode::Unsupported, name, reason);
     }
+    Ok(found)
 }
 
 /// An instruction of a library.
@@ -69,7 +75,7 @@ struct Site {
 pub struct Space {
     pub process: Process,
     pub image: u64,
-    memory: Memory,
+    memory: Box<dyn Memory>,
     mappings: Vec<Mapping>,
     /// When they were read, and how much code there was in the latest sample.
     read_at: u64,
@@ -84,7 +90,7 @@ pub struct Space {
 
 impl Space {
     pub fn new(process: Process, binaries: &mut Binaries) -> Result<Self> {
-        let image = procfs::process::Process::new(process.pid.0 as i32)?.stat()?.startstack;
+        let image = process.proc.stat()?.startstack;
         let mut space = Self {
             memory: process.memory()?,
             process,
@@ -118,7 +124,7 @@ impl Space {
         self.mappings = new;
         if self.v8.is_none() {
             let mut libraries = self.mappings.iter().filter_map(|it| it.library.as_ref());
-            self.v8 = libraries.find_map(|it| Some((it.binary.clone(), V8::find(it)?)));
+            self.v8 = libraries.find_map(|it| Some((it.binary.clone(), find_v8(it)?)));
             self.has_v8_news = self.v8.is_some();
         }
     }
@@ -181,12 +187,12 @@ impl Space {
         let is_mapped = self.mapping(pc).is_some();
         let mut walk = Walk {
             snapshot,
-            memory: &self.memory,
+            memory: &*self.memory,
             namer,
             frames,
             registers,
             is_innermost,
-            mappings: &self.mappings,
+            is_generated: &|at| mapping(&self.mappings, at).is_some_and(|it| it.library.is_none()),
         };
         let by_frame_pointer = || match registers.fp() {
             Some(0) if !is_innermost => Some(Caller::None),
@@ -234,7 +240,7 @@ impl Space {
             return;
         }
         self.jvm_tried_at = now;
-        match Jvm::find(&self.process, &self.memory, namer.out) {
+        match find_jvm(&self.process, namer.out) {
             Ok(jvm) => self.jvm = jvm,
             Err(_) if self.process.has_exited() => {}
             Err(error) => {

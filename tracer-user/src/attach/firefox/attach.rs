@@ -23,7 +23,7 @@ use crate::{
         scripts::{self, Scripts},
     },
     messages::{command_line, refusal},
-    process::{Process, wait_for},
+    process::{NamespacePid, Process, wait_for},
 };
 
 /// Each with the variable that does as well.
@@ -116,24 +116,20 @@ pub fn examine(process: &Process) -> Result<Gecko> {
 }
 
 /// The pid that a process has within Firefox's PID namespace.
-fn inner_pid(firefox: &Process, status: &procfs::process::Status) -> Option<u32> {
-    let depth = firefox.status().ok()?.nspid?.len();
-    Some(*status.nspid.as_ref()?.get(depth.checked_sub(1)?)? as u32)
+fn inner_pid(firefox: &Process, process: &Process) -> Option<NamespacePid> {
+    let depth = firefox.namespace_pids().ok()?.len();
+    process.namespace_pids().ok()?.get(depth.checked_sub(1)?).copied()
 }
 
 /// One of Firefox's own processes, by the pid that Firefox knows it by.
-pub fn member(firefox: &Process, pid: u32) -> Result<Process> {
-    let is_it = |candidate: &procfs::process::Process| {
-        let status = candidate.status().ok()?;
-        let process = Process::open(Pid(candidate.pid as u32)).ok();
-        process.filter(|process| {
-            inner_pid(firefox, &status) == Some(pid)
-                && parent_of(process).is_ok_and(|parent| parent.pid == firefox.pid)
-        })
+pub fn member(firefox: &Process, pid: NamespacePid) -> Result<Process> {
+    let is_it = |process: &Process| {
+        inner_pid(firefox, process) == Some(pid)
+            && parent_of(process).is_ok_and(|parent| parent.pid == firefox.pid)
     };
-    let same_number = procfs::process::Process::new(pid as i32).ok().and_then(|it| is_it(&it));
-    let any_number = || procfs::process::all_processes().ok()?.flatten().find_map(|it| is_it(&it));
-    same_number.or_else(any_number).context("it has exited")
+    // Firefox is usually in our own namespace, where the number is the same.
+    let same_number = Process::open(Pid(pid.0)).ok().filter(is_it);
+    same_number.or_else(|| Process::all().find(is_it)).context("it has exited")
 }
 
 impl Candidate for Gecko {
@@ -142,7 +138,7 @@ impl Candidate for Gecko {
         let firefox = Process::open(self.parent)?;
         let library = probe::Library::new()?;
         let rendezvous = Rendezvous::new(&firefox, false)?;
-        let only_pid = inner_pid(&firefox, &process.status()?).filter(|_| is_child(process));
+        let only_pid = inner_pid(&firefox, process).filter(|_| is_child(process)).map(|pid| pid.0);
         let settings = json!({
             "session": rendezvous.folder().file_name().map(|name| name.to_string_lossy()),
             "lease": rendezvous.socket(),

@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     kernel::{Kernel, Probes, Slot},
-    process::Process,
+    process::{NamespacePid, Process},
 };
 
 /// The parent process's lease, over which each process asks for a probe of its own.
@@ -49,7 +49,7 @@ impl Transport for Firefox {
         let Some(mut message) = self.lease.receive()? else { return Ok(None) };
         match message {
             Message::Probe { track, pid, descriptor } => {
-                let Ok(process) = attach::member(&self.parent, pid) else {
+                let Ok(process) = attach::member(&self.parent, NamespacePid(pid)) else {
                     return Ok(Some(Received::Message(message)));
                 };
                 match self.library.attach(&process, descriptor, kernel, self.slot) {

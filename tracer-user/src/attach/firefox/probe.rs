@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 
 use crate::{
     attach::bundle::{bundle, expression, source},
-    kernel::{Kernel, Probes, Site, Slot, elf::Elf, usdt},
+    binary::elf::Elf,
+    kernel::{Kernel, Probes, Site, Slot, usdt},
     process::Process,
 };
 

@@ -8,10 +8,9 @@ use tracer_core::model::{
     function::{Function, Kind},
     time::Time,
 };
-use tracer_decode::Emitter;
+use tracer_decode::{Emitter, memory::Memory};
 
 use super::rules::Rules;
-use crate::process::Memory;
 
 #[derive(Default)]
 struct Thread {
@@ -27,14 +26,14 @@ struct Traced {
 
 pub struct Decoder {
     rules: Rules,
-    memory: Memory,
+    memory: Box<dyn Memory>,
     methods: FxHashMap<Method, Option<Traced>>,
     threads: FxHashMap<u32, Thread>,
     has_healed: bool,
 }
 
 impl Decoder {
-    pub fn new(rules: Rules, memory: Memory) -> Self {
+    pub fn new(rules: Rules, memory: Box<dyn Memory>) -> Self {
         Self {
             rules,
             memory,

@@ -14,10 +14,11 @@ use tracer_common::{
 use tracer_core::model::{SkipCode, event::Event, time::Nanos};
 use tracer_decode::{Decoded, Emitter};
 
-use super::{Candidate, Greeting, IN_FLIGHT_NS, News, Session, Setup, jvm};
+use super::{Candidate, Greeting, IN_FLIGHT_NS, News, Session, Setup};
 use crate::{
+    binary::{elf::Elf, jvm::tables},
     clock,
-    kernel::{Kernel, Probes, Site, elf::Elf, usdt},
+    kernel::{Kernel, Probes, Site, usdt},
     messages::{refusal, some_of},
     process::Process,
 };
@@ -35,7 +36,7 @@ pub struct Probed {
 }
 
 pub fn examine(process: &Process) -> Result<Probed> {
-    let (library, tables) = jvm::tables(process)?;
+    let (library, tables) = tables(process)?;
     let elf = Elf::open(&library.path)?;
     let (mut sites, mut arguments) = (Vec::new(), <[Arguments; 2] as bytemuck::Zeroable>::zeroed());
     for ((probe, program), places) in PROBES.into_iter().zip(&mut arguments) {

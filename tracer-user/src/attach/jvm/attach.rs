@@ -11,9 +11,8 @@ use tracer_common::protocol::control::{Limits, Settings};
 use tracer_decode::Agent;
 
 use super::{
-    Jvm, LIBRARY,
+    Jvm,
     classes::Classes,
-    flags::Tables,
     limits,
     socket::{Signals, Socket, TIMEOUT},
 };
@@ -23,10 +22,11 @@ use crate::{
         agent::{self, Profile},
         lease::{self, Lease, Rendezvous},
     },
+    binary::{elf::Elf, jvm::tables},
     clock,
-    kernel::{elf::Elf, usdt},
+    kernel::usdt,
     messages::refusal,
-    process::{Mapped, Process, wait_for},
+    process::{Process, wait_for},
     settings::Capture,
 };
 
@@ -56,23 +56,8 @@ impl Room {
     }
 }
 
-fn mapped(process: &Process, prefix: &str) -> Result<Option<Mapped>> {
-    Ok(process.mapped_files()?.into_iter().find(|file| {
-        file.name.file_name().is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes()))
-    }))
-}
-
-/// With the JVM's library.
-pub fn tables(process: &Process) -> Result<(Mapped, Tables)> {
-    let library = mapped(process, LIBRARY)?.context("it has exited")?;
-    let tables = Tables::find(&library, process.memory()?)?.ok_or_else(|| {
-        refusal("it is not a HotSpot JVM", "run it on OpenJDK or another HotSpot build")
-    })?;
-    Ok((library, tables))
-}
-
 pub fn examine(process: &Process) -> Result<HotSpot> {
-    if mapped(process, "ld-musl")?.is_some() {
+    if process.library("ld-musl")?.is_some() {
         return Err(refusal(
             "it runs on musl, and the agent needs glibc",
             "run it on a JDK that is built for glibc",
@@ -112,7 +97,7 @@ impl HotSpot {
     fn load(&mut self, process: &Process) -> Result<()> {
         // A JVM never unloads an agent. Given the old name, the dynamic linker reuses the library
         // though its file is long gone, so attaching again adds nothing to the process.
-        let loaded = mapped(process, AGENT_NAME)?;
+        let loaded = process.library(AGENT_NAME)?;
         let mut rendezvous = Rendezvous::new(process, loaded.is_none())?;
         self.socket.open(process, self.signals, &mut rendezvous.temp_files)?;
         self.room.metaspace = limits::check_metaspace(self.room.limits, &self.socket, process)?;
@@ -191,7 +176,7 @@ fn session(
     setup: Setup,
 ) -> Result<Box<dyn Session>> {
     let options = setup.options;
-    let library = mapped(process, AGENT_NAME)?.context("it did not map the agent")?.path;
+    let library = process.library(AGENT_NAME)?.context("it did not map the agent")?.path;
     let _probes = setup.kernel.attach(
         &library,
         &usdt::batch_sites(&Elf::open(&library)?)?,

@@ -4,8 +4,9 @@ use std::{fs, path::Path};
 
 use anyhow::{Context, Result};
 use tracer_common::protocol::control::Limits;
+use tracer_decode::sample::hotspot::Tables;
 
-use super::{Tables, socket::Socket};
+use super::socket::Socket;
 use crate::{messages::refusal, process::Process};
 
 const MB: u64 = 1 << 20;

@@ -2,13 +2,11 @@
 
 mod attach;
 mod classes;
-mod flags;
 mod limits;
 mod socket;
 
 use anyhow::Result;
-pub use attach::{AGENT, AGENT_NAME, Starting, examine, tables};
-pub use flags::{Described, Tables};
+pub use attach::{AGENT, AGENT_NAME, Starting, examine};
 use tracer_common::protocol::control::Command;
 use tracer_decode::Emitter;
 
@@ -17,8 +15,6 @@ use super::{
     lease::Lease,
 };
 use crate::kernel::{Kernel, Probes};
-
-pub const LIBRARY: &str = "libjvm.so";
 
 struct Jvm {
     lease: Lease,

@@ -18,7 +18,7 @@ use crate::{
     attach::{START_UP, lease},
     helper::TempFiles,
     messages::refusal,
-    process::{Process, wait_for},
+    process::{NamespacePid, Process, wait_for},
 };
 
 pub const TIMEOUT: Duration = Duration::from_secs(10);
@@ -35,7 +35,7 @@ const MAX_LAUNCHER_BYTES: u64 = 1 << 20;
 
 pub struct Socket {
     /// The JVM's pid as it knows it, which names the files.
-    own_pid: i32,
+    own_pid: NamespacePid,
     /// Whether the JVM may yet act on our signal.
     is_signalled: bool,
 }
@@ -72,8 +72,7 @@ fn is_java_command(process: &Process) -> bool {
 impl Socket {
     /// Waits for a JVM that is starting, whose flags are not yet to be trusted.
     pub fn of(process: &Process) -> Result<Self> {
-        let status = process.status()?;
-        let own_pid = status.nspid.and_then(|pids| pids.last().copied()).unwrap_or(status.pid);
+        let own_pid = process.namespace_pids()?.pop().context("it has exited")?;
         let timeout = if process.is_young() { START_UP } else { Duration::ZERO };
         wait_for(timeout, || {
             ensure!(!process.has_exited(), "it has exited");
@@ -83,11 +82,11 @@ impl Socket {
     }
 
     fn path(&self) -> String {
-        format!("/tmp/.java_pid{}", self.own_pid)
+        format!("/tmp/.java_pid{}", self.own_pid.0)
     }
 
     fn trigger(&self) -> String {
-        format!("/tmp/.attach_pid{}", self.own_pid)
+        format!("/tmp/.attach_pid{}", self.own_pid.0)
     }
 
     /// A JVM speaks only to its own user. A stale or planted socket counts as none.

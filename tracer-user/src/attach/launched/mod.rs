@@ -25,7 +25,8 @@ use super::{
     scripts::{self, Scripts},
 };
 use crate::{
-    kernel::{Kernel, Probes, elf::Elf, usdt},
+    binary::elf::Elf,
+    kernel::{Kernel, Probes, usdt},
     process::Process,
     rewrite::Rewriter,
 };

@@ -1,6 +1,6 @@
 //! Checks that a Node can take the agent, and gets it in.
 
-use std::{collections::VecDeque, os::unix::ffi::OsStrExt, path::PathBuf, time::Duration};
+use std::{collections::VecDeque, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::Signal;
@@ -23,8 +23,8 @@ use crate::{
         lease::{Lease, Rendezvous},
         scripts::{self, Scripts},
     },
-    kernel::elf::Elf,
-    messages::refusal,
+    binary::elf::Elf,
+    messages::{refusal, temporary_refusal},
     process::{Mapped, Process, wait_for},
     settings::Capture,
 };
@@ -34,7 +34,10 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 /// Pinning a program as large as the TypeScript compiler takes seconds.
 const PINS_TIMEOUT: Duration = Duration::from_secs(60);
 
-const EXITED_UNTOUCHED: &str = "it exited before it was seen in its event loop";
+/// The process has ended with nothing of ours having run in it.
+#[derive(Debug, thiserror::Error)]
+#[error("it exited before it was seen in its event loop")]
+pub struct ExitedUntouched;
 
 pub struct Attachable {
     binary: PathBuf,
@@ -52,18 +55,13 @@ struct Agent {
 
 /// The file that holds V8, if these are a Node's files.
 pub fn binary(files: Vec<Mapped>) -> Option<Mapped> {
-    let is_named = |file: &Mapped, prefix: &str| {
-        file.name.file_name().is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes()))
-    };
-    if let Some(library) = files.iter().position(|file| is_named(file, "libnode.so")) {
+    if let Some(library) = files.iter().position(|file| file.is_named("libnode.so")) {
         return files.into_iter().nth(library);
     }
     // By any name, Node is large and exports this for its addons.
     let is_node = |executable: &Mapped| {
         std::fs::metadata(&executable.path).is_ok_and(|file| file.len() > 20 << 20)
-            && Elf::open(&executable.path)
-                .and_then(|elf| elf.exports("node_module_register"))
-                .unwrap_or(false)
+            && Elf::open(&executable.path).is_ok_and(|elf| elf.exports("node_module_register"))
     };
     files.into_iter().next().filter(is_node)
 }
@@ -104,17 +102,7 @@ pub fn examine(process: &Process) -> Result<Attachable> {
 
 fn blocked() -> anyhow::Error {
     let cause = format!("its event loop has been blocked for {} s", TIMEOUT.as_secs());
-    refusal(cause, "try again when it is not in a long synchronous call")
-}
-
-/// Whether an attach failed only for now, and without having changed anything.
-pub fn is_blocked(error: &anyhow::Error) -> bool {
-    error.to_string() == blocked().to_string()
-}
-
-/// Whether the process has ended with nothing of ours having run in it.
-pub fn exited_untouched(error: &anyhow::Error) -> bool {
-    error.to_string() == EXITED_UNTOUCHED
+    temporary_refusal(cause, "try again when it is not in a long synchronous call")
 }
 
 /// Loads the agent, which then calls the socket at `lease`.
@@ -130,7 +118,7 @@ impl Attachable {
         let command = loading(&rendezvous.socket().to_string_lossy());
         let mut visit = self.v8.entrance.visit(process)?;
         let entered = wait_for(TIMEOUT, || {
-            ensure!(!process.has_exited(), EXITED_UNTOUCHED);
+            ensure!(!process.has_exited(), ExitedUntouched);
             Ok(visit.try_to_enter(process.pid.0, &command)?.then_some(()))
         });
         entered?.ok_or_else(blocked)?;

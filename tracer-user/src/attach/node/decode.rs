@@ -13,7 +13,7 @@ use tracer_common::{
 use tracer_core::model::{
     SkipCode,
     event::{Action, Callback, End, Event, FunctionId, ThreadId, Token},
-    function::{Function, Kind},
+    function::{ANONYMOUS, Function, Kind},
     time::Time,
 };
 use tracer_decode::{
@@ -145,7 +145,7 @@ impl Decoder {
                 self.scripts.get(&event.script).filter(|it| !it.path.is_empty())?;
             let position = start_position(event.positions);
             let Some(known) = functions else {
-                let name = format!("{} at {position}", functions::ANONYMOUS);
+                let name = format!("{ANONYMOUS} at {position}");
                 return Some(out.define(Function {
                     file: Some(path.clone()),
                     ..Function::named(Kind::Js, name)

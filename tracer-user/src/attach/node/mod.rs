@@ -12,7 +12,7 @@ mod workers;
 use std::collections::VecDeque;
 
 use anyhow::Result;
-pub use attach::{binary, examine, exited_untouched, is_blocked};
+pub use attach::{ExitedUntouched, binary, examine};
 use tracer_common::{
     protocol::control::{Command, Message},
     ring::{Header, kind},

@@ -1,18 +1,13 @@
 //! Finds where to probe V8's interpreter, and how this V8 lays out its objects.
-//!
-//! The kernel emulates a probed `push` or conditional jump in a microsecond, and single-steps any
-//! other instruction in ten, so each site is one of those.
 
 use anyhow::{Context, Result, ensure};
-use iced_x86::{Code, Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 use tracer_common::v8::Layout;
 
 use super::entry::{self, Entrance};
 use crate::{
-    kernel::{
-        Site,
-        elf::{Elf, Symbol},
-    },
+    arch::code::Code,
+    binary::elf::{Elf, Symbol},
+    kernel::Site,
     messages::refusal,
 };
 
@@ -20,15 +15,15 @@ const TRAMPOLINE: &str = "Builtins_InterpreterEntryTrampoline";
 const COLLECTOR: &str = "_ZN2v88internal4Heap24PerformGarbageCollectionE";
 const MAX_CODE: u64 = 4096;
 
-type Chooser = fn(&[Instruction]) -> Option<&Instruction>;
+type Chooser = fn(&Code) -> Option<u64>;
 
 /// The program, the prefix and suffix of the builtins' names, and the instruction in each.
 const BUILTINS: [(&str, &str, &str, Chooser); 5] = [
-    ("v8_return", "Builtins_ReturnHandler", "ReturnHandler", first_cheap),
-    ("v8_suspend", "Builtins_SuspendGenerator", "Handler", first_cheap),
-    ("v8_catch", "Builtins_CEntry_", "", branch_after_unwinding),
-    ("v8_reject", "Builtins_AsyncFunctionReject", "FunctionReject", frame_push),
-    ("v8_enter", TRAMPOLINE, "EntryTrampoline", frame_push),
+    ("v8_return", "Builtins_ReturnHandler", "ReturnHandler", Code::first_cheap),
+    ("v8_suspend", "Builtins_SuspendGenerator", "Handler", Code::first_cheap),
+    ("v8_catch", "Builtins_CEntry_", "", Code::branch_after_unwinding),
+    ("v8_reject", "Builtins_AsyncFunctionReject", "FunctionReject", Code::frame_push),
+    ("v8_enter", TRAMPOLINE, "EntryTrampoline", Code::frame_push),
 ];
 
 pub struct V8 {
@@ -37,34 +32,12 @@ pub struct V8 {
     pub entrance: Entrance,
 }
 
-fn first_cheap(code: &[Instruction]) -> Option<&Instruction> {
-    code.iter().find(|at| at.code() == Code::Push_r64 || at.is_jcc_short_or_near())
-}
-
-fn frame_push(code: &[Instruction]) -> Option<&Instruction> {
-    code.iter().find(|at| at.code() == Code::Push_r64 && at.op0_register() == Register::RBP)
-}
-
-/// After rsp and rbp have been reloaded from the isolate, at which r13 points.
-fn branch_after_unwinding(code: &[Instruction]) -> Option<&Instruction> {
-    let reloads = |at: &Instruction, register| {
-        at.mnemonic() == Mnemonic::Mov
-            && at.op0_register() == register
-            && at.op1_kind() == OpKind::Memory
-            && at.memory_base() == Register::R13
-    };
-    let start = code
-        .windows(2)
-        .position(|pair| reloads(&pair[0], Register::RSP) && reloads(&pair[1], Register::RBP))?;
-    code[start..].iter().find(|at| at.is_jcc_short_or_near() || at.mnemonic() == Mnemonic::Jmp)
-}
-
 /// `base` is where the process has the file's start.
 pub fn find(elf: &Elf, base: u64) -> Result<V8> {
     let prefixes =
         BUILTINS.iter().map(|builtin| builtin.1).chain(["v8dbg_", COLLECTOR]).chain(entry::SYMBOLS);
     let symbols =
-        elf.symbols(|name| prefixes.clone().any(|prefix| name.starts_with(prefix.as_bytes())))?;
+        elf.symbols(|name| prefixes.clone().any(|prefix| name.starts_with(prefix.as_bytes())));
     if !symbols.iter().any(|symbol| symbol.name == TRAMPOLINE) {
         let cause = "its binary lacks the symbols of V8's interpreter, as Debian's and Ubuntu's do";
         let help =
@@ -98,13 +71,9 @@ fn sites(elf: &Elf, symbols: &[Symbol]) -> Result<Vec<Site>> {
             .filter(|symbol| symbol.name.starts_with(prefix) && symbol.name.ends_with(suffix))
         {
             let bytes = elf.read(symbol.address, (symbol.end - symbol.address).min(MAX_CODE))?;
-            let code: Vec<Instruction> =
-                Decoder::with_ip(64, bytes, symbol.address, DecoderOptions::NONE)
-                    .into_iter()
-                    .collect();
-            let chosen = choose(&code)
+            let chosen = choose(&Code::decode(bytes, symbol.address))
                 .with_context(|| format!("{} has no place for a probe", symbol.name))?;
-            sites.push(Site { program, offset: elf.file_offset(chosen.ip())? });
+            sites.push(Site { program, offset: elf.file_offset(chosen)? });
         }
         ensure!(sites.len() > before, "it has no {prefix}");
     }
@@ -117,7 +86,7 @@ fn layout(elf: &Elf, symbols: &[Symbol]) -> Result<Layout> {
             symbol.name.strip_prefix("v8dbg_").is_some_and(|it| it.starts_with(prefix))
         });
         let address = symbol.with_context(|| format!("it has no v8dbg_{prefix}"))?.address;
-        Ok::<_, anyhow::Error>(u32::from_le_bytes(elf.read(address, 4)?.try_into()?))
+        elf.read_u32(address)
     };
     ensure!(constant("TaggedSizeLog2").unwrap_or(3) == 3, "it compresses pointers");
     let has_debug_info_between =

@@ -12,10 +12,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use libc::user_regs_struct;
 
 use super::suspension::Postponed;
 use crate::{
+    arch::ptrace::{GET_REGISTERS, POLLS, SET_REGISTERS, Thread},
     messages::refusal,
     process::{Process, on_own_thread, wait_for},
 };
@@ -36,10 +36,6 @@ pub enum Activity {
     Unknown,
 }
 
-fn is_poll(syscall: i64) -> bool {
-    matches!(syscall, libc::SYS_epoll_wait | libc::SYS_epoll_pwait | libc::SYS_epoll_pwait2)
-}
-
 /// Does not touch the thread.
 pub fn activity(process: &Process, tid: u32) -> Activity {
     let line = fs::read_to_string(process.path(&format!("task/{tid}/syscall"))).unwrap_or_default();
@@ -49,7 +45,9 @@ pub fn activity(process: &Process, tid: u32) -> Activity {
         // With -1 it waits for a page, or is stopped.
         ["running"] | ["-1", ..] => Activity::Running,
         [syscall, .., stack, _] => match address(stack) {
-            Ok(stack) if syscall.parse().is_ok_and(is_poll) => Activity::Polling { stack },
+            Ok(stack) if syscall.parse().is_ok_and(|it| POLLS.contains(&it)) => {
+                Activity::Polling { stack }
+            }
             Ok(stack) => Activity::Blocked { stack },
             Err(_) => Activity::Unknown,
         },
@@ -60,7 +58,7 @@ pub fn activity(process: &Process, tid: u32) -> Activity {
 /// A thread that stands still.
 pub struct Held {
     thread: Seized,
-    pub registers: user_regs_struct,
+    pub registers: Thread,
 }
 
 impl Held {
@@ -78,8 +76,8 @@ impl Held {
     }
 
     pub fn go_on_at(&self, code: u64, stack: u64) -> io::Result<()> {
-        let registers = user_regs_struct { rip: code, rsp: stack, ..self.registers };
-        self.thread.request(libc::PTRACE_SETREGS, 0, &raw const registers as u64)
+        let registers = self.registers.moved_to(code, stack);
+        self.thread.request(SET_REGISTERS, 0, &raw const registers as u64)
     }
 }
 
@@ -95,7 +93,7 @@ enum Stop {
 impl Seized {
     fn request(self, request: libc::c_uint, address: u64, data: u64) -> io::Result<()> {
         // SAFETY: of our own memory, the requests that this module makes touch only the
-        // `user_regs_struct` that GETREGS and SETREGS are given, which outlives the call.
+        // `Thread` that those for registers are given, which outlives the call.
         match unsafe { libc::ptrace(request, self.0, address, data) } {
             -1 => Err(io::Error::last_os_error()),
             _ => Ok(()),
@@ -132,15 +130,15 @@ impl Seized {
         }
     }
 
-    fn registers(self) -> Option<user_regs_struct> {
+    fn registers(self) -> Option<Thread> {
         // SAFETY: it holds only integers.
-        let mut registers: user_regs_struct = unsafe { zeroed() };
-        self.request(libc::PTRACE_GETREGS, 0, &raw mut registers as u64).ok()?;
+        let mut registers: Thread = unsafe { zeroed() };
+        self.request(GET_REGISTERS, 0, &raw mut registers as u64).ok()?;
         Some(registers)
     }
 
     /// Lets it run from syscall to syscall, until it is where it is wanted.
-    fn follow(self, is_wanted: impl Fn(&user_regs_struct) -> bool) -> Option<Held> {
+    fn follow(self, is_wanted: impl Fn(&Thread) -> bool) -> Option<Held> {
         let deadline = Instant::now() + LONGEST_FOLLOWING;
         self.request(libc::PTRACE_INTERRUPT, 0, 0).ok()?;
         for _ in 0..MAX_STOPS {
@@ -151,7 +149,7 @@ impl Seized {
                     if is_wanted(&registers) {
                         return Some(Held { thread: self, registers });
                     }
-                    if is_poll(registers.orig_rax as i64) {
+                    if POLLS.contains(&registers.syscall().0) {
                         // Or it would sleep there. libuv polls again after an EINTR.
                         self.request(libc::PTRACE_INTERRUPT, 0, 0).ok()?;
                     }
@@ -179,7 +177,7 @@ fn cannot_seize(process: &Process, error: io::Error) -> anyhow::Error {
 fn hold<T: Send>(
     process: &Process,
     tid: u32,
-    is_wanted: impl Fn(&user_regs_struct) -> bool + Send,
+    is_wanted: impl Fn(&Thread) -> bool + Send,
     work: impl FnOnce(&Held) -> Result<T> + Send,
 ) -> Result<Option<T>> {
     let Some(_until_it_is_free) = Postponed::new() else { return Ok(None) };
@@ -213,15 +211,10 @@ pub fn after_poll<T: Send>(
     tid: u32,
     work: impl FnOnce(&Held) -> Result<T> + Send,
 ) -> Result<Option<T>> {
-    // The instruction `syscall` leaves its end in rcx. A signal's handler would be elsewhere.
-    let has_polled = |registers: &user_regs_struct| {
-        is_poll(registers.orig_rax as i64)
-            && registers.rax as i64 != -i64::from(libc::ENOSYS)
-            && registers.rip == registers.rcx
-    };
+    let has_polled = |it: &Thread| POLLS.contains(&it.syscall().0) && it.is_leaving_syscall();
     hold(process, tid, has_polled, work)
 }
 
 pub fn stack_pointer(process: &Process, tid: u32) -> Option<u64> {
-    hold(process, tid, |_| true, |held| Ok(held.registers.rsp)).ok()?
+    hold(process, tid, |_| true, |held| Ok(held.registers.frame().sp())).ok()?
 }

@@ -13,11 +13,9 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
+use tracer_decode::memory::Memory;
 
-use crate::{
-    kernel::elf::Symbol,
-    process::{Memory, Process},
-};
+use crate::{binary::elf::Symbol, process::Process};
 use hold::Activity;
 use stack::Unwinder;
 
@@ -103,7 +101,7 @@ impl Entrance {
 pub struct Visit<'a> {
     entrance: &'a Entrance,
     process: &'a Process,
-    memory: Memory,
+    memory: Box<dyn Memory>,
     unwinder: Unwinder,
 }
 
@@ -112,6 +110,7 @@ impl Visit<'_> {
     /// If not, nothing in the process was changed.
     pub fn try_to_enter(&mut self, tid: u32, command: &Command) -> Result<bool> {
         let Self { entrance, process, memory, unwinder } = self;
+        let memory = &**memory;
         if !matches!(hold::activity(process, tid), Activity::Running | Activity::Polling { .. }) {
             return Ok(false);
         }

@@ -3,13 +3,13 @@
 use std::{collections::HashMap, ops::Range};
 
 use anyhow::{Context, Result};
+use tracer_decode::{arch::Registers, memory::Memory};
 
 use super::{Entrance, hold::Held};
 use crate::{
-    binary::{Caller, Frames, Registers},
-    kernel::elf::Elf,
+    binary::{Caller, Frames, elf::Elf},
     messages::refusal,
-    process::{Mapped, Memory, Process},
+    process::{Mapped, Process},
 };
 
 /// Up to three are libc's, and two libuv's. A loop that JavaScript runs, as for `spawnSync`, lies
@@ -36,20 +36,14 @@ impl Unwinder {
     pub fn event_loop(
         &mut self,
         process: &Process,
-        memory: &Memory,
+        memory: &dyn Memory,
         held: &Held,
         code: &Range<u64>,
     ) -> Option<Registers> {
         if self.files.is_empty() {
             self.files = process.mapped_files().ok()?;
         }
-        let own = &held.registers;
-        let mut frame = Registers::of(own.rip, own.rsp, Some(own.rbp));
-        for (number, value) in
-            [(3, own.rbx), (12, own.r12), (13, own.r13), (14, own.r14), (15, own.r15)]
-        {
-            frame.0[number] = Some(value);
-        }
+        let mut frame = held.registers.frame();
         for _ in 0..MAX_FRAMES {
             frame = self.caller(memory, &frame)?;
             if code.contains(&frame.pc()) {
@@ -59,14 +53,14 @@ impl Unwinder {
         None
     }
 
-    fn caller(&mut self, memory: &Memory, frame: &Registers) -> Option<Registers> {
+    fn caller(&mut self, memory: &dyn Memory, frame: &Registers) -> Option<Registers> {
         let word = |address| memory.word(address).ok();
         // Every frame here has just made a call or a syscall.
         let pc = frame.pc().checked_sub(1)?;
         let file = self.files.iter().filter(|it| it.address <= pc).max_by_key(|it| it.address)?;
         let read = || {
-            let bias = Elf::open(&file.path).ok()?.runtime_address(0, file.address);
-            Some((Frames::open(&file.path).ok()?, bias))
+            let elf = Elf::open(&file.path).ok()?;
+            Some((Frames::read(&elf), elf.runtime_address(0, file.address)))
         };
         let (frames, bias) = self.tables.entry(file.address).or_insert_with(read).as_ref()?;
         let Some(rule) = frames.rule(pc.wrapping_sub(*bias)) else {
@@ -91,7 +85,7 @@ pub struct Environment {
 /// No layout is assumed that is not checked: objects are known by their classes, and by pointing
 /// at each other.
 pub fn environment(
-    memory: &Memory,
+    memory: &dyn Memory,
     held: &Held,
     event_loop: &Registers,
     entrance: &Entrance,
@@ -102,7 +96,7 @@ pub fn environment(
         field[1] as u32 == UV_CHECK
             && memory
                 .bytes(field[0].wrapping_add(BACKEND_FD))
-                .is_ok_and(|it| u32::from_le_bytes(it) == held.registers.rdi as u32)
+                .is_ok_and(|it| u32::from_le_bytes(it) == held.registers.syscall().1 as u32)
     };
     let nearby =
         memory.words(event_loop.sp().wrapping_sub(8 * NEARBY_WORDS as u64), 2 * NEARBY_WORDS);

@@ -7,7 +7,7 @@ use oxc_ast_visit::Visit;
 use oxc_span::{GetSpan, Span};
 use oxc_syntax::scope::ScopeFlags;
 use rustc_hash::{FxHashMap, FxHashSet};
-use tracer_core::model::function::Kind;
+use tracer_core::model::function::{ANONYMOUS, Kind};
 use tracer_decode::source_map::Definition;
 
 use super::{
@@ -16,10 +16,7 @@ use super::{
     shapes,
     snippets::{Snippet, Then},
 };
-use crate::rewrite::{
-    functions::{self, ANONYMOUS},
-    libraries::libraries_in,
-};
+use crate::rewrite::{functions, libraries::libraries_in};
 
 /// The code that is being walked.
 #[derive(Clone, Copy, PartialEq)]

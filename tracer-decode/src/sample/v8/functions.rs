@@ -4,17 +4,14 @@ use std::{io, rc::Rc};
 
 use tracer_core::model::{
     event::FunctionId,
-    function::{Function, Kind},
+    function::{ANONYMOUS, Function, Kind},
     url,
 };
 
 use super::heap::{Heap, address};
 use crate::{
-    rewrite::functions::ANONYMOUS,
-    sample::{
-        cache::{Cache, check},
-        space::Walk,
-    },
+    memory::check,
+    sample::{cache::Cache, walk::Walk},
 };
 
 // These have no `v8dbg_` symbol, and are the same from Node 20 to 26.

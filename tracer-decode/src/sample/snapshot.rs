@@ -4,10 +4,7 @@ use std::cell::Cell;
 
 use tracer_common::observe::{MAX_STACK_PAGES, PAGE, Sample};
 
-use crate::binary::{REGISTERS, Registers};
-
-/// Where `pt_regs` has each of DWARF's registers.
-const PLACES: [usize; REGISTERS] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16];
+use crate::arch::{PT_REGS, Registers};
 
 pub struct Snapshot<'a> {
     pub head: Sample,
@@ -27,11 +24,11 @@ impl<'a> Snapshot<'a> {
         })
     }
 
-    pub(super) fn registers(&self) -> Registers {
-        Registers(PLACES.map(|place| Some(self.head.registers[place])))
+    pub fn registers(&self) -> Registers {
+        Registers(PT_REGS.map(|place| Some(self.head.registers[place])))
     }
 
-    pub(super) fn word(&self, address: u64) -> Option<u64> {
+    pub fn word(&self, address: u64) -> Option<u64> {
         let offset = usize::try_from(address.checked_sub(self.head.stack_start)?).ok()?;
         let word = self.bytes.get(offset..).and_then(|rest| rest.first_chunk());
         self.was_overrun.set(self.was_overrun.get() || word.is_none());
@@ -39,12 +36,12 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Whether a walk has failed for want of what lies beyond the copy.
-    pub(super) fn is_cut(&self) -> bool {
+    pub fn is_cut(&self) -> bool {
         self.was_overrun.get() && self.bytes.len() == MAX_STACK_PAGES * PAGE as usize
     }
 
-    /// The caller of a frame that starts with `push rbp; mov rbp, rsp`.
-    pub(super) fn by_frame_pointer(&self, own: &Registers) -> Option<Registers> {
+    /// The caller of a frame whose pointer leads to the caller's, with the return address above.
+    pub fn by_frame_pointer(&self, own: &Registers) -> Option<Registers> {
         let frame = own.fp().filter(|&frame| frame >= own.sp())?;
         self.above(frame.wrapping_add(8), self.word(frame))
     }

@@ -1,15 +1,8 @@
-//! Reads V8's objects, for x86-64 without pointer compression.
+//! Reads V8's objects, for 64 bits without pointer compression.
 
 use std::io;
 
-use crate::{
-    kernel::elf::Elf,
-    process::Memory,
-    sample::{
-        cache::{check, malformed},
-        maps::Library,
-    },
-};
+use crate::memory::{Memory, check, malformed};
 
 // These are the same from Node 20 to 26.
 const MAP_TYPE: u64 = 12;
@@ -50,9 +43,10 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn read(library: &Library) -> Option<Self> {
-        let constants = Some(&library.binary.symbols.constants).filter(|it| !it.is_empty())?;
-        let elf = Elf::open(&library.path).ok()?;
+    pub fn read(
+        constants: &[(String, u64)],
+        value_at: impl Fn(u64) -> Option<u32>,
+    ) -> Option<Self> {
         // The first of some alternatives. A field's name ends with its type, which changes.
         let constant = |prefixes: &str| {
             let (_, address) = prefixes.split('|').find_map(|prefix| {
@@ -60,7 +54,7 @@ impl Layout {
                     .iter()
                     .find(|(name, _)| name.trim_start_matches("v8dbg_").starts_with(prefix))
             })?;
-            Some(u64::from(u32::from_le_bytes(*elf.read(*address, 4).ok()?.first_chunk()?)))
+            value_at(*address).map(u64::from)
         };
         (constant("TaggedSizeLog2").unwrap_or(3) == 3).then_some(())?;
         let frames = [
@@ -102,7 +96,7 @@ impl Layout {
 #[derive(Clone, Copy)]
 pub struct Heap<'a> {
     pub layout: &'a Layout,
-    pub memory: &'a Memory,
+    pub memory: &'a dyn Memory,
 }
 
 /// A pointer is to an object's second byte, and has the next bit set too if it is weak.

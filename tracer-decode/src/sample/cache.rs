@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 
 use rustc_hash::FxHashMap;
 
-use crate::process::Memory;
+use crate::memory::Memory;
 
 /// Code or a method that was just running is not freed, replaced and run again within this time.
 const TRUST_NS: u64 = 100_000_000;
@@ -31,7 +31,7 @@ impl<T: Clone> Cache<T> {
     pub fn get(
         &mut self,
         key: u64,
-        (memory, now): (&Memory, u64),
+        (memory, now): (&dyn Memory, u64),
         read: impl FnOnce() -> io::Result<(T, Witnesses)>,
     ) -> Option<T> {
         if let Some(entry) = self.0.get_mut(&key) {
@@ -59,11 +59,26 @@ impl<T: Clone> Cache<T> {
     }
 }
 
-/// What a target's memory holds is not what it should.
-pub fn malformed() -> io::Error {
-    ErrorKind::InvalidData.into()
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-pub fn check(is_sound: bool) -> io::Result<()> {
-    if is_sound { Ok(()) } else { Err(malformed()) }
+    /// Has one byte everywhere, or is a process that has exited.
+    struct Filled(Option<u8>);
+
+    impl Memory for Filled {
+        fn read_at(&self, bytes: &mut [u8], _: u64) -> io::Result<usize> {
+            self.0.inspect(|&byte| bytes.fill(byte));
+            Ok(self.0.map_or(0, |_| bytes.len()))
+        }
+    }
+
+    #[test]
+    fn an_entry_is_read_again_if_its_memory_changes_but_outlives_its_process() {
+        let mut cache = Cache::default();
+        let found = [(1, Some(7)), (2, Some(7)), (3, Some(8)), (4, None)].map(|(round, byte)| {
+            cache.get(0, (&Filled(byte), round * TRUST_NS), || Ok((round, [0, 8])))
+        });
+        assert_eq!(found, [Some(1), Some(1), Some(3), Some(3)]);
+    }
 }

@@ -8,9 +8,9 @@ use tracer_core::model::{
 };
 
 use super::layout::{Field, Layout};
-use crate::sample::{
-    cache::{Cache, check},
-    space::Walk,
+use crate::{
+    memory::check,
+    sample::{cache::Cache, walk::Walk},
 };
 
 pub fn name(

@@ -3,21 +3,18 @@
 mod code;
 mod layout;
 mod methods;
+mod tables;
 
 use std::{ops::Range, rc::Rc};
 
 use anyhow::Result;
-use code::{Place, Shape};
+use code::Place;
 use layout::Layout;
-use tracer_core::model::{SkipCode, event::FunctionId};
-use tracer_decode::Emitter;
+pub use tables::Tables;
+use tracer_core::model::event::FunctionId;
 
-use super::{PRECISE_JAVA, cache::Cache, space::Walk};
-use crate::{
-    attach::jvm,
-    binary::Registers,
-    process::{Memory, Process},
-};
+use super::{cache::Cache, walk::Walk};
+use crate::arch::{Registers, Shape};
 
 /// Where an interpreted frame has these, in bytes below its frame pointer.
 const CALLERS_STACK_POINTER: u64 = 8;
@@ -34,30 +31,11 @@ pub struct Jvm {
 
 impl Jvm {
     /// `None` if it has not yet made its interpreter.
-    pub fn find(process: &Process, memory: &Memory, out: &mut Emitter) -> Result<Option<Self>> {
-        let (_, tables) = jvm::tables(process)?;
-        let layout = Layout::read(&tables)?;
+    pub fn new(tables: &Tables) -> Result<Option<Self>> {
+        let (layout, memory) = (Layout::read(tables)?, &*tables.memory);
         let Some(interpreter) = layout.interpreter(memory)? else { return Ok(None) };
-        let heaps = code::heaps(&layout, memory)?;
-        if tables.flags(&["DebugNonSafepoints"])?.values().any(|is_set| !is_set) {
-            let reason = format!(
-                "it records them only at calls and safepoints, so a sample may go to a method that \
-                 is inlined nearby; start it with {}",
-                PRECISE_JAVA.join(" ")
-            );
-            out.skip(
-                SkipCode::Unsupported,
-                format!("the exact bounds of inlined methods in {process}"),
-                reason,
-            );
-        }
-        Ok(Some(Self {
-            layout,
-            heaps,
-            interpreter,
-            methods: Cache::default(),
-            places: Cache::default(),
-        }))
+        let (heaps, (methods, places)) = (code::heaps(&layout, memory)?, Default::default());
+        Ok(Some(Self { layout, heaps, interpreter, methods, places }))
     }
 
     pub fn contains(&self, address: u64) -> bool {
@@ -103,8 +81,7 @@ impl Jvm {
             return caller(place.shape?);
         }
         // A stub says nothing of its frame. Only what leads to a call in Java code is accepted.
-        let shapes =
-            place.shape.into_iter().chain([Shape::Unsaved(0), Shape::Linked, Shape::Saved(8)]);
+        let shapes = place.shape.into_iter().chain(Shape::GUESSES);
         shapes.filter_map(caller).find(|caller| {
             self.interpreter.contains(&caller.pc())
                 || self.place(caller.pc(), false, walk).is_some_and(|place| place.is_call)

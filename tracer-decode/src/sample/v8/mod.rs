@@ -10,8 +10,8 @@ use heap::{Heap, Layout};
 use inlining::Optimised;
 use tracer_core::model::{event::FunctionId, function::Kind};
 
-use super::{cache::Cache, maps::Library, space::Walk};
-use crate::binary::Registers;
+use super::{cache::Cache, walk::Walk};
+use crate::arch::Registers;
 
 /// In bytes below a frame pointer. Any frame but a function's has its type for a context.
 const CONTEXT: u64 = 8;
@@ -27,9 +27,15 @@ pub struct V8 {
 }
 
 impl V8 {
-    pub fn find(library: &Library) -> Option<Self> {
+    /// `constants` are the names and addresses of a binary's `v8dbg_` symbols.
+    pub fn new(constants: &[(String, u64)], value_at: impl Fn(u64) -> Option<u32>) -> Option<Self> {
         let (functions, places) = Default::default();
-        Some(Self { layout: Layout::read(library)?, functions, places, stream_map: None })
+        Some(Self {
+            layout: Layout::read(constants, value_at)?,
+            functions,
+            places,
+            stream_map: None,
+        })
     }
 
     pub fn function_shared(&self) -> u32 {
@@ -92,7 +98,7 @@ impl V8 {
             (false, is_innermost) => self.optimised(own.pc(), is_innermost, walk),
             // Most builtins have no frame, and so have their return address on top.
             (true, true) if function.is_some() => {
-                let is_code = |address: &u64| walk.is_generated(*address);
+                let is_code = |address: &u64| (walk.is_generated)(*address);
                 let called_from = stack.word(own.sp()).filter(is_code);
                 called_from
                     .and_then(|pc| self.optimised(pc, false, walk))

@@ -2,7 +2,6 @@
 
 use std::{io, ops::Range};
 
-use iced_x86::{Code, Decoder, DecoderOptions, Mnemonic, Register};
 use tracer_core::model::{event::FunctionId, function::Kind};
 
 use super::{
@@ -10,10 +9,11 @@ use super::{
     methods,
 };
 use crate::{
-    process::Memory,
+    arch::{self, Shape},
+    memory::{Memory, check, malformed},
     sample::{
-        cache::{Cache, Witnesses, check, malformed},
-        space::Walk,
+        cache::{Cache, Witnesses},
+        walk::Walk,
     },
 };
 
@@ -33,7 +33,7 @@ pub struct Heap {
     shift: u32,
 }
 
-pub fn heaps(layout: &Layout, memory: &Memory) -> io::Result<Vec<Heap>> {
+pub fn heaps(layout: &Layout, memory: &dyn Memory) -> io::Result<Vec<Heap>> {
     let addresses = match layout.heaps {
         Heaps::One(heap) => vec![heap.of(0, memory)?],
         Heaps::Many(array, length, data) => {
@@ -54,17 +54,6 @@ pub fn heaps(layout: &Layout, memory: &Memory) -> io::Result<Vec<Heap>> {
         })
     };
     addresses.into_iter().map(heap).collect()
-}
-
-/// Where a frame has its return address.
-#[derive(Clone, Copy)]
-pub enum Shape {
-    /// Above its frame pointer.
-    Linked,
-    /// This far above its stack pointer, with the caller's frame pointer just below.
-    Saved(u64),
-    /// The same, but the register still has the caller's frame pointer.
-    Unsaved(u64),
 }
 
 pub struct Place {
@@ -108,8 +97,7 @@ impl Reader<'_, '_, '_> {
         let name = memory.text(layout.blob_name.of(blob, memory)?)?;
         let offset = pc.checked_sub(layout.code.of(blob, memory)?).ok_or_else(malformed)?;
         let whole = layout.blob_frame_words.of(blob, memory)?.cast_signed();
-        let whole =
-            (whole > 0).then(|| Shape::Saved((whole as u64).wrapping_mul(8).wrapping_sub(8)));
+        let whole = (whole > 0).then(|| Shape::of_size(whole as u64));
         // For code that never has a complete frame this is -1.
         let is_complete = !is_innermost || offset >= layout.blob_frame_complete.of(blob, memory)?;
         let at = |offset: u64| blob.wrapping_add(offset);
@@ -131,13 +119,11 @@ impl Reader<'_, '_, '_> {
             return Ok((place, [at(layout.blob_name.offset), at(layout.blob_frame_words.offset)]));
         }
         let scope = self.scope(blob, offset)?;
-        // A call of a stub is no safepoint, and may have no descriptor. It is direct, or through r10.
+        // A call of a stub is no safepoint, and may have no descriptor.
         let is_call = scope.is_some_and(|(_, is_exact)| is_exact)
-            || matches!(
-                memory.bytes::<5>(pc.wrapping_sub(5))?,
-                [0xe8, ..] | [_, _, 0x41, 0xff, 0xd2]
-            );
-        let returning = is_innermost.then(|| epilogue(pc, memory)).flatten();
+            || arch::ends_with_call(memory.bytes(pc.wrapping_sub(arch::CALL_LENGTH as u64))?);
+        let epilogue = || Shape::before_epilogue(&memory.bytes::<MAX_EPILOGUE>(pc).ok()?);
+        let returning = is_innermost.then(epilogue).flatten();
         let shape = if is_complete { returning.or(whole) } else { Some(self.prologue(blob, pc)?) };
         let methods = match scope.filter(|_| {
             (is_call && !is_innermost) || (is_innermost && is_complete && returning.is_none())
@@ -185,42 +171,11 @@ impl Reader<'_, '_, '_> {
         Ok(methods)
     }
 
-    /// Follows the stack pointer from the method's entry.
     fn prologue(&self, blob: u64, pc: u64) -> io::Result<Shape> {
         let entry = self.layout.verified_entry.of(blob, self.walk.memory)?;
-        let code =
-            self.walk.memory.run(entry, pc.saturating_sub(entry).min(MAX_PROLOGUE) as usize)?;
-        let grown =
-            Decoder::new(64, &code, DecoderOptions::NONE).into_iter().map(|it| match it.code() {
-                Code::Push_r64 => 8,
-                Code::Sub_rm64_imm8 | Code::Sub_rm64_imm32
-                    if it.op0_register() == Register::RSP =>
-                {
-                    it.immediate(1)
-                }
-                _ => 0,
-            });
-        Ok(Shape::Unsaved(grown.fold(0, u64::wrapping_add)))
+        let length = pc.saturating_sub(entry).min(MAX_PROLOGUE) as usize;
+        Ok(Shape::after_prologue(&self.walk.memory.run(entry, length)?))
     }
-}
-
-/// If the frame is gone, and only `pop rbp`, the safepoint poll and `ret` are left.
-fn epilogue(pc: u64, memory: &Memory) -> Option<Shape> {
-    let code = memory.bytes::<MAX_EPILOGUE>(pc).ok()?;
-    let mut shape = Shape::Unsaved(0);
-    for instruction in Decoder::new(64, &code, DecoderOptions::NONE) {
-        match instruction.mnemonic() {
-            Mnemonic::Ret => return Some(shape),
-            Mnemonic::Pop => shape = Shape::Saved(8),
-            Mnemonic::Mov
-            | Mnemonic::Test
-            | Mnemonic::Cmp
-            | Mnemonic::Ja
-            | Mnemonic::Vzeroupper => {}
-            _ => break,
-        }
-    }
-    None
 }
 
 /// HotSpot's UNSIGNED5: a byte below 192 is the last, and each is worth 64 times the one before.

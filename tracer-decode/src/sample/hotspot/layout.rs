@@ -4,10 +4,8 @@ use std::{io, ops::Range};
 
 use anyhow::{Context, Result};
 
-use crate::{
-    attach::jvm::{Described, Tables},
-    process::Memory,
-};
+use super::tables::{Described, Tables};
+use crate::memory::Memory;
 
 /// A number or a pointer in a structure. That of a static field is at offset 0 from nothing.
 #[derive(Clone, Copy)]
@@ -25,7 +23,7 @@ enum Width {
 }
 
 impl Field {
-    pub fn of(self, structure: u64, memory: &Memory) -> io::Result<u64> {
+    pub fn of(self, structure: u64, memory: &dyn Memory) -> io::Result<u64> {
         let at = structure.wrapping_add(self.offset);
         Ok(match self.width {
             Width::Unsigned16 => u16::from_le_bytes(memory.bytes(at)?).into(),
@@ -44,7 +42,7 @@ impl Field {
 pub struct Sum(Vec<Field>);
 
 impl Sum {
-    pub fn of(&self, blob: u64, memory: &Memory) -> io::Result<u64> {
+    pub fn of(&self, blob: u64, memory: &dyn Memory) -> io::Result<u64> {
         let start = if self.0.iter().any(|field| field.is_pointer()) { 0 } else { blob };
         self.0.iter().try_fold(start, |sum, field| Ok(sum.wrapping_add(field.of(blob, memory)?)))
     }
@@ -99,7 +97,7 @@ pub struct Layout {
 
 impl Layout {
     pub fn read(tables: &Tables) -> Result<Self> {
-        let Described { fields, sizes } = tables.describe()?;
+        let Described { fields, sizes } = tables.described()?;
         let unknown =
             |name: &str| format!("it is not a HotSpot that ajaxtrace knows: it has no {name}");
         let exact = |name: &str| {
@@ -183,7 +181,7 @@ impl Layout {
     }
 
     /// `None` until it has been made.
-    pub fn interpreter(&self, memory: &Memory) -> io::Result<Option<Range<u64>>> {
+    pub fn interpreter(&self, memory: &dyn Memory) -> io::Result<Option<Range<u64>>> {
         let queue = self.interpreter.of(0, memory)?;
         if queue == 0 {
             return Ok(None);

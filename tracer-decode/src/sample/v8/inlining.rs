@@ -7,7 +7,10 @@ use std::io;
 use tracer_core::model::event::FunctionId;
 
 use super::heap::{Heap, address};
-use crate::sample::cache::{Witnesses, check, malformed};
+use crate::{
+    memory::{check, malformed},
+    sample::cache::Witnesses,
+};
 
 const PAGE: u64 = 4096;
 const MAX_CODE_PAGES: u64 = 256;

@@ -1,20 +1,31 @@
-//! Any batch is refused, or goes through the call trees and the views.
+//! Any batch or syscall is refused, or goes through each agent's decoder, the call trees and the views.
 #![no_main]
 
-mod analysis;
-#[allow(dead_code, reason = "the decoders use the rest")]
-#[path = "../../tracer-user/src/runtime/batches/words.rs"]
-mod words;
-
-use tracer_core::model::{event::{ProcessId, Record, Run, ThreadId}, time::Time};
-
-
-
-
+use fuzz::analysis;
+use tracer_common::{
+    protocol::record::{Record, Words, Writer},
+    ring::kind,
+};
+use tracer_decode::replay::Input;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let Some((events, notes)) = words::parse(bytes, 1 << 40, Time) else { return };
-    assert!(events.len() + notes.len() <= bytes.len() / 8);
-    let run = Run { process: ProcessId(1), thread: ThreadId(1), tid: 1, events };
-    analysis::show_records([Record::Run(run)]);
+    // What can be read can be written, and is then read the same.
+    let mut words = Words(bytes);
+    while let Some((record, time)) = words.record() {
+        let mut writer = Writer::default();
+        writer.record(time.unwrap_or(0), &record);
+        assert_eq!(Words(&writer.bytes).record(), Some((record.clone(), time)));
+        if let Record::Note { kind, fields } = record
+            && let Some(note) = fields.note(kind)
+        {
+            let mut writer = Writer::default();
+            writer.note(0, &note);
+            assert_eq!(Words(&writer.bytes[8..]).note(kind), Some(note));
+        }
+    }
+    for agent in analysis::AGENTS {
+        let records =
+            [kind::BATCH, kind::SYSCALL].map(|kind| Input::record(kind, analysis::NOW, bytes));
+        analysis::show_session(agent, records);
+    }
 });

@@ -1,10 +1,9 @@
 //! Any file is refused, or read as a recording or a JSON export.
 #![no_main]
 
-mod analysis;
-
 use std::io::Write;
 
+use fuzz::analysis;
 use tracer_core::input::Input;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

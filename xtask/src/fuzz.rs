@@ -12,7 +12,16 @@ use crate::{
 };
 
 pub const PACKAGE: &str = "fuzz/.package";
-const TARGETS: [&str; 5] = ["class_file", "batch", "recording", "records", "usdt_notes"];
+const TARGETS: [&str; 8] = [
+    "class_file",
+    "batch",
+    "notes",
+    "recording",
+    "records",
+    "usdt_notes",
+    "v8_heap",
+    "hotspot_heap",
+];
 
 fn seed(target: &str, corpus: &Path) -> Result<()> {
     let mut files = match target {
@@ -44,6 +53,8 @@ pub fn run(filter: &str, seconds: u32) -> Result<()> {
                 .args(["fuzz", "run", "--sanitizer=none", "--fuzz-dir", PACKAGE, "--target-dir"])
                 .args([output.as_path(), target.as_ref(), &corpus, "--".as_ref()])
                 .args([&format!("-max_total_time={seconds}"), "-timeout=10", "-verbosity=0"])
+                // Some targets need tens of bytes to say anything.
+                .arg("-len_control=0")
                 .args(["-print_final_stats=1", &format!("-artifact_prefix={}/", output.display())]),
         )?;
     }

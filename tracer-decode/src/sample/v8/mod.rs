@@ -62,8 +62,11 @@ impl V8 {
             walk.snapshot.word(frame.wrapping_sub(CONTEXT)).filter(|context| context & 1 != 0)?;
             let function = walk.snapshot.word(frame.wrapping_sub(FUNCTION))?;
             let heap = Heap { layout: &self.layout, memory: walk.memory };
-            heap.is_function(function)
-                .then(|| heap.field(function, self.layout.function_shared).ok())?
+            // The kernel missed this frame, and a collection may have moved its function since.
+            // It is a function's frame all the same, so it gets a 0, which has no name.
+            let shared = || heap.field(function, self.layout.function_shared).ok();
+            (function & 1 != 0)
+                .then(|| heap.is_function(function).then(shared).flatten().unwrap_or(0))
         })
     }
 
@@ -124,5 +127,58 @@ impl V8 {
             }
         }
         stack.by_frame_pointer(&own)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io;
+
+    use tracer_common::observe::Sample;
+    use tracer_core::model::{event::ProcessId, function::Function};
+
+    use super::*;
+    use crate::{
+        Emitter,
+        memory::Memory,
+        sample::{Namer, Snapshot},
+    };
+
+    struct Unmapped;
+
+    impl Memory for Unmapped {
+        fn read_at(&self, _: &mut [u8], _: u64) -> io::Result<usize> {
+            Err(io::ErrorKind::InvalidInput.into())
+        }
+    }
+
+    #[test]
+    fn a_frame_whose_function_has_moved_is_kept_without_a_name() {
+        let names = "class_JSFunction__shared__ type_JSFunction__ type_SharedFunctionInfo__ \
+            class_SharedFunctionInfo__name_or_scope_info__ class_SharedFunctionInfo__script \
+            type_Script__ class_Script__name__ class_Script__source__ type_ScopeInfo__ type_Code__ \
+            scopeinfo_idx_first_vars DeoptimizationDataLiteralArrayIndex \
+            DeoptimizationDataInliningPositionsIndex DeoptimizationDataSharedFunctionInfo";
+        let constants: Vec<_> = names.split(' ').map(|name| (name.to_owned(), 0)).collect();
+        let mut v8 = V8::new(&constants, |_| Some(8)).unwrap();
+        // The function, the context, the caller's frame and the return address.
+        let (head, stack): (Sample, [u64; 4]) =
+            (bytemuck::Zeroable::zeroed(), [0x101, 0x201, 64, 7]);
+        let payload = [bytemuck::bytes_of(&head), bytemuck::bytes_of(&stack)].concat();
+        let (mut known, mut frames) = Default::default();
+        let caller = v8.step(
+            &mut Walk {
+                snapshot: &Snapshot::parse(&payload, 0).unwrap(),
+                memory: &Unmapped,
+                namer: &mut Namer { known: &mut known, out: &mut Emitter::new(ProcessId(1), 0) },
+                frames: &mut frames,
+                registers: Registers::of(1, 0, Some(16)),
+                is_innermost: false,
+                is_generated: &|_| true,
+            },
+            true,
+        );
+        assert_eq!(frames, [known[&Function::named(Kind::Js, "(unknown)")]]);
+        assert_eq!(caller.map(|it| it.pc()), Some(7));
     }
 }

@@ -79,6 +79,8 @@ pub struct Forest {
     pub held_calls: usize,
     pub last_call: u64,
     pub last_flow: u64,
+    /// Whether only some requests count. A caller's work must then wait to hear if its own does.
+    pub has_picker: bool,
     named: FxHashMap<Key, NodeId>,
     /// The tree of each trigger.
     triggered: FxHashMap<Key, u32>,

@@ -116,7 +116,10 @@ impl Assembler {
             Record::ProbeCost { process, cost } => {
                 self.catalog.processes.entry(process).and_modify(|it| it.probe_cost = cost);
             }
-            Record::OneIn { process, .. } => _ = self.catalog.pickers.insert(process),
+            Record::OneIn { process, .. } => {
+                self.catalog.pickers.insert(process);
+                self.forest.has_picker = true;
+            }
             Record::WatchesCpu { process } if self.watching_cpu.contains(&process) => {}
             Record::WatchesCpu { process } => self.watching_cpu.push(process),
             Record::Damage => {

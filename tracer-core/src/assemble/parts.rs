@@ -56,6 +56,10 @@ struct Mark {
 }
 
 impl Forest {
+    fn youth(&self) -> Nanos {
+        if self.has_picker { LONG } else { YOUTH }
+    }
+
     pub fn deliver_due(&mut self, horizon: Time, out: &mut Vec<Flow>) {
         let due = |tree: &Tree| {
             let quiet_for = horizon - tree.last_event;
@@ -70,7 +74,7 @@ impl Forest {
             } else if tree.ended_requests > 0 && (goes_on || since_part >= YOUTH) {
                 Some(Cut::Requests)
             } else {
-                let has_news = tree.last_event + GRACE + YOUTH > tree.last_try;
+                let has_news = tree.last_event + GRACE + self.youth() > tree.last_try;
                 (has_news && since_part >= if goes_on { YOUTH } else { LONG })
                     .then_some(Cut::Settled)
             }
@@ -173,7 +177,7 @@ impl Forest {
             is_new: call.stage != Stage::Delivered,
             is_request: call.http().is_some(),
             is_async: call.is_async,
-            is_young: is_gentle && !call.partial && horizon - call.start < YOUTH,
+            is_young: is_gentle && !call.partial && horizon - call.start < self.youth(),
             waits: (is_gentle && call.finish_time() + GRACE > horizon).then_some(0),
             is_kept_whole: false,
             is_going: false,

@@ -262,3 +262,19 @@ proptest! {
         prop_assert!((1..=jobs.len()).all(|job| outcome.named(&format!("serves {job}")).len() == 1), "a servlet call went missing");
     }
 }
+
+#[test]
+fn a_slow_request_that_was_picked_keeps_what_its_caller_did_before() {
+    let mut script = Script::new();
+    script.records.push(Record::OneIn { process: SERVER, requests: 2 });
+    script.enter(10, "load").call(20, 30, "prepare").send(40, 1, "/passed").send(50, 2, "/picked");
+    script.connect(60, 1, 5001, None).connect(70, 2, 5002, None).exit(80).answer(900, 1);
+    script.on(SERVER, 7).take(100, 1, "/picked", 5002, None);
+    (1..30).for_each(|tenth| _ = script.progress(100_000 * tenth));
+    script.let_go(3_000_000, 1).on(CLIENT, 0).answer(3_000_100, 2).progress(4_000_000);
+    let Outcome { flows, catalog } = script.finish();
+    let mut filter = tracer_core::analyse::filter::Filter::new(Default::default());
+    let flows = flows.into_iter().filter_map(|flow| filter.apply(flow, &catalog)).collect();
+    let kept = Outcome { flows, catalog };
+    assert_eq!(["prepare", "GET /picked", "GET /passed"].map(|it| kept.named(it).len()), [1, 1, 0]);
+}

@@ -144,6 +144,17 @@ const scenes = {
     await sees(page, '.flame', 'descend');
   },
 
+  async operations(page) {
+    await sees(page, 'h1', 'process orders');
+    await sees(page, '[aria-label=Waterfall] [aria-label=Database]', 'HGET', 'select 1');
+    await sees(page, '[aria-label=Waterfall] [aria-label=Network]', 'send refunds');
+    await sees(page, rowsOf('Call tree'), 'HGET', '×2');
+    assert.equal(await page.locator(rowsOf('Call tree'), { hasText: 'quick' }).count(), 0);
+    await page.locator(rowsOf('Call tree'), { hasText: '3 short calls' }).click();
+    await press(page, 'Enter');
+    await sees(page, rowsOf('Call tree'), 'quickest');
+  },
+
   async profile(page) {
     await sees(page, '.flame', 'All samples', 'shop::heavy', 'light');
     await sees(page, '#gist', 'samples');

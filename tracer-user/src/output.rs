@@ -1,9 +1,8 @@
 //! Where results go: stdout, and files that replace old ones only once there is something to keep.
 
 use std::{
-    env,
     fs::{self, File},
-    io::{self, BufWriter, ErrorKind, IsTerminal, Write},
+    io::{self, BufWriter, ErrorKind, Write},
     os::unix::fs::fchown,
     path::{Path, PathBuf},
 };
@@ -11,7 +10,6 @@ use std::{
 use anyhow::{Context, Result};
 use rustix::fs::FileType;
 use tempfile::TempPath;
-use tracer_core::view::text::Palette;
 
 use crate::user::User;
 
@@ -25,12 +23,6 @@ pub fn stdout() -> Sink {
 
 pub fn stdout_is_file() -> bool {
     rustix::fs::fstat(io::stdout()).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_file())
-}
-
-pub fn palette() -> Palette {
-    let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
-    let is_dumb = env::var_os("TERM").is_some_and(|term| term == "dumb");
-    Palette { enabled: io::stdout().is_terminal() && !is_set("NO_COLOR") && !is_dumb }
 }
 
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {

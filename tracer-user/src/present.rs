@@ -1,29 +1,27 @@
 //! What a live capture and a saved trace show alike.
 
-use std::io::{self, Write};
+use std::io;
 
 use tracer_core::{
     analyse::filter::Filter,
     model::{catalog::Catalog, flow::Flow},
-    view::{self, flow::Style, warnings},
+    view::{self, screen::Screen, warnings},
 };
 
 use crate::{
     messages::{say, warn},
-    output,
     settings::Look,
 };
 
 pub const PROFILE_VIEWS: &str = "`report`, `graph`, `flow` and every export but OTLP show samples";
 
-pub fn print(out: &mut impl Write, flow: &Flow, catalog: &Catalog, look: Look) -> io::Result<()> {
+pub fn print(screen: &mut Screen, flow: &Flow, catalog: &Catalog, look: Look) -> io::Result<()> {
     if !look.full && !view::flow::is_worth_printing(flow, catalog) {
         return Ok(());
     }
-    let palette = output::palette();
     match look.arrows {
-        true => view::arrows::write(out, flow, catalog, palette),
-        false => view::flow::write(out, flow, catalog, Style { full: look.full, palette }),
+        true => view::arrows::draw(screen, flow, catalog),
+        false => view::flow::draw(screen, flow, catalog, look.full),
     }
 }
 

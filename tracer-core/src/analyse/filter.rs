@@ -53,7 +53,7 @@ impl Criteria {
 pub struct Filter {
     criteria: Criteria,
     /// Pending calls that were kept as callers. They must be kept in the part that has them too.
-    owed: FxHashSet<u64>,
+    kept_pending: FxHashSet<u64>,
     gathered: ByThread,
     /// These tell an empty trace from one that was filtered away.
     pub flows_in: u64,
@@ -62,8 +62,8 @@ pub struct Filter {
 
 impl Filter {
     pub fn new(criteria: Criteria) -> Self {
-        let (owed, gathered) = Default::default();
-        Self { criteria, owed, gathered, flows_in: 0, flows_out: 0 }
+        let (kept_pending, gathered) = Default::default();
+        Self { criteria, kept_pending, gathered, flows_in: 0, flows_out: 0 }
     }
 
     pub fn compensates(&self) -> bool {
@@ -148,8 +148,10 @@ impl Filter {
     /// The filters by which a call is kept for what lies beneath it.
     fn keep_with_callers(&mut self, flow: &mut Flow, catalog: &Catalog) {
         let criteria = &self.criteria;
-        let is_picked =
-            |call| (!criteria.picks_requests() || criteria.picks(call)) && is_drawn(call, catalog);
+        let is_picked = |call| {
+            (!criteria.picks_requests() || criteria.picks(call))
+                && is_picked_by_server(call, catalog)
+        };
         let mut wanted: Vec<bool> = flow.calls.iter().map(is_picked).collect();
         flow.mark_descendants(&mut wanted);
         if !catalog.pickers.is_empty() && !criteria.picks_requests() {
@@ -157,13 +159,13 @@ impl Filter {
         }
         for (call, wanted) in flow.calls.iter().zip(&mut wanted) {
             *wanted &= criteria.shortest.is_none_or(|shortest| call.inclusive >= shortest);
-            *wanted |= call.stage == Stage::Final && self.owed.remove(&call.id);
+            *wanted |= call.stage == Stage::Final && self.kept_pending.remove(&call.id);
         }
         let mut keep = wanted.clone();
         flow.mark_callers(&mut keep);
         for (index, call) in flow.calls.iter().enumerate() {
             match call.stage {
-                Stage::Pending if keep[index] => _ = self.owed.insert(call.id),
+                Stage::Pending if keep[index] => _ = self.kept_pending.insert(call.id),
                 // Its own part left it out, so nothing may name it as a parent.
                 Stage::Delivered => keep[index] = wanted[index],
                 _ => {}
@@ -174,7 +176,7 @@ impl Filter {
 }
 
 /// Under `--one-in`, a client records every request, but only those that a server picked count.
-fn is_drawn(call: &Call, catalog: &Catalog) -> bool {
+fn is_picked_by_server(call: &Call, catalog: &Catalog) -> bool {
     let is_served = || call.http().is_some_and(|http| http.link.is_some());
     catalog.pickers.is_empty() || catalog.pickers.contains(&call.process) || is_served()
 }
@@ -205,19 +207,20 @@ fn is_named(call: &Call, globs: &[WildMatch], catalog: &Catalog) -> bool {
 
 /// A part of a probe's cost falls within its call, and the rest in the caller.
 fn compensate(flow: &mut Flow, catalog: &Catalog) {
-    let mut muted_callers = vec![Nanos::ZERO; flow.calls.len()];
+    let mut cost_of_callees = vec![Nanos::ZERO; flow.calls.len()];
     for index in (0..flow.calls.len()).rev() {
         let call = &mut flow.calls[index];
         let cost = call.probe_cost(catalog);
         call.exclusive -= cost.within;
-        call.inclusive = (call.inclusive - cost.within - muted_callers[index]).max(call.wait);
+        call.inclusive = (call.inclusive - cost.within - cost_of_callees[index]).max(call.wait);
         call.exclusive = call.exclusive.min(call.inclusive - call.wait);
         if let Some(server) = call.operation_mut().and_then(|http| http.server.as_mut()) {
-            *server -= muted_callers[index];
+            *server -= cost_of_callees[index];
         }
         if let Some(parent) = call.parent_index().filter(|_| !call.is_async) {
-            muted_callers[parent] = muted_callers[parent] + muted_callers[index] + cost.whole();
-            if flow.calls[parent].http().is_none() {
+            cost_of_callees[parent] =
+                cost_of_callees[parent] + cost_of_callees[index] + cost.whole();
+            if flow.calls[parent].operation().is_none() {
                 flow.calls[parent].exclusive -= cost.in_caller;
             }
         }

@@ -48,7 +48,7 @@ impl Recursion {
             }
             let until = &mut self.running_until[function];
             // A request that follows from another to the same path is not within it.
-            visit(call, call.start < *until && call.http().is_none());
+            visit(call, call.start < *until && call.operation().is_none());
             next = links.next_sibling;
             if links.first_child != NONE {
                 self.callers.push((next, function, *until));

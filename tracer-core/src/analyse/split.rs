@@ -44,7 +44,7 @@ impl Share {
     pub fn of_each(flow: &Flow, catalog: &Catalog) -> Vec<Self> {
         let mut shares: Vec<Self> = Vec::with_capacity(flow.calls.len());
         for call in &flow.calls {
-            let is_nested = !call.is_async && call.http().is_none();
+            let is_nested = !call.is_async && call.operation().is_none();
             shares.push(match call.parent_index().map(|parent| shares[parent]) {
                 Some(Self::Database) if is_nested => Self::Database,
                 _ => Self::of(call, catalog),
@@ -59,6 +59,7 @@ impl Share {
         match (call.detail.as_deref(), catalog[call.function].kind) {
             (Some(Detail::Operation(operation)), _) if operation.is_incoming() => Self::Server,
             (_, Kind::Sql | Kind::Db) => Self::Database,
+            (_, Kind::Message) => Self::Network,
             (Some(Detail::Operation(operation)), _) if operation.cached => Self::Client,
             (Some(Detail::Operation(operation)), _) if operation.link.is_some() => Self::Network,
             (Some(Detail::Operation(_)), _) => Self::Unlinked,
@@ -133,7 +134,7 @@ pub struct Request<'a> {
 
 /// Of the calls that this part of the flow counts.
 pub fn of_flow(flow: &Flow, catalog: &Catalog) -> Split {
-    if flow.calls.iter().any(|call| call.http().is_some()) {
+    if flow.calls.iter().any(|call| call.operation().is_some()) {
         return sum_upwards(flow, catalog, |_| {});
     }
     let mut split = Split::default();
@@ -156,15 +157,16 @@ pub fn of_requests<'a>(flow: &'a Flow, catalog: &Catalog) -> Vec<Request<'a>> {
     requests
 }
 
-/// When each thread had requests of its own under way. A `read` or a `futex` in that time is its wait
+/// When each thread had operations of its own under way. A `read` or a `futex` in that time is its wait
 /// for them, which they account for already.
 #[derive(Default)]
 struct Awaited(Vec<((ProcessId, u32), Time, Time)>);
 
 impl Awaited {
     fn of(flow: &Flow) -> Self {
-        let is_sent =
-            |call: &&Call| call.is_counted() && call.http().is_some_and(|it| !it.is_incoming());
+        let is_sent = |call: &&Call| {
+            call.is_counted() && call.operation().is_some_and(|it| !it.is_incoming())
+        };
         let sent = flow.calls.iter().filter(is_sent);
         let mut spells: Vec<_> =
             sent.map(|call| ((call.process, call.tid), call.start, call.finish_time())).collect();
@@ -187,13 +189,13 @@ impl Awaited {
 
 fn sum_upwards<'a>(flow: &'a Flow, catalog: &Catalog, mut take: impl FnMut(Request<'a>)) -> Split {
     // The extra entry is the whole flow's. A request's holds only what its server ran.
-    let mut muted_callers = vec![Split::default(); flow.calls.len() + 1];
+    let mut subtotals = vec![Split::default(); flow.calls.len() + 1];
     let mut callbacks = rustc_hash::FxHashMap::<usize, Split>::default();
     let shares = Share::of_each(flow, catalog);
     let awaited =
         if shares.contains(&Share::Syscalls) { Awaited::of(flow) } else { Awaited::default() };
     for (index, call) in flow.calls.iter().enumerate().rev() {
-        let mut split = muted_callers[index];
+        let mut split = subtotals[index];
         match call.http().filter(|_| call.is_counted()) {
             Some(http) if http.is_incoming() => {
                 split = split.fit_into(call.inclusive);
@@ -203,6 +205,9 @@ fn sum_upwards<'a>(flow: &'a Flow, catalog: &Catalog, mut take: impl FnMut(Reque
                 split = split.fit_into(http.server.unwrap_or_default());
                 split[shares[index]] += call.exclusive;
                 take(Request { index, call, http, split });
+            }
+            None if call.is_counted() && call.operation().is_some_and(Operation::is_incoming) => {
+                split = split.fit_into(call.inclusive)
             }
             None if call.is_counted() && shares[index] == Share::Syscalls => {
                 split[Share::Syscalls] += call.exclusive - awaited.during(call)
@@ -215,10 +220,10 @@ fn sum_upwards<'a>(flow: &'a Flow, catalog: &Catalog, mut take: impl FnMut(Reque
             Some(request) if flow.is_callback(call) => {
                 *callbacks.entry(request).or_default() += split
             }
-            parent => muted_callers[parent.unwrap_or(flow.calls.len())] += split,
+            parent => subtotals[parent.unwrap_or(flow.calls.len())] += split,
         }
     }
-    muted_callers[flow.calls.len()]
+    subtotals[flow.calls.len()]
 }
 
 /// For each request, its part of the client's time, so that none of that counts twice.

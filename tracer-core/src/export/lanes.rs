@@ -76,8 +76,8 @@ pub struct Lanes {
 }
 
 fn purpose(call: &Call, catalog: &Catalog) -> Purpose {
-    match call.http() {
-        Some(http) if !http.is_incoming() && (call.is_async || call.parent.is_none()) => {
+    match call.operation() {
+        Some(operation) if !operation.is_incoming() && (call.is_async || call.parent.is_none()) => {
             Purpose::Requests
         }
         _ if call.muted => Purpose::Estimates,

@@ -8,10 +8,9 @@ use std::io::{self, Write};
 use flate2::{Compression, write::GzEncoder};
 use prost::Message;
 
-use super::Exporter;
 use crate::{
     analyse::call_paths::CallPaths,
-    model::{catalog::Catalog, flow::Flow, function::Kind, text::printable},
+    model::{catalog::Catalog, function::Kind, text::printable},
     view::text,
 };
 
@@ -111,34 +110,14 @@ impl Profile {
     }
 }
 
-pub struct Writer<W> {
-    out: W,
-    paths: CallPaths,
-}
-
-impl<W> Writer<W> {
-    pub fn new(out: W) -> Self {
-        Self { out, paths: CallPaths::default() }
+pub fn write(out: &mut impl Write, paths: &CallPaths, catalog: &Catalog) -> io::Result<()> {
+    let mut gzip = GzEncoder::new(out, Compression::default());
+    gzip.write_all(&Profile::tables(catalog).encode_to_vec())?;
+    // Messages that follow each other read as one, so the samples need not all be held.
+    for (index, path) in paths.counted() {
+        let location_id = paths.functions(index).map(|key| key.index() as u64 + 1).collect();
+        let sample = vec![Sample { location_id, value: vec![path.calls, path.exclusive.0] }];
+        gzip.write_all(&Profile { sample, ..Profile::default() }.encode_to_vec())?;
     }
-}
-
-impl<W: Write> Exporter for Writer<W> {
-    fn add(&mut self, flow: &Flow, _: &Catalog) -> io::Result<()> {
-        self.paths.add(flow);
-        Ok(())
-    }
-
-    fn finish(&mut self, catalog: &mut Catalog) -> io::Result<()> {
-        let mut gzip = GzEncoder::new(&mut self.out, Compression::default());
-        gzip.write_all(&Profile::tables(catalog).encode_to_vec())?;
-        // Messages that follow each other read as one, so the samples need not all be held.
-        for (index, path) in self.paths.counted() {
-            let location_id =
-                self.paths.functions(index).map(|key| key.index() as u64 + 1).collect();
-            let sample = vec![Sample { location_id, value: vec![path.calls, path.exclusive.0] }];
-            gzip.write_all(&Profile { sample, ..Profile::default() }.encode_to_vec())?;
-        }
-        self.paths.note_limits(catalog);
-        gzip.finish()?.flush()
-    }
+    gzip.finish().map(drop)
 }

@@ -1,27 +1,22 @@
 //! A flow as DTrace shows one: a line for each entry and return, in the order of time.
 
-use std::io::{self, Write};
+use std::io;
 
 use super::{
     flow::title,
-    text::{self, Palette},
+    row::{Style, number, word},
+    screen::Screen,
+    text,
 };
 use crate::model::{
     catalog::Catalog,
     event::End,
     flow::{Flow, Stage, Visit},
-    function::Kind,
-    text::printable,
 };
 
 const MAX_INDENT: usize = 60;
 
-pub fn write(
-    out: &mut impl Write,
-    flow: &Flow,
-    catalog: &Catalog,
-    palette: Palette,
-) -> io::Result<()> {
+pub fn draw(screen: &mut Screen, flow: &Flow, catalog: &Catalog) -> io::Result<()> {
     let mut steps = Vec::new();
     let mut depth = 0;
     flow.walk(|visit| match visit {
@@ -40,37 +35,30 @@ pub fn write(
     steps.retain(|&(.., index)| flow.calls[index].stage != Stage::Delivered);
     steps.sort_by_key(|&(time, ..)| time);
 
-    writeln!(out, "{}", palette.strong(&title(flow, catalog)))?;
-    writeln!(out, "{}", palette.faint("     DELTA  KIND     CALL"))?;
+    screen.row([title(flow, catalog)])?;
+    screen
+        .styled(Style::Faint, [number("DELTA").width(10), word("KIND").width(7), word("CALL")])?;
     let mut previous = None;
     for (time, depth, arrow, index) in steps {
         let call = &flow.calls[index];
-        let kind = catalog[call.function].kind;
-        let mut label = text::call_name(call, catalog);
+        let mut row = vec![
+            number(time - previous.replace(time).unwrap_or(time)).width(10),
+            text::kind_cell(catalog[call.function].kind),
+            word(arrow).gap(2 + 2 * MAX_INDENT.min(depth)),
+            text::call_name(call, catalog).gap(1),
+        ];
         if call.muted {
-            label += &format!(" ×{}  ~{}", text::count(call.count), call.inclusive);
-            if call.throws() > 0 {
-                label += &format!("  [{} threw]", text::count(call.throws()));
-            }
+            row.push(word(format!("×{}  ~{}", text::count(call.count), call.inclusive)).gap(1));
+            let throws = Some(call.throws()).filter(|&throws| throws > 0);
+            row.extend(throws.map(|throws| word(format!("[{} threw]", text::count(throws)))));
         }
         // A location belongs with the entry, and a result with the return.
-        if (arrow == "<-") == matches!(kind, Kind::Http | Kind::Syscall) {
-            label += &text::call_outcome(call, catalog);
+        if (arrow == "<-") == call.detail.is_some() {
+            row.extend(text::call_outcome(call, catalog));
         }
-        if let Some(remark) =
-            text::call_remark(call).filter(|_| arrow == "<-" || call.end == End::Open)
-        {
-            label += &format!("  [{remark}]");
-        }
-        let delta = time - previous.replace(time).unwrap_or(time);
-        let indent = 2 * MAX_INDENT.min(depth);
-        writeln!(
-            out,
-            "{delta:>10}  {}  {:indent$}{arrow} {}",
-            palette.kind(kind),
-            "",
-            printable(&label)
-        )?;
+        let remark = text::call_remark(call).filter(|_| arrow == "<-" || call.end == End::Open);
+        row.extend(remark.map(|remark| word(format!("[{remark}]"))));
+        screen.row(row)?;
     }
-    writeln!(out)
+    screen.blank()
 }

@@ -10,21 +10,15 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::{
+    functions::{Labels, Listing, Order},
     json::{self, FunctionRow},
-    report::{Labels, Order},
+    screen::Screen,
     text,
 };
 use crate::{
-    analyse::totals::{Total, Totals},
-    model::{catalog::Catalog, function::Function},
+    analyse::totals::Total,
+    model::{function::Function, time::Nanos},
 };
-
-/// One of the two traces.
-#[derive(Clone, Copy)]
-pub struct Side<'a> {
-    pub totals: &'a Totals,
-    pub catalog: &'a Catalog,
-}
 
 struct Pair<'a> {
     function: &'a Function,
@@ -60,7 +54,7 @@ fn join<'a, Key: Hash + Eq>(pairs: &mut Vec<Pair<'a>>, key: impl Fn(&'a Function
 }
 
 /// The largest change comes first.
-fn pairs<'a>(old: Side<'a>, new: Side<'a>, order: Order) -> Vec<Pair<'a>> {
+fn pairs<'a>(old: &Listing<'a>, new: &Listing<'a>) -> Vec<Pair<'a>> {
     let of_new =
         |it: &'a Total| Pair { function: &new.catalog[it.function], old: None, new: Some(it) };
     let of_old =
@@ -74,28 +68,27 @@ fn pairs<'a>(old: Side<'a>, new: Side<'a>, order: Order) -> Vec<Pair<'a>> {
     join(&mut pairs, |function| (unmoved(function), function.line, function.column));
     join(&mut pairs, unmoved);
     pairs.sort_by_cached_key(|pair| {
-        (Reverse(pair.change(order).abs()), &pair.function.name, pair.function.line)
+        (Reverse(pair.change(new.order).abs()), &pair.function.name, pair.function.line)
     });
     pairs
 }
 
-pub fn write(out: &mut impl Write, old: Side, new: Side, order: Order) -> io::Result<()> {
-    let pairs = pairs(old, new, order);
+pub fn draw(screen: &mut Screen, old: &Listing, new: &Listing) -> io::Result<()> {
+    let pairs = pairs(old, new);
     let labels = Labels::new(pairs.iter().map(|pair| pair.function));
     // Beside the exclusive time stands the figure that is sorted by.
-    let (figure, name) = match order {
-        Order::Inclusive => (order, "INCLUSIVE"),
-        Order::P99 => (order, "P99"),
+    let (figure, name) = match new.order {
+        Order::Inclusive => (new.order, "INCLUSIVE"),
+        Order::P99 => (new.order, "P99"),
         _ => (Order::Mean, "MEAN"),
     };
     let header = ["CALLS", "CHANGE", "EXCLUSIVE", "CHANGE", name, "CHANGE", "KIND", "FUNCTION"];
-    let mut table = text::table(&header, 6);
-    for pair in &pairs {
+    let row = |pair: &Pair| {
         let time = |figure: Order| {
             pair.new.map_or("-".into(), |total| {
                 let is_estimate = total.muted_calls > 0
                     || (figure == Order::Exclusive && total.is_exclusive_estimated);
-                text::marked(crate::model::time::Nanos(figure.size_of(total)), is_estimate)
+                text::marked(Nanos(figure.size_of(total)), is_estimate)
             })
         };
         let relative = match (pair.old.map(|total| figure.size_of(total)), pair.new) {
@@ -104,21 +97,23 @@ pub fn write(out: &mut impl Write, old: Side, new: Side, order: Order) -> io::Re
             (Some(0), _) => "-".into(),
             (Some(was), _) => format!("{:+.0}%", 100.0 * pair.change(figure) as f64 / was as f64),
         };
-        table.add_row([
+        let figures = [
             pair.new.map_or(0, |total| total.calls).to_string(),
             format!("{:+}", pair.change(Order::Calls)).replace("+0", "0"),
             time(Order::Exclusive),
             text::signed(pair.change(Order::Exclusive)),
             time(figure),
             relative,
-            pair.function.kind.name().into(),
-            labels.of(pair.function),
-        ]);
-    }
+        ];
+        labels.row(figures, pair.function)
+    };
+    screen.table(&header, pairs.iter().map(row))?;
     let [calls, old_calls] = [new, old].map(|side| text::count(side.totals.calls()));
     let change = text::signed(pairs.iter().map(|pair| pair.change(Order::Exclusive)).sum());
-    writeln!(out, "{}\n", table.trim_fmt())?;
-    writeln!(out, "{calls} calls against {old_calls}; exclusive time changed by {change} in all.")
+    screen.blank()?;
+    screen.prose(format!(
+        "{calls} calls against {old_calls}; exclusive time changed by {change} in all."
+    ))
 }
 
 #[derive(Serialize)]
@@ -133,12 +128,12 @@ struct Row<'a> {
 
 pub fn write_json<'a>(
     out: &mut impl Write,
-    old: Side<'a>,
-    new: Side<'a>,
-    order: Order,
+    old: &Listing<'a>,
+    new: &Listing<'a>,
 ) -> io::Result<()> {
-    let of =
-        |side: Side<'a>, total: &Total| FunctionRow::new(total.function, Some(total), side.catalog);
+    let of = |side: &Listing<'a>, total: &Total| {
+        FunctionRow::new(total.function, Some(total), side.catalog)
+    };
     let row = |pair: Pair<'a>| Row {
         name: &pair.function.name,
         old: pair.old.map(|total| of(old, total)),
@@ -147,6 +142,6 @@ pub fn write_json<'a>(
         inclusive_change_ns: pair.change(Order::Inclusive),
         exclusive_change_ns: pair.change(Order::Exclusive),
     };
-    let rows: Vec<Row> = pairs(old, new, order).into_iter().map(row).collect();
+    let rows: Vec<Row> = pairs(old, new).into_iter().map(row).collect();
     json::write_rows(out, "functions", &rows, new.catalog)
 }

@@ -1,15 +1,17 @@
 //! A flow as a tree, under a head that says where its time went.
 
-use std::io::{self, Write};
+use std::io;
 
 use super::{
-    fold::{Line, Lines},
+    fold::{Folding, Line, Lines},
     profile,
-    text::{self, Palette},
+    row::{Cell, Meaning, Row, Style, number, word},
+    screen::Screen,
+    text,
 };
 use crate::{
     analyse::{
-        profile::causes,
+        profile::{Cause, causes},
         split::{self, Share},
     },
     model::{
@@ -17,7 +19,6 @@ use crate::{
         event::Role,
         flow::{Call, Flow, Stage},
         function::Kind,
-        text::printable,
         time::Nanos,
     },
 };
@@ -29,15 +30,14 @@ const MAX_NAMES: usize = 4;
 /// A frame of a display.
 const NOTICEABLE: Nanos = Nanos::millis(16);
 
-#[derive(Clone, Copy, Default)]
-pub struct Style {
-    pub full: bool,
-    pub palette: Palette,
-}
-
-pub fn write(out: &mut impl Write, flow: &Flow, catalog: &Catalog, style: Style) -> io::Result<()> {
-    let Some(pieces) = split_by_request(flow) else { return write_tree(out, flow, catalog, style) };
-    pieces.iter().try_for_each(|piece| write_tree(out, piece, catalog, style))
+/// With `full`, every call has a line of its own.
+pub fn draw(screen: &mut Screen, flow: &Flow, catalog: &Catalog, full: bool) -> io::Result<()> {
+    let folding = if full { Folding::None } else { Folding::Screen };
+    let mut draw = |flow: &Flow| draw_tree(screen, flow, catalog, folding);
+    match split_by_request(flow) {
+        Some(pieces) => pieces.iter().try_for_each(draw),
+        None => draw(flow),
+    }
 }
 
 /// Calls that only say who called: they are shown in other parts, or began before tracing did.
@@ -113,7 +113,7 @@ pub fn is_worth_printing(flow: &Flow, catalog: &Catalog) -> bool {
     !flow.is_upkeep(catalog) || span(flow, catalog) >= NOTICEABLE
 }
 
-pub(super) fn title(flow: &Flow, catalog: &Catalog) -> String {
+pub(super) fn title(flow: &Flow, catalog: &Catalog) -> Cell {
     let mut processes = Vec::new();
     for call in &flow.calls {
         if !processes.contains(&call.process) {
@@ -121,15 +121,15 @@ pub(super) fn title(flow: &Flow, catalog: &Catalog) -> String {
         }
     }
     let known = processes.iter().filter_map(|id| catalog.processes.get(id));
-    let names: Vec<String> =
-        known.map(|process| format!("{} {}", printable(&process.name), process.pid)).collect();
-    if let Some(call) = flow.calls.first().filter(|_| catalog.samples.is_shown) {
-        return format!("Thread {}   {}", call.tid, names.concat());
-    }
+    let names: Vec<String> = known.map(|it| format!("{} {}", it.name, it.pid)).collect();
     let trigger = flow.calls.iter().find_map(|call| call.trigger.as_deref());
-    let trigger = trigger.map(|name| format!("   {}", printable(name))).unwrap_or_default();
+    let trigger = trigger.map(|name| format!("   {name}")).unwrap_or_default();
     let part = if flow.is_part { " (part)" } else { "" };
-    format!("Flow {}{part}{trigger}   {}", flow.id, names.join(" → "))
+    let title = match flow.calls.first().filter(|_| catalog.samples.is_shown) {
+        Some(call) => format!("Thread {}   {}", call.tid, names.concat()),
+        None => format!("Flow {}{part}{trigger}   {}", flow.id, names.join(" → ")),
+    };
+    Cell::new(Meaning::Prose, title).style(Style::Strong)
 }
 
 fn time_split(flow: &Flow, catalog: &Catalog, span: Nanos) -> String {
@@ -158,60 +158,69 @@ fn time_split(flow: &Flow, catalog: &Catalog, span: Nanos) -> String {
     format!("{span}{}{}{overlap}", if parts.is_empty() { "" } else { ": " }, parts.join(", "))
 }
 
-enum Row {
+enum Node {
     Line(usize),
-    /// The minor children of this line.
-    Rest(usize),
-    /// The time for which a server held this line's request outside any traced call.
-    Container(Nanos),
-    /// Some of a line's samples, in words.
-    Sampled(Nanos, String),
+    /// Words that stand for no single line, with an inclusive or an exclusive time.
+    Aside([String; 2], String),
 }
 
-struct Printer<'a> {
+struct Tree<'a> {
     flow: &'a Flow,
     catalog: &'a Catalog,
     lines: Vec<Line>,
-    palette: Palette,
-    has_cpu: bool,
 }
 
-fn write_tree(
-    out: &mut impl Write,
+fn draw_tree(
+    screen: &mut Screen,
     flow: &Flow,
     catalog: &Catalog,
-    style: Style,
+    folding: Folding,
 ) -> io::Result<()> {
-    let (palette, span) = (style.palette, span(flow, catalog));
-    writeln!(
-        out,
-        "{}\n{}",
-        palette.strong(&title(flow, catalog)),
-        time_split(flow, catalog, span)
-    )?;
-    let has_cpu = flow.calls.iter().any(|call| call.knows_cpu);
-    let cpu = if has_cpu { "       CPU  " } else { "" };
-    writeln!(out, "{}", palette.faint(&format!(" INCLUSIVE   EXCLUSIVE  {cpu}KIND     CALL")))?;
-    let Lines(lines) = Lines::new(flow, catalog, span, style.full);
-    let printer = Printer { flow, catalog, lines, palette, has_cpu };
+    let span = span(flow, catalog);
+    screen.row([title(flow, catalog)])?;
+    screen.prose(time_split(flow, catalog, span))?;
+    let columns = 2 + usize::from(flow.calls.iter().any(|call| call.knows_cpu));
+    let figures =
+        |times: [String; 3]| times.into_iter().take(columns).map(|it| number(it).width(10));
+    let header = figures(["INCLUSIVE", "EXCLUSIVE", "CPU"].map(String::from));
+    screen.styled(Style::Faint, header.chain([word("KIND").width(7), word("CALL")]))?;
+    let tree = Tree { flow, catalog, lines: Lines::new(flow, catalog, span, folding).all };
 
-    // The rows that are left at each level, last first.
-    let mut levels = vec![printer.rows_beneath(0)];
+    // The nodes that are left at each level, last first.
+    let mut levels = vec![tree.children(0)];
     while let Some(level) = levels.last_mut() {
-        let Some(row) = level.pop() else {
+        let Some(node) = level.pop() else {
             levels.pop();
             continue;
         };
-        let is_async = matches!(row, Row::Line(line) if printer.call(line).is_async);
-        printer.write_row(out, &row, &branch(&levels[1..], is_async))?;
-        if let Row::Line(line) = row {
-            levels.push(printer.rows_beneath(line));
-        }
+        let is_async = matches!(node, Node::Line(line) if tree.call(line).is_async);
+        let branch = word(branch(&levels[1..], is_async));
+        let (times, kind, label) = match node {
+            Node::Line(index) => {
+                levels.push(tree.children(index));
+                let kind = text::kind_cell(catalog[tree.call(index).function].kind);
+                (times(&tree.lines[index]), kind, tree.label(index))
+            }
+            Node::Aside([inclusive, exclusive], words) => {
+                let words = Cell::new(Meaning::Text, words).style(Style::Faint).gap(0);
+                ([inclusive, exclusive, String::new()], word("").width(7), vec![words])
+            }
+        };
+        screen.row(figures(times).chain([kind, branch]).chain(label))?;
     }
-    writeln!(out)
+    screen.blank()
 }
 
-fn branch(levels: &[Vec<Row>], is_async: bool) -> String {
+/// Inclusive, exclusive, and on a CPU.
+fn times(line: &Line) -> [String; 3] {
+    [
+        text::marked(line.inclusive, line.is_estimate),
+        text::marked(line.exclusive, line.is_estimate || line.has_muted_callees),
+        line.cpu.map(|(running, _)| text::marked(running, line.is_estimate)).unwrap_or_default(),
+    ]
+}
+
+fn branch(levels: &[Vec<Node>], is_async: bool) -> String {
     let Some((own, outer)) = levels.split_last() else { return String::new() };
     let rails =
         outer.iter().take(MAX_INDENT).map(|level| if level.is_empty() { "   " } else { "│  " });
@@ -221,155 +230,85 @@ fn branch(levels: &[Vec<Row>], is_async: bool) -> String {
     format!("{}{fork}{tip} {depth}", rails.collect::<String>())
 }
 
-fn list(names: &[String], separator: &str, keep_last: bool) -> String {
-    if names.len() <= MAX_NAMES {
-        return names.join(separator);
-    }
-    let first = names[..MAX_NAMES - 1].join(separator);
-    match names.last().filter(|_| keep_last) {
-        Some(last) => {
-            format!("{first}{separator}({} more){separator}{last}", names.len() - MAX_NAMES)
-        }
-        None => format!("{first}{separator}…"),
-    }
-}
-
-impl Printer<'_> {
+impl Tree<'_> {
     fn call(&self, line: usize) -> &Call {
         &self.flow.calls[self.lines[line].call.unwrap_or_default()]
     }
 
-    fn rows_beneath(&self, index: usize) -> Vec<Row> {
+    /// The last comes first.
+    fn children(&self, index: usize) -> Vec<Node> {
         let line = &self.lines[index];
-        let mut rows: Vec<Row> = line.children.iter().map(|&child| Row::Line(child)).collect();
-        let linked = line
-            .call
-            .and_then(|call| self.flow.calls[call].http())
-            .filter(|http| http.link.is_some());
-        if let Some(held) = linked.and_then(|http| http.server) {
-            let nested = line
-                .children
-                .iter()
-                .chain(&line.minor)
-                .filter(|&&child| !self.call(child).is_async);
-            let untraced = held - nested.map(|&child| self.lines[child].inclusive).sum();
-            if untraced > line.inclusive.share(1, 100) {
-                let last_nested =
-                    line.children.iter().rposition(|&child| !self.call(child).is_async);
-                rows.insert(last_nested.map_or(0, |last| last + 1), Row::Container(untraced));
-            }
+        let mut nodes: Vec<Node> = line.children.iter().map(|&child| Node::Line(child)).collect();
+        if let Some(time) = line.untraced {
+            let last_nested = line.children.iter().rposition(|&child| !self.call(child).is_async);
+            let words = "(container and other untraced code)".into();
+            let aside = Node::Aside([time.to_string(), String::new()], words);
+            nodes.insert(last_nested.map_or(0, |last| last + 1), aside);
         }
-        rows.extend((!line.minor.is_empty()).then_some(Row::Rest(index)));
+        nodes.extend(self.summary_of(line.minor.clone()));
         if !line.samples.is_empty() {
             let function = self.call(*line.chain.last().unwrap_or(&index)).function;
             let causes = causes(function, &line.samples, self.catalog);
-            let more = causes.get(profile::MAX_CAUSES..).unwrap_or_default();
-            rows.extend(causes.iter().take(profile::MAX_CAUSES).map(|cause| {
-                let count = text::counted(cause.tally.count, "sample", "samples");
-                let words = format!("({count}: {})", profile::describe(cause, self.catalog));
-                Row::Sampled(cause.tally.time, words)
-            }));
-            if !more.is_empty() {
-                let count =
-                    text::counted(more.iter().map(|it| it.tally.count).sum(), "sample", "samples");
-                let time = more.iter().map(|it| it.tally.time).sum();
-                rows.push(Row::Sampled(time, format!("({count} elsewhere)")));
-            }
+            let (named, others) = causes.split_at(causes.len().min(profile::MAX_CAUSES));
+            let sampled = |causes: &[Cause], words: &str| {
+                let count = text::counted(
+                    causes.iter().map(|it| it.tally.count).sum(),
+                    "sample",
+                    "samples",
+                );
+                let time = text::marked(causes.iter().map(|it| it.tally.time).sum(), true);
+                Node::Aside([String::new(), time], format!("({count}{words})"))
+            };
+            let describe = |cause| format!(": {}", profile::describe(cause, self.catalog));
+            nodes.extend(named.chunks(1).map(|one| sampled(one, &describe(&one[0]))));
+            nodes.extend((!others.is_empty()).then(|| sampled(others, " elsewhere")));
         }
-        rows.reverse();
-        rows
+        nodes.reverse();
+        nodes
     }
 
-    /// The column, if there is one.
-    fn cpu_cell(&self, line: Option<&Line>) -> String {
-        let known = line.and_then(|line| Some(text::marked(line.cpu?.0, line.is_estimate)));
-        if self.has_cpu { format!("{:>10}  ", known.unwrap_or_default()) } else { String::new() }
+    fn summary_of(&self, mut minor: Vec<usize>) -> Option<Node> {
+        let lines = &self.lines;
+        minor.sort_by_key(|&line| std::cmp::Reverse(lines[line].inclusive));
+        // There is room for one path or socket.
+        let first = text::call_name(self.call(*minor.first()?), self.catalog).text;
+        let mut names = Vec::new();
+        for &line in &minor {
+            let name = text::short_name(&self.catalog[self.call(line).function]);
+            names.extend((names.len() <= MAX_NAMES && !names.contains(&name)).then_some(name));
+        }
+        names[0] = &first;
+        if names.len() > MAX_NAMES {
+            names.splice(MAX_NAMES - 1.., ["…"]);
+        }
+        let count = minor.iter().fold(0u64, |sum, &line| sum.saturating_add(lines[line].count));
+        let time: Nanos = minor.iter().map(|&line| lines[line].inclusive).sum();
+        let words = format!("({} more: {})", text::count(count), names.join(", "));
+        Some(Node::Aside([time.to_string(), String::new()], words))
     }
 
-    fn write_row(&self, out: &mut impl Write, row: &Row, branch: &str) -> io::Result<()> {
-        let aside = |out: &mut dyn Write, time: Nanos, words: &str| {
-            writeln!(
-                out,
-                "{time:>10}  {:10}  {}{:7}  {branch}{}",
-                "",
-                self.cpu_cell(None),
-                "",
-                self.palette.faint(&printable(words))
-            )
-        };
-        match *row {
-            Row::Line(index) => {
-                let line = &self.lines[index];
-                let inclusive = text::marked(line.inclusive, line.is_estimate);
-                let exclusive =
-                    text::marked(line.exclusive, line.is_estimate || line.has_muted_callees);
-                let kind = self.palette.kind(self.catalog[self.call(index).function].kind);
-                writeln!(
-                    out,
-                    "{inclusive:>10}  {exclusive:>10}  {}{kind}  {branch}{}",
-                    self.cpu_cell(Some(line)),
-                    printable(&self.label(index))
-                )
-            }
-            Row::Rest(index) => {
-                let mut minor = self.lines[index].minor.clone();
-                minor.sort_by_key(|&line| std::cmp::Reverse(self.lines[line].inclusive));
-                let mut names: Vec<String> = Vec::new();
-                for &line in &minor {
-                    let name = text::short_name(&self.catalog[self.call(line).function]).to_owned();
-                    names.extend(
-                        (names.len() <= MAX_NAMES && !names.contains(&name)).then_some(name),
-                    );
-                }
-                // There is room for one path or socket.
-                names[0] = text::call_name(self.call(minor[0]), self.catalog);
-                let count = minor
-                    .iter()
-                    .fold(0u64, |sum, &line| sum.saturating_add(self.lines[line].count));
-                let time = minor.iter().map(|&line| self.lines[line].inclusive).sum();
-                aside(
-                    out,
-                    time,
-                    &format!("({} more: {})", text::count(count), list(&names, ", ", false)),
-                )
-            }
-            Row::Container(time) => aside(out, time, "(container and other untraced code)"),
-            Row::Sampled(time, ref words) => {
-                let (time, words) =
-                    (text::marked(time, true), self.palette.faint(&printable(words)));
-                writeln!(
-                    out,
-                    "{:10}  {time:>10}  {}{:7}  {branch}{words}",
-                    "",
-                    self.cpu_cell(None),
-                    ""
-                )
-            }
+    fn label(&self, index: usize) -> Row {
+        let (line, catalog) = (&self.lines[index], self.catalog);
+        let name = |&link: &usize| text::call_name(self.call(link), catalog);
+        let mut joined: Row = line.chain.iter().map(name).collect();
+        if let more @ 1.. = (joined.len() + 1).saturating_sub(MAX_NAMES) {
+            joined.splice(MAX_NAMES - 2..joined.len() - 1, [word(format!("({more} more)"))]);
         }
-    }
-
-    fn label(&self, index: usize) -> String {
-        let line = &self.lines[index];
-        let chain = std::iter::once(&index).chain(&line.chain);
-        let names: Vec<String> =
-            chain.map(|&link| text::call_name(self.call(link), self.catalog)).collect();
-        let mut label = list(&names, " › ", true);
-        if line.count > 1 && !self.catalog.samples.is_shown {
-            label += &format!(" ×{}", text::count(line.count));
+        let mut label = vec![name(&index).gap(0)];
+        label.extend(joined.into_iter().flat_map(|name| [word("›").gap(1), name.gap(1)]));
+        if line.count > 1 && !catalog.samples.is_shown {
+            label.push(word(format!("×{}", text::count(line.count))).gap(1));
         }
-        if !line.is_mixed {
-            label +=
-                &text::call_outcome(self.call(*line.chain.last().unwrap_or(&index)), self.catalog);
-        }
+        let last = self.call(*line.chain.last().unwrap_or(&index));
+        label.extend(text::call_outcome(last, catalog).filter(|_| !line.is_mixed));
+        let remark = line.remarkable.and_then(|call| text::call_remark(&self.flow.calls[call]));
         if line.is_estimate && line.throws > 0 {
-            label += &format!("  [{} threw]", text::count(line.throws));
-        } else if let Some(remark) =
-            line.remarkable.and_then(|call| text::call_remark(&self.flow.calls[call]))
-        {
-            label += &format!("  [{remark}]");
+            label.push(word(format!("[{} threw]", text::count(line.throws))));
+        } else if let Some(remark) = remark {
+            label.push(word(format!("[{remark}]")));
         }
         if let Some((_, waiting)) = line.cpu.filter(|cpu| cpu.1 > line.inclusive.share(1, 20)) {
-            label += &format!("  [{waiting} waiting for a CPU]");
+            label.push(word(format!("[{waiting} waiting for a CPU]")));
         }
         label
     }

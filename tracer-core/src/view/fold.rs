@@ -1,4 +1,4 @@
-//! Folds a flow's calls into few enough lines to read.
+//! Folds a flow's calls into few enough lines to read, for the terminal and the HTML report.
 
 use rustc_hash::FxHashMap;
 
@@ -16,12 +16,25 @@ const SCREEN: usize = 40;
 const LINES_PER_REQUEST: usize = 4;
 /// Shorter chains of only children are easier to read as they are.
 const SHORTEST_CHAIN: usize = 3;
+/// Where lines can be opened, summing up fewer than this saves less than it costs to open them.
+const FEWEST_OPENABLE: usize = 3;
 
 const HOUSEKEEPING: &[&str] = &["futex", "epoll_", "gettid", "sched_yield", "clock_gettime"];
 const QUICK: Nanos = Nanos(100_000);
 const STATIC_ASSETS: &[&str] = &[
     "css", "js", "mjs", "map", "png", "jpg", "jpeg", "gif", "svg", "ico", "webp", "woff", "woff2",
 ];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Folding {
+    /// Every call has a line of its own.
+    None,
+    /// Siblings share a line, and minor lines are summed up. The reader opens and closes levels,
+    /// so each line stays directly beneath its caller's.
+    Openable,
+    /// Recursion, chains and series of requests are flattened too, so that the flow fits a screen.
+    Screen,
+}
 
 /// One or more calls of a function, beneath the same line.
 #[derive(Default)]
@@ -39,13 +52,16 @@ pub struct Line {
     pub is_estimate: bool,
     pub has_muted_callees: bool,
     pub throws: u64,
-    /// Whether its syscalls' results differ.
+    /// Whether its syscalls' results, or its operations' statuses, differ.
     pub is_mixed: bool,
     /// The lines that were joined to this one, each the only child of the one before.
     pub chain: Vec<usize>,
     pub children: Vec<usize>,
     /// The children that are summed up in one line.
     pub minor: Vec<usize>,
+    pub is_minor: bool,
+    /// The time for which a server held its request outside any traced call, if that is much.
+    pub untraced: Option<Nanos>,
     parent: usize,
     has_request: bool,
     /// What its time is a share of: the flow, or the request that a server worked on.
@@ -54,8 +70,12 @@ pub struct Line {
     serial_parent: Option<usize>,
 }
 
-/// Line 0 is the parent of the roots, and every line comes after its parent.
-pub struct Lines(pub Vec<Line>);
+pub struct Lines {
+    /// Line 0 is the parent of the roots. The others are in the order of their first calls.
+    pub all: Vec<Line>,
+    /// For each call, the line that counts it.
+    pub line_of: Vec<usize>,
+}
 
 fn is_asset(call: &Call) -> bool {
     call.http().is_some_and(|http| {
@@ -65,25 +85,37 @@ fn is_asset(call: &Call) -> bool {
     })
 }
 
-fn syscall_of(call: &Call) -> (Option<&str>, Option<i64>) {
+/// A syscall's subject, and its result or an operation's status.
+fn subject_and_result(call: &Call) -> (Option<&str>, Option<i64>) {
     match call.detail.as_deref() {
         Some(Detail::Syscall { detail, result, .. }) => (detail.as_deref(), *result),
-        _ => (None, None),
+        Some(Detail::Operation(operation)) => (None, operation.status.map(i64::from)),
+        None => (None, None),
     }
 }
 
+fn untraced(line: &Line, lines: &[Line], flow: &Flow) -> Option<Nanos> {
+    let held = flow.calls[line.call?].http().filter(|http| http.link.is_some())?.server?;
+    let children = line.children.iter().map(|&child| &lines[child]);
+    let nested = children.filter(|child| child.call.is_some_and(|at| !flow.calls[at].is_async));
+    let untraced = held - nested.map(|child| child.inclusive).sum();
+    (untraced > line.inclusive.share(1, 100)).then_some(untraced)
+}
+
 impl Lines {
-    /// With `full`, every call has a line of its own.
-    pub fn new(flow: &Flow, catalog: &Catalog, span: Nanos, full: bool) -> Self {
-        let mut lines = Self::group(flow, span, full);
-        if !full {
-            lines.set_aside_minor(flow, catalog);
+    pub fn new(flow: &Flow, catalog: &Catalog, span: Nanos, folding: Folding) -> Self {
+        let mut lines = Self::group(flow, span, folding);
+        if folding != Folding::None {
+            lines.set_aside_minor(flow, catalog, folding);
+        }
+        if folding == Folding::Screen {
             lines.join_chains(flow, catalog);
         }
         lines
     }
 
-    fn group(flow: &Flow, span: Nanos, full: bool) -> Self {
+    fn group(flow: &Flow, span: Nanos, folding: Folding) -> Self {
+        let flattens = folding == Folding::Screen;
         let mut has_request: Vec<bool> =
             flow.calls.iter().map(|call| call.http().is_some() && !is_asset(call)).collect();
         flow.mark_callers(&mut has_request);
@@ -95,16 +127,18 @@ impl Lines {
             let caller = call.parent_index().map(|parent| &flow.calls[parent]);
             let mut parent = call.parent_index().map_or(0, |parent| line_of[parent]);
             let reply_to = caller.and_then(Call::http);
-            let is_serial = !full && reply_to.is_some() && call.is_async && has_request[index];
+            let is_serial = flattens && reply_to.is_some() && call.is_async && has_request[index];
             if is_serial {
                 parent = lines[parent].serial_parent.unwrap_or(parent);
             }
-            let folds = !full && call.http().is_none();
-            let recursed_from = caller.filter(|caller| folds && caller.function == call.function);
+            let folds = folding != Folding::None && call.http().is_none();
+            let recursed_from =
+                caller.filter(|it| flattens && folds && it.function == call.function);
+            let (subject, result) = subject_and_result(call);
             let line = match recursed_from {
                 Some(_) => parent,
                 None if folds => {
-                    *known.entry((parent, call.function, syscall_of(call).0)).or_insert(lines.len())
+                    *known.entry((parent, call.function, subject)).or_insert(lines.len())
                 }
                 None => lines.len(),
             };
@@ -143,7 +177,7 @@ impl Lines {
             line.is_estimate |= call.muted;
             line.has_muted_callees |= call.has_muted_callees;
             line.throws = line.throws.saturating_add(call.throws());
-            line.is_mixed |= syscall_of(first).1 != syscall_of(call).1;
+            line.is_mixed |= subject_and_result(first).1 != result;
             line.has_request |= has_request[index];
             if super::text::call_remark(call).is_some() {
                 line.remarkable.get_or_insert(index);
@@ -153,12 +187,15 @@ impl Lines {
         let starts: Vec<_> =
             lines.iter().map(|line| line.call.map(|call| flow.calls[call].start)).collect();
         lines.iter_mut().for_each(|line| line.children.sort_by_key(|&child| starts[child]));
-        Self(lines)
+        for index in 0..lines.len() {
+            lines[index].untraced = untraced(&lines[index], &lines, flow);
+        }
+        Self { all: lines, line_of }
     }
 
-    /// Sums up lines under 1%, or under more if that still leaves too many.
-    fn set_aside_minor(&mut self, flow: &Flow, catalog: &Catalog) {
-        let lines = &mut self.0;
+    /// Sums up lines under 1%, or under more if that still leaves too many for a screen.
+    fn set_aside_minor(&mut self, flow: &Flow, catalog: &Catalog, folding: Folding) {
+        let lines = &mut self.all;
         // A line is as long as its longest descendant, since an async one outlasts its parent.
         let mut reach: Vec<Nanos> = lines.iter().map(|line| line.inclusive).collect();
         for (index, line) in lines.iter().enumerate().rev() {
@@ -179,7 +216,7 @@ impl Lines {
             let is_essential = line.has_request
                 || call.stage == Stage::Pending
                 || function.kind == Kind::Measure
-                || (caller.http().is_some() && !is_syscall && !is_asset(call));
+                || (caller.operation().is_some() && !is_syscall && !is_asset(call));
             !is_essential
                 && (is_chore || is_asset(call) || reach[index] < line.whole.share(percent, 100))
         };
@@ -203,22 +240,25 @@ impl Lines {
                 .sum();
             total <= SCREEN + LINES_PER_REQUEST * requests
         };
-        let percent = [1, 2, 3, 5].into_iter().find(fits).unwrap_or(10);
+        let is_openable = folding == Folding::Openable;
+        let percent = [1, 2, 3, 5].into_iter().find(|it| is_openable || fits(it)).unwrap_or(10);
 
         let minor: Vec<bool> = (0..lines.len()).map(|index| is_minor(index, percent)).collect();
-        let is_leaf: Vec<bool> = lines.iter().map(|line| line.children.is_empty()).collect();
-        for line in lines {
-            let (aside, shown): (Vec<_>, Vec<_>) =
-                line.children.iter().partition(|&&child| minor[child]);
+        for index in 0..lines.len() {
+            let aside =
+                Vec::from_iter(lines[index].children.iter().copied().filter(|&it| minor[it]));
             // Summing up a single line would save nothing.
-            if !matches!(aside[..], [only] if is_leaf[only]) {
-                (line.minor, line.children) = (aside, shown);
+            let is_single = matches!(aside[..], [only] if lines[only].children.is_empty());
+            if !is_single && (!is_openable || aside.len() >= FEWEST_OPENABLE) {
+                aside.iter().for_each(|&child| lines[child].is_minor = true);
+                lines[index].children.retain(|&child| !minor[child]);
+                lines[index].minor = aside;
             }
         }
     }
 
     fn join_chains(&mut self, flow: &Flow, catalog: &Catalog) {
-        let lines = &mut self.0;
+        let lines = &mut self.all;
         let kind = |line: &Line| line.call.map(|call| catalog[flow.calls[call].function].kind);
         let next = |lines: &[Line], index: usize| {
             let line = &lines[index];

@@ -6,42 +6,52 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::{
-    json::{self, FunctionRow, function_id},
-    report::{Labels, Order, sorted},
-    text::{self, Palette},
+    View,
+    functions::{Listing, Order},
+    json::function_id,
+    row::{Row, Style, number, word},
+    screen::Screen,
+    text,
 };
 use crate::{
     analyse::{
         call_graph::{CallGraph, Edge},
         totals::{Total, Totals},
     },
-    model::{catalog::Catalog, function::FunctionKey, time::Nanos},
+    model::{catalog::Catalog, flow::Flow, function::FunctionKey, time::Nanos},
 };
 
-struct Entry<'a> {
-    total: &'a Total,
-    callers: Vec<Edge>,
-    callees: Vec<Edge>,
+#[derive(Default)]
+pub struct Graph {
+    calls: CallGraph,
+    totals: Totals,
+    order: Order,
 }
 
-fn entries<'a>(
-    graph: &CallGraph,
-    totals: &'a Totals,
-    catalog: &'a Catalog,
-    order: Order,
-) -> Vec<Entry<'a>> {
-    let mut callers: FxHashMap<FunctionKey, Vec<Edge>> = FxHashMap::default();
-    let mut callees: FxHashMap<Option<FunctionKey>, Vec<Edge>> = FxHashMap::default();
-    for edge in graph.edges() {
-        callers.entry(edge.callee).or_default().push(edge);
-        callees.entry(edge.caller).or_default().push(edge);
+impl Graph {
+    pub fn new(order: Order) -> Self {
+        Self { order, ..Self::default() }
     }
-    let entry = |total: &'a Total| Entry {
-        total,
-        callers: callers.remove(&total.function).unwrap_or_default(),
-        callees: callees.remove(&Some(total.function)).unwrap_or_default(),
-    };
-    sorted(totals, catalog, order).into_iter().map(entry).collect()
+}
+
+#[derive(Serialize)]
+struct Around<T> {
+    callers: Vec<T>,
+    callees: Vec<T>,
+}
+
+/// The edges of each of these functions, the longest first.
+fn edges_around(graph: &CallGraph, totals: &Totals) -> FxHashMap<FunctionKey, Around<Edge>> {
+    let none =
+        |total: &Total| (total.function, Around { callers: Vec::new(), callees: Vec::new() });
+    let mut around: FxHashMap<_, _> = totals.iter().map(none).collect();
+    for edge in graph.edges() {
+        around.entry(edge.callee).and_modify(|it| it.callers.push(edge));
+        if let Some(caller) = edge.caller.and_then(|caller| around.get_mut(&caller)) {
+            caller.callees.push(edge);
+        }
+    }
+    around
 }
 
 /// The calls or, in a profile, the samples in and beneath them.
@@ -49,70 +59,9 @@ fn count(calls: u64, inclusive: Nanos, catalog: &Catalog) -> u64 {
     if catalog.samples.is_shown { catalog.samples.count_in(inclusive) } else { calls }
 }
 
-fn line(calls: &str, times: [Nanos; 2], are_estimates: [bool; 2], name: &str) -> String {
-    let [exclusive, inclusive] = [0, 1].map(|at| text::marked(times[at], are_estimates[at]));
-    format!("{calls:>15}  {exclusive:>10}  {inclusive:>10}  {name}")
-}
-
-pub fn write(
-    out: &mut impl Write,
-    (graph, totals): (&CallGraph, &Totals),
-    catalog: &Catalog,
-    order: Order,
-    palette: Palette,
-) -> io::Result<()> {
-    let entries = entries(graph, totals, catalog, order);
-    let labels = Labels::new(totals.iter().map(|total| &catalog[total.function]));
-    let numbers: FxHashMap<FunctionKey, usize> =
-        entries.iter().map(|entry| entry.total.function).zip(1..).collect();
-    let (unit, root) = match catalog.samples.is_shown {
-        true => ("SAMPLES", "(the root of a stack)"),
-        false => ("CALLS", "(the root of a flow)"),
-    };
-    let neighbour = |edge: &Edge, function: Option<FunctionKey>, fork: char| {
-        let name = function.map_or(root.into(), |key| {
-            let number = numbers.get(&key).map(|number| format!(" [{number}]"));
-            labels.of(&catalog[key]) + &number.unwrap_or_default()
-        });
-        let all = totals.get(edge.callee).map_or(0, |it| count(it.calls, it.inclusive, catalog));
-        let name = format!("  {fork}{} {name}", if edge.is_async { '▶' } else { '─' });
-        let times = [edge.exclusive, edge.inclusive];
-        line(
-            &format!("{}/{all}", count(edge.calls, edge.inclusive, catalog)),
-            times,
-            [edge.is_estimate || edge.has_muted_callees, edge.is_estimate],
-            &name,
-        )
-    };
-
-    let header = format!("{unit:>15}   EXCLUSIVE   INCLUSIVE  CALLERS, FUNCTION, CALLEES");
-    writeln!(out, "{}", palette.faint(&header))?;
-    for (number, Entry { total, callers, callees }) in (1..).zip(&entries) {
-        for (place, edge) in callers.iter().enumerate() {
-            writeln!(out, "{}", neighbour(edge, edge.caller, if place == 0 { '┌' } else { '├' }))?;
-        }
-        let name = format!("[{number}] {}", labels.of(&catalog[total.function]));
-        let times = [total.exclusive, total.inclusive];
-        let count = count(total.calls, total.inclusive, catalog).to_string();
-        let are_estimates = [total.is_exclusive_estimated, total.muted_calls > 0];
-        let own =
-            line(&count, times, are_estimates.map(|it| it || catalog.samples.is_shown), &name);
-        writeln!(out, "{}", palette.strong(&own))?;
-        for (place, edge) in (1..).zip(callees) {
-            let fork = if place == callees.len() { '└' } else { '├' };
-            writeln!(out, "{}", neighbour(edge, Some(edge.callee), fork))?;
-        }
-        writeln!(out)?;
-    }
-    Ok(())
-}
-
-#[derive(Serialize)]
-struct Row<'a> {
-    #[serde(flatten)]
-    function: FunctionRow<'a>,
-    callers: Vec<Neighbour<'a>>,
-    callees: Vec<Neighbour<'a>>,
+fn figures(calls: impl ToString, times: [Nanos; 2], are_estimates: [bool; 2]) -> Row {
+    let time = |at: usize| number(text::marked(times[at], are_estimates[at])).width(10);
+    vec![number(calls).width(15), time(0), time(1)]
 }
 
 #[derive(Serialize)]
@@ -128,29 +77,77 @@ struct Neighbour<'a> {
     is_async: bool,
 }
 
-pub fn write_json(
-    out: &mut impl Write,
-    (graph, totals): (&CallGraph, &Totals),
-    catalog: &Catalog,
-    order: Order,
-) -> io::Result<()> {
-    let neighbour = |edge: &Edge, function: Option<FunctionKey>| Neighbour {
-        function: function.map(function_id),
-        name: function.map(|key| &*catalog[key].name),
-        calls: if catalog.samples.is_shown { 0 } else { edge.calls },
-        inclusive_samples: catalog
-            .samples
-            .is_shown
-            .then(|| catalog.samples.count_in(edge.inclusive)),
-        inclusive_ns: edge.inclusive,
-        exclusive_ns: edge.exclusive,
-        is_async: edge.is_async,
-    };
-    let row = |Entry { total, callers, callees }| Row {
-        function: FunctionRow::new(total.function, Some(total), catalog),
-        callers: callers.iter().map(|edge| neighbour(edge, edge.caller)).collect(),
-        callees: callees.iter().map(|edge| neighbour(edge, Some(edge.callee))).collect(),
-    };
-    let rows: Vec<Row> = entries(graph, totals, catalog, order).into_iter().map(row).collect();
-    json::write_rows(out, "functions", &rows, catalog)
+impl View for Graph {
+    fn add(&mut self, flow: &Flow, catalog: &Catalog) {
+        self.calls.add(flow);
+        self.totals.add(flow, catalog);
+    }
+
+    fn draw(&mut self, screen: &mut Screen, catalog: &Catalog) -> io::Result<()> {
+        let Listing { totals, sorted, labels, .. } =
+            Listing::new(&self.totals, catalog, self.order);
+        let around = edges_around(&self.calls, totals);
+        let label = |key: FunctionKey| {
+            let mut label = labels.of(&catalog[key]);
+            label[0].gap = 1;
+            label
+        };
+        let numbers: FxHashMap<FunctionKey, usize> =
+            sorted.iter().map(|total| total.function).zip(1..).collect();
+        let (unit, root) = match catalog.samples.is_shown {
+            true => ("SAMPLES", "(the root of a stack)"),
+            false => ("CALLS", "(the root of a flow)"),
+        };
+        let neighbour = |edge: &Edge, function: Option<FunctionKey>, fork: char| {
+            let all =
+                totals.get(edge.callee).map_or(0, |it| count(it.calls, it.inclusive, catalog));
+            let calls = format!("{}/{all}", count(edge.calls, edge.inclusive, catalog));
+            let are_estimates = [edge.is_estimate || edge.has_muted_callees, edge.is_estimate];
+            let mut row = figures(calls, [edge.exclusive, edge.inclusive], are_estimates);
+            row.push(word(format!("  {fork}{}", if edge.is_async { '▶' } else { '─' })));
+            row.extend(function.map_or_else(|| vec![word(root).gap(1)], label));
+            let number = function.and_then(|key| numbers.get(&key));
+            row.extend(number.map(|number| word(format!("[{number}]")).gap(1)));
+            row
+        };
+
+        let header = word("EXCLUSIVE   INCLUSIVE  CALLERS, FUNCTION, CALLEES").gap(3);
+        screen.styled(Style::Faint, [number(unit).width(15), header])?;
+        for (number, total) in (1..).zip(sorted) {
+            let Around { callers, callees } = &around[&total.function];
+            for (place, edge) in callers.iter().enumerate() {
+                screen.row(neighbour(edge, edge.caller, if place == 0 { '┌' } else { '├' }))?;
+            }
+            let count = count(total.calls, total.inclusive, catalog);
+            let are_estimates = [total.is_exclusive_estimated, total.muted_calls > 0];
+            let are_estimates = are_estimates.map(|it| it || catalog.samples.is_shown);
+            let mut own = figures(count, [total.exclusive, total.inclusive], are_estimates);
+            own.push(word(format!("[{number}]")));
+            screen.styled(Style::Strong, own.into_iter().chain(label(total.function)))?;
+            for (place, edge) in (1..).zip(callees) {
+                let fork = if place == callees.len() { '└' } else { '├' };
+                screen.row(neighbour(edge, Some(edge.callee), fork))?;
+            }
+            screen.blank()?;
+        }
+        Ok(())
+    }
+
+    fn write_json(&mut self, out: &mut impl Write, catalog: &Catalog) -> io::Result<()> {
+        let samples = &catalog.samples;
+        let neighbour = |edge: &Edge, function: Option<FunctionKey>| Neighbour {
+            function: function.map(function_id),
+            name: function.map(|key| &*catalog[key].name),
+            calls: if samples.is_shown { 0 } else { edge.calls },
+            inclusive_samples: samples.is_shown.then(|| samples.count_in(edge.inclusive)),
+            inclusive_ns: edge.inclusive,
+            exclusive_ns: edge.exclusive,
+            is_async: edge.is_async,
+        };
+        let around = edges_around(&self.calls, &self.totals);
+        Listing::new(&self.totals, catalog, self.order).write_json(out, |key| Around {
+            callers: around[&key].callers.iter().map(|it| neighbour(it, it.caller)).collect(),
+            callees: around[&key].callees.iter().map(|it| neighbour(it, Some(it.callee))).collect(),
+        })
+    }
 }

@@ -9,9 +9,11 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::{
-    json::{self, FunctionRow},
-    report::{Labels, Order, sorted},
-    text::{self, Palette},
+    View,
+    functions::{Listing, Order},
+    row::{Style, number, word},
+    screen::Screen,
+    text,
 };
 use crate::{
     analyse::totals::{Total, Totals},
@@ -29,16 +31,10 @@ struct Bucket {
     count: u64,
 }
 
-#[derive(Serialize)]
-struct Row<'a> {
-    #[serde(flatten)]
-    function: FunctionRow<'a>,
-    buckets: Vec<Bucket>,
-}
-
 #[derive(Default)]
 pub struct Histograms {
     totals: Totals,
+    order: Order,
     /// How many timed calls took a number of nanoseconds with this many bits.
     counts: FxHashMap<FunctionKey, BTreeMap<u32, u64>>,
 }
@@ -55,12 +51,8 @@ fn bar(count: u64, highest: u64) -> String {
 }
 
 impl Histograms {
-    pub fn add(&mut self, flow: &Flow, catalog: &Catalog) {
-        self.totals.add(flow, catalog);
-        for call in flow.calls.iter().filter(|call| call.is_counted() && !call.muted) {
-            let bits = u64::BITS - call.inclusive.0.leading_zeros();
-            *self.counts.entry(call.function).or_default().entry(bits).or_default() += 1;
-        }
+    pub fn new(order: Order) -> Self {
+        Self { order, ..Self::default() }
     }
 
     /// From the first that has a call to the last.
@@ -74,44 +66,38 @@ impl Histograms {
         };
         first.zip(last).into_iter().flat_map(|(&first, &last)| first..=last).map(bucket).collect()
     }
+}
 
-    pub fn write(
-        &self,
-        out: &mut impl Write,
-        catalog: &Catalog,
-        order: Order,
-        palette: Palette,
-    ) -> io::Result<()> {
-        let labels = Labels::new(self.totals.iter().map(|total| &catalog[total.function]));
-        for total in sorted(&self.totals, catalog, order) {
-            writeln!(out, "{}", palette.strong(&labels.of(&catalog[total.function])))?;
-            writeln!(out, "{}", summary(total))?;
+impl View for Histograms {
+    fn add(&mut self, flow: &Flow, catalog: &Catalog) {
+        self.totals.add(flow, catalog);
+        for call in flow.calls.iter().filter(|call| call.is_counted() && !call.muted) {
+            let bits = u64::BITS - call.inclusive.0.leading_zeros();
+            *self.counts.entry(call.function).or_default().entry(bits).or_default() += 1;
+        }
+    }
+
+    fn draw(&mut self, screen: &mut Screen, catalog: &Catalog) -> io::Result<()> {
+        let Listing { sorted, labels, .. } = Listing::new(&self.totals, catalog, self.order);
+        for total in sorted {
+            screen.styled(Style::Strong, labels.of(&catalog[total.function]))?;
+            screen.prose(summary(total))?;
             let buckets = self.buckets(total.function);
             let highest = buckets.iter().map(|bucket| bucket.count).max().unwrap_or(1);
             // Empty buckets in a row take one line.
             for run in buckets.chunk_by(|one, next| one.count == 0 && next.count == 0) {
                 let (Bucket { from_ns, count, .. }, to_ns) = (run[0], run[run.len() - 1].to_ns);
-                let line =
-                    format!("{from_ns:>10} to {to_ns:>9}  {count:>8}  {}", bar(count, highest));
-                writeln!(out, "{}", line.trim_end())?;
+                let range = number(format!("{from_ns:>10} to {to_ns:>9}"));
+                screen.row([range, number(count).width(8), word(bar(count, highest))])?;
             }
-            writeln!(out)?;
+            screen.blank()?;
         }
         Ok(())
     }
 
-    pub fn write_json(
-        &self,
-        out: &mut impl Write,
-        catalog: &Catalog,
-        order: Order,
-    ) -> io::Result<()> {
-        let row = |total: &Total| Row {
-            function: FunctionRow::new(total.function, Some(total), catalog),
-            buckets: self.buckets(total.function),
-        };
-        let rows: Vec<Row> = sorted(&self.totals, catalog, order).into_iter().map(row).collect();
-        json::write_rows(out, "functions", &rows, catalog)
+    fn write_json(&mut self, out: &mut impl Write, catalog: &Catalog) -> io::Result<()> {
+        let buckets = |function| BTreeMap::from([("buckets", self.buckets(function))]);
+        Listing::new(&self.totals, catalog, self.order).write_json(out, buckets)
     }
 }
 

@@ -4,16 +4,19 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::text;
+use super::{
+    View, json,
+    row::{Cell, Meaning, number, word},
+    screen::Screen,
+    text,
+};
 use crate::{
-    analyse::unlinked::{self, Explained},
+    analyse::unlinked,
     model::{
         catalog::{Catalog, ClockShift},
         flow::Flow,
-        text::printable,
-        time::{Nanos, Time},
+        time::Time,
     },
-    view::json,
 };
 
 #[derive(Default, Serialize)]
@@ -38,8 +41,20 @@ pub(crate) fn describe(clock: &ClockShift) -> String {
     )
 }
 
-impl Info {
-    pub fn add(&mut self, flow: &Flow) {
+/// Draws nothing for an empty list.
+fn list(screen: &mut Screen, title: &str, items: impl Iterator<Item = String>) -> io::Result<()> {
+    for (place, item) in items.enumerate() {
+        if place == 0 {
+            screen.blank()?;
+            screen.prose(title)?;
+        }
+        screen.prose(format!("  {item}"))?;
+    }
+    Ok(())
+}
+
+impl View for Info {
+    fn add(&mut self, flow: &Flow, _: &Catalog) {
         self.flows += u64::from(flow.id > self.last_flow);
         self.last_flow = self.last_flow.max(flow.id);
         for call in flow.calls.iter().filter(|call| call.is_counted()) {
@@ -49,67 +64,42 @@ impl Info {
         }
     }
 
-    /// The table of processes wraps to the width, if there is one.
-    pub fn write(
-        &self,
-        out: &mut impl Write,
-        catalog: &Catalog,
-        width: Option<usize>,
-    ) -> io::Result<()> {
-        let duration: Nanos = catalog.ended - Time(0);
-        writeln!(out, "Started      {}\nDuration     {duration}", catalog.started())?;
-        writeln!(
-            out,
-            "Flows        {}\nCalls        {}",
-            text::count(self.flows),
-            text::count(self.calls)
-        )?;
+    fn draw(&mut self, screen: &mut Screen, catalog: &Catalog) -> io::Result<()> {
         let (requests, linked) = (text::count(self.requests), text::count(self.linked_requests));
-        writeln!(out, "Requests     {requests}, of which {linked} linked")?;
-        if catalog.samples.all.count > 0 {
-            writeln!(out, "Samples      {}", text::count(catalog.samples.all.count))?;
+        let samples = catalog.samples.all.count;
+        for (fact, value) in [
+            ("Started", Some(catalog.started().to_string())),
+            ("Duration", Some((catalog.ended - Time(0)).to_string())),
+            ("Flows", Some(text::count(self.flows))),
+            ("Calls", Some(text::count(self.calls))),
+            ("Requests", Some(format!("{requests}, of which {linked} linked"))),
+            ("Samples", (samples > 0).then(|| text::count(samples))),
+            ("Lost events", Some(text::count(catalog.lost_events))),
+        ] {
+            let Some(value) = value else { continue };
+            screen.row([word(fact).width(11), Cell::new(Meaning::Prose, value)])?;
         }
-        writeln!(out, "Lost events  {}\n", text::count(catalog.lost_events))?;
+        screen.blank()?;
 
+        let row = |it: json::ProcessRow| {
+            let words = [it.host, it.runtime, it.version, it.probes, it.probe_cost_ns.to_string()];
+            let selected = Cell::new(Meaning::Prose, it.selected.unwrap_or_default());
+            [number(it.pid)].into_iter().chain(words.map(word)).chain([selected]).collect()
+        };
         let header = ["PID", "HOST", "RUNTIME", "VERSION", "PROBES", "COST A CALL", "SELECTED"];
-        let mut table = text::table(&header, 1);
-        if let Some(width) = width.and_then(|width| width.try_into().ok()) {
-            table
-                .set_content_arrangement(comfy_table::ContentArrangement::Dynamic)
-                .set_width(width);
-        }
-        for row in json::processes(catalog) {
-            let (pid, cost) = (row.pid.to_string(), row.probe_cost_ns.to_string());
-            let selected = row.selected.unwrap_or_default();
-            let cells = [pid, row.host, row.runtime, row.version, row.probes, cost, selected];
-            table.add_row(cells.iter().map(|cell| printable(cell)));
-        }
-        writeln!(out, "{}", table.trim_fmt())?;
+        screen.table(&header, json::processes(catalog).into_iter().map(row))?;
 
-        if !catalog.clocks.is_empty() {
-            writeln!(out, "\nClocks")?;
-        }
-        for clock in &catalog.clocks {
-            writeln!(out, "  {}", printable(&describe(clock)))?;
-        }
-        let unlinked = unlinked::explain(catalog);
-        if !unlinked.is_empty() {
-            writeln!(out, "\nUnlinked")?;
-        }
-        for Explained { origin, requests, reason, .. } in unlinked {
-            let requests = text::counted(requests, "request", "requests");
-            writeln!(out, "  {requests} to {}: {}", printable(&origin), printable(&reason))?;
-        }
-        if !catalog.skipped.is_empty() {
-            writeln!(out, "\nSkipped")?;
-        }
-        for skipped in &catalog.skipped {
-            writeln!(out, "  {}: {}", printable(&skipped.name), printable(&skipped.reason))?;
-        }
-        Ok(())
+        let unlinked = unlinked::explain(catalog).into_iter().map(|it| {
+            let requests = text::counted(it.requests, "request", "requests");
+            format!("{requests} to {}: {}", it.origin, it.reason)
+        });
+        let skipped = catalog.skipped.iter().map(|it| format!("{}: {}", it.name, it.reason));
+        list(screen, "Clocks", catalog.clocks.iter().map(describe))?;
+        list(screen, "Unlinked", unlinked)?;
+        list(screen, "Skipped", skipped)
     }
 
-    pub fn write_json(&self, out: &mut impl Write, catalog: &Catalog) -> io::Result<()> {
+    fn write_json(&mut self, out: &mut impl Write, catalog: &Catalog) -> io::Result<()> {
         let info = serde_json::json!({
             "started": catalog.started(),
             "duration_ns": catalog.ended,
@@ -123,7 +113,6 @@ impl Info {
             "unlinked_origins": unlinked::explain(catalog),
             "skipped": catalog.skipped,
         });
-        json::write_json(out, &info)?;
-        writeln!(out)
+        json::write_line(out, &info)
     }
 }

@@ -37,6 +37,11 @@ pub fn write_json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()
     Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, Escaping))?)
 }
 
+pub fn write_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    write_json(out, value)?;
+    writeln!(out)
+}
+
 /// A table's `--json`: its rows under their name, and the count of lost events.
 pub fn write_rows(
     out: &mut impl Write,

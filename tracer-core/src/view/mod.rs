@@ -1,9 +1,11 @@
-//! What a person reads in the terminal, a file for each view.
+//! What a person reads, a file for each view. Views give [`row`]s, and [`screen`] draws them.
 
 pub mod arrows;
 pub mod diff;
+mod fit;
 pub mod flow;
-mod fold;
+pub(crate) mod fold;
+pub mod functions;
 pub mod graph;
 pub mod hist;
 pub mod info;
@@ -12,7 +14,20 @@ pub mod objects;
 mod profile;
 pub mod report;
 pub mod requests;
+pub mod row;
+pub mod screen;
 pub mod stat;
 pub mod text;
-mod urls;
 pub mod warnings;
+
+use std::io::{self, Write};
+
+use crate::model::{catalog::Catalog, flow::Flow};
+use screen::Screen;
+
+/// A view that sums up every flow before it shows anything.
+pub trait View {
+    fn add(&mut self, flow: &Flow, catalog: &Catalog);
+    fn draw(&mut self, screen: &mut Screen, catalog: &Catalog) -> io::Result<()>;
+    fn write_json(&mut self, out: &mut impl Write, catalog: &Catalog) -> io::Result<()>;
+}

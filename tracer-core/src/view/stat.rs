@@ -7,7 +7,11 @@ use std::{
 
 use serde::Serialize;
 
-use super::json;
+use super::{
+    View, json,
+    row::{Row, number},
+    screen::Screen,
+};
 use crate::model::{
     catalog::Catalog,
     flow::{Call, Flow},
@@ -18,8 +22,14 @@ use crate::model::{
 /// When a trace outgrows this many intervals, each becomes twice as long.
 const MAX_INTERVALS: u64 = 100_000;
 
-pub const HEADER: &str =
-    "    UNTIL    CALLS/s REQUESTS/s  OBJECTS/s   THROWN/s      GCs/s SYSCALLS/s";
+fn row(until: impl ToString, rates: [impl ToString; 6]) -> Row {
+    let rates = rates.map(|rate| number(rate).width(10).gap(1));
+    [number(until).width(9)].into_iter().chain(rates).collect()
+}
+
+pub fn header() -> Row {
+    row("UNTIL", ["CALLS/s", "REQUESTS/s", "OBJECTS/s", "THROWN/s", "GCs/s", "SYSCALLS/s"])
+}
 
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Counts {
@@ -69,8 +79,8 @@ pub struct Interval {
 }
 
 impl Interval {
-    /// Under [`HEADER`].
-    pub fn line(&self) -> String {
+    /// Under [`header`].
+    pub fn row(&self) -> Row {
         let seconds = (self.end_ns - self.start_ns).0.max(1) as f64 / 1e9;
         let rate = |count: u64| match count as f64 / seconds {
             rate if count > 0 && rate < 9.95 => format!("{rate:.1}"),
@@ -80,11 +90,7 @@ impl Interval {
         let objects = objects.map_or("-".into(), rate);
         let [calls, requests, exceptions, collections, syscalls] =
             [calls, requests, exceptions, collections, syscalls].map(rate);
-        let until: Nanos = self.end_ns - Time(0);
-        format!(
-            "{until:>9} {calls:>10} {requests:>10} {objects:>10} {exceptions:>10} \
-             {collections:>10} {syscalls:>10}"
-        )
+        row(self.end_ns - Time(0), [calls, requests, objects, exceptions, collections, syscalls])
     }
 }
 
@@ -99,13 +105,6 @@ impl Stat {
         Self { interval: interval.max(Nanos(1)), steps: BTreeMap::new() }
     }
 
-    pub fn add(&mut self, flow: &Flow, catalog: &Catalog) {
-        for call in &flow.calls {
-            let step = self.step_of(call.finish_time());
-            self.steps.entry(step).or_default().add(call, catalog);
-        }
-    }
-
     /// An interval includes its end, and not its start.
     fn step_of(&mut self, time: Time) -> u64 {
         while time.0 / self.interval.0 >= MAX_INTERVALS {
@@ -118,7 +117,7 @@ impl Stat {
     }
 
     /// From the first in which something happened to the end of the trace.
-    pub fn intervals(&mut self, catalog: &Catalog) -> Vec<Interval> {
+    fn intervals(&mut self, catalog: &Catalog) -> Vec<Interval> {
         let last = self.step_of(catalog.ended).max(self.steps.keys().last().map_or(0, |&it| it));
         let first = self.steps.keys().next().map_or(0, |&step| step);
         let created = catalog.objects.as_ref().map(|it| (it.resolution(), it.created_by_step()));
@@ -143,13 +142,22 @@ impl Stat {
         };
         (first..=last).map(interval).collect()
     }
+}
 
-    pub fn write(&mut self, out: &mut impl Write, catalog: &Catalog) -> io::Result<()> {
-        writeln!(out, "{HEADER}")?;
-        self.intervals(catalog).iter().try_for_each(|interval| writeln!(out, "{}", interval.line()))
+impl View for Stat {
+    fn add(&mut self, flow: &Flow, catalog: &Catalog) {
+        for call in &flow.calls {
+            let step = self.step_of(call.finish_time());
+            self.steps.entry(step).or_default().add(call, catalog);
+        }
     }
 
-    pub fn write_json(&mut self, out: &mut impl Write, catalog: &Catalog) -> io::Result<()> {
+    fn draw(&mut self, screen: &mut Screen, catalog: &Catalog) -> io::Result<()> {
+        screen.row(header())?;
+        self.intervals(catalog).iter().try_for_each(|interval| screen.row(interval.row()))
+    }
+
+    fn write_json(&mut self, out: &mut impl Write, catalog: &Catalog) -> io::Result<()> {
         json::write_rows(out, "intervals", &self.intervals(catalog), catalog)
     }
 }

@@ -1,7 +1,6 @@
-//! The words for calls.
+//! The words and the cells for calls.
 
-use comfy_table::{CellAlignment, Table, presets};
-
+use super::row::{Cell, Meaning, Style, word};
 use crate::model::{
     catalog::Catalog,
     event::End,
@@ -26,6 +25,10 @@ pub fn signed(nanos: i128) -> String {
 /// A time that is marked if it is an estimate.
 pub fn marked(time: Nanos, is_estimate: bool) -> String {
     format!("{}{time}", if is_estimate { "~" } else { "" })
+}
+
+pub fn percent(part: Nanos, whole: Nanos) -> String {
+    format!("{:.1}%", 100.0 * part.0 as f64 / whole.0.max(1) as f64)
 }
 
 pub fn errno_name(result: i64) -> Option<&'static str> {
@@ -62,40 +65,51 @@ pub fn place(file: &str, line: Option<u32>) -> String {
     format!("{name}{evaluated}{}", line.map(|line| format!(":{line}")).unwrap_or_default())
 }
 
+pub fn name_cell(kind: Kind, name: impl ToString) -> Cell {
+    Cell::new(if kind == Kind::Sql { Meaning::Text } else { Meaning::Name }, name)
+}
+
+pub fn location_cell(function: &Function) -> Option<Cell> {
+    location(function).map(|location| Cell::new(Meaning::Location, location))
+}
+
 /// A call's name, with a syscall's subject.
-pub fn call_name(call: &Call, catalog: &Catalog) -> String {
-    let name = short_name(&catalog[call.function]);
-    match call.detail.as_deref() {
-        Some(Detail::Operation(_)) => call.name(catalog).into_owned(),
+pub fn call_name(call: &Call, catalog: &Catalog) -> Cell {
+    let function = &catalog[call.function];
+    let name = match call.detail.as_deref() {
+        Some(Detail::Operation(_)) => call.name(catalog),
         Some(Detail::Syscall { detail, .. }) => {
-            format!("{name}({})", detail.as_deref().unwrap_or(""))
+            format!("{}({})", function.name, detail.as_deref().unwrap_or("")).into()
         }
-        None => name.to_owned(),
-    }
+        None => short_name(function).into(),
+    };
+    name_cell(function.kind, name)
 }
 
 /// What follows the name: where the function is, or what came of the call.
-pub fn call_outcome(call: &Call, catalog: &Catalog) -> String {
+pub fn call_outcome(call: &Call, catalog: &Catalog) -> Option<Cell> {
     match call.detail.as_deref() {
-        Some(Detail::Operation(http)) => {
-            let source = if http.cached { "  (cached)" } else { "" };
-            http.status.map(|status| format!("  {status}{source}"))
+        Some(Detail::Operation(operation)) => {
+            let source = if operation.cached { "  (cached)" } else { "" };
+            operation.status.map(|status| word(format!("{status}{source}")))
         }
-        Some(Detail::Syscall { result, .. }) => result.map(|result| match errno_name(result) {
-            Some(name) => format!(" = {name}"),
-            None if result > u32::MAX.into() => format!(" = {result:#x}"),
-            None => format!(" = {result}"),
+        Some(Detail::Syscall { result, .. }) => result.map(|result| {
+            let text = match errno_name(result) {
+                Some(name) => format!("= {name}"),
+                None if result > u32::MAX.into() => format!("= {result:#x}"),
+                None => format!("= {result}"),
+            };
+            word(text).gap(1)
         }),
-        None => location(&catalog[call.function]).map(|location| format!("  {location}")),
+        None => location_cell(&catalog[call.function]),
     }
-    .unwrap_or_default()
 }
 
 /// Says how a call is other than complete and returned.
 pub fn call_remark(call: &Call) -> Option<&'static str> {
     Some(match call.end {
         _ if call.stage == Stage::Delivered => "shown before",
-        End::Throw if call.http().is_some() => "failed",
+        End::Throw if call.operation().is_some() => "failed",
         End::Throw => "threw",
         End::Lost => "events lost",
         End::Open => "still open",
@@ -105,46 +119,7 @@ pub fn call_remark(call: &Call) -> Option<&'static str> {
     })
 }
 
-/// A table with no lines, whose first `numeric` columns align right.
-pub fn table(header: &[&str], numeric: usize) -> Table {
-    let mut table = Table::new();
-    table.load_preset(presets::NOTHING).set_header(header);
-    for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 1));
-        if index < numeric {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
-    }
-    table
-}
-
-/// Colours text, or leaves it plain.
-#[derive(Clone, Copy, Default)]
-pub struct Palette {
-    pub enabled: bool,
-}
-
-impl Palette {
-    fn paint(self, code: &str, text: &str) -> String {
-        if self.enabled { format!("\x1b[{code}m{text}\x1b[0m") } else { text.to_owned() }
-    }
-
-    pub fn strong(self, text: &str) -> String {
-        self.paint("1", text)
-    }
-
-    pub fn faint(self, text: &str) -> String {
-        self.paint("2", text)
-    }
-
-    /// The kind's name, padded to a column.
-    pub fn kind(self, kind: Kind) -> String {
-        let code = match kind {
-            Kind::Http | Kind::Message => "36",
-            Kind::Java | Kind::Sql | Kind::Db => "32",
-            Kind::Syscall | Kind::Lib | Kind::Gc => "35",
-            _ => "33",
-        };
-        self.paint(code, &format!("{:<7}", kind.name()))
-    }
+/// The kind's name, as a column.
+pub fn kind_cell(kind: Kind) -> Cell {
+    word(kind.name()).width(7).style(Style::Kind(kind))
 }

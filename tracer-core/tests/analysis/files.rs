@@ -15,6 +15,7 @@ use tracer_core::{
         flow::Detail,
     },
     recording::Writer,
+    view::{self, screen::Screen},
 };
 
 use crate::script::*;
@@ -24,8 +25,7 @@ fn read_paths(paths: &[PathBuf]) -> Result<(String, u64, Vec<String>), Error> {
     let (mut text, mut totals) = (Vec::new(), Totals::default());
     while let Some(flow) = input.next_flow()? {
         totals.add(&flow, input.catalog());
-        tracer_core::view::flow::write(&mut text, &flow, input.catalog(), Default::default())
-            .unwrap();
+        view::flow::draw(&mut Screen::plain(&mut text), &flow, input.catalog(), false).unwrap();
     }
     let skipped = input.catalog().skipped.iter().map(|skipped| skipped.reason.clone()).collect();
     Ok((String::from_utf8(text).unwrap(), totals.calls(), skipped))

@@ -8,6 +8,8 @@ mod hosts;
 mod kernel_events;
 mod linking;
 mod newest;
+mod operations;
+mod recorded;
 mod script;
 mod trees;
 mod views;

@@ -3,6 +3,7 @@
 use tracer_core::{
     analyse::totals::Totals,
     assemble::Assembler,
+    export::Exporter,
     model::{
         Protocol,
         catalog::Catalog,
@@ -13,7 +14,7 @@ use tracer_core::{
         time::{Nanos, Time},
         url::MaskedTarget,
     },
-    view,
+    view::{self, screen::Screen},
 };
 
 pub const CLIENT: ProcessId = ProcessId(1);
@@ -276,6 +277,13 @@ pub fn user_check() -> Script {
     script
 }
 
+/// What is drawn for a pipe.
+pub fn drawn(draw: impl FnOnce(&mut Screen) -> std::io::Result<()>) -> String {
+    let mut out = Vec::new();
+    draw(&mut Screen::plain(&mut out)).unwrap();
+    String::from_utf8(out).unwrap()
+}
+
 pub struct Outcome {
     pub flows: Vec<Flow>,
     pub catalog: Catalog,
@@ -311,10 +319,18 @@ impl Outcome {
     }
 
     pub fn text(&self) -> String {
-        let mut out = Vec::new();
-        for flow in &self.flows {
-            view::flow::write(&mut out, flow, &self.catalog, Default::default()).unwrap();
-        }
-        String::from_utf8(out).unwrap()
+        let (mut flows, catalog) = (self.flows.iter(), &self.catalog);
+        drawn(|screen| flows.try_for_each(|flow| view::flow::draw(screen, flow, catalog, false)))
+    }
+
+    pub fn read(path: &std::path::Path) -> Self {
+        let mut input = tracer_core::input::Input::open(&[path.into()]).unwrap();
+        let flows = std::iter::from_fn(|| input.next_flow().unwrap()).collect();
+        Self { flows, catalog: std::mem::take(input.catalog_mut()) }
+    }
+
+    pub fn export(&mut self, mut exporter: impl Exporter) {
+        self.flows.iter().for_each(|flow| exporter.add(flow, &self.catalog).unwrap());
+        exporter.finish(&mut self.catalog).unwrap();
     }
 }

@@ -215,7 +215,7 @@ proptest! {
                 prop_assert!(call.stage != Stage::Final || delivered.insert(call.id));
                 mentioned.insert(call.id);
             }
-            view::arrows::write(&mut Vec::new(), flow, &outcome.catalog, Default::default()).unwrap();
+            view::arrows::draw(&mut view::screen::Screen::plain(&mut Vec::new()), flow, &outcome.catalog).unwrap();
         }
         prop_assert_eq!(delivered, mentioned);
         let samples = &outcome.catalog.samples;

@@ -7,17 +7,14 @@ use tracer_core::{
         flow::Stage,
         function::{Function, Kind},
     },
-    view::{self, report::Order},
+    view::{
+        self,
+        functions::{Listing, Order},
+    },
 };
 use wildmatch::WildMatch;
 
 use crate::script::*;
-
-fn written(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> String {
-    let mut out = Vec::new();
-    write(&mut out).unwrap();
-    String::from_utf8(out).unwrap()
-}
 
 fn filtered(script: &Script, criteria: Criteria) -> Outcome {
     let Outcome { flows, catalog } = script.finish();
@@ -36,24 +33,20 @@ fn a_flow() {
 #[test]
 fn a_flow_in_arrows() {
     let Outcome { flows, catalog } = user_check().finish();
-    assert_snapshot!(written(|out| view::arrows::write(
-        out,
-        &flows[0],
-        &catalog,
-        Default::default()
-    )));
+    assert_snapshot!(drawn(|screen| view::arrows::draw(screen, &flows[0], &catalog)));
 }
 
 #[test]
 fn the_tables() {
     let outcome = user_check().finish();
-    assert_snapshot!(written(|out| {
-        view::requests::Table::begin(out, view::requests::Layout::Wide)?.add(
-            out,
-            &outcome.flows[0],
-            &outcome.catalog,
-        )?;
-        view::report::write(out, &outcome.totals(), &outcome.catalog, Order::Exclusive, false)
+    assert_snapshot!(drawn(|screen| {
+        let mut requests = view::requests::Table::begin(screen, false)?;
+        requests.add(screen, &outcome.flows[0], &outcome.catalog)?;
+        view::report::draw(
+            screen,
+            &Listing::new(&outcome.totals(), &outcome.catalog, Order::Exclusive),
+            false,
+        )
     }));
 }
 
@@ -186,8 +179,8 @@ fn muted_calls_tell_their_throws_and_make_their_callers_own_time_an_estimate() {
     let marks = |name| text.lines().find(|line| line.ends_with(name)).unwrap().matches('~').count();
     assert_eq!(["root", "timed", "caller"].map(marks), [0, 0, 1], "{text}");
 
-    let json = written(|out| {
-        let mut writer = json::Writer::new(out);
+    let json = drawn(|screen| {
+        let mut writer = json::Writer::new(&mut screen.out);
         writer.add(&outcome.flows[0], &outcome.catalog)?;
         writer.finish(&mut outcome.catalog)
     });

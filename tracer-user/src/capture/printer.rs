@@ -9,7 +9,12 @@ use std::{
 use tracer_core::{
     analyse::totals::Totals,
     model::{catalog::Catalog, flow::Flow, text::counted},
-    view::{flow::is_worth_printing, objects, report},
+    view::{
+        flow::is_worth_printing,
+        functions::{Listing, Order},
+        objects, report,
+        screen::Format,
+    },
 };
 
 use super::{outlet::Outlet, rates::Rates};
@@ -17,7 +22,7 @@ use crate::{
     output::{self, Sink},
     present::print,
     settings::{Look, Show},
-    terminal::{self, Manner},
+    terminal,
 };
 
 enum View {
@@ -28,6 +33,8 @@ enum View {
 pub struct Printer {
     view: View,
     out: Sink,
+    /// Found out once, since every flow is drawn with it.
+    format: Format,
     outlet: Outlet,
     /// Where each flow that may not have been written yet ends in the output.
     ends: VecDeque<u64>,
@@ -38,16 +45,14 @@ pub struct Printer {
 
 impl Printer {
     pub fn open(show: Show) -> io::Result<Option<Self>> {
-        let (view, fits) = match show {
-            Show::Flows(look) => (View::Flows(look), !look.full),
-            Show::Rates { interval, as_json } => {
-                (View::Rates(Rates::new(interval, as_json).into()), !as_json)
-            }
+        let view = match show {
+            Show::Flows(look) => View::Flows(look),
+            Show::Rates { interval, as_json } => View::Rates(Rates::new(interval, as_json).into()),
             Show::Nothing => return Ok(None),
         };
-        let stdout = terminal::open(Manner { fits, pages: false });
-        let (outlet, out) = Outlet::before(stdout, output::stdout_is_file())?;
-        Ok(Some(Self { view, out, outlet, ends: VecDeque::new(), unprinted: 0, gap: 0 }))
+        let (outlet, out) = Outlet::before(terminal::open(false), output::stdout_is_file())?;
+        let format = terminal::format(!matches!(view, View::Flows(look) if look.full));
+        Ok(Some(Self { view, out, format, outlet, ends: VecDeque::new(), unprinted: 0, gap: 0 }))
     }
 
     pub fn add(&mut self, flow: &Flow, catalog: &Catalog) -> io::Result<()> {
@@ -56,7 +61,7 @@ impl Printer {
             View::Flows(look) if !look.full && !is_worth_printing(flow, catalog) => {}
             View::Flows(look) if self.outlet.has_room() => {
                 self.mention_gap()?;
-                print(&mut self.out, flow, catalog, look)?;
+                print(&mut self.format.screen(&mut self.out), flow, catalog, look)?;
                 self.ends.push_back(self.outlet.spool.counts().0 + self.out.buffer().len() as u64);
             }
             View::Flows(_) => (self.unprinted, self.gap) = (self.unprinted + 1, self.gap + 1),
@@ -67,7 +72,9 @@ impl Printer {
     fn mention_gap(&mut self) -> io::Result<()> {
         let count @ 1.. = std::mem::take(&mut self.gap) else { return Ok(()) };
         let flows = counted(count, "flow is", "flows are");
-        writeln!(self.out, "({flows} left out here, as this was not read in time)\n")
+        let mut screen = self.format.screen(&mut self.out);
+        screen.prose(format!("({flows} left out here, as this was not read in time)"))?;
+        screen.blank()
     }
 
     /// The totals that are kept by function, besides the pipeline's.
@@ -104,10 +111,15 @@ impl Printer {
             }
             writeln!(out)?;
         }
-        report::write(out, totals, catalog, report::Order::Exclusive, is_net)?;
+        let screen = &mut self.format.screen(out);
+        report::draw(screen, &Listing::new(totals, catalog, Order::Exclusive), is_net)?;
         if let Some(objects) = &catalog.objects {
-            writeln!(out)?;
-            objects::write_totals(out, &objects.rows(objects.resolution()), objects::SITES_SHOWN)?;
+            screen.blank()?;
+            objects::draw_totals(
+                screen,
+                &objects.rows(objects.resolution()),
+                objects::SITES_SHOWN,
+            )?;
         }
         out.flush()
     }

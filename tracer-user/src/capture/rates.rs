@@ -13,13 +13,16 @@ use tracer_core::{
         time::{Nanos, Time},
     },
     view::{
-        json::write_json,
+        functions::{Listing, Order},
+        json::write_line,
         report,
-        stat::{Counts, HEADER, Interval},
+        row::Style,
+        screen::Screen,
+        stat::{self, Counts, Interval},
     },
 };
 
-use crate::{output, terminal};
+use crate::terminal;
 
 /// How many intervals the screen shows above the functions.
 const HISTORY: usize = 5;
@@ -34,7 +37,7 @@ pub struct Rates {
     counts: Counts,
     pub totals: Totals,
     objects_before: u64,
-    history: VecDeque<String>,
+    history: VecDeque<Interval>,
 }
 
 impl Rates {
@@ -66,27 +69,26 @@ impl Rates {
         let start_ns = self.since.replace(catalog.ended).unwrap_or_default();
         let interval = Interval { start_ns, end_ns: catalog.ended, counts };
         if self.as_json {
-            write_json(out, &interval)?;
-            return writeln!(out);
+            return write_line(out, &interval);
         }
 
         let is_first = self.history.is_empty();
-        self.history.push_back(interval.line());
+        self.history.push_back(interval);
         self.history.drain(..self.history.len().saturating_sub(HISTORY));
         let Some((_, rows)) = terminal::size() else {
-            if is_first {
-                writeln!(out, "{HEADER}")?;
-            }
-            return writeln!(out, "{}", interval.line());
+            let mut rows = is_first.then(stat::header).into_iter().chain([interval.row()]);
+            return rows.try_for_each(|row| Screen::plain(out).row(row));
         };
-        let mut screen = Vec::new();
-        writeln!(screen, "{CLEAR}{}", output::palette().strong(HEADER))?;
-        for row in 0..HISTORY {
-            writeln!(screen, "{}", self.history.get(row).map_or("", String::as_str))?;
+        let mut text = Vec::from(CLEAR);
+        let screen = &mut terminal::format(true).screen(&mut text);
+        screen.styled(Style::Strong, stat::header())?;
+        // The row after the history is blank.
+        for row in 0..=HISTORY {
+            screen.row(self.history.get(row).map(Interval::row).unwrap_or_default())?;
         }
-        writeln!(screen, "\nIn the last {}:", catalog.ended - start_ns)?;
-        report::write_table(&mut screen, &totals, catalog, report::Order::Exclusive)?;
-        let mut lines = screen.split_inclusive(|&byte| byte == b'\n').take(rows.saturating_sub(1));
+        screen.prose(format!("In the last {}:", catalog.ended - start_ns))?;
+        report::table(screen, &Listing::new(&totals, catalog, Order::Exclusive))?;
+        let mut lines = text.split_inclusive(|&byte| byte == b'\n').take(rows.saturating_sub(1));
         lines.try_for_each(|line| out.write_all(line))
     }
 }

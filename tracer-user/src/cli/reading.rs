@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum, value_parser};
-use tracer_core::{analyse::filter::Criteria, model::time::Nanos, view::report::Order};
+use tracer_core::{analyse::filter::Criteria, model::time::Nanos, view::functions::Order};
 use wildmatch::WildMatch;
 
 use super::{

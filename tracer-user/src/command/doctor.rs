@@ -109,8 +109,7 @@ pub fn run(pid: Option<Pid>, as_json: bool) -> Result<()> {
 
     let mut out = output::stdout();
     if as_json {
-        json::write_json(&mut out, &serde_json::json!({ "checks": checks }))?;
-        writeln!(out)?;
+        json::write_line(&mut out, &serde_json::json!({ "checks": checks }))?;
     } else {
         for Check { name, ok, detail, help } in &checks {
             writeln!(

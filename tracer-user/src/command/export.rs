@@ -1,7 +1,9 @@
 use std::{io, path::Path};
 
 use anyhow::{Context, Result};
-use tracer_core::export::{Exporter, chrome, firefox, folded, html, json, otlp, pprof, speedscope};
+use tracer_core::export::{
+    ByPath, Exporter, chrome, firefox, folded, html, json, otlp, pprof, speedscope,
+};
 
 use super::Saved;
 use crate::{
@@ -59,8 +61,8 @@ fn writer(export: &Export, sink: Sink) -> Box<dyn Exporter> {
         Format::Chrome => Box::new(chrome::Writer::new(sink)),
         Format::Firefox => Box::new(firefox::Writer::new(sink)),
         Format::Speedscope => Box::new(speedscope::Writer::new(sink)),
-        Format::Folded => Box::new(folded::Writer::new(sink)),
-        Format::Pprof => Box::new(pprof::Writer::new(sink)),
+        Format::Folded => Box::new(ByPath::new(sink, folded::write)),
+        Format::Pprof => Box::new(ByPath::new(sink, pprof::write)),
         Format::Otlp => Box::new(otlp::Writer::new(sink)),
     }
 }

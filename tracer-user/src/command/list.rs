@@ -3,8 +3,12 @@ use std::io::Write;
 use anyhow::Result;
 use serde::Serialize;
 use tracer_core::{
-    model::{event::Pid, text::printable},
-    view::{json, text},
+    model::event::Pid,
+    view::{
+        json,
+        row::{name, number, word},
+        screen::Screen,
+    },
 };
 
 use crate::{
@@ -57,21 +61,19 @@ pub fn run(as_json: bool) -> Result<()> {
     let rows: Vec<Row> = Process::all().filter_map(|process| describe(&process)).collect();
     let mut out = output::stdout();
     if as_json {
-        json::write_json(&mut out, &serde_json::json!({ "processes": rows }))?;
-        writeln!(out)?;
+        json::write_line(&mut out, &serde_json::json!({ "processes": rows }))?;
     } else if rows.is_empty() {
         say("No JavaScript runtime or JVM is running.");
     } else {
-        let mut table = text::table(&["PID", "RUNTIME", "COMMAND", "HOW"], 1);
-        for row in &rows {
+        let cells = |row: &Row| {
             let how = match row.flag {
                 Some(flag) => format!("ajaxtrace {flag} {}", row.pid),
                 None => format!("cannot: {}", row.problem.as_deref().unwrap_or_default()),
             };
-            let cells = [row.pid.to_string(), row.runtime.into(), shortened(&row.command), how];
-            table.add_row(cells.iter().map(|cell| printable(cell)));
-        }
-        writeln!(out, "{}", table.trim_fmt())?;
+            vec![number(row.pid), word(row.runtime), name(shortened(&row.command)), word(how)]
+        };
+        Screen::plain(&mut out)
+            .table(&["PID", "RUNTIME", "COMMAND", "HOW"], rows.iter().map(cells))?;
     }
     out.flush()?;
     if !rustix::process::geteuid().is_root() {

@@ -1,39 +1,30 @@
-//! A file for each verb, and the reading that the views share.
+//! The verbs, and the reading of saved traces that the views and the exports share.
 
 mod completions;
 mod doctor;
 mod export;
-mod flow;
-mod graph;
-mod hist;
-mod info;
 mod list;
 mod manual;
-mod objects;
-mod report;
-mod requests;
-mod stat;
+mod views;
 
-use std::{io::Write, path::PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tracer_core::{
     analyse::filter::Filter,
     input::Input,
     model::{catalog::Catalog, event::Pid, flow::Flow},
-    view::warnings,
 };
 
 use crate::{
     capture,
-    cli::{Cli, Command, Filters, Paging, Reading, Table},
+    cli::{Cli, Command, Filters, Reading},
     helper,
     launch::browser,
     messages::refusal,
-    output::Sink,
     present::{PROFILE_VIEWS, warn_of_gaps},
     settings::Show,
-    terminal::{self, Manner},
+    terminal,
 };
 
 /// Returns the exit status.
@@ -42,21 +33,21 @@ pub fn run(cli: Cli) -> Result<u8> {
         None => return capture::run(cli.capture.settings(Show::Flows(cli.look.into()))),
         Some(Command::Record(options)) => return capture::run(options.settings(Show::Nothing)),
         Some(Command::Sample(options)) => return capture::sampling::run(options.settings()),
-        Some(Command::Flow { look, paging, reading }) => flow::run(&reading, look.into(), paging),
+        Some(Command::Flow { look, paging, reading }) => views::flow(&reading, look.into(), paging),
         Some(Command::Report { sort, diff, table }) => match diff.is_empty() {
-            true => report::run(&table, sort.into()),
-            false => report::compare(&table, &diff, sort.into()),
+            true => views::report(&table, sort.into()),
+            false => views::diff(&table, &diff, sort.into()),
         },
-        Some(Command::Graph { sort, table }) => graph::run(&table, sort.into()),
-        Some(Command::Hist { sort, table }) => hist::run(&table, sort.into()),
-        Some(Command::Stat(options)) => return stat::run(*options),
+        Some(Command::Graph { sort, table }) => views::graph(&table, sort.into()),
+        Some(Command::Hist { sort, table }) => views::hist(&table, sort.into()),
+        Some(Command::Stat(options)) => return views::stat(*options),
         Some(Command::Completions { shell }) => completions::run(shell),
         Some(Command::ManPages { folder }) => manual::run(&folder),
-        Some(Command::Requests(table)) => requests::run(&table),
-        Some(Command::Objects { interval, table }) => objects::run(&table, interval),
+        Some(Command::Requests(table)) => views::requests(&table),
+        Some(Command::Objects { interval, table }) => views::objects(&table, interval),
         Some(Command::BrowserSupervisor { name, headless }) => browser::keep(name, headless),
         Some(Command::BrowserWatchdog { pipe }) => return crate::attach::chromium::watch(pipe),
-        Some(Command::Info(table)) => info::run(&table),
+        Some(Command::Info(table)) => views::info(&table),
         Some(Command::Export(options)) => export::run(&options),
         Some(Command::List { json }) => list::run(json),
         Some(Command::Doctor { pid, json }) => doctor::run(pid.map(Pid), json),
@@ -66,25 +57,6 @@ pub fn run(cli: Cli) -> Result<u8> {
         }
     };
     done.map(|()| 0)
-}
-
-impl Paging {
-    /// Returns once the output has been read, so that warnings follow it and are seen.
-    fn show<T>(self, fits: bool, write: impl FnOnce(&mut Sink) -> Result<T>) -> Result<T> {
-        let mut out = terminal::open(Manner { fits, pages: !self.no_pager });
-        match write(&mut out).and_then(|result| Ok(out.flush().map(|()| result)?)) {
-            Err(error) if error.is::<std::io::Error>() => {
-                Err(error).context("cannot write to stdout")
-            }
-            other => other,
-        }
-    }
-}
-
-impl Table {
-    fn show<T>(&self, write: impl FnOnce(&mut Sink) -> Result<T>) -> Result<T> {
-        self.paging.show(!self.json, write)
-    }
 }
 
 /// Saved traces, with the filters that were given for them.
@@ -132,17 +104,6 @@ impl Saved {
         }
         terminal::progress::end();
         Ok(())
-    }
-
-    fn gather(&mut self, mut take: impl FnMut(&Flow, &Catalog)) -> Result<()> {
-        self.for_each(|flow, catalog| {
-            take(flow, catalog);
-            Ok(())
-        })
-    }
-
-    fn has_gaps(&self) -> bool {
-        self.filter.flows_out == 0 || !warnings::all(self.catalog(), 0).is_empty()
     }
 
     fn catalog(&self) -> &Catalog {

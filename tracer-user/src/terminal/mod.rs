@@ -1,6 +1,5 @@
-//! Stdout for a person: fitted to the terminal's width and paged. Anything else gets it plain.
+//! Stdout for a person: coloured, fitted to the width and paged. Anything else gets it plain.
 
-mod fit;
 pub mod progress;
 mod spool;
 
@@ -10,17 +9,13 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
+use tracer_core::view::screen::Format;
+
 use crate::output::{self, Sink};
 pub use spool::Spool;
 
 /// Colours pass, and what fits on one screen is simply printed.
 const LESS: &str = "FRX";
-
-#[derive(Clone, Copy)]
-pub struct Manner {
-    pub fits: bool,
-    pub pages: bool,
-}
 
 /// Columns and rows, if stdout is a terminal that knows them.
 pub fn size() -> Option<(usize, usize)> {
@@ -28,25 +23,24 @@ pub fn size() -> Option<(usize, usize)> {
     Some((size.ws_col.into(), size.ws_row.into()))
 }
 
-pub fn width() -> Option<usize> {
-    size().map(|(columns, _)| columns)
+/// How stdout takes rows. With `fits`, rows are shortened to a terminal's width.
+pub fn format(fits: bool) -> Format {
+    let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
+    let is_dumb = env::var_os("TERM").is_some_and(|term| term == "dumb");
+    let has_colour = io::stdout().is_terminal() && !is_set("NO_COLOR") && !is_dumb;
+    Format { width: size().filter(|_| fits).map(|(columns, _)| columns), has_colour }
 }
 
 /// Dropping it waits until the pager has been quit.
-pub fn open(manner: Manner) -> Sink {
-    if !io::stdout().is_terminal() {
-        return output::stdout();
+pub fn open(may_page: bool) -> Sink {
+    match io::stdout().is_terminal() {
+        true => BufWriter::new(Box::new(Paged { may_page, pager: None })),
+        false => output::stdout(),
     }
-    let screen = Screen { may_page: manner.pages, pager: None };
-    let out: Box<dyn Write + Send> = match width().filter(|_| manner.fits) {
-        Some(width) => Box::new(fit::Fitted::new(BufWriter::new(screen), width)),
-        None => Box::new(screen),
-    };
-    BufWriter::new(out)
 }
 
 /// The pager starts with the first output, so that progress can be shown until then.
-struct Screen {
+struct Paged {
     may_page: bool,
     pager: Option<Child>,
 }
@@ -71,7 +65,7 @@ fn start_pager() -> Option<Child> {
     Some(pager)
 }
 
-impl Write for Screen {
+impl Write for Paged {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         progress::end();
         if std::mem::take(&mut self.may_page) {
@@ -88,7 +82,7 @@ impl Write for Screen {
     }
 }
 
-impl Drop for Screen {
+impl Drop for Paged {
     fn drop(&mut self) {
         if let Some(pager) = &mut self.pager {
             let _ = pager.wait();

@@ -1,5 +1,7 @@
 //! A block of the report: the calls of some flows, and the rows that lead to them.
 
+use std::iter::once;
+
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -9,11 +11,16 @@ use crate::{
     model::{
         catalog::Catalog,
         event::End,
-        flow::{Call, Detail, Flow, Stage},
+        flow::{Call, Flow, Stage},
         function::FunctionKey,
         time::{Nanos, Time},
     },
-    view::{self, text},
+    view::{
+        self,
+        fold::{Folding, Line, Lines},
+        row::Cell,
+        text,
+    },
 };
 
 /// A column for each field, with times as differences that are mostly small or zero.
@@ -28,6 +35,8 @@ pub struct Calls {
     /// Its exclusive time, less what its children leave of its inclusive time.
     rest: Vec<i64>,
     count: Vec<u64>,
+    /// The earlier line of its flow that it is folded into, or 0 if it begins the next line.
+    line: Vec<usize>,
     /// Into `traits`.
     like: Vec<usize>,
     traits: Vec<Value>,
@@ -46,10 +55,12 @@ struct Traits {
     /// It is here only as a caller, and its times are another part's.
     is_context: bool,
     waits: bool,
+    /// Its line is among those that are summed up in one.
+    is_minor: bool,
     remark: Option<&'static str>,
     trigger: Option<String>,
-    subject: Option<String>,
-    outcome: Option<String>,
+    /// Its name and its outcome, unless its function's label says it all.
+    label: Option<Vec<Cell>>,
     http: Option<Value>,
 }
 
@@ -79,22 +90,19 @@ pub struct Block {
     known: FxHashMap<Traits, usize>,
 }
 
-fn traits(call: &Call, share: Share, catalog: &Catalog) -> Traits {
-    let subject = match call.detail.as_deref() {
-        Some(Detail::Syscall { detail, .. }) => Some(detail.clone().unwrap_or_default()),
-        _ => None,
-    };
+fn traits(call: &Call, share: Share, line: &Line, catalog: &Catalog) -> Traits {
     let http = call.http().map(|http| {
         json!({
             "id": call.id,
-            "name": call.name(catalog),
             "origin": http.origin,
             "link": http.link,
             "trace": http.trace_id.map(|id| format!("{id:032x}")),
             "server": http.server,
+            "untraced": line.untraced,
             "untilServer": http.server_start.map(|start| start - call.start),
         })
     });
+    let label = call.detail.as_ref().map(|_| text::call_name(call, catalog));
     Traits {
         process: call.process.0,
         tid: call.tid,
@@ -106,8 +114,8 @@ fn traits(call: &Call, share: Share, catalog: &Catalog) -> Traits {
         waits: call.wait > Nanos::ZERO,
         remark: text::call_remark(call).filter(|_| call.stage != Stage::Delivered),
         trigger: call.trigger.as_deref().cloned(),
-        subject,
-        outcome: call.detail.as_ref().map(|_| text::call_outcome(call, catalog).trim().into()),
+        is_minor: line.is_minor,
+        label: label.map(|name| once(name).chain(text::call_outcome(call, catalog)).collect()),
         http,
     }
 }
@@ -118,12 +126,13 @@ impl Block {
     }
 
     pub fn add(&mut self, flow: &Flow, catalog: &Catalog) {
-        self.add_rows(flow, catalog);
+        let span = view::flow::span(flow, catalog);
+        self.add_rows(flow, span, catalog);
+        let lines = Lines::new(flow, catalog, span, Folding::Openable);
         let mut in_children = vec![Nanos::ZERO; flow.calls.len()];
         for call in flow.calls.iter().filter(|call| !call.is_async) {
-            call.parent_index()
-                .into_iter()
-                .for_each(|parent| in_children[parent] += call.inclusive);
+            let Some(parent) = call.parent_index() else { continue };
+            in_children[parent] += call.inclusive;
         }
         let mut cursors: Vec<Time> = flow.calls.iter().map(|call| call.start).collect();
         let shares = Share::of_each(flow, catalog);
@@ -137,30 +146,31 @@ impl Block {
             columns.parent.push(parent.map_or(0, |parent| index - parent));
             columns.gap.push(difference(call.start.0, from.0));
             columns.inclusive.push(call.inclusive);
-            columns
-                .rest
-                .push(difference(call.exclusive.0, (call.inclusive - in_children[index]).0));
+            let left = call.inclusive - in_children[index];
+            columns.rest.push(difference(call.exclusive.0, left.0));
             columns.count.push(call.count);
-            let like = self.known.entry(traits(call, shares[index], catalog)).or_insert_with_key(
-                |traits| {
-                    columns.traits.push(json!(traits));
-                    columns.traits.len() - 1
-                },
-            );
+            let number = lines.line_of[index];
+            let line = &lines.all[number];
+            columns.line.push(if line.call == Some(index) { 0 } else { number });
+            let traits = traits(call, shares[index], line, catalog);
+            let like = self.known.entry(traits).or_insert_with_key(|traits| {
+                columns.traits.push(json!(traits));
+                columns.traits.len() - 1
+            });
             columns.like.push(*like);
         }
     }
 
-    fn add_rows(&mut self, flow: &Flow, catalog: &Catalog) {
+    fn add_rows(&mut self, flow: &Flow, span: Nanos, catalog: &Catalog) {
         let (block, first) = (self.number, self.len());
         let row = |index: usize, split: Split| {
-            let (call, http) = (&flow.calls[index], flow.calls[index].http());
+            let (call, operation) = (&flow.calls[index], flow.calls[index].operation());
             Row {
                 id: call.id,
                 flow: flow.id,
-                name: text::call_name(call, catalog),
-                origin: http.and_then(|http| http.origin.clone()),
-                status: http.and_then(|http| http.status),
+                name: text::call_name(call, catalog).text,
+                origin: operation.and_then(|it| it.origin.clone()),
+                status: operation.and_then(|it| it.status),
                 failed: call.end == End::Throw,
                 caller: flow.caller_of(call, catalog).map(FunctionKey::index),
                 start: call.start,
@@ -173,8 +183,7 @@ impl Block {
         self.requests.extend(requests.iter().map(|request| row(request.index, request.split)));
         let own = flow.calls.iter().position(|call| call.stage == Stage::Final);
         if let Some(index) = own.filter(|_| requests.is_empty()) {
-            let total = view::flow::span(flow, catalog);
-            self.flows.push(Row { total, ..row(index, split::of_flow(flow, catalog)) });
+            self.flows.push(Row { total: span, ..row(index, split::of_flow(flow, catalog)) });
         }
     }
 }

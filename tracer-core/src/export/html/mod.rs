@@ -17,7 +17,7 @@ use super::Exporter;
 use crate::{
     analyse::{call_graph::CallGraph, call_paths::CallPaths, totals::Totals},
     model::{catalog::Catalog, flow::Flow},
-    view::info::Info,
+    view::{View, info::Info},
 };
 
 const PAGE: &str = include_str!("page/page.html");
@@ -98,7 +98,7 @@ impl<W: Write> Writer<W> {
 
 impl<W: Write> Exporter for Writer<W> {
     fn add(&mut self, flow: &Flow, catalog: &Catalog) -> io::Result<()> {
-        self.sums.info.add(flow);
+        self.sums.info.add(flow, catalog);
         self.sums.totals.add(flow, catalog);
         self.sums.graph.add(flow);
         self.sums.paths.add(flow);

@@ -27,8 +27,11 @@ pub fn of(about: &About, sums: &Sums, catalog: &Catalog) -> Value {
         if catalog.samples.is_shown {
             row["calls"] = json!(sums.totals.get(key).map_or(0, |total| total.calls));
         }
-        row["short"] = json!(text::short_name(&catalog[key]));
-        row["location"] = json!(text::location(&catalog[key]));
+        let name = text::name_cell(catalog[key].kind, text::short_name(&catalog[key]));
+        let location = text::location_cell(&catalog[key]);
+        row["short"] = json!(name.text);
+        row["location"] = json!(location.as_ref().map(|it| &it.text));
+        row["label"] = json!(Vec::from_iter([name].into_iter().chain(location)));
         row
     };
     let edges = sums.graph.edges().into_iter().map(|edge| {

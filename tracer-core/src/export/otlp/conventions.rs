@@ -6,6 +6,7 @@ use super::{
 };
 use crate::{
     model::{
+        Protocol,
         catalog::Catalog,
         event::{End, Process, ProcessId},
         flow::{Call, Detail, Operation},
@@ -43,6 +44,21 @@ impl Attributes {
 
     fn flag(&mut self, key: &str, is_set: bool) -> &mut Self {
         self.add(key, is_set.then_some(Value::Flag(true)))
+    }
+
+    /// Adds where an operation was sent, and returns the scheme of that origin, such as `redis`.
+    fn peer<'a>(&mut self, operation: Option<&'a Operation>) -> Option<&'a str> {
+        let Operation { origin, protocol, .. } = operation?;
+        let origin = origin.as_deref()?;
+        let (scheme, authority) = origin.split_once("://").unzip();
+        let authority = authority.unwrap_or(origin);
+        let with_port =
+            authority.rsplit_once(':').and_then(|(host, it)| Some((host, it.parse::<u16>().ok()?)));
+        let (host, port) = with_port.unzip();
+        let usual = if scheme == Some("https") { 443 } else { 80 };
+        self.text("server.address", host.unwrap_or(authority).trim_matches(['[', ']']))
+            .number("server.port", port.or((*protocol == Protocol::Http).then_some(usual)));
+        scheme
     }
 
     fn into_span(mut self, name: &str, kind: i32, error: Option<&str>) -> Span {
@@ -95,7 +111,34 @@ pub fn call_span(call: &Call, summary: Summary, catalog: &Catalog) -> Span {
         .flag("ajaxtrace.async", call.is_async)
         .flag("ajaxtrace.partial", call.partial);
     let thrown = (call.end == End::Throw).then_some("_OTHER");
-    match call.detail.as_deref().filter(|_| matches!(function.kind, Kind::Http | Kind::Syscall)) {
+    match call.detail.as_deref() {
+        _ if function.kind == Kind::Sql => {
+            let system = attributes.peer(call.operation()).unwrap_or("other_sql");
+            attributes.text("db.system.name", system).text("db.query.text", &*function.name);
+            let text = function.name.trim_start_matches(['{', '?', '=', ' ']);
+            let verb = text.split(|it: char| !it.is_ascii_alphabetic()).next();
+            let verb = verb.filter(|verb| !verb.is_empty()).map(str::to_uppercase);
+            attributes.into_span(verb.as_deref().unwrap_or(system), Span::CLIENT, thrown)
+        }
+        Some(Detail::Operation(command)) if function.kind == Kind::Db => {
+            let system = attributes.peer(Some(command));
+            attributes.text("db.system.name", system).text("db.operation.name", &*command.method);
+            attributes.into_span(&function.name, Span::CLIENT, thrown)
+        }
+        Some(Detail::Operation(message)) if function.kind == Kind::Message => {
+            let system = attributes.peer(Some(message));
+            let (action, kind) = if message.is_incoming() {
+                ("process", Span::CONSUMER)
+            } else {
+                ("send", Span::PRODUCER)
+            };
+            attributes
+                .text("messaging.system", system)
+                .text("messaging.operation.type", action)
+                .text("messaging.operation.name", &*message.method)
+                .text("messaging.destination.name", &*message.target);
+            attributes.into_span(&function.name, kind, thrown)
+        }
         Some(Detail::Operation(http)) if http.is_incoming() => {
             let is_secure = call.context().is_some_and(|context| context.is_secure);
             // An older recording has neither services nor schemes.
@@ -110,13 +153,6 @@ pub fn call_span(call: &Call, summary: Summary, catalog: &Catalog) -> Span {
                 .number("ajaxtrace.syscall.result", *result)
                 .text("ajaxtrace.syscall.errno", result.and_then(errno_name));
             attributes.into_span(&function.name, Span::INTERNAL, None)
-        }
-        None if function.kind == Kind::Sql => {
-            attributes.text("db.system.name", "other_sql").text("db.query.text", &*function.name);
-            let text = function.name.trim_start_matches(['{', '?', '=', ' ']);
-            let verb = text.split(|it: char| !it.is_ascii_alphabetic()).next();
-            let verb = verb.filter(|verb| !verb.is_empty()).map(str::to_uppercase);
-            attributes.into_span(verb.as_deref().unwrap_or("other_sql"), Span::CLIENT, thrown)
         }
         None => {
             attributes
@@ -152,16 +188,8 @@ fn served(
 
 fn sent(mut attributes: Attributes, http: &Operation, thrown: Option<&str>) -> Span {
     let origin = http.origin.as_deref().unwrap_or_default();
-    let (scheme, authority) = origin.split_once("://").unwrap_or(("http", origin));
-    let with_port =
-        authority.rsplit_once(':').and_then(|(host, it)| Some((host, it.parse().ok()?)));
-    let (host, port): (_, u16) =
-        with_port.unwrap_or((authority, if scheme == "https" { 443 } else { 80 }));
-    attributes
-        .text("url.full", &*format!("{origin}{}", http.target))
-        .text("server.address", host.trim_matches(['[', ']']))
-        .number("server.port", Some(port))
-        .flag("ajaxtrace.cached", http.cached);
+    attributes.text("url.full", &*format!("{origin}{}", http.target)).peer(Some(http));
+    attributes.flag("ajaxtrace.cached", http.cached);
     request(attributes, http, Span::CLIENT, thrown)
 }
 

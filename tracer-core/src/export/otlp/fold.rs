@@ -69,9 +69,9 @@ pub fn fold(
         return None;
     }
     let is_needed = |(call, own): (&Call, &Identity)| {
-        let is_root = call
-            .parent_index()
-            .is_none_or(|parent| identities[parent].trace != own.trace && call.http().is_some());
+        let is_root = call.parent_index().is_none_or(|parent| {
+            identities[parent].trace != own.trace && call.operation().is_some()
+        });
         is_root || own.is_promised || call.stage != Stage::Final || !room.contains_key(&own.trace)
     };
     let mut is_single: Vec<bool> = flow.calls.iter().zip(identities).map(is_needed).collect();
@@ -118,7 +118,7 @@ fn sum_by_path(flow: &Flow, identities: &[Identity], is_single: &[bool]) -> (Fol
     let (mut paths, mut singles, mut ends) = (FxHashMap::default(), Vec::new(), Vec::new());
     for ((call, identity), &is_single) in flow.calls.iter().zip(identities).zip(is_single) {
         let parent = call.parent_index().map(|parent| folded.stand_ins[parent] as u32);
-        let outcome = (call.end as u8, call.http().map(|http| http.status));
+        let outcome = (call.end as u8, call.operation().map(|it| it.status));
         let path = (parent, call.function, call.process, call.is_async, outcome, identity.trace);
         let next = folded.flow.calls.len();
         let index = if is_single { next } else { *paths.entry(path).or_insert(next) };

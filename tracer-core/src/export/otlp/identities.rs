@@ -62,7 +62,7 @@ fn new_trace(purpose: Purpose, number: u64, catalog: &Catalog) -> u128 {
 type Header = (u128, u64);
 
 fn header_of(call: &Call) -> Option<Header> {
-    call.http().and_then(|http| http.trace_id.zip(http.span_id))
+    call.operation().and_then(|it| it.trace_id.zip(it.span_id))
 }
 
 #[derive(Default)]
@@ -83,7 +83,7 @@ impl Identities {
         is_full: impl Fn(u128) -> bool,
     ) -> Vec<Identity> {
         let mut sequel = None;
-        let trace_of = |call: &Call| call.http()?.trace_id;
+        let trace_of = |call: &Call| call.operation()?.trace_id;
         let first_request = flow.calls.iter().find(|it| trace_of(it).is_some() && !flow.is_part);
         let of_flow = first_request.and_then(trace_of);
         let of_flow = of_flow.unwrap_or(new_trace(Purpose::TraceOfFlow, flow.id, catalog));
@@ -135,8 +135,10 @@ impl Identities {
 
     /// The id in a request's header: first if it is the request's own, second if another's.
     fn use_of_header(&mut self, call: &Call, above: Option<Header>) -> (Option<u64>, Option<u64>) {
-        let Some((http, header)) = call.http().zip(header_of(call)) else { return (None, None) };
-        if http.is_incoming() {
+        let Some((operation, header)) = call.operation().zip(header_of(call)) else {
+            return (None, None);
+        };
+        if operation.is_incoming() {
             self.received.insert((call.process, header), ());
             return (None, Some(header.1));
         }
@@ -144,7 +146,7 @@ impl Identities {
             // A gateway has passed on what it got, and that span is above this one already.
             return (None, None);
         }
-        let is_own = http.has_minted_ids()
+        let is_own = operation.has_minted_ids()
             && self.received.get(&(call.process, header)).is_none()
             && self.taken.get(&header).is_none();
         if !is_own {

@@ -16,7 +16,7 @@ pub use spans::{Batch, Spans};
 use super::Exporter;
 use crate::{
     model::{catalog::Catalog, flow::Flow},
-    view::json::write_json,
+    view::json::write_line,
 };
 
 pub struct Writer<W> {
@@ -30,18 +30,16 @@ impl<W> Writer<W> {
     }
 }
 
-fn write_line(out: &mut impl Write, batch: Batch) -> io::Result<()> {
-    write_json(out, &batch.request)?;
-    writeln!(out)
-}
-
 impl<W: Write> Exporter for Writer<W> {
     fn add(&mut self, flow: &Flow, catalog: &Catalog) -> io::Result<()> {
-        self.spans.add(flow, catalog, |batch| write_line(&mut self.out, batch))
+        self.spans.add(flow, catalog, |batch| write_line(&mut self.out, &batch.request))
     }
 
     fn finish(&mut self, catalog: &mut Catalog) -> io::Result<()> {
-        self.spans.take(catalog).map(|batch| write_line(&mut self.out, batch)).transpose()?;
+        self.spans
+            .take(catalog)
+            .map(|batch| write_line(&mut self.out, &batch.request))
+            .transpose()?;
         if let Some(folded) = self.spans.folded() {
             catalog.add_skipped(folded);
         }

@@ -97,6 +97,8 @@ impl Span {
     pub const INTERNAL: i32 = 1;
     pub const SERVER: i32 = 2;
     pub const CLIENT: i32 = 3;
+    pub const PRODUCER: i32 = 4;
+    pub const CONSUMER: i32 = 5;
 
     /// The flag below is set as it should be.
     pub const KNOWS_PARENT: u32 = 0x100;

@@ -12,6 +12,7 @@ import { printable } from './words.js';
  * @property {?string} file
  * @property {?number} line
  * @property {?string} location
+ * @property {Cell[]} label
  * @property {number} calls
  * @property {number} muted_calls
  * @property {true} [exclusive_estimated]
@@ -57,7 +58,8 @@ import { printable } from './words.js';
  * @property {number[]} split In the order of the summary's shares.
  * @property {[block: number, first: number, calls: number, own: number]} place
  *
- * @typedef {{id: number, name: string, origin: ?string, link: ?string, trace: ?string, server: ?number, untilServer: ?number}} Http
+ * @typedef {{text: string, meaning: 'number' | 'word' | 'name' | 'location' | 'text' | 'prose'}} Cell
+ * @typedef {{id: number, origin: ?string, link: ?string, trace: ?string, server: ?number, untraced: ?number, untilServer: ?number}} Http
  *
  * @typedef {object} Traits
  * @property {number} process
@@ -68,13 +70,13 @@ import { printable } from './words.js';
  * @property {boolean} isExclusiveEstimated
  * @property {boolean} isContext
  * @property {boolean} waits
+ * @property {boolean} isMinor
  * @property {?string} remark
  * @property {?string} trigger
- * @property {?string} subject
- * @property {?string} outcome
+ * @property {?Cell[]} label
  * @property {?Http} http
  *
- * @typedef {Record<'function' | 'parent' | 'gap' | 'inclusive' | 'rest' | 'count' | 'like', number[]> & {traits: Traits[]}} Block
+ * @typedef {Record<'function' | 'parent' | 'gap' | 'inclusive' | 'rest' | 'count' | 'line' | 'like', number[]> & {traits: Traits[]}} Block
  *
  * @typedef {object} Call
  * @property {Fn} fn
@@ -84,6 +86,8 @@ import { printable } from './words.js';
  * @property {number} end
  * @property {number} exclusive
  * @property {number} count
+ * @property {number} line The calls of a flow that are folded together have the same.
+ * @property {Cell[]} label Its name, and then its location or its outcome.
  *
  * @typedef {[parent: ?number, fn: number, calls: number, exclusive: number]} Path
  */
@@ -101,27 +105,27 @@ async function unpack(block) {
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream('gzip'))).json();
 }
 
-/** @template {object} T @param {T} record */
-function withPrintableText(record) {
+/** Spells out the control characters of its strings. @template {object} T @param {T} record */
+function withPrintableText(record, isDeep = true) {
   const fields = /** @type {Record<string, unknown>} */ (record);
   for (const name in fields) {
     const value = fields[name];
     if (typeof value === 'string') fields[name] = printable(value);
+    else if (isDeep && typeof value === 'object' && value) withPrintableText(value);
   }
   return record;
 }
 
+/** @returns {Promise<Summary>} */
 export async function loadSummary() {
-  /** @type {Summary} */
-  const summary = withPrintableText(await unpack(blocksOf('summary')[0]));
-  for (const list of [summary.functions, summary.processes, summary.skipped]) list.forEach(withPrintableText);
-  summary.clocks = summary.clocks.map(printable);
-  return summary;
+  const summary = await unpack(blocksOf('summary')[0]);
+  // The page lays out the lines of a warning itself.
+  return { ...withPrintableText({ ...summary, warnings: [] }), warnings: summary.warnings };
 }
 
 /** @param {'requests' | 'flows'} kind @returns {Promise<Row[]>} */
 export async function loadRows(kind) {
-  return (await Promise.all(blocksOf(kind).map(unpack))).flat().map(withPrintableText);
+  return (await Promise.all(blocksOf(kind).map(unpack))).flat().map((row) => withPrintableText(row, false));
 }
 
 /** @returns {Promise<Path[]>} */
@@ -139,7 +143,7 @@ let lastBlock;
 export async function loadCalls({ place: [number, first, length] }, summary) {
   if (lastBlock?.number !== number) {
     const block = unpack(blocksOf('calls')[number]).then((/** @type {Block} */ unpacked) => {
-      for (const traits of unpacked.traits) withPrintableText(withPrintableText(traits).http ?? {});
+      withPrintableText(unpacked.traits);
       return unpacked;
     });
     lastBlock = { number, block };
@@ -148,7 +152,7 @@ export async function loadCalls({ place: [number, first, length] }, summary) {
   /** @type {Call[]} */
   const calls = [];
   const [cursors, inChildren] = [new Float64Array(length), new Float64Array(length)];
-  for (let index = 0, at = first; index < length; index++, at++) {
+  for (let index = 0, at = first, lines = 0; index < length; index++, at++) {
     const parent = block.parent[at] ? index - block.parent[at] : -1;
     const traits = block.traits[block.like[at]];
     const start = (cursors[parent] ?? 0) + block.gap[at];
@@ -159,15 +163,11 @@ export async function loadCalls({ place: [number, first, length] }, summary) {
       if (!traits.isAsync) inChildren[parent] += end - start;
     }
     const fn = summary.functions[block.function[at]];
-    calls.push({ fn, traits, parent: calls[parent], start, end, exclusive: block.rest[at], count: block.count[at] });
+    const [line, label] = [block.line[at] || ++lines, traits.label ?? fn.label];
+    calls.push({ fn, traits, parent: calls[parent], start, end, exclusive: block.rest[at], count: block.count[at], line, label });
   }
   calls.forEach((call, index) => (call.exclusive += Math.max(0, call.end - call.start - inChildren[index])));
   return calls;
-}
-
-/** @param {Call} call */
-export function callName({ fn, traits: { http, subject } }) {
-  return http?.name ?? (subject === null ? fn.short : `${fn.short}(${subject})`);
 }
 
 /** What tells apart the functions that have no name, where only a name fits. @param {Fn} fn */

@@ -1,6 +1,7 @@
-// Folds calls into the lines of a tree, as the terminal does.
+// The lines of a call tree. `view/fold.rs` has decided which calls share a line and which lines are
+// minor. A page shows only the calls around one request, so the sums are made here.
 
-import { count } from './words.js';
+import { counted } from './words.js';
 
 /** @import { Call } from './data.js' */
 /** @import { Focus } from './focus.js' */
@@ -15,13 +16,13 @@ import { count } from './words.js';
  * @property {number} count
  * @property {number} inclusive
  * @property {number} exclusive
+ * @property {Line} [minor] The aside that holds its minor children.
  * @property {number} reach The longest time of any line from here down.
  * @property {boolean} isOpen
  */
 
-/** A line with less of the time is not shown at first, if it has this many such siblings. */
-const MINOR = 0.01;
-const FEWEST_MINOR = 3;
+/** A line starts open if one beneath it has this much of the time. */
+const NOTABLE = 0.01;
 const DEEPEST_OPEN = 40;
 
 /** @param {Line | undefined} parent @param {Partial<Line>} [fields] @returns {Line} */
@@ -41,55 +42,38 @@ export function walkLines(from, enters = () => true) {
   return lines;
 }
 
-/** @param {Line} line @param {number} whole */
-function addAsides(line, whole) {
-  const request = line.calls[0]?.traits.http;
-  const nested = line.children.filter(({ calls }) => !calls[0].traits.isAsync);
-  const untraced = nested.reduce((left, { inclusive }) => left - inclusive, request?.link ? (request.server ?? 0) : 0);
-  // The servlet and the callback are what a request is read for.
-  const isMinor = (/** @type {Line} */ child) => child.reach < MINOR * whole && (!request || child.calls[0].fn.kind === 'syscall');
-  const minor = line.parent ? line.children.filter(isMinor) : [];
-  if (minor.length >= FEWEST_MINOR) line.children = line.children.filter((child) => !isMinor(child));
-  if (untraced > MINOR * whole) addLine(line, { aside: 'Container and other untraced code', inclusive: untraced, exclusive: untraced });
-  if (minor.length < FEWEST_MINOR) return;
-  const more = addLine(line, { children: minor });
-  for (const child of minor) {
-    child.parent = more;
-    more.count += child.count;
-    more.inclusive += child.inclusive;
-  }
-  more.aside = `${count(more.count)} short calls`;
-}
-
 /** @param {Focus} focus */
-export function foldLines({ calls, start, end }) {
+export function linesOf({ calls, own, start, end }) {
   const root = addLine(undefined, { isOpen: true });
-  /** @type {Map<Call | undefined, Line>} */
-  const lineOf = new Map();
-  /** @type {Map<Line, Map<unknown, Line>>} */
+  /** @type {Map<number | undefined, Line>} */
   const known = new Map();
   for (const call of calls) {
-    const parent = lineOf.get(call.parent) ?? root;
-    const siblings = known.get(parent) ?? new Map();
-    const key = call.traits.http ?? `${call.fn.id} ${call.traits.isAsync} ${call.traits.subject}`;
-    const line = siblings.get(key) ?? addLine(parent);
-    known.set(parent, siblings.set(key, line));
-    lineOf.set(call, line);
+    const above = known.get(call.parent?.line) ?? root;
+    const parent = call.traits.isMinor && above !== root ? (above.minor ??= addLine(above)) : above;
+    const line = known.get(call.line) ?? addLine(parent);
+    known.set(call.line, line);
     line.calls.push(call);
-    line.count += call.count;
-    line.inclusive += call.end - call.start;
     line.exclusive += call.exclusive;
+    for (const sum of parent === above ? [line] : [line, parent]) {
+      sum.count += call.count;
+      sum.inclusive += call.end - call.start;
+    }
+    if (call.traits.http && (call === own || !call.traits.isMinor)) line.reach = Infinity;
   }
   for (const line of walkLines(root).reverse()) {
-    const own = line.calls[0]?.traits.http ? Infinity : line.inclusive;
-    line.reach = line.children.reduce((most, { reach }) => Math.max(most, reach), own);
-    line.isOpen ||= own === Infinity || line.children.some(({ reach }) => reach >= MINOR * (end - start));
-    line.children.sort((a, b) => a.calls[0].start - b.calls[0].start);
-    addAsides(line, end - start);
+    const { children, minor, calls: [first] } = line;
+    line.isOpen ||= line.reach === Infinity || children.some(({ reach }) => reach >= NOTABLE * (end - start));
+    line.reach = children.reduce((most, { reach }) => Math.max(most, reach), Math.max(line.reach, line.inclusive));
+    const untraced = first?.traits.http?.untraced;
+    line.children = children.filter((child) => child !== minor).sort((a, b) => a.calls[0].start - b.calls[0].start);
+    if (untraced) addLine(line, { aside: 'Container and other untraced code', inclusive: untraced, exclusive: untraced });
+    // Static assets are minor however long they take.
+    const noun = minor?.children.some(({ calls }) => calls[0].traits.http) ? 'minor call' : 'short call';
+    if (minor) line.children.push(Object.assign(minor, { aside: counted(minor.count, noun) }));
   }
   for (const line of walkLines(root)) {
     line.depth = line.parent ? line.parent.depth + 1 : 0;
     line.isOpen &&= line.depth < DEEPEST_OPEN || line.reach === Infinity;
   }
-  return { root, lineOf };
+  return { root, known };
 }

@@ -1,8 +1,7 @@
 // The call tree.
 
 import { el, note, swatch, timeBar } from './dom.js';
-import { callName } from './data.js';
-import { foldLines, walkLines } from './lines.js';
+import { linesOf, walkLines } from './lines.js';
 import { Table } from './table.js';
 import { count, time } from './words.js';
 
@@ -15,15 +14,15 @@ const DEEPEST_INDENT = 24;
 /** @param {Line} line */
 function lineLabel({ calls, aside, count: times }) {
   if (aside) return [el('span', { class: 'faint' }, aside)];
-  const [{ fn, traits }] = calls;
-  const isAlike = calls.every((call) => call.traits.outcome === traits.outcome);
+  const [{ fn, traits, label: [name, after] }] = calls;
+  const isAlike = calls.every(({ label }) => label[1]?.text === after?.text);
   const remark = calls.find((call) => call.traits.remark)?.traits.remark;
   return [
     swatch(traits.share),
     traits.isAsync && el('span', { class: 'faint', title: 'Its parent did not wait for it on the stack' }, '↪ '),
-    el('span', { title: traits.subject || `${fn.name}${fn.signature ?? ''}` }, callName(calls[0])),
+    el('span', { title: traits.label ? name.text : `${fn.name}${fn.signature ?? ''}` }, name.text),
     note(times > 1 && `×${count(times)}`),
-    note((isAlike && traits.outcome) || fn.location),
+    note(isAlike && after?.text),
     note(traits.trigger && `on ${traits.trigger}`),
     remark && el('span', { class: 'note bad' }, remark),
   ];
@@ -45,7 +44,7 @@ export class CallTree {
 
   /** @param {Focus} focus @param {(calls: Call[]) => void} onChoose */
   constructor(focus, onChoose) {
-    this.#lines = foldLines(focus);
+    this.#lines = linesOf(focus);
     const bar = (/** @type {Line} */ line) =>
       [timeBar(line.calls[0]?.traits.share ?? 'server', line.exclusive, line.inclusive, focus.end - focus.start)];
     const link = (/** @type {Line} */ line) =>
@@ -103,7 +102,7 @@ export class CallTree {
 
   /** @param {Call} call */
   reveal(call) {
-    const line = this.#lines.lineOf.get(call);
+    const line = this.#lines.known.get(call.line);
     const above = [];
     for (let parent = line?.parent; parent; parent = parent.parent) above.push(parent);
     this.#setOpen(above, true);

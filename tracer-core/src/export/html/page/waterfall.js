@@ -1,7 +1,7 @@
 // Calls along the time, in a lane for each process and for the network, the database and syscalls.
 
 import { cssPercent, el, fill, onKeys, withTip } from './dom.js';
-import { callName, placeIfNameless } from './data.js';
+import { placeIfNameless } from './data.js';
 import { count, roundTime, time } from './words.js';
 
 /** @import { Call, Summary } from './data.js' */
@@ -15,8 +15,8 @@ const NARROWEST_NANOS = 100;
 
 /** @param {Call} call @param {Summary} summary @returns {[name: string, about: string, rank?: number]} */
 function laneOf({ fn, traits }, summary) {
-  if (traits.http?.origin) return ['Network', '', 1];
-  if (fn.kind === 'sql') return ['Database', '', 3];
+  if (traits.http?.origin || traits.share === 'network') return ['Network', '', 1];
+  if (fn.kind === 'sql' || fn.kind === 'db') return ['Database', '', 3];
   if (fn.kind === 'syscall') return ['Syscalls', '', 4];
   const { runtime = 'unknown', role = '', name = '', pid = 0, host = '' } = summary.processes.find(({ id }) => id === traits.process) ?? {};
   const title = role === 'browser' ? 'Browser' : role === 'java' ? 'JVM' : runtime[0].toUpperCase() + runtime.slice(1);
@@ -45,10 +45,10 @@ function layOut(calls, summary) {
 
 /** @param {Call} call */
 function describeCall(call) {
-  const { fn, traits } = call;
+  const { label, traits } = call;
   const times = `${time(call.end - call.start, traits.isMuted)} inclusive, ${time(call.exclusive, traits.isExclusiveEstimated)} exclusive`;
   return [
-    `${callName(call)} ${traits.outcome ?? fn.location ?? ''}`,
+    label.map(({ text }) => text).join(' '),
     times,
     traits.http?.link && `The server held it for ${time(traits.http.server ?? 0)}.`,
     traits.isMuted && `${count(call.count)} muted calls, drawn as one. Their place in time is not known.`,
@@ -150,7 +150,7 @@ export class Waterfall {
     const classes = ['box', share, isMuted && 'estimate', isChosen && pixels > 8 && 'chosen', pixels < 4 && 'sliver'];
     const style = `left: min(${cssPercent(left)}, 100% - 2px); width: ${cssPercent(right - left)}; top: calc(${row} * var(--step))`;
     const attributes = { class: classes.filter(Boolean).join(' '), style, click: () => this.#onChoose(call), ...withTip(() => describeCall(call)) };
-    const box = el('div', attributes, pixels > 30 && `${callName(call)}${placeIfNameless(call.fn)}${call.count > 1 ? ` ×${count(call.count)}` : ''}`);
+    const box = el('div', attributes, pixels > 30 && `${call.label[0].text}${placeIfNameless(call.fn)}${call.count > 1 ? ` ×${count(call.count)}` : ''}`);
     if (http?.server && http.untilServer !== null) {
       const taken = call.start + http.untilServer;
       const [from, to] = [taken, taken + http.server].map((nanos) => (this.#fraction(nanos) - left) / (right - left));

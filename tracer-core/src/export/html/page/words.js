@@ -58,6 +58,7 @@ export function shareName(share, summary) {
 
 /** The share whose colour a function has, where no call says more. @param {Fn} fn */
 export function shareOfKind({ kind }) {
-  const shares = new Map([['http', 'network'], ['java', 'server'], ['sql', 'database'], ['syscall', 'syscalls'], ['gc', 'collection']]);
-  return shares.get(kind) ?? 'client';
+  /** @type {Record<string, string>} */
+  const shares = { http: 'network', message: 'network', java: 'server', sql: 'database', db: 'database', syscall: 'syscalls', gc: 'collection' };
+  return shares[kind] ?? 'client';
 }

@@ -6,8 +6,9 @@ mod prebuilt;
 use std::{env, error::Error, path::Path, process::Command};
 
 const AGENT_SOURCES: &[&str] = &[
+    "tracer-agents/jvm/classfile",
     "tracer-agents/jvm/src",
-    "tracer-agents/jvm/prebuilt",
+    prebuilt::JAVA,
     "tracer-agents/usdt.rs",
     "tracer-common/src",
 ];
@@ -17,13 +18,12 @@ const REWRITER: &str = "tracer-user/src/rewrite";
 fn main() -> Result<(), Box<dyn Error>> {
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("..");
     let watch = |path: &Path| println!("cargo::rerun-if-changed={}", path.display());
-    for product in [prebuilt::EBPF, prebuilt::JAVA] {
-        product.sources.iter().for_each(|source| watch(&root.join(source)));
-        watch(&product.stamp(&root));
-        if let Err(stale) = product.ensure_current(&root) {
-            println!("cargo::error={stale}");
-            return Ok(());
-        }
+    let checked =
+        [prebuilt::EBPF_SOURCES, prebuilt::JAVA_SOURCES, &[prebuilt::EBPF_STAMP, prebuilt::JAVA]];
+    checked.concat().iter().for_each(|path| watch(&root.join(path)));
+    if let Err(stale) = prebuilt::ensure_current(&root) {
+        println!("cargo::error={stale}");
+        return Ok(());
     }
 
     // Stable Cargo cannot depend on another package's cdylib, so this runs Cargo again.
@@ -72,8 +72,8 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 fn list_js_agents(folder: &Path) -> Result<(), Box<dyn Error>> {
-    let mut list = String::new();
-    for file in prebuilt::files_in(folder)? {
+    let (mut list, tests) = (String::new(), folder.join("test"));
+    for file in prebuilt::files_in(folder)?.into_iter().filter(|it| !it.starts_with(&tests)) {
         if file
             .extension()
             .is_some_and(|extension| ["js", "mjs", "json"].iter().any(|it| extension == *it))

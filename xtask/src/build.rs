@@ -1,16 +1,12 @@
 //! Builds the eBPF object and the JVM agent's classes, which are checked in.
 
-use std::{
-    env, fs,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{collections::BTreeMap, env, fs, path::PathBuf, process::Command};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use testbed::{fixtures, paths};
 
 use crate::{
-    prebuilt::{self, Prebuilt},
+    prebuilt,
     shell::{cargo, run},
     tools,
 };
@@ -55,24 +51,47 @@ pub fn ebpf() -> Result<Vec<u8>> {
     Ok(fs::read(bpf_folder().join(BPF_TARGET).join("ebpf/examples/tracer-ebpf"))?)
 }
 
-/// Each class file after its length. The compiler's version is fixed, so the bytes repeat.
-pub fn java() -> Result<Vec<u8>> {
-    let classes = tempfile::tempdir()?;
+pub fn publish_ebpf() -> Result<()> {
+    let root = paths::root();
+    fs::write(root.join(prebuilt::EBPF), ebpf()?)?;
+    Ok(fs::write(root.join(prebuilt::EBPF_STAMP), prebuilt::ebpf_fingerprint(&root)? + "\n")?)
+}
+
+/// The files of [`prebuilt::JAVA`]. The compiler's version is fixed, so the bytes repeat.
+fn java() -> Result<BTreeMap<PathBuf, Vec<u8>>> {
+    let (root, classes) = (paths::root(), tempfile::tempdir()?);
     run(Command::new(fixtures::jdk_tool(17, "javac"))
         .args(["--release", "8", "-encoding", "UTF-8", "-Xlint:all", "-Werror", "-d"])
         .arg(classes.path())
-        .args(prebuilt::files_in(Path::new(prebuilt::JAVA.sources[0]))?))?;
-    let mut bundle = Vec::new();
-    for file in prebuilt::files_in(classes.path())? {
-        let class = fs::read(file)?;
-        bundle.extend((class.len() as u32).to_be_bytes());
-        bundle.extend(class);
+        .args(prebuilt::all_files(&root, prebuilt::JAVA_SOURCES)?))?;
+    let mut files = prebuilt::java_heads(&root)?;
+    for path in prebuilt::files_in(classes.path())? {
+        let (name, class) =
+            (path.file_stem().unwrap_or_default().to_string_lossy(), fs::read(&path)?);
+        let outermost = name.split('$').next().unwrap_or_default();
+        let file = files.get_mut(&root.join(prebuilt::JAVA).join(format!("{outermost}.classes")));
+        let file = file.with_context(|| format!("put {outermost} in a file of that name"))?;
+        file.extend((class.len() as u32).to_be_bytes().into_iter().chain(class));
     }
-    Ok(bundle)
+    Ok(files)
 }
 
-pub fn publish(product: &Prebuilt, bytes: &[u8]) -> Result<()> {
-    let root = paths::root();
-    fs::write(root.join(product.file), bytes)?;
-    Ok(fs::write(product.stamp(&root), product.fingerprint(&root)? + "\n")?)
+pub fn publish_java() -> Result<()> {
+    let files = java()?;
+    prebuilt::files_in(&paths::root().join(prebuilt::JAVA))?
+        .iter()
+        .try_for_each(fs::remove_file)?;
+    Ok(files.iter().try_for_each(|(file, bytes)| fs::write(file, bytes))?)
+}
+
+/// This also finds a class that is stale by a constant of another source, which no hash shows.
+pub fn ensure_java_reproduces() -> Result<()> {
+    for (file, bytes) in java()? {
+        let name = file.display();
+        ensure!(
+            fs::read(&file)? == bytes,
+            "{name} differs from its source: run `cargo xtask build-java`"
+        );
+    }
+    Ok(())
 }

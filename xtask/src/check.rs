@@ -21,8 +21,7 @@ fn ensure_one_program() -> Result<()> {
 }
 
 pub fn lint() -> Result<()> {
-    prebuilt::EBPF.ensure_current(&paths::root())?;
-    prebuilt::JAVA.ensure_current(&paths::root())?;
+    prebuilt::ensure_current(&paths::root())?;
     crate::generate::ensure_current()?;
     ensure_one_program()?;
     let of_fuzz = format!("--manifest-path={}/Cargo.toml", fuzz::PACKAGE);
@@ -37,13 +36,8 @@ pub fn lint() -> Result<()> {
     run(fuzz.args(["clippy", "--quiet", &of_fuzz]).args(deny_warnings))?;
     run(build::cargo_for_ebpf("clippy")?.args(deny_warnings))?;
 
-    ebpf_code::ensure_same(&build::ebpf()?, &fs::read(prebuilt::EBPF.file)?)?;
-    let is_same = build::java()? == fs::read(prebuilt::JAVA.file)?;
-    ensure!(
-        is_same,
-        "{} differs from its sources: run `cargo xtask build-java`",
-        prebuilt::JAVA.file
-    );
+    ebpf_code::ensure_same(&build::ebpf()?, &fs::read(prebuilt::EBPF)?)?;
+    build::ensure_java_reproduces()?;
 
     tools::packages(&["shellcheck"])?;
     let scripts = [".ci/run", "packaging/deb/postinst", "packaging/deb/prerm"];

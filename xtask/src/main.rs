@@ -112,7 +112,7 @@ fn main() -> Result<()> {
         Task::Bench { filter } => bench::prepare(filter),
         Task::RunBench { filter } => bench::run(&filter.unwrap_or_default()),
         Task::Generate => generate::write(),
-        Task::BuildEbpf => build::publish(&prebuilt::EBPF, &build::ebpf()?),
-        Task::BuildJava => build::publish(&prebuilt::JAVA, &build::java()?),
+        Task::BuildEbpf => build::publish_ebpf(),
+        Task::BuildJava => build::publish_java(),
     }
 }

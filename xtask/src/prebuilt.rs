@@ -4,64 +4,68 @@
 //! includes this file, and refuses a product that is stale.
 
 use std::{
+    collections::BTreeMap,
     fs, io,
     path::{Path, PathBuf},
 };
 
 use sha2::{Digest, Sha256};
 
-pub struct Prebuilt {
-    /// From the repository's root, as the others are.
-    pub file: &'static str,
-    /// Whole folders, so that a new file counts without being listed.
-    pub sources: &'static [&'static str],
-    /// The files among them that do not go into it.
-    except: &'static [&'static str],
-    /// The xtask that builds it.
-    pub task: &'static str,
+/// Paths are from the repository's root.
+pub const EBPF: &str = "tracer-ebpf/prebuilt/tracer.bpf.o";
+/// Holds the fingerprint of the sources that it was built from.
+pub const EBPF_STAMP: &str = "tracer-ebpf/prebuilt/sources.sha256";
+/// Whole folders, so that a new file counts without being listed.
+pub const EBPF_SOURCES: &[&str] =
+    &["tracer-ebpf/Cargo.toml", "tracer-ebpf/src", "tracer-common/src"];
+/// These are behind a feature that the kernel programs cannot use.
+const NOT_IN_EBPF: &[&str] = &[
+    "tracer-common/src/protocol/control.rs",
+    "tracer-common/src/protocol/note.rs",
+    "tracer-common/src/protocol/record.rs",
+    "tracer-common/src/sql",
+    "tracer-common/src/sql.rs",
+    "tracer-common/src/vocabulary.rs",
+];
+
+/// A file for each source, so that changes to two sources never conflict. It has the source's hash
+/// on a line, and then each of its classes after its length.
+pub const JAVA: &str = "tracer-agents/jvm/prebuilt";
+pub const JAVA_SOURCES: &[&str] = &["tracer-agents/jvm/integrations", "tracer-agents/jvm/probe"];
+
+pub fn ebpf_fingerprint(root: &Path) -> io::Result<String> {
+    let mut files = all_files(root, EBPF_SOURCES)?;
+    files.retain(|file| !NOT_IN_EBPF.iter().any(|other| file.starts_with(root.join(other))));
+    hash_of(&files)
 }
 
-pub const EBPF: Prebuilt = Prebuilt {
-    file: "tracer-ebpf/prebuilt/tracer.bpf.o",
-    sources: &["tracer-ebpf/Cargo.toml", "tracer-ebpf/src", "tracer-common/src"],
-    // These are behind a feature that the kernel programs cannot use.
-    except: &[
-        "tracer-common/src/protocol/control.rs",
-        "tracer-common/src/protocol/note.rs",
-        "tracer-common/src/protocol/record.rs",
-        "tracer-common/src/sql",
-        "tracer-common/src/sql.rs",
-        "tracer-common/src/vocabulary.rs",
-    ],
-    task: "build-ebpf",
-};
+/// The files that belong in [`JAVA`], each with its first line.
+pub fn java_heads(root: &Path) -> io::Result<BTreeMap<PathBuf, Vec<u8>>> {
+    let head = |source: PathBuf| {
+        let file = root.join(JAVA).join(source.file_name().unwrap_or_default());
+        Ok((file.with_extension("classes"), (hash_of(&[source])? + "\n").into_bytes()))
+    };
+    all_files(root, JAVA_SOURCES)?.into_iter().map(head).collect()
+}
 
-pub const JAVA: Prebuilt = Prebuilt {
-    file: "tracer-agents/jvm/prebuilt/helper.classes",
-    sources: &["tracer-agents/jvm/java"],
-    except: &[],
-    task: "build-java",
-};
-
-impl Prebuilt {
-    pub fn fingerprint(&self, root: &Path) -> io::Result<String> {
-        let mut files = all_files(root, self.sources)?;
-        files.retain(|file| !self.except.iter().any(|other| file.starts_with(root.join(other))));
-        hash_of(&files)
+pub fn ensure_current(root: &Path) -> io::Result<()> {
+    let stale = |file: &Path, task| {
+        let file = file.strip_prefix(root).unwrap_or(file).display();
+        Err(io::Error::other(format!("{file} is stale: run `cargo xtask {task}`")))
+    };
+    let stamp = fs::read_to_string(root.join(EBPF_STAMP)).unwrap_or_default();
+    if stamp.trim() != ebpf_fingerprint(root)? {
+        return stale(EBPF.as_ref(), "build-ebpf");
     }
-
-    /// Holds the fingerprint of the sources that it was built from.
-    pub fn stamp(&self, root: &Path) -> PathBuf {
-        root.join(self.file).with_file_name("sources.sha256")
-    }
-
-    pub fn ensure_current(&self, root: &Path) -> io::Result<()> {
-        let stamp = fs::read_to_string(self.stamp(root)).unwrap_or_default();
-        if stamp.trim() == self.fingerprint(root)? {
-            return Ok(());
-        }
-        Err(io::Error::other(format!("{} is stale: run `cargo xtask {}`", self.file, self.task)))
-    }
+    let (heads, present) = (java_heads(root)?, files_in(&root.join(JAVA))?);
+    let is_current = |file: &&PathBuf| {
+        heads.get(*file).is_some_and(|head| fs::read(file).is_ok_and(|it| it.starts_with(head)))
+    };
+    heads
+        .keys()
+        .chain(&present)
+        .find(|it| !is_current(it))
+        .map_or(Ok(()), |it| stale(it, "build-java"))
 }
 
 /// Every file at or beneath a path, in a fixed order, except hidden ones.
@@ -84,7 +88,7 @@ pub fn fingerprint(root: &Path, sources: &[&str]) -> io::Result<String> {
     hash_of(&all_files(root, sources)?)
 }
 
-fn all_files(root: &Path, sources: &[&str]) -> io::Result<Vec<PathBuf>> {
+pub fn all_files(root: &Path, sources: &[&str]) -> io::Result<Vec<PathBuf>> {
     let lists: io::Result<Vec<_>> = sources.iter().map(|it| files_in(&root.join(it))).collect();
     Ok(lists?.concat())
 }

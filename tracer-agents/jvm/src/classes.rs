@@ -4,33 +4,23 @@ use std::{
     collections::HashSet,
     ffi::{CStr, c_char},
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Mutex, PoisonError},
 };
 
+use tracer_classfile::decode_text;
 use tracer_common::vocabulary::SkipCode;
 
 use crate::{
-    classfile::decode_text,
-    hooks,
-    jni::{Env, Object, Result},
+    error::{Error, Result},
+    fitting,
+    jni::{Env, Object},
     jvmti::{Event, Jvmti},
     lease::Outbox,
+    loaded::{Classes, Loaded},
     retransform::{self, Examined, Failure, Failures},
-    rewriter::{Origin, Rewriter},
-    room::{Gauge, NO_ROOM},
-    survey::{Loaded, Need, Survey, location},
+    rewriter::{Origin, Rewriter, replace_rewriter, with_rewriter},
+    room::NO_ROOM,
+    survey::{Need, Survey, location},
 };
-
-/// Present while tracing. It is never held across a call into the JVM, which could load a class.
-static REWRITER: Mutex<Option<Rewriter>> = Mutex::new(None);
-
-pub fn with_rewriter<T>(work: impl FnOnce(&mut Rewriter) -> T) -> Option<T> {
-    REWRITER.lock().unwrap_or_else(PoisonError::into_inner).as_mut().map(work)
-}
-
-fn replace_rewriter(rewriter: Option<Rewriter>) -> Option<Rewriter> {
-    std::mem::replace(&mut REWRITER.lock().unwrap_or_else(PoisonError::into_inner), rewriter)
-}
 
 /// The JVM's `ClassFileLoadHook`.
 pub unsafe extern "system" fn on_class_file(
@@ -57,10 +47,8 @@ pub unsafe extern "system" fn on_class_file(
     let rewritten = catch_unwind(AssertUnwindSafe(|| {
         let path = loader.map(|_| env.scoped(|| location(env, protection_domain)).ok().flatten());
         let origin = path.as_ref().map_or(Origin::BootLoader, |path| Origin::Path(path.as_deref()));
-        // For a loaded class the survey has asked already, so this loads none in a retransformation.
-        let fitting = hooks::fitting(env, loader, &name);
-        with_rewriter(|rewriter| rewriter.rewrite(&name, origin, &fitting, bytes, is_planned))
-            .flatten()
+        let found = fitting::candidates(env, loader, &name, bytes, redefined.is_none())?;
+        with_rewriter(|rewriter| rewriter.rewrite(&name, origin, &found, bytes, is_planned))?
     }));
     let rewritten = rewritten.ok().flatten();
     let whole = || retransform::make_whole(&name, rewritten.as_deref().unwrap_or(bytes));
@@ -70,13 +58,6 @@ pub unsafe extern "system" fn on_class_file(
         // SAFETY: the JVM passes both pointers for the hook to write to.
         unsafe { (*new_length, *new_bytes) = (rewritten.len() as i32, copy) };
     }
-}
-
-#[derive(Clone, Copy)]
-pub struct Classes {
-    pub env: Env,
-    pub jvmti: Jvmti,
-    pub gauge: Gauge,
 }
 
 impl Classes {
@@ -136,7 +117,7 @@ impl Classes {
                 Some(Ok(class)) if class.methods.iter().any(|it| it.can_have_probes()) => class,
                 Some(Ok(_)) => continue,
                 unfit => {
-                    let refusal = unfit.and_then(Result::err).map(Failure::Refused);
+                    let refusal = unfit.and_then(Result::err).map(|it| Failure::Refused(it.cause));
                     failures.push((loaded.name, refusal.unwrap_or(Failure::NoRoom)));
                     continue;
                 }
@@ -148,13 +129,13 @@ impl Classes {
                 rewriter.ledger.has_room(cost, cost)
             }) != Some(true);
             if is_full && need == Need::Hooks {
-                return Err("it has too little metaspace or memory left for the agent's hooks\n  \
-                            help: restart it with a higher -XX:MaxMetaspaceSize or memory limit"
-                    .into());
+                let cause = "it has too little metaspace or memory left for the agent's hooks";
+                let help = "restart it with a higher -XX:MaxMetaspaceSize or memory limit";
+                return Err(Error::with_help(cause, help));
             } else if is_full {
                 failures.push((loaded.name, Failure::NoRoom));
             } else if let Err(reason) = self.save_names(&mut class) {
-                failures.push((loaded.name, Failure::Refused(reason)));
+                failures.push((loaded.name, Failure::Refused(reason.cause)));
             } else {
                 total += cost;
                 with_rewriter(|rewriter| rewriter.ledger.take(cost, cost));

@@ -22,7 +22,8 @@ use tracer_common::{
 };
 
 use crate::{
-    jni::{Env, Object, Result, Vm},
+    error::Result,
+    jni::{Env, Object, Vm},
     jvmti::{Event, HeapHooks, Jvmti},
     lease::Outbox,
     usdt,

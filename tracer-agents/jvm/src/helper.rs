@@ -1,50 +1,35 @@
-//! The Java half of the agent: defines its classes, binds their native methods, and calls them.
+//! The Java half of the agent: defines its classes, and calls them.
 
-use std::{
-    ffi::{CStr, c_void},
-    mem::MaybeUninit,
-};
+use std::ffi::CStr;
 
+use tracer_classfile::{Class, Wiring, agent::Integration};
 use tracer_common::{
-    protocol::{
-        batch::{Header, MAX_WORDS},
-        control::Settings,
-    },
+    protocol::control::Settings,
     vocabulary::{SkipCode, Skipped},
 };
 
 use crate::{
-    classes::with_rewriter,
-    classfile::Class,
-    heap,
-    hooks::Hooks,
-    jni::{
-        Argument::{self, Flag, Number},
-        Env, Object, Result, Returned,
+    error::{Error, Result},
+    hooks::{
+        LoaderId,
+        catalog::{Catalog, Library, Site},
     },
-    statements, usdt,
+    jni::{
+        Argument::{self, Flag, Loader, Number},
+        Env, Object, Returned,
+    },
 };
 
 const SOURCE_PACKAGE: &str = "java/ajaxtrace/";
 const TICKS_CLASS: &str = "java/lang/AjaxtraceTicks";
+const STRING: &str = "Ljava/lang/String;";
+const OBJECTS: &CStr = c"()[Ljava/lang/Object;";
 
 /// Differs between builds of the agent, as a JVM keeps the classes of every one it has seen.
 const VERSION: &str = match option_env!("AJAXTRACE_AGENT_VERSION") {
     Some(version) => version,
     None => "0",
 };
-
-/// The compiled `java/` folder: each class file after its length, as `cargo xtask build-java`
-/// writes them.
-pub fn class_files() -> impl Iterator<Item = &'static [u8]> {
-    let mut rest: &[u8] = include_bytes!("../prebuilt/helper.classes");
-    std::iter::from_fn(move || {
-        let (length, after) = rest.split_first_chunk()?;
-        let class;
-        (class, rest) = after.split_at(u32::from_be_bytes(*length) as usize);
-        Some(class)
-    })
-}
 
 /// The internal name that one of the agent's classes has in the JVM.
 pub fn class_name(simple_name: &str) -> String {
@@ -57,12 +42,12 @@ fn versioned(text: &str) -> String {
 }
 
 /// Defines the classes. This must succeed at most once in a JVM.
-pub fn install(env: Env) -> Result<()> {
+pub fn install<'a>(env: Env, class_files: impl Iterator<Item = &'a [u8]>) -> Result<()> {
     let mut undefined = Vec::new();
     let mut names = Vec::new();
-    for bytes in class_files() {
-        let class = Class::parse(bytes).map_err(|error| error.to_string())?;
-        let name = class.name().map_err(|error| error.to_string())?;
+    for bytes in class_files {
+        let class = Class::parse(bytes)?;
+        let name = class.name()?;
         names.extend(name.starts_with(SOURCE_PACKAGE).then(|| versioned(&name)));
         undefined.push(class.renamed(versioned));
     }
@@ -75,199 +60,185 @@ pub fn install(env: Env) -> Result<()> {
         }
     }
     // Initialised now, or an application's thread might do it with no stack to spare.
-    for name in names {
-        env.scoped(|| env.find_class(&name).map(drop))?;
-    }
-    let natives: [(_, _, _, *mut c_void); _] = [
-        ("Records", c"send", c"(IIIIJLjava/nio/ByteBuffer;[JII)V", send as _),
-        ("Records", c"currentTid", c"()I", current_tid as _),
-        ("Probe", c"tag", c"(Ljava/lang/Object;I)V", heap::tag as _),
-        ("Clock", c"counterFunction", c"()J", counter_function as _),
-        (
-            "Getter",
-            c"makeAccessible",
-            c"(Ljava/lang/reflect/AccessibleObject;)V",
-            make_accessible as _,
-        ),
-        ("Threads", c"isTraced", c"(Ljava/lang/String;)Z", is_traced as _),
-        ("Statements", statements::NATIVE.0, statements::NATIVE.1, statements::NATIVE.2),
-    ];
-    natives.into_iter().try_for_each(|(class, name, descriptor, function)| {
-        let class = env.find_class(&class_name(class))?;
-        // SAFETY: each function above has the parameters and result of its descriptor.
-        unsafe { env.register(class, name, descriptor, function) }
+    names.iter().try_for_each(|name| env.scoped(|| env.find_class(name).map(drop)))
+}
+
+/// Calls a static method of one of the agent's classes.
+fn call(env: Env, class: &str, name: &CStr, returns: &str, with: &[Argument]) -> Result<Returned> {
+    env.call_static(env.find_class(&class_name(class))?, name, returns, with)
+}
+
+fn text(env: Env, class: &str, name: &CStr, arguments: &[Argument]) -> Result<Option<String>> {
+    call(env, class, name, STRING, arguments)?.object.map(|it| env.text(it)).transpose()
+}
+
+/// Any thread may call this and the next two.
+pub fn loader_id(env: Env, loader: Option<Object>) -> Result<LoaderId> {
+    env.scoped(|| Ok(call(env, "Session", c"idOf", "J", &[Loader(loader)])?.number))
+}
+
+pub fn class_file(env: Env, loader: Option<Object>, name: &str) -> Result<Option<Vec<u8>>> {
+    env.scoped(|| {
+        let file = call(env, "ClassFiles", c"read", "[B", &[Loader(loader), env.new_text(name)?])?;
+        Ok(file.object.map(|array| env.bytes(array)))
     })
 }
 
-/// If this fails, the use of the member does, which is reported.
-extern "system" fn make_accessible(env: Env, _class: Object, member: Object) {
-    let _ = env.set_flag(member, c"override");
+/// Of the jar that holds a class.
+pub fn release(env: Env, loader: Option<Object>, name: &str) -> Result<Option<String>> {
+    env.scoped(|| text(env, "ClassFiles", c"release", &[Loader(loader), env.new_text(name)?]))
 }
 
-extern "system" fn is_traced(env: Env, _class: Object, name: Object) -> bool {
-    env.text(name).is_ok_and(|name| with_rewriter(|it| it.traced.contains(&name)) == Some(true))
+fn text_field(env: Env, object: Object, name: &CStr) -> Result<String> {
+    env.text_field(object, name).map(Option::unwrap_or_default)
 }
 
-const HEADER_WORDS: usize = size_of::<Header>() / 8;
-
-extern "system" fn send(
+fn add_library(
     env: Env,
-    _class: Object,
-    track: u32,
-    tid: u32,
-    first_record: u32,
-    records: u32,
-    complete_until: u64,
-    position: Option<Object>,
-    words: Object,
-    from: i32,
-    to: i32,
-) {
-    let position = position.map_or(0, |buffer| env.buffer_address(buffer));
-    let header = Header { track, tid, first_record, records, complete_until, position };
-    let length = HEADER_WORDS + (to.saturating_sub(from).max(0) as usize).min(MAX_WORDS);
-    let mut memory = [MaybeUninit::<u64>::uninit(); HEADER_WORDS + MAX_WORDS];
-    memory[..length].fill(MaybeUninit::new(0));
-    // SAFETY: the line above initialised these words.
-    let batch = unsafe { memory[..length].assume_init_mut() };
-    batch[..HEADER_WORDS].copy_from_slice(bytemuck::cast_slice(&[header]));
-    if env.read_longs(words, from, &mut batch[HEADER_WORDS..]).is_ok() {
-        usdt::fire(batch.as_ptr().cast(), size_of_val(batch));
-    }
+    library: Object,
+    of: &'static Integration,
+    to: &mut Catalog,
+) -> Result<()> {
+    let sites = env.get(library, c"sites", OBJECTS)?.ok_or("no sites")?;
+    let sites = env.elements(sites, |site| read_site(env, site, to.libraries.len()))?;
+    sites.into_iter().for_each(|site| to.add(site));
+    to.libraries.push(Library {
+        integration: of,
+        name: text_field(env, library, c"name")?,
+        marker: env.text_field(library, c"marker")?,
+        lost: text_field(env, library, c"lost")?,
+        instead: env.text_field(library, c"instead")?,
+        is_in_jdk: env.flag_field(library, c"isInJdk")?,
+        is_wanted: env.flag_field(library, c"isWanted")?,
+    });
+    Ok(())
 }
 
-extern "system" fn current_tid(_env: Env, _class: Object) -> i32 {
-    // SAFETY: gettid takes no arguments and cannot fail.
-    unsafe { libc::syscall(libc::SYS_gettid) as i32 }
+fn read_site(env: Env, site: Object, library: usize) -> Result<Site> {
+    let flag = |name| env.flag_field(site, name);
+    let argument = |name| env.int_field(site, name).map(|number| u8::try_from(number).ok());
+    let names = env.object_field(site, c"names", c"[Ljava/lang/String;")?;
+    Ok(Site {
+        library,
+        variant: env.int_field(site, c"variant")?,
+        hook: env.int_field(site, c"hookNumber")?,
+        subject: env.text_field(site, c"subject")?,
+        owner: text_field(env, site, c"owner")?,
+        names: env.texts(names.ok_or("no names")?)?,
+        descriptor_prefix: text_field(env, site, c"descriptorPrefix")?,
+        wiring: Wiring {
+            arguments: [argument(c"self")?, argument(c"first")?, argument(c"second")?],
+            boxes_arguments: flag(c"boxesArguments")?,
+            boxes_result: flag(c"boxesResult")?,
+            replaced: argument(c"replaced")?,
+        },
+        is_by_type: flag(c"isByType")?,
+        is_passive: flag(c"isPassive")?,
+        is_alternative: flag(c"isAlternative")?,
+        is_expected: flag(c"isExpected")?,
+        is_optional: flag(c"isOptional")?,
+        may_be_static: flag(c"mayBeStatic")?,
+    })
 }
 
-extern "system" fn counter_function(_env: Env, _class: Object) -> extern "C" fn() -> u64 {
-    extern "C" fn read_counter() -> u64 {
-        // SAFETY: the instruction touches no memory.
-        unsafe { std::arch::x86_64::_rdtsc() }
-    }
-    read_counter
-}
-
-fn call_integrations(
-    env: Env,
-    name: &CStr,
-    descriptor: &CStr,
-    arguments: &[Argument],
-) -> Result<Returned> {
-    env.call_static(env.find_class(&class_name("Integrations"))?, name, descriptor, arguments)
-}
-
-/// Whether a line of hooks fits the release that a class's loader has. Any thread may ask.
-pub fn fits(env: Env, line: u32, loader: Option<Object>, internal_name: &str) -> Result<bool> {
-    let arguments = [Number(line as i32), Argument::Loader(loader), env.new_text(internal_name)?];
-    let descriptor = c"(ILjava/lang/ClassLoader;Ljava/lang/String;)J";
-    Ok(call_integrations(env, c"fits", descriptor, &arguments)?.number != 0)
-}
-
-/// The static methods of `Session.java`, `Integrations.java` and `Launch.java`.
+/// What only the agent's own thread calls, most of it in `Session.java`.
 pub struct Helper {
     env: Env,
     session: Object,
-    launch: Object,
 }
 
 impl Helper {
     pub fn find(env: Env) -> Result<Self> {
-        let session = env.find_class(&class_name("Session"))?;
-        Ok(Self { env, session, launch: env.find_class(&class_name("Launch"))? })
+        Ok(Self { env, session: env.find_class(&class_name("Session"))? })
     }
 
-    fn call(&self, name: &CStr, descriptor: &CStr, arguments: &[Argument]) -> Result<Returned> {
-        self.env.call_static(self.session, name, descriptor, arguments)
-    }
-
-    fn texts(&self, name: &CStr, descriptor: &CStr, arguments: &[Argument]) -> Result<Vec<String>> {
-        self.env.scoped(|| {
-            let array = self.call(name, descriptor, arguments)?.object;
-            array.map_or(Ok(Vec::new()), |array| self.env.texts(array))
-        })
-    }
-
-    fn launch_fact(&self, name: &CStr) -> Result<Option<String>> {
-        let text = self.env.call_static(self.launch, name, c"()Ljava/lang/String;", &[])?.object;
-        text.map(|text| self.env.text(text)).transpose()
+    fn call(&self, name: &CStr, returns: &str, arguments: &[Argument]) -> Result<Returned> {
+        self.env.call_static(self.session, name, returns, arguments)
     }
 
     pub fn main_class(&self) -> Result<Option<String>> {
-        self.launch_fact(c"mainClass")
+        text(self.env, "Launch", c"mainClass", &[])
     }
 
     pub fn java_version(&self) -> Result<String> {
-        self.launch_fact(c"javaVersion").map(Option::unwrap_or_default)
+        text(self.env, "Launch", c"javaVersion", &[]).map(Option::unwrap_or_default)
     }
 
-    pub fn prepare(&self, settings: &Settings) -> Result<Hooks> {
-        let origins = self.env.new_text(&settings.propagate.join(" "))?;
+    /// Refuses a JVM whose heap is nearly full.
+    pub fn set_heap_budget(&self, settings: &Settings) -> Result<()> {
+        let most = settings.limits.memory.and_then(|room| (room / 4).try_into().ok());
+        let help = "try again after its next collection, or restart it with a higher -Xmx";
+        match call(self.env, "Budget", c"reset", "J", &[Number(most.unwrap_or(i32::MAX))])?.number {
+            0 => Err(Error::with_help("it has under 4 MB of heap free", help)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes a session, and has each integration declare its hooks.
+    pub fn prepare(
+        &self,
+        settings: &Settings,
+        integrations: &'static [Integration],
+    ) -> Result<Catalog> {
+        let (env, mut catalog) = (self.env, Catalog::default());
+        let origins = env.new_text(&settings.propagate.join(" "))?;
         let arguments =
             [Flag(settings.mute), Flag(settings.syscalls), Number(settings.one_in as i32), origins];
-        let fields =
-            self.texts(c"prepare", c"(ZZILjava/lang/String;)[Ljava/lang/String;", &arguments)?;
-        Ok(Hooks::new(&fields))
+        let all =
+            self.call(c"prepare", "Ljava/lang/Object;", &arguments)?.object.ok_or("no session")?;
+        for integration in integrations {
+            let class = env.find_class(&versioned(&integration.class))?;
+            env.construct(class, all, &class_name("Integrations"))?;
+            let libraries = env.get(all, c"takeLibraries", OBJECTS)?.ok_or("no libraries")?;
+            env.elements(libraries, |library| {
+                add_library(env, library, integration, &mut catalog)
+            })?;
+        }
+        Ok(catalog)
     }
 
     pub fn calibrate(&self, may_use_counter: bool) -> Result<u64> {
-        Ok(self.call(c"calibrate", c"(Z)J", &[Flag(may_use_counter)])?.number as u64)
+        Ok(self.call(c"calibrate", "J", &[Flag(may_use_counter)])?.number as u64)
     }
 
     pub fn start(&self) -> Result<()> {
-        self.switch_off_failures()?;
-        self.call(c"start", c"()V", &[]).map(drop)
+        self.call(c"start", "V", &[]).map(drop)
+    }
+
+    pub fn disable(&self, site: usize) -> Result<()> {
+        self.call(c"disable", "V", &[Number(site as i32)]).map(drop)
     }
 
     /// Returns how many calls have been dropped so far.
     pub fn flush(&self, even_if_empty: bool) -> Result<u64> {
-        Ok(self.call(c"flush", c"(Z)J", &[Flag(even_if_empty)])?.number as u64)
+        Ok(self.call(c"flush", "J", &[Flag(even_if_empty)])?.number as u64)
     }
 
-    /// All that is going untraced.
-    pub fn limits(&self) -> Result<Vec<Skipped>> {
-        self.switch_off_failures()?;
-        let (libraries, others) =
-            (self.tend(false)?, self.texts(c"limits", c"()[Ljava/lang/String;", &[])?);
-        let library =
-            |[name, reason]: &[String; 2]| Skipped::new(SkipCode::UnknownRelease, name, reason);
-        let other = |[code, name, reason]: &[String; 3]| {
-            Some(Skipped::new(*SkipCode::ALL.iter().find(|it| it.name() == code)?, name, reason))
+    /// Ends the requests whose bodies were left unread.
+    pub fn sweep(&self, is_last: bool) -> Result<()> {
+        self.call(c"sweep", "V", &[Flag(is_last)]).map(drop)
+    }
+
+    /// What has gone untraced, but for the first so many.
+    pub fn skips(&self, known: usize) -> Result<Vec<Skipped>> {
+        let read = |skip| {
+            let text = |name| text_field(self.env, skip, name);
+            let word = text(c"code")?;
+            let code =
+                SkipCode::ALL.iter().find(|it| it.name() == word).unwrap_or(&SkipCode::Unknown);
+            Ok(Skipped::new(*code, text(c"name")?, text(c"reason")?))
         };
-        Ok(libraries
-            .as_chunks()
-            .0
-            .iter()
-            .map(library)
-            .chain(others.as_chunks().0.iter().filter_map(other))
-            .collect())
-    }
-
-    fn switch_off_failures(&self) -> Result<()> {
-        let failures = with_rewriter(|rewriter| rewriter.hooks.take_failures());
-        failures.into_iter().flatten().try_for_each(|(line, cause)| {
-            self.env.scoped(|| {
-                let arguments = [Number(line as i32), self.env.new_text(&cause)?];
-                let descriptor = c"(ILjava/lang/String;)V";
-                call_integrations(self.env, c"switchOff", descriptor, &arguments).map(drop)
-            })
-        })
-    }
-
-    fn tend(&self, is_last: bool) -> Result<Vec<String>> {
         self.env.scoped(|| {
-            let descriptor = c"(Z)[Ljava/lang/String;";
-            let array = call_integrations(self.env, c"tend", descriptor, &[Flag(is_last)])?.object;
-            array.map_or(Ok(Vec::new()), |array| self.env.texts(array))
+            let skips = self.call(c"skips", "[Ljava/lang/Object;", &[Number(known as i32)])?;
+            self.env.elements(skips.object.ok_or("no skips")?, read)
         })
     }
 
     /// Returns the functions that ran outside any flow.
     pub fn stop(&self) -> Result<Vec<u32>> {
         // Tracing must end even if this fails.
-        let _ = self.tend(true);
-        let array = self.call(c"stop", c"()[J", &[])?.object.ok_or("stop returned null")?;
+        let _ = self.sweep(true);
+        let array = self.call(c"stop", "[J", &[])?.object.ok_or("stop returned null")?;
         let mut bits = vec![0; self.env.length(array)];
         self.env.read_longs(array, 0, &mut bits)?;
         let is_set = |id: &u32| bits[*id as usize / 64] >> (id % 64) & 1 != 0;

@@ -1,13 +1,15 @@
-//! The few JVMTI functions that the agent uses, by their numbers in the specification.
+//! The few JVMTI functions that the agent uses.
 
 use std::{
     ffi::{CStr, c_char, c_void},
-    ptr::{null, null_mut},
+    ptr::null_mut,
 };
 
+use tracer_classfile::{self as classfile, Constants, decode_text};
+
 use crate::{
-    classfile::{self, Constants, decode_text},
-    jni::{Env, Global, MethodId, Object, Result, Vm},
+    error::Result,
+    jni::{Env, Global, MethodId, Object, Vm},
 };
 
 const VERSION_1_2: i32 = 0x3001_0200;
@@ -95,13 +97,47 @@ unsafe impl Send for Jvmti {}
 // SAFETY: and from several at once.
 unsafe impl Sync for Jvmti {}
 
-/// Calls function number `$number`, whose parameters after the environment are as given.
-macro_rules! call {
-    ($jvmti:expr, $number:literal, $($argument:expr => $type:ty),*) => {{
-        type Function = unsafe extern "system" fn(Jvmti, $($type),*) -> u32;
-        let function = std::mem::transmute::<*const c_void, Function>(*(*$jvmti.0).add($number - 1));
-        function($jvmti, $($argument),*)
-    }};
+/// Gives [`Jvmti`] a method for each function, which has that number in the specification.
+macro_rules! functions {
+    ($($number:literal $name:ident($($argument:ident: $type:ty),* $(; $more:tt)?);)*) => {
+        #[allow(non_snake_case, reason = "these are the specification's names")]
+        impl Jvmti {$(
+            unsafe fn $name(self, $($argument: $type),*) -> u32 {
+                type Function = unsafe extern "C" fn(Jvmti $(, $type)* $(, $more)?) -> u32;
+                // SAFETY: the table has this function there, and the caller vouches for the rest.
+                unsafe {
+                    let function = *(*self.0).add($number - 1);
+                    std::mem::transmute::<*const c_void, Function>(function)(self, $($argument),*)
+                }
+            }
+        )*}
+    };
+}
+
+functions! {
+    2 SetEventNotificationMode(mode: i32, event: i32, thread: Option<Object>; ...);
+    13 GetTopThreadGroups(count: &mut i32, groups: &mut *mut Object);
+    45 IsModifiableClass(class: Object, answer: &mut u8);
+    46 Allocate(size: i64, memory: &mut *mut u8);
+    47 Deallocate(memory: *mut c_void);
+    48 GetClassSignature(class: Object, plain: &mut *mut c_char, generic: *mut *mut c_char);
+    52 GetClassMethods(class: Object, count: &mut i32, methods: &mut *mut MethodId);
+    54 GetImplementedInterfaces(class: Object, count: &mut i32, interfaces: &mut *mut Object);
+    57 GetClassLoader(class: Object, loader: &mut Option<Object>);
+    64 GetMethodName(id: MethodId, name: &mut *mut c_char, plain: &mut *mut c_char, generic: *mut *mut c_char);
+    65 GetMethodDeclaringClass(id: MethodId, class: &mut Option<Object>);
+    66 GetMethodModifiers(id: MethodId, access: &mut i32);
+    71 GetMethodLocation(id: MethodId, first: &mut i64, last: &mut i64);
+    78 GetLoadedClasses(count: &mut i32, classes: &mut *mut Object);
+    88 GetVersionNumber(version: &mut i32);
+    104 GetStackTrace(thread: Option<Object>, from: i32, most: i32, frames: *mut Frame, count: &mut i32);
+    107 SetTag(object: Object, tag: u64);
+    122 SetEventCallbacks(callbacks: *const c_void, size: i32);
+    127 DisposeEnvironment();
+    128 GetErrorName(error: u32, name: &mut *mut c_char);
+    142 AddCapabilities(capabilities: &u128);
+    146 GetConstantPool(class: Object, entries: &mut i32, length: &mut i32, bytes: &mut *mut u8);
+    152 RetransformClasses(count: i32, classes: *const Object);
 }
 
 impl Jvmti {
@@ -129,8 +165,7 @@ impl Jvmti {
         // SAFETY: GetTopThreadGroups fills in a count and an array of references, and nothing else
         // has the environment.
         let groups = unsafe {
-            let groups = jvmti
-                .list(|count, all| call!(jvmti, 13, count => *mut i32, all => *mut *mut Object));
+            let groups = jvmti.list(|count, all| jvmti.GetTopThreadGroups(count, all));
             jvmti.dispose();
             groups
         };
@@ -142,10 +177,8 @@ impl Jvmti {
         let size = size_of::<T>() as i32;
         // SAFETY: AddCapabilities reads 16 bytes, and SetEventCallbacks copies `size` bytes.
         unsafe {
-            jvmti.check(call!(jvmti, 142, &capabilities => *const u128))?;
-            jvmti.check(
-                call!(jvmti, 122, (&raw const *callbacks).cast() => *const c_void, size => i32),
-            )?;
+            jvmti.check(jvmti.AddCapabilities(&capabilities))?;
+            jvmti.check(jvmti.SetEventCallbacks((&raw const *callbacks).cast(), size))?;
         }
         Ok(jvmti)
     }
@@ -154,21 +187,21 @@ impl Jvmti {
     ///
     /// No copy of the environment may be in use, or be used again.
     pub unsafe fn dispose(self) {
-        // SAFETY: function 127 is DisposeEnvironment.
-        unsafe { call!(self, 127,) };
+        // SAFETY: the caller vouches that nothing uses it again.
+        unsafe { self.DisposeEnvironment() };
     }
 
     /// From JDK 9 on it is the JDK's.
     pub fn major_version(self) -> u16 {
         let mut version = 0;
         // SAFETY: GetVersionNumber writes one number.
-        unsafe { call!(self, 88, &mut version => *mut i32) };
+        unsafe { self.GetVersionNumber(&mut version) };
         (version >> 16 & 0xfff) as u16
     }
 
     pub fn set_tag(self, object: Object, tag: u64) -> bool {
         // SAFETY: SetTag takes a reference and a number.
-        unsafe { call!(self, 107, object => Object, tag => u64) == 0 }
+        unsafe { self.SetTag(object, tag) == 0 }
     }
 
     fn check(self, error: u32) -> Result<()> {
@@ -178,8 +211,8 @@ impl Jvmti {
         let mut name = null_mut();
         // SAFETY: GetErrorName allocates a string, or leaves the pointer null.
         unsafe {
-            call!(self, 128, error => u32, &mut name => *mut *mut c_char);
-            Err(self.take_text(name))
+            self.GetErrorName(error, &mut name);
+            Err(self.take_text(name).into())
         }
     }
 
@@ -193,7 +226,7 @@ impl Jvmti {
         // SAFETY: it is copied before Deallocate frees it.
         unsafe {
             let copy = decode_text(CStr::from_ptr(text).to_bytes());
-            call!(self, 47, text => *mut c_char);
+            self.Deallocate(text.cast());
             copy
         }
     }
@@ -215,18 +248,14 @@ impl Jvmti {
         // SAFETY: the array holds `count` items, and is copied before Deallocate frees it.
         unsafe {
             let copy = std::slice::from_raw_parts(array, count as usize).to_vec();
-            call!(self, 47, array.cast() => *mut c_void);
+            self.Deallocate(array.cast());
             Ok(copy)
         }
     }
 
     pub fn enable(self, event: Event, on: bool) -> Result<()> {
-        type Function = unsafe extern "C" fn(Jvmti, i32, i32, *const c_void, ...) -> u32;
-        // SAFETY: function 2 is SetEventNotificationMode, and a null thread means all threads.
-        self.check(unsafe {
-            let function = std::mem::transmute::<*const c_void, Function>(*(*self.0).add(1));
-            function(self, on.into(), event as i32, null())
-        })
+        // SAFETY: it takes two numbers, and no thread means all threads.
+        self.check(unsafe { self.SetEventNotificationMode(on.into(), event as i32, None) })
     }
 
     /// Copies a class file into memory that the JVM will free.
@@ -234,7 +263,7 @@ impl Jvmti {
         let mut memory = null_mut();
         // SAFETY: if Allocate succeeds, the memory holds as many bytes as are copied.
         unsafe {
-            self.check(call!(self, 46, bytes.len() as i64 => i64, &mut memory => *mut *mut u8))?;
+            self.check(self.Allocate(bytes.len() as i64, &mut memory))?;
             memory.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
         }
         Ok(memory)
@@ -242,28 +271,18 @@ impl Jvmti {
 
     pub fn loaded_classes(self) -> Result<Vec<Object>> {
         // SAFETY: GetLoadedClasses fills in a count and an array of references.
-        unsafe {
-            self.list(|count, all| call!(self, 78, count => *mut i32, all => *mut *mut Object))
-        }
+        unsafe { self.list(|count, all| self.GetLoadedClasses(count, all)) }
     }
 
     pub fn interfaces(self, class: Object) -> Result<Vec<Object>> {
         // SAFETY: GetImplementedInterfaces fills in a count and an array of references.
-        unsafe {
-            self.list(|count, all| {
-                call!(self, 54, class => Object, count => *mut i32, all => *mut *mut Object)
-            })
-        }
+        unsafe { self.list(|count, all| self.GetImplementedInterfaces(class, count, all)) }
     }
 
     /// Fails for a class that is loaded but not yet linked.
     pub fn methods(self, class: Object) -> Result<Vec<Method>> {
         // SAFETY: GetClassMethods fills in a count and an array of method ids.
-        let ids = unsafe {
-            self.list(|count, all| {
-                call!(self, 52, class => Object, count => *mut i32, all => *mut *mut MethodId)
-            })
-        }?;
+        let ids = unsafe { self.list(|count, all| self.GetClassMethods(class, count, all)) }?;
         Ok(ids.into_iter().map(|id| self.method(id)).collect())
     }
 
@@ -272,7 +291,7 @@ impl Jvmti {
         let (mut frames, mut count) = (Vec::<Frame>::with_capacity(most), 0);
         // SAFETY: GetStackTrace takes null for this thread, and writes `count` of at most `most`.
         unsafe {
-            self.check(call!(self, 104, 0 => usize, 0 => i32, most as i32 => i32, frames.as_mut_ptr() => *mut Frame, &mut count => *mut i32))?;
+            self.check(self.GetStackTrace(None, 0, most as i32, frames.as_mut_ptr(), &mut count))?;
             frames.set_len(count as usize);
         }
         Ok(frames.into_iter().map(|frame| frame.method).collect())
@@ -281,7 +300,7 @@ impl Jvmti {
     pub fn owner(self, method: MethodId) -> Option<Object> {
         let mut class = None;
         // SAFETY: GetMethodDeclaringClass writes one reference.
-        unsafe { call!(self, 65, method => MethodId, &mut class => *mut Option<Object>) };
+        unsafe { self.GetMethodDeclaringClass(method, &mut class) };
         class
     }
 
@@ -291,9 +310,9 @@ impl Jvmti {
         // SAFETY: GetMethodName allocates both texts, and takes null for the generic signature.
         // GetMethodModifiers and GetMethodLocation write numbers of these sizes, or fail.
         let (name, descriptor) = unsafe {
-            call!(self, 64, id => MethodId, &mut name => *mut *mut c_char, &mut descriptor => *mut *mut c_char, 0 => usize);
-            call!(self, 66, id => MethodId, &mut access => *mut i32);
-            call!(self, 71, id => MethodId, &mut first => *mut i64, &mut last => *mut i64);
+            self.GetMethodName(id, &mut name, &mut descriptor, null_mut());
+            self.GetMethodModifiers(id, &mut access);
+            self.GetMethodLocation(id, &mut first, &mut last);
             (self.take_text(name), self.take_text(descriptor))
         };
         Method { id, name, descriptor, access: access as u16, code_bytes: (last + 1) as usize }
@@ -304,11 +323,9 @@ impl Jvmti {
         let mut count = 0;
         // SAFETY: GetConstantPool fills in the count of entries, a count of bytes, and those.
         let bytes = unsafe {
-            self.list(|length, bytes| {
-                call!(self, 146, class => Object, &mut count => *mut i32, length => *mut i32, bytes => *mut *mut u8)
-            })
+            self.list(|length, bytes| self.GetConstantPool(class, &mut count, length, bytes))
         }?;
-        Constants::parse(count as u16, &bytes).map_err(|error| error.to_string())
+        Ok(Constants::parse(count as u16, &bytes)?)
     }
 
     /// The internal name, such as `com/acme/Outer$Inner`, or `None` for an array.
@@ -316,7 +333,7 @@ impl Jvmti {
         let mut signature = null_mut();
         // SAFETY: GetClassSignature allocates the signature, and takes null for the generic one.
         let signature = unsafe {
-            call!(self, 48, class => Object, &mut signature => *mut *mut c_char, 0 => usize);
+            self.GetClassSignature(class, &mut signature, null_mut());
             self.take_text(signature)
         };
         Some(signature.strip_prefix('L')?.strip_suffix(';')?.to_owned())
@@ -326,14 +343,14 @@ impl Jvmti {
     pub fn loader(self, class: Object) -> Option<Object> {
         let mut loader = None;
         // SAFETY: GetClassLoader writes one reference, which may be null.
-        unsafe { call!(self, 57, class => Object, &mut loader => *mut Option<Object>) };
+        unsafe { self.GetClassLoader(class, &mut loader) };
         loader
     }
 
     pub fn is_modifiable(self, class: Object) -> bool {
         let mut modifiable = 0;
         // SAFETY: IsModifiableClass writes one byte.
-        unsafe { call!(self, 45, class => Object, &mut modifiable => *mut u8) };
+        unsafe { self.IsModifiableClass(class, &mut modifiable) };
         modifiable != 0
     }
 
@@ -341,6 +358,6 @@ impl Jvmti {
     pub fn retransform(self, classes: &[Object]) -> Result<()> {
         let count = classes.len() as i32;
         // SAFETY: RetransformClasses reads `count` references.
-        self.check(unsafe { call!(self, 152, count => i32, classes.as_ptr() => *const Object) })
+        self.check(unsafe { self.RetransformClasses(count, classes.as_ptr()) })
     }
 }

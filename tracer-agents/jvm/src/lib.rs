@@ -1,16 +1,20 @@
 //! The library that ajaxtrace loads into a JVM through its attach socket.
 //!
-//! It rewrites the selected classes to call the Java code in `java/`, which buffers records and
+//! It rewrites the selected classes to call the Java code in `probe/`, which buffers records and
 //! hands them to the USDT probe here. All of that lasts as long as a lease: see [`session`].
 
+mod arch;
 mod classes;
-mod classfile;
+mod error;
+mod fitting;
+mod functions;
 mod heap;
 mod helper;
 mod hooks;
 mod jni;
 mod jvmti;
 mod lease;
+mod loaded;
 mod natives;
 mod retransform;
 mod rewriter;
@@ -20,6 +24,8 @@ mod session;
 mod startup;
 mod statements;
 mod survey;
+#[cfg(test)]
+mod tests;
 #[path = "../../usdt.rs"]
 mod usdt;
 
@@ -54,7 +60,7 @@ pub unsafe extern "system" fn Agent_OnAttach(
     let Some(group) = once_started(vm) else { return libc::EAGAIN };
     let started = SocketAddr::from_pathname(OsStr::from_bytes(options.to_bytes()))
         .and_then(|address| lease::Lease::connect(&address))
-        .and_then(|lease| session::thread().spawn(move || session::run(vm, group, lease)));
+        .and_then(|lease| session::thread().spawn(move || session::run(vm, group, lease, || {})));
     started.map_or_else(|error| error.raw_os_error().unwrap_or(libc::EIO), |_| 0)
 }
 

@@ -5,13 +5,14 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
+use tracer_classfile::{ACC_STATIC, Parameter, ParameterNames};
+
 use crate::{
-    classes::Classes,
-    classfile::{ACC_STATIC, Parameter, ParameterNames},
-    jni::{Object, Result},
+    error::{Error, Result},
+    jni::Object,
     jvmti::Method,
+    loaded::{Classes, Loaded},
     room,
-    survey::Loaded,
 };
 
 /// Each retransformation stops the JVM, for longer the more classes it has.
@@ -57,15 +58,6 @@ pub enum Failure {
 pub type Failures = Vec<(String, Failure)>;
 
 impl Classes {
-    /// A retransformation would link it too, but fail with its whole batch.
-    pub fn link(self, class: Object) -> Result<Vec<Method>> {
-        self.jvmti.methods(class).or_else(|_| {
-            self.env.link(class);
-            let cause = "it cannot be linked, as when a library that it needs is missing";
-            self.jvmti.methods(class).map_err(|_| cause.into())
-        })
-    }
-
     pub fn examine(self, loaded: &Loaded) -> Result<Examined> {
         let (methods, constants) = (self.link(loaded.class)?, self.jvmti.constants(loaded.class)?);
         Ok(Examined {
@@ -101,8 +93,7 @@ impl Classes {
     fn parameters(self, class: Object, method: &Method) -> Result<Option<Vec<Parameter>>> {
         let env = self.env;
         let member = env.reflect(class, method.id, method.access & ACC_STATIC != 0)?;
-        let read = |parameter: Option<Object>| {
-            let parameter = parameter.ok_or("no parameter")?;
+        let read = |parameter| {
             let access = env.int_field(parameter, c"modifiers")? as u16;
             Ok(Parameter { name: env.text_field(parameter, c"name")?, access })
         };
@@ -139,7 +130,9 @@ impl Classes {
             return Err(Failure::NoRoom);
         }
         let classes: Vec<Object> = group.iter().map(|class| class.loaded.class).collect();
-        let refused = |error| Failure::Refused(format!("the JVM would not redefine it ({error})"));
+        let refused = |error: Error| {
+            Failure::Refused(format!("the JVM would not redefine it ({})", error.cause))
+        };
         self.jvmti.retransform(&classes).map_err(refused)
     }
 }

@@ -1,24 +1,21 @@
 //! Decides, class by class, which methods get which probes, and remembers what was changed.
 
 use std::{
-    collections::{HashMap, HashSet},
-    hash::{DefaultHasher, Hasher},
-    sync::{Arc, Mutex},
+    collections::HashSet,
+    sync::{Arc, Mutex, PoisonError},
 };
 
+use tracer_classfile::{Class, Method, Probe, Sites};
 use tracer_common::{
-    protocol::{
-        batch::OPERAND_BITS,
-        control::{Message, Named},
-    },
+    protocol::control::{Message, Named},
     vocabulary::{Kind, SkipCode},
 };
 
 use crate::{
-    classfile::{Class, Method, Probe, Sites},
+    functions::method_id,
     heap::{self, Site},
     helper,
-    hooks::{Fitting, Hooks},
+    hooks::{Candidates, Hooks},
     lease::Outbox,
     room::{self, Ledger},
     selection::{Selection, is_servlet_type},
@@ -28,22 +25,15 @@ use crate::{
 /// Probes add less than a quarter of what a whole new version of their class takes.
 const PROBES_SHARE: i64 = 4;
 
-/// Ids last for the JVM's life, so that code left from an earlier session cannot take another's.
-/// They go by a hash of the name, so that a million take under 40 MB.
-static FUNCTION_IDS: Mutex<Option<HashMap<u64, u32>>> = Mutex::new(None);
+/// Present while tracing. It is never held across a call into the JVM, which could load a class.
+static REWRITER: Mutex<Option<Rewriter>> = Mutex::new(None);
 
-pub fn function_id(key: String) -> Option<u32> {
-    let mut ids = FUNCTION_IDS.lock().ok()?;
-    let ids = ids.get_or_insert_default();
-    let mut hasher = DefaultHasher::new();
-    hasher.write(key.as_bytes());
-    let (key, next) = (hasher.finish(), Some(ids.len() as u32 + 1));
-    let next = next.filter(|&id| id < 1 << OPERAND_BITS);
-    ids.get(&key).copied().or_else(|| Some(*ids.entry(key).or_insert(next?)))
+pub fn with_rewriter<T>(work: impl FnOnce(&mut Rewriter) -> T) -> Option<T> {
+    REWRITER.lock().unwrap_or_else(PoisonError::into_inner).as_mut().map(work)
 }
 
-pub fn method_id(class: &str, name: &str, descriptor: &str) -> Option<u32> {
-    function_id(format!("{class}.{name}{descriptor}"))
+pub fn replace_rewriter(rewriter: Option<Rewriter>) -> Option<Rewriter> {
+    std::mem::replace(&mut REWRITER.lock().unwrap_or_else(PoisonError::into_inner), rewriter)
 }
 
 pub struct Rewriter {
@@ -97,11 +87,11 @@ impl Rewriter {
         &mut self,
         internal_name: &str,
         origin: Origin,
-        fitting: &Fitting,
+        candidates: &Candidates,
         bytes: &[u8],
         is_planned: bool,
     ) -> Option<Vec<u8>> {
-        let hooked = self.hooks.add_fitting(internal_name, origin, fitting, bytes, &self.outbox);
+        let hooked = self.hooks.add(internal_name, candidates, bytes, &self.probe_class);
         let traced = match origin {
             Origin::BootLoader => None,
             Origin::Path(path) => {

@@ -4,7 +4,8 @@
 use tracer_common::protocol::control::Limits;
 
 use crate::{
-    jni::{Env, Object, Result},
+    error::{Error, Result},
+    jni::{Env, Object},
     jvmti::Method,
 };
 
@@ -46,8 +47,9 @@ impl Gauge {
         let mut gauge = Self { env, limits, pools: None, reserve: 0 };
         if let Some(cap) = limits.metaspace.or(limits.class_space) {
             let pools = memory_pools(env).map_err(|_| {
-                "its metaspace has a cap, and it lacks the module java.management, which tells how \
-                 full that is\n  help: add the module to its image, or remove the cap"
+                let cause = "its metaspace has a cap, and it lacks the module java.management, \
+                             which tells how full that is";
+                Error::with_help(cause, "add the module to its image, or remove the cap")
             })?;
             gauge.pools = pools;
             gauge.reserve = (gauge.room() / 2).clamp(0, cap as i64 / 5);
@@ -58,7 +60,7 @@ impl Gauge {
     /// There is none if it cannot be read, as when the heap is full.
     fn room(self) -> i64 {
         let Some(pools) = self.pools else { return UNLIMITED };
-        let rooms = self.env.elements(pools, |pool| self.room_in(pool.ok_or("no pool")?));
+        let rooms = self.env.elements(pools, |pool| self.room_in(pool));
         rooms.map_or(0, |rooms| rooms.into_iter().min().unwrap_or(0))
     }
 
@@ -88,8 +90,7 @@ impl Gauge {
 fn memory_pools(env: Env) -> Result<Option<Object>> {
     env.find_class("java/lang/management/ManagementFactory")?;
     let helper = env.find_class("sun/management/ManagementFactoryHelper")?;
-    let pools =
-        env.call_static(helper, c"getMemoryPoolMXBeans", c"()Ljava/util/List;", &[])?.object;
+    let pools = env.call_static(helper, c"getMemoryPoolMXBeans", "Ljava/util/List;", &[])?.object;
     env.get(pools.ok_or("no pools")?, c"toArray", c"()[Ljava/lang/Object;")
 }
 

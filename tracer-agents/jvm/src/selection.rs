@@ -2,39 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use tracer_classfile::agent::library_packages;
 use tracer_common::protocol::control::Settings;
 use wildmatch::WildMatch;
-
-/// Packages that hold main classes and servlets, and are still not the application.
-const FRAMEWORKS: &[&str] = &[
-    "com.google.inject.",
-    "com.sun.",
-    "com.vaadin.",
-    "io.dropwizard.",
-    "io.javalin.",
-    "io.micronaut.",
-    "io.opentelemetry.",
-    "io.prometheus.",
-    "io.quarkus.",
-    "io.undertow.",
-    "jakarta.",
-    "javax.",
-    "jdk.",
-    "org.apache.catalina.",
-    "org.apache.coyote.",
-    "org.apache.cxf.",
-    "org.apache.jasper.",
-    "org.apache.struts",
-    "org.apache.tomcat.",
-    "org.apache.wicket.",
-    "org.eclipse.jetty.",
-    "org.glassfish.",
-    "org.jboss.",
-    "org.springframework.boot.",
-    "org.springframework.http.",
-    "org.springframework.web.",
-    "sun.",
-];
 
 /// Parts of the names of classes that are made at run time, and only pass calls on.
 const GENERATED: &[&str] = &[
@@ -103,7 +73,7 @@ impl Selection {
 
     pub fn could_adopt(&self, class: &str) -> bool {
         self.is_default_rule()
-            && !FRAMEWORKS.iter().any(|framework| class.starts_with(framework))
+            && !library_packages().any(|package| class.starts_with(package))
             && !self.packages.contains(package_of(class))
     }
 

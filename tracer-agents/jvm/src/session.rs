@@ -3,7 +3,6 @@
 //! Whatever ends it (a command, the socket closing, an error, a panic), the classes are restored.
 
 use std::{
-    collections::HashSet,
     ffi::CStr,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
@@ -13,20 +12,24 @@ use std::{
     time::{Duration, Instant},
 };
 
+use tracer_classfile::agent::{INTEGRATIONS, class_files};
 use tracer_common::protocol::control::{Command, Message, Settings, Survey};
 
 use crate::{
-    classes::{self, Classes, with_rewriter},
+    classes,
+    error::{Error, Result},
+    fitting,
     heap::Heap,
     helper::{self, Helper},
-    jni::{Env, Global, Result, Vm},
+    hooks::Hooks,
+    jni::{Env, Global, Vm},
     jvmti::{Event, Jvmti},
     lease::{Heard, Lease},
+    loaded::Classes,
     natives,
-    rewriter::Rewriter,
+    rewriter::{Rewriter, with_rewriter},
     room::{Gauge, Ledger},
     selection::Selection,
-    startup,
 };
 
 const THREAD_NAME: &CStr = c"ajaxtrace";
@@ -63,7 +66,8 @@ pub fn thread() -> std::thread::Builder {
 }
 
 /// The thread joins the JVM's own group, as an application may wait for its group to be empty.
-pub fn run(vm: Vm, group: Global, mut lease: Lease) {
+/// `on_started` is called once the probes are live, or have failed to be.
+pub fn run(vm: Vm, group: Global, mut lease: Lease, on_started: fn()) {
     let settings = loop {
         match lease.listen(Duration::from_secs(1)) {
             Heard::Command(Command::Start { settings }) => break settings,
@@ -72,31 +76,30 @@ pub fn run(vm: Vm, group: Global, mut lease: Lease) {
         }
     };
     let Some(mut turn) = take_turn(TURN_TIMEOUT) else {
-        return lease.outbox.send(&failure("another ajaxtrace is tracing it"));
+        return lease.outbox.send(&failure("another ajaxtrace is tracing it".into()));
     };
     vm.attached(THREAD_NAME, group, |env| {
         let outcome = install(vm, env, &mut turn).and_then(|jvmti| {
             let gauge = Gauge::new(env, settings.limits)?;
             let (classes, helper) = (Classes { env, jvmti, gauge }, Helper::find(env)?);
             let heap = Heap::watch(vm, settings.objects)?;
-            Session { classes, helper, heap, lease: &mut lease }.run(&settings)
+            Session { classes, helper, heap, lease: &mut lease }.run(&settings, on_started)
         });
         // Every call into a JVM that is exiting fails.
         if let Err(cause) = outcome
             && !VM_IS_EXITING.load(Ordering::Relaxed)
         {
-            lease.outbox.send(&failure(&cause));
+            lease.outbox.send(&failure(cause));
         }
     });
     drop(turn);
-    startup::let_run();
+    on_started();
     // Sends what is still in the outbox, until ajaxtrace has it all and hangs up.
     while !matches!(lease.listen(FLUSH_INTERVAL), Heard::Closed) {}
 }
 
-fn failure(error: &str) -> Message {
-    let (cause, help) = error.split_once("\n  help: ").unzip();
-    Message::Failed { cause: cause.unwrap_or(error).into(), help: help.map(Into::into) }
+fn failure(Error { cause, help }: Error) -> Message {
+    Message::Failed { cause, help: help.map(Into::into) }
 }
 
 fn install(vm: Vm, env: Env, installed: &mut Option<Jvmti>) -> Result<Jvmti> {
@@ -105,7 +108,7 @@ fn install(vm: Vm, env: Env, installed: &mut Option<Jvmti>) -> Result<Jvmti> {
     }
     let jvmti = Jvmti::new(vm, classes::on_class_file, on_vm_death)?;
     jvmti.enable(Event::VmDeath, true)?;
-    helper::install(env)?;
+    helper::install(env, class_files())?;
     natives::register(env, jvmti)?;
     Ok(*installed.insert(jvmti))
 }
@@ -118,9 +121,10 @@ struct Session<'a> {
 }
 
 impl Session<'_> {
-    fn run(mut self, settings: &Settings) -> Result<()> {
+    fn run(mut self, settings: &Settings, on_started: fn()) -> Result<()> {
         let traced = catch_unwind(AssertUnwindSafe(|| {
             self.start(settings)?;
+            on_started();
             self.keep_flushing()
         }));
         let outbox = &self.lease.outbox;
@@ -140,7 +144,7 @@ impl Session<'_> {
 
     fn start(&self, settings: &Settings) -> Result<()> {
         let outbox = &self.lease.outbox;
-        natives::set_heap_budget(self.classes.env, settings.limits)?;
+        self.helper.set_heap_budget(settings)?;
         let probe_cost_ns = self.helper.calibrate(settings.cycle_counter)?;
         let main_class = self.helper.main_class()?;
         let main =
@@ -150,22 +154,23 @@ impl Session<'_> {
         if let Some(main_class) = main_class {
             selection.adopt(&main_class);
         }
+        let mut hooks = Hooks::new(self.helper.prepare(settings, &INTEGRATIONS)?, outbox.clone());
+        fitting::check_jdk(self.classes.env, &mut hooks);
         let rewriter = Rewriter::new(
             selection,
             settings.objects,
-            self.helper.prepare(settings)?,
+            hooks,
             Ledger::new(self.classes.gauge, self.classes.jvmti.major_version()),
             outbox.clone(),
         );
         let survey = self.classes.begin(rewriter, outbox)?;
+        self.disable_failed_hooks()?;
         // Only now, so that no flow is missing the classes that were rewritten last.
         self.helper.start()?;
 
         let patterns = settings.include.iter().chain(&settings.roots);
-        let containers =
-            with_rewriter(|rewriter| rewriter.hooks.containers.clone()).unwrap_or_default();
         let survey = Some(Survey {
-            servers: containers.into_iter().collect(),
+            servers: with_rewriter(|rewriter| rewriter.hooks.servers()).unwrap_or_default(),
             unmatched: patterns
                 .filter(|it| !survey.matched_patterns.contains(*it))
                 .cloned()
@@ -174,13 +179,17 @@ impl Session<'_> {
         });
         outbox.send(&Message::ProbeCost { nanos: probe_cost_ns });
         outbox.send(&Message::Ready { version: self.helper.java_version()?, survey });
-        startup::let_run();
         Ok(())
+    }
+
+    fn disable_failed_hooks(&self) -> Result<()> {
+        let sites = with_rewriter(|rewriter| std::mem::take(&mut rewriter.hooks.to_disable));
+        sites.into_iter().flatten().try_for_each(|site| self.helper.disable(site))
     }
 
     fn keep_flushing(&mut self) -> Result<()> {
         let mut reported_drops = 0;
-        let mut reported_limits = HashSet::new();
+        let mut reported_skips = 0;
         let mut counted_objects = Instant::now();
         loop {
             let heard = self.lease.listen(FLUSH_INTERVAL);
@@ -198,10 +207,10 @@ impl Session<'_> {
                 outbox.send(&Message::Dropped { count: dropped - reported_drops });
                 reported_drops = dropped;
             }
-            for skipped in self.helper.limits().unwrap_or_default() {
-                if reported_limits.insert(skipped.name.clone()) {
-                    outbox.send(&Message::Skipped(skipped));
-                }
+            let _ = self.disable_failed_hooks().and(self.helper.sweep(false));
+            for skipped in self.helper.skips(reported_skips).unwrap_or_default() {
+                outbox.send(&Message::Skipped(skipped));
+                reported_skips += 1;
             }
             if matches!(heard, Heard::Closed | Heard::Command(Command::Stop))
                 || VM_IS_EXITING.load(Ordering::Relaxed)

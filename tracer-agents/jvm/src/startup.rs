@@ -30,7 +30,7 @@ extern "system" fn on_vm_init(_: Jvmti, _: Env, _thread: Object) {
     };
     let Some(group) = Jvmti::system_thread_group(vm) else { return };
     let session = session::thread().spawn(move || {
-        session::run(vm, group, lease);
+        session::run(vm, group, lease, let_run);
         let_run();
     });
     if let (Ok(_), Ok(may_run)) = (session, MAY_RUN.0.lock()) {
@@ -38,7 +38,7 @@ extern "system" fn on_vm_init(_: Jvmti, _: Env, _thread: Object) {
     }
 }
 
-pub fn let_run() {
+fn let_run() {
     *MAY_RUN.0.lock().unwrap_or_else(PoisonError::into_inner) = true;
     MAY_RUN.1.notify_all();
 }

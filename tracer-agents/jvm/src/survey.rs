@@ -3,19 +3,13 @@
 use std::collections::{BTreeSet, HashSet};
 
 use crate::{
-    classes::{Classes, with_rewriter},
-    hooks,
-    jni::{Env, Object, Result},
+    error::Result,
+    fitting,
+    jni::{Env, Object},
+    loaded::{Classes, Loaded},
+    rewriter::with_rewriter,
     selection::{is_servlet_type, package_of},
 };
-
-#[derive(Clone)]
-pub struct Loaded {
-    pub class: Object,
-    pub internal_name: String,
-    pub name: String,
-    is_in_boot_loader: bool,
-}
 
 /// Why a class is to be rewritten. Where there is no room for all, the earlier come first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,22 +42,6 @@ pub fn location(env: Env, protection_domain: Option<Object>) -> Result<Option<St
 }
 
 impl Classes {
-    pub fn loaded(self) -> Result<Vec<Loaded>> {
-        let describe = |class| {
-            let internal_name = self.jvmti.class_name(class)?;
-            let can_change = self.jvmti.is_modifiable(class) && !internal_name.contains("$$Lambda");
-            let is_in_boot_loader =
-                self.env.scoped(|| Ok(self.jvmti.loader(class).is_none())).ok()?;
-            can_change.then(|| Loaded {
-                class,
-                name: internal_name.replace('/', "."),
-                internal_name,
-                is_in_boot_loader,
-            })
-        };
-        Ok(self.jvmti.loaded_classes()?.into_iter().filter_map(describe).collect())
-    }
-
     /// Those that should have probes and have none, the most needed first.
     pub fn wanted(self, loaded: Vec<Loaded>, survey: &mut Survey) -> Result<Vec<(Need, Loaded)>> {
         for Loaded { class, name, .. } in loaded.iter().filter(|it| !it.is_in_boot_loader) {
@@ -73,7 +51,7 @@ impl Classes {
                 with_rewriter(|rewriter| rewriter.selection.adopt(name));
             }
         }
-        let hooked = hooks::wanted(self.env, self.jvmti)?;
+        let hooked = fitting::wanted(self.env, self.jvmti)?;
         let mut wanted = Vec::new();
         for class in loaded {
             let need = self.env.scoped(|| self.need(&class, &hooked, survey))?;

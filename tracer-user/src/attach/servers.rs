@@ -6,19 +6,15 @@ use std::{
     time::{Duration, Instant},
 };
 
+use tracer_classfile::agent::INTEGRATIONS;
 use tracer_core::model::event::{ProcessId, Record, Role};
 
 use super::Runtime;
 use crate::process::Process;
 
-/// A name, and how the names of its threads and of its jars start.
+/// A server that has no integration, and how the names of its threads and of its jars start.
 type Marks = (&'static str, &'static [&'static str]);
 
-const FOLLOWED: &[Marks] = &[
-    ("Tomcat", &["Catalina-util", "http-nio", "https-", "catalina.jar", "tomcat-embed-core"]),
-    ("Jetty", &["qtp", "dw-", "JettyServerThre", "jetty-server"]),
-    ("Undertow's servlets", &["undertow-servlet", "io.undertow.undertow-servlet"]),
-];
 const UNFOLLOWED: &[Marks] = &[
     ("Vert.x, as in Quarkus", &["vert.x-acceptor"]),
     ("the JDK's HttpServer", &["HTTP-Dispatcher"]),
@@ -56,11 +52,16 @@ impl JavaServers {
             let has = |mark: &&str| names.iter().any(|name| name.starts_with(mark));
             all.iter().find(|it| it.1.iter().any(has)).map(|it| it.0)
         };
-        let (followed, unfollowed) = (first(FOLLOWED, threads), first(UNFOLLOWED, threads));
+        let first_followed = |names: &[String]| {
+            let has = |sign: &String| names.iter().any(|name| name.starts_with(sign));
+            let found = INTEGRATIONS.iter().find(|it| it.signs.iter().any(has))?;
+            found.part.as_deref().or(found.server.as_deref())
+        };
+        let (followed, unfollowed) = (first_followed(threads), first(UNFOLLOWED, threads));
         if followed.or(unfollowed).is_some() {
             return Self { followed, unfollowed };
         }
-        let followed = first(FOLLOWED, files);
+        let followed = first_followed(files);
         let unfollowed = first(PERHAPS_CLIENTS, threads).or(first(UNFOLLOWED, files)
             .or(first(PERHAPS_CLIENTS, files))
             .filter(|_| followed.is_none()));

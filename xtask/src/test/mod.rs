@@ -16,9 +16,12 @@ use crate::{
 const WORKSPACE: [&str; 3] = ["--workspace", "--exclude", "xtask"];
 /// The package whose tests trace real programs.
 const TESTBED: &str = "testbed";
-/// The unit tests that `--quick` leaves out. One takes a quarter of a minute, and one needs root.
-const NOT_QUICK: [&str; 2] =
-    ["a_small_source_cannot_pass_a_limit", "the_kernels_counts_are_read_and_each_miss"];
+/// The unit tests that `--quick` leaves out. They take a quarter of a minute, root and five JDKs.
+const NOT_QUICK: [&str; 3] = [
+    "a_small_source_cannot_pass_a_limit",
+    "the_kernels_counts_are_read_and_each_miss",
+    "hooks_match_subtypes",
+];
 /// The tests whose names start with one of these run with no other beside them.
 const ALONE: &[&str] = &[
     // They keep every CPU busy, or lose events unless ajaxtrace has one.

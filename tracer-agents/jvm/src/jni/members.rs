@@ -53,11 +53,21 @@ impl Env {
         Ok(unsafe { jni!(self, GetIntField, object.raw(), field) })
     }
 
-    pub fn text_field(self, object: Object, name: &CStr) -> Result<Option<String>> {
-        let field = self.field(object, name, c"Ljava/lang/String;")?;
+    pub fn flag_field(self, object: Object, name: &CStr) -> Result<bool> {
+        let field = self.field(object, name, c"Z")?;
         // SAFETY: the field is the object's, and has that type.
-        let text = unsafe { jni!(self, GetObjectField, object.raw(), field) };
-        Object::from_raw(text).map(|text| self.text(text)).transpose()
+        Ok(unsafe { jni!(self, GetBooleanField, object.raw(), field) })
+    }
+
+    pub fn object_field(self, object: Object, name: &CStr, of: &CStr) -> Result<Option<Object>> {
+        assert!(matches!(of.to_bytes(), [b'L' | b'[', ..]));
+        let field = self.field(object, name, of)?;
+        // SAFETY: the field is the object's, and its shape is asserted.
+        Ok(Object::from_raw(unsafe { jni!(self, GetObjectField, object.raw(), field) }))
+    }
+
+    pub fn text_field(self, object: Object, name: &CStr) -> Result<Option<String>> {
+        self.object_field(object, name, c"Ljava/lang/String;")?.map(|it| self.text(it)).transpose()
     }
 
     /// The `Method` or `Constructor`. This loads the classes that its descriptor names.

@@ -10,9 +10,9 @@ use jni_sys::{
     JNI_OK, JNI_VERSION_1_6, JNIEnv, JNINativeMethod, JavaVM, JavaVMAttachArgs, jobject, jvalue,
 };
 
-use crate::classfile::decode_text;
+use tracer_classfile::decode_text;
 
-pub type Result<T> = std::result::Result<T, String>;
+use crate::error::Result;
 
 /// The most that HotSpot grants. It costs nothing, and with less `-Xcheck:jni` prints warnings about
 /// the list of loaded classes.
@@ -118,7 +118,7 @@ impl Env {
             }
             jni!(self, ExceptionClear);
         }
-        Err(format!("{} threw an exception", what.to_string_lossy()))
+        Err(format!("{} threw an exception", what.to_string_lossy()).into())
     }
 
     /// Runs `work`, then frees the references that it made.
@@ -147,10 +147,11 @@ impl Env {
 
     /// Finds and initialises a class.
     pub fn find_class(self, name: &str) -> Result<Object> {
-        let name = CString::new(name).map_err(|error| error.to_string())?;
+        let name = CString::new(name)?;
         // SAFETY: the name is a C string.
         let class = unsafe { jni!(self, FindClass, name.as_ptr()) };
-        self.check(&name, Object::from_raw(class))?.ok_or_else(|| format!("no class {name:?}"))
+        self.check(&name, Object::from_raw(class))?
+            .ok_or_else(|| format!("no class {name:?}").into())
     }
 
     pub fn define_in_boot_loader(self, bytes: &[u8]) -> Result<()> {
@@ -192,17 +193,18 @@ impl Env {
     }
 
     pub fn new_text(self, text: &str) -> Result<Argument> {
-        let bytes = CString::new(cesu8::to_java_cesu8(text)).map_err(|error| error.to_string())?;
+        let bytes = CString::new(cesu8::to_java_cesu8(text))?;
         // SAFETY: that is a C string, in the JVM's own encoding.
         let string = Object::from_raw(unsafe { jni!(self, NewStringUTF, bytes.as_ptr()) });
         self.check(c"NewStringUTF", string)?.map(Argument::Text).ok_or_else(|| "no string".into())
     }
 
+    /// `returns` is the descriptor of the result.
     pub fn call_static(
         self,
         class: Object,
         name: &CStr,
-        descriptor: &CStr,
+        returns: &str,
         arguments: &[Argument],
     ) -> Result<Returned> {
         let (types, arguments): (String, Vec<jvalue>) = (arguments.iter())
@@ -216,29 +218,51 @@ impl Env {
                 ),
             })
             .unzip();
-        let returns = descriptor.to_bytes().strip_prefix(format!("({types})").as_bytes());
+        let descriptor = CString::new(format!("({types}){returns}"))?;
         let (class, arguments) = (class.raw(), arguments.as_ptr());
-        // SAFETY: the descriptor was checked against the arguments, and picks the call to make.
+        // SAFETY: the descriptor was made from the arguments, and its result picks the call to make.
         let result = unsafe {
             let method = jni!(self, GetStaticMethodID, class, name.as_ptr(), descriptor.as_ptr());
             self.check(name, ())?;
-            match returns {
-                Some(b"V") => {
+            match returns.as_bytes() {
+                b"V" => {
                     jni!(self, CallStaticVoidMethodA, class, method, arguments);
                     Returned::default()
                 }
-                Some(b"J") => {
+                b"J" => {
                     let number = jni!(self, CallStaticLongMethodA, class, method, arguments);
                     Returned { number, object: None }
                 }
-                Some([b'L' | b'[', ..]) => {
+                [b'L' | b'[', ..] => {
                     let object = jni!(self, CallStaticObjectMethodA, class, method, arguments);
                     Returned { number: 0, object: Object::from_raw(object) }
                 }
-                _ => return Err(format!("cannot call {name:?} {descriptor:?}")),
+                _ => return Err(format!("cannot call {name:?} {descriptor:?}").into()),
             }
         };
         self.check(name, result)
+    }
+
+    /// Calls the constructor that takes one object, of the class that is named.
+    pub fn construct(self, class: Object, argument: Object, of: &str) -> Result<()> {
+        let descriptor = CString::new(format!("(L{of};)V"))?;
+        // SAFETY: the constructor is the class's, and callers pass an argument of that type.
+        unsafe {
+            let method =
+                jni!(self, GetMethodID, class.raw(), c"<init>".as_ptr(), descriptor.as_ptr());
+            self.check(&descriptor, ())?;
+            jni!(self, NewObjectA, class.raw(), method, &jvalue { l: argument.raw() });
+        }
+        self.check(c"a constructor", ())
+    }
+
+    /// The object must be a `byte[]`.
+    pub fn bytes(self, array: Object) -> Vec<u8> {
+        let mut bytes = vec![0; self.length(array)];
+        let (length, into) = (bytes.len() as i32, bytes.as_mut_ptr().cast());
+        // SAFETY: the vector is as long as the array.
+        unsafe { jni!(self, GetByteArrayRegion, array.raw(), 0, length, into) };
+        bytes
     }
 
     /// The object must be a `String`.
@@ -259,23 +283,23 @@ impl Env {
         unsafe { jni!(self, GetArrayLength, array.raw()) as usize }
     }
 
-    /// Applies `read` to each element of an array of objects.
+    /// Applies `read` to each element of an array of objects, none of which may be null.
     pub fn elements<T>(
         self,
         array: Object,
-        read: impl Fn(Option<Object>) -> Result<T>,
+        mut read: impl FnMut(Object) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let element = |index: usize| {
+        let mut element = |index: usize| {
             // SAFETY: the index is within the array.
             let object = unsafe { jni!(self, GetObjectArrayElement, array.raw(), index as i32) };
-            read(Object::from_raw(object))
+            read(Object::from_raw(object).ok_or("an element is null")?)
         };
         (0..self.length(array)).map(|index| self.scoped(|| element(index))).collect()
     }
 
-    /// The object must be a `String[]`. Nulls read as empty.
+    /// The object must be a `String[]`.
     pub fn texts(self, array: Object) -> Result<Vec<String>> {
-        self.elements(array, |string| string.map_or(Ok(String::new()), |it| self.text(it)))
+        self.elements(array, |string| self.text(string))
     }
 
     /// Copies from a `long[]`, starting at `from`, until `into` is full.

@@ -2,33 +2,13 @@
 //!
 //! The kernel goes by the literal start of each pattern, and the rest of it is checked here.
 
+use tracer_classfile::agent::library_packages;
 use tracer_common::hotspot::{Name, rule};
 use wildmatch::WildMatch;
 
-/// Left out unless an include pattern is given.
-const LIBRARIES: &[&str] = &[
-    "ch.qos.*",
-    "com.fasterxml.*",
-    "com.google.*",
-    "com.sun.*",
-    "com.zaxxer.*",
-    "io.micrometer.*",
-    "io.netty.*",
-    "io.opentelemetry.*",
-    "io.undertow.*",
-    "jakarta.*",
-    "java.*",
-    "javax.*",
-    "jdk.*",
-    "kotlin.*",
-    "org.apache.*",
-    "org.eclipse.*",
-    "org.hibernate.*",
-    "org.slf4j.*",
-    "org.springframework.*",
-    "scala.*",
-    "sun.*",
-];
+/// Left out with the libraries, unless an include pattern is given. An agent can do without these,
+/// which hold applications too, as it sees where each class came from.
+const VENDORS: [&str; 4] = ["com.google.", "org.apache.", "org.eclipse.", "org.springframework."];
 const JSP: &str = "org.apache.jsp.*";
 const SERVLETS: [&str; 2] =
     ["javax.servlet.http.HttpServlet.service", "jakarta.servlet.http.HttpServlet.service"];
@@ -75,7 +55,8 @@ impl Rules {
         let mut classes: Vec<_> = include.iter().map(|glob| rule(glob, true)).collect();
         if include.is_empty() {
             classes.push(rule("*", true));
-            classes.extend(LIBRARIES.iter().map(|glob| rule(glob, false)));
+            let libraries = library_packages().chain(VENDORS);
+            classes.extend(libraries.map(|start| rule(&format!("{start}*"), false)));
             classes.push(rule(JSP, true));
         }
         classes.extend(exclude.iter().map(|glob| rule(glob, false)));

@@ -70,9 +70,7 @@ impl Selection for Classes {
             selected += &format!(" in {}", some_of(packages));
         }
 
-        let servers =
-            survey.servers.iter().filter(|name| *name != "servlets" || survey.servers.len() == 1);
-        let requests = servers.map(|name| format!("requests to {name}"));
+        let requests = survey.servers.iter().map(|name| format!("requests to {name}"));
         let roots: Vec<String> = requests.chain(self.settings.roots.iter().cloned()).collect();
         if roots.is_empty() {
             let reason = "no servlet container is loaded, so nothing opens one; name a method with --java-root";

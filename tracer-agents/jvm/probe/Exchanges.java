@@ -1,0 +1,134 @@
+package java.ajaxtrace;
+
+/** The requests that a container holds, each known by the object that the container keeps for it. */
+final class Exchanges {
+    /** What the user gets where the hooks of a servlet container do not fit. */
+    static final String AT_SERVLETS = "those that reach an HttpServlet are seen there, without their sockets";
+
+    /** Reads a request's fields from the container. */
+    abstract static class Reader {
+        private final Object holder;
+        private final Getter first;
+        private final Getter all;
+
+        /** The two getters take a header's name, and are called on {@code holder}. */
+        Reader(Object holder, Getter first, Getter all) {
+            this.holder = holder;
+            this.first = first;
+            this.all = all;
+        }
+
+        /** The first of that name, or null. */
+        final Object header(String name) throws Exception {
+            return first.get(holder, name);
+        }
+
+        /** All of that name, as an {@code Iterable} or an {@code Enumeration}, or null. */
+        final Object headers(String name) throws Exception {
+            return all.get(holder, name);
+        }
+
+        /** All but the headers. */
+        public abstract void read(Incoming into) throws Exception;
+    }
+
+    /** A request that only its own thread knows of, which is far cheaper than to share it. */
+    static final class Own {
+        final Object request;
+        final Object key;
+        final long id;
+
+        Own(Object request, Object key, long id) {
+            this.request = request;
+            this.key = key;
+            this.id = id;
+        }
+    }
+
+    /** Weak, as a container drops some aborted requests without a word. */
+    private final Identities<Long> open = new Identities<>("the ends of some requests", Budget.limit() / 16);
+
+    private final RequestPicker picker;
+
+    /** Whether a container's own hooks have left a request out, which no later hook may take up. */
+    boolean isContainerPicking;
+
+    Exchanges(RequestPicker picker) {
+        this.picker = picker;
+    }
+
+    /** Records a request and returns its id, or 0 if it is not traced. */
+    long serve(Track track, Object key, long time, Reader reader) throws Exception {
+        if (withdraw(key) != 0) {
+            Session.skip(Wire.SKIP_UNSUPPORTED, "the ends of some requests", "their container went on to the next without ending them");
+        }
+        Object standard = reader.header(Outgoing.TRACEPARENT);
+        Object ids = standard != null ? standard : reader.header(Wire.OWN_HEADER);
+        if (!picker.picks(ids)) {
+            return 0;
+        }
+        Incoming request = new Incoming();
+        reader.read(request);
+        String state = standard == null ? null : Incoming.joined(reader.headers(Outgoing.TRACESTATE));
+        long id = Session.nextToken();
+        request.record(track.records, time, id, ids, state);
+        return id;
+    }
+
+    /** The same, for a container's own hook. */
+    long begin(Track track, Object key, long time, Reader reader) throws Exception {
+        long id = serve(track, key, time, reader);
+        if (id == 0 && !isContainerPicking) {
+            isContainerPicking = true;
+        }
+        return id;
+    }
+
+    /** Lets any thread find a request. */
+    void share(Object key, long id) {
+        if (id != 0) {
+            open.put(key, id);
+        }
+    }
+
+    void shareOwn(Track track) {
+        Own own = track.own;
+        if (own != null) {
+            share(own.key, own.id);
+            track.own = null;
+        }
+    }
+
+    boolean isShared(Object key) {
+        return open.get(key) != null;
+    }
+
+    /** Returns the id of a request that was shared, or 0. */
+    long withdraw(Object key) {
+        Long id = open.remove(key);
+        return id == null ? 0 : id;
+    }
+
+    /** Makes the thread work for a shared request, unless it is in a flow already. May return null. */
+    Path bind(Track track, Object key) {
+        Long id = track.isIdle() ? open.get(key) : null;
+        return id == null ? null : track.bind(id);
+    }
+
+    /** A status that is null or 0 is unknown. The track is null once tracing is over. */
+    static void finish(Track track, long id, Object status) {
+        if (track != null && track.live) {
+            Notes.finished(track.records, Clock.now(), id, status == null ? 0 : (Integer) status);
+        }
+    }
+
+    /** A hook that binds the thread while its method runs. The getters lead from its first argument to the key. */
+    Hook binding(String subject, String owner, String method, String descriptorPrefix, final Getter... toKey) {
+        return new Hook(subject, owner, method, descriptorPrefix) {
+            @Override
+            Scope enter(Track track, Object self, Object first, Object second) throws Exception {
+                return track.isIdle() ? bind(track, Getter.follow(first, toKey)) : null;
+            }
+        };
+    }
+}

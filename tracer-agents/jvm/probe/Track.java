@@ -1,0 +1,385 @@
+package java.ajaxtrace;
+
+/**
+ * One thread's stack of traced calls.
+ *
+ * <p>A thread may run one flow's task in the middle of another's call, so roots nest.
+ *
+ * <p>Any call in here may overflow the stack. So a record is written before the fields that say it
+ * was, and an exit first ends whatever was left above it.
+ */
+final class Track {
+    /** With its smallest buffer, its first two paths, and its entries in the session. */
+    static final int BYTES = 800;
+
+    /** So that one flow does not take all of {@link Budget#PATHS}. */
+    private static final int MAX_PATHS = 20_000;
+
+    final Thread thread = Thread.currentThread();
+    final Records records;
+
+    /**
+     * Cleared when tracing ends, after which the thread leaves this track alone. It need not be
+     * volatile, which would cost every call: reading the clock reads it anew, as one call in 100 does.
+     */
+    boolean live = true;
+
+    /** The innermost running call or root, or null outside a flow. */
+    Path top;
+
+    /** The root that stands while the thread has stepped out of its flow. */
+    private Path away;
+
+    /** The root that a pool's worker keeps until it asks for its next task. */
+    Path pooled;
+
+    /** The request that the thread is serving, until another thread may need it. */
+    Exchanges.Own own;
+
+    /** The SQL statement that is running. */
+    Path statement;
+
+    /** Whether it serves a request that {@code --one-in} left out, where no container tells of that. */
+    boolean isPassingOver;
+
+    /** Null if syscalls are not watched. A virtual thread has its carrier's. */
+    Position position;
+
+    private final boolean mute;
+    private final Allowance allowance = new Allowance();
+
+    /** How many paths are kept beneath the innermost root, and beneath all. */
+    private int paths;
+
+    private int allPaths;
+
+    Track(Records records, boolean mute) {
+        this.records = records;
+        this.mute = mute;
+    }
+
+    Path innermost() {
+        return top != null ? top : away;
+    }
+
+    /** Whether no traced call or request is running, so that a container may bind the thread. */
+    boolean isIdle() {
+        return top == null || top.function == Path.TASK;
+    }
+
+    /** Makes room for a new path. Returns whether it may be kept after its call. */
+    boolean admit(int depth) {
+        allowance.reach(depth);
+        if (paths >= MAX_PATHS || !allowance.mayKeep(allPaths + 1)) {
+            return false;
+        }
+        paths++;
+        allPaths++;
+        return true;
+    }
+
+    Path openRoot(int function) {
+        Path root = newRoot(function, 0);
+        records.enter(function, Clock.now());
+        return open(root);
+    }
+
+    /** Begins work for a request. */
+    Path bind(long request) {
+        Path root = newRoot(Path.REQUEST, request);
+        records.bind(request, Clock.now());
+        return open(root);
+    }
+
+    /** Begins work that a call handed off, or with 0 work that is nobody's. Null if it is no change. */
+    Path takeUp(long cause) {
+        if (top == null ? cause == 0 : cause != 0 && top.level == 0 && top.token == cause) {
+            return null;
+        }
+        Path root = newRoot(cause == 0 ? Path.AWAY : Path.TASK, cause);
+        records.takeUp(cause == Tasks.UNKNOWN ? 0 : cause, Clock.now());
+        return open(root);
+    }
+
+    /** Names the innermost call, for work that it hands off. Returns 0 outside a flow. */
+    long handOff() {
+        Path call = top;
+        if (call == null) {
+            return 0;
+        }
+        unmuteAll();
+        if (call.token == 0) {
+            long token = Session.nextToken();
+            records.handOff(token, Clock.now());
+            call.token = token;
+        }
+        return call.token;
+    }
+
+    /**
+     * Takes a running call off the stack, to go on later on any thread. Its own exit then does
+     * nothing. Returns the token for {@link #resume}, or 0 if the call is not running.
+     */
+    long suspend(Path call) {
+        if (!live || call.function < 0 || !(top == call || unwindTo(call))) {
+            return 0;
+        }
+        unmuteAll();
+        call.token = call.token != 0 ? call.token : Session.nextToken();
+        // A part of a call says nothing about whether to mute it.
+        call.start = 0;
+        leaveTimed(call, Wire.TAG_SUSPEND);
+        return call.token;
+    }
+
+    /** Goes on with a suspended call of this function, in or outside a flow. */
+    Path resume(int function, long token) {
+        unmuteAll();
+        Path call = top == null ? newRoot(function, token) : top.child(function);
+        if (call.counted > 0) {
+            recordCounted(call, 0);
+        }
+        records.resume(function, token, Clock.now());
+        call.begin(0);
+        call.token = token;
+        return top == null ? open(call) : (top = call);
+    }
+
+    private Path newRoot(int function, long token) {
+        unmuteAll();
+        return new Path(this, function, token, innermost(), paths);
+    }
+
+    private Path open(Path root) {
+        goTo(root);
+        paths = 0;
+        return root;
+    }
+
+    private void goTo(Path path) {
+        boolean isAway = path != null && path.function == Path.AWAY;
+        top = isAway ? null : path;
+        away = isAway ? path : null;
+        statement = path == null ? null : statement;
+        if (position != null) {
+            position.setTrack(top == null ? 0 : records.track);
+        }
+    }
+
+    /** Moves a virtual thread that is about to run to its carrier's position. */
+    void mount(Position carriers) {
+        position = carriers;
+        carriers.setTrack(top == null ? 0 : records.track);
+        carriers.setLevels(top == null ? 0 : top.level);
+        for (Path path = top; path != null && path.level > 0; path = path.parent) {
+            carriers.setMuted(path.level, path.function);
+        }
+    }
+
+    /**
+     * Returns the caller of a function that begins now, or null outside a flow.
+     *
+     * <p>No handler may cover a {@code super(…)}, so a constructor that is in one may be long gone.
+     */
+    Path callerOf(int function) {
+        Path caller = top;
+        while (caller != null
+                && caller.awaited != 0
+                && caller.awaited != function
+                && !caller.hasCalled(function)
+                && !isConstructing(caller.function)) {
+            endAbove(caller.depth - 1, Wire.TAG_THROW);
+            caller = live ? top : null;
+        }
+        return caller;
+    }
+
+    /** Walks the thread's stack. */
+    private static native boolean isConstructing(int function);
+
+    /** Ends the constructors whose {@code super(…)} was this call, which has thrown. */
+    void passOnThrow(Path path) {
+        for (Path callee = path; callee.parent != null && callee.parent.awaited == callee.function; ) {
+            callee = callee.parent;
+            callee.awaited = 0;
+            exit(callee, Wire.TAG_THROW);
+        }
+    }
+
+    /** The running call of a method that keeps no token, or null if that was not recorded. */
+    Path running(int function) {
+        for (Path path = innermost(); path != null; path = path.parent != null ? path.parent : path.outer) {
+            // Beneath such a root, calls were ended while they still ran.
+            if (path.unrecorded > 0 || path.parent == null && path.token == Tasks.UNKNOWN) {
+                return null;
+            } else if (path.function == function) {
+                return path;
+            }
+        }
+        return null;
+    }
+
+    Path enter(Path caller, int function) {
+        Path path = caller.child(function);
+        if (path.muted && caller.level < Wire.MAX_MUTED_LEVELS) {
+            if (--path.untilCheck <= 0) {
+                path.start = Clock.now();
+            }
+            path.level = caller.level + 1;
+            if (position != null) {
+                position.setMuted(path.level, function);
+                position.setLevels(path.level);
+            }
+            top = path;
+        } else {
+            enterTimed(path);
+        }
+        return path;
+    }
+
+    private void enterTimed(Path path) {
+        unmuteAll();
+        if (path.counted > 0) {
+            recordCounted(path, 0);
+        }
+        long now = Clock.now();
+        records.enter(path.function, now);
+        path.begin(now);
+        top = path;
+    }
+
+    /** Makes timed calls of the running muted ones, since something beneath them needs a parent. */
+    private void unmuteAll() {
+        if (top != null && top.level > 0) {
+            unmute(top, Clock.now());
+        }
+    }
+
+    private void unmute(Path path, long now) {
+        if (path.parent.level > 0) {
+            unmute(path.parent, now);
+        }
+        if (path.counted > 0) {
+            recordCounted(path, 0);
+        }
+        records.enter(path.function, now);
+        path.begin(0);
+        if (position != null) {
+            position.setLevels(0);
+        }
+    }
+
+    void exit(Path path, int how) {
+        if (live && (top == path || unwindTo(path))) {
+            leave(path, how);
+        }
+    }
+
+    /** Ends the calls above a path as thrown. Returns whether that path is still running. */
+    boolean unwindTo(Path path) {
+        endAbove(path.depth, Wire.TAG_THROW);
+        return innermost() == path;
+    }
+
+    /** Ends what lies deeper than this. With -1 that is everything. */
+    void endAbove(int depth, int how) {
+        for (Path path = innermost(); live && path != null && path.depth > depth; ) {
+            path.awaited = 0;
+            path.unrecorded = 0;
+            leave(path, how);
+            path = innermost();
+        }
+    }
+
+    void leave(Path path, int how) {
+        if (path.level == 0) {
+            leaveTimed(path, how);
+            return;
+        }
+        if (position != null) {
+            position.setLevels(path.level - 1);
+        }
+        if (path.untilCheck <= 0) {
+            path.checked(Clock.now() - path.start);
+        }
+        path.counted++;
+        if (how == Wire.TAG_THROW) {
+            path.thrown++;
+        }
+        path.parent.hasCountedChildren = true;
+        top = path.parent;
+    }
+
+    private void leaveTimed(Path path, int how) {
+        // Before the time is read, or a syscall could fall after the end of its flow.
+        if (path.parent == null && position != null) {
+            position.setTrack(0);
+        }
+        long now = Clock.now();
+        if (path.hasCountedChildren) {
+            recordCountedChildren(path, 0);
+        }
+        if (how == Wire.TAG_SUSPEND) {
+            records.suspend(path.token, now);
+        } else {
+            records.exit(path.function < 0 ? Wire.TAG_RETURN : how, now);
+        }
+        if (path.parent == null) {
+            goTo(path.outer);
+            allPaths -= paths;
+            paths = path.outerPaths;
+            if (path.outer == null) {
+                allowance.trim();
+            }
+        } else {
+            top = path.parent;
+        }
+        if (mute && path.start != 0) {
+            path.measured(now - path.start);
+        }
+    }
+
+    private void recordCounted(Path path, int level) {
+        long nanos = path.counted * path.meanNanos + path.surplusNanos;
+        records.counted(path.function, level, path.counted, path.thrown, nanos);
+        path.thrown = 0;
+        path.surplusNanos = 0;
+        path.counted = 0;
+        if (path.hasCountedChildren) {
+            recordCountedChildren(path, level + 1);
+        }
+    }
+
+    private void recordCountedChildren(Path path, int level) {
+        boolean remaining = false;
+        for (Path child : path.children) {
+            if (child != null && child.counted > 0) {
+                recordCounted(child, level);
+            }
+            // What is left belongs to a call that is still running.
+            remaining |= child != null && child.hasCountedChildren;
+        }
+        path.hasCountedChildren = remaining;
+    }
+
+    /** Records the calls that are still open, with their counts, once the thread has let go. */
+    void close() {
+        // It may be a carrier's, which runs another thread by now.
+        position = null;
+        own = null;
+        unmuteAll();
+        for (Path path = innermost(); path != null; path = path.parent != null ? path.parent : path.outer) {
+            leaveTimed(path, Wire.TAG_LEFT_OPEN);
+        }
+        pooled = null;
+        top = null;
+        away = null;
+    }
+
+    /** Gives back its memory, once its last records have been sent. */
+    void release() {
+        records.release();
+        allowance.release();
+        Budget.THREADS.give(BYTES);
+    }
+}

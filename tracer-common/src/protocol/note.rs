@@ -87,7 +87,8 @@ pub const FIRST_OF_JAVASCRIPT: usize = Place::Lineage as usize;
 
 notes! {
     /// One attempt at an operation began `ago` nanoseconds before. With no `cause`, its caller is
-    /// the innermost call. With `blocks`, that caller does nothing but wait for it.
+    /// the innermost call. With `blocks`, that caller does nothing but wait for it. SQL has no
+    /// `method`, and its statement is the `target`.
     Sent {
         token: Token, cause: Token, protocol: Protocol, blocks: bool, ago: u64,
         method: &'a str = MAX_METHOD, origin: &'a str = MAX_FIELD, target: &'a str = MAX_TARGET,

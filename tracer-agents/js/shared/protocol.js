@@ -76,7 +76,8 @@ class Notes {
 
   /**
    * One attempt at an operation began `ago` nanoseconds before. With no `cause`, its caller is
-   * the innermost call. With `blocks`, that caller does nothing but wait for it.
+   * the innermost call. With `blocks`, that caller does nothing but wait for it. SQL has no
+   * `method`, and its statement is the `target`.
    * @param {{token?: number, cause?: number, protocol?: number, blocks?: boolean, ago?: number, method?: string, origin?: string, target?: string}} fields
    */
   sent({ token, cause, protocol, blocks, ago, method, origin, target }) {

@@ -6,7 +6,8 @@ final class Notes {
 
     /**
      * One attempt at an operation began `ago` nanoseconds before. With no `cause`, its caller is
-     * the innermost call. With `blocks`, that caller does nothing but wait for it.
+     * the innermost call. With `blocks`, that caller does nothing but wait for it. SQL has no
+     * `method`, and its statement is the `target`.
      */
     static void sent(Records out, long time, long token, long cause, long protocol, boolean blocks, long ago, String method, String origin, String target) {
         int at = out.beginNote(8

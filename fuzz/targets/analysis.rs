@@ -24,7 +24,8 @@ pub const NOW: u64 = 1 << 32;
 pub fn show(flows: &[Flow], catalog: &mut Catalog) {
     let mut export = json::Writer::new(io::sink());
     for flow in flows {
-        view::flow::draw(&mut view::screen::Screen::plain(&mut io::sink()), flow, catalog, false).unwrap();
+        view::flow::draw(&mut view::screen::Screen::plain(&mut io::sink()), flow, catalog, false)
+            .unwrap();
         export.add(flow, catalog).unwrap();
     }
     export.finish(catalog).unwrap();

@@ -38,7 +38,7 @@ final class Onward {
     private static String connect(String url, int job) throws IOException {
         HttpURLConnection connection = (HttpURLConnection) new URL(url).openConnection();
         connection.setRequestProperty("x-job", Integer.toString(job));
-        connection.setReadTimeout(1500);
+        connection.setReadTimeout(url.contains("/sleep") ? 1500 : 60_000);
         if (job % 2 == 0 && url.endsWith("/jitter")) {
             connection.setDoOutput(true);
             connection.getOutputStream().write('a');

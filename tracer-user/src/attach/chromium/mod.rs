@@ -60,7 +60,7 @@ impl Transport for Chromium {
                 });
             }
             (Command::Stop, _) => self.commands = None,
-            (command, _) => _ = self.commands.as_ref().map(|commands| commands.send(command)),
+            (command, _) => _ = self.commands.as_ref().map(|it| it.send(command).is_ok()),
         }
     }
 

@@ -7,9 +7,6 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-/// Tomcat closes a connection after so many.
-pub const REQUESTS_A_CONNECTION: u64 = 100;
-
 /// For replies that are short, and state their length.
 fn read_reply(socket: &mut TcpStream) -> Result<()> {
     let (mut reply, mut length) = ([0; 1024], 0);

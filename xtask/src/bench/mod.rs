@@ -9,6 +9,7 @@ mod reading;
 mod reports;
 mod sampling;
 mod serving;
+mod tomcat;
 
 use std::{fmt, process::Command};
 
@@ -30,8 +31,11 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("launched-call", launched::call),
     ("chromium-call", launched::chromium_call),
     ("start-up", launched::start_up),
-    ("tomcat-calls", overhead::saturated),
-    ("tomcat-syscalls", overhead::saturated_with_syscalls),
+    ("tomcat-calls-17", tomcat::calls::<17>),
+    ("tomcat-calls-25", tomcat::calls::<25>),
+    ("tomcat-flows-17", tomcat::flows::<17>),
+    ("tomcat-flows-25", tomcat::flows::<25>),
+    ("tomcat-attach", tomcat::attach::throughput),
     ("small-calls", overhead::small_calls),
     ("node-client", overhead::node_client),
     ("attach-pause", serving::attach_pause),
@@ -110,7 +114,7 @@ fn ajaxtrace() -> Command {
 pub fn prepare(filter: Option<String>) -> Result<()> {
     fixtures::all();
     fixtures::npm_consumers();
-    tools::packages(&["bpftrace", "time", "uftrace"])?;
+    tools::packages(&["bpftrace", "time", "uftrace", "wrk"])?;
     shell::run(cargo().args(["build", "--release"]))?;
     shell::run(shell::xtask_as_root()?.arg("run-bench").args(filter))
 }

@@ -1,6 +1,6 @@
 //! What tracing adds to the CPU time of a request, with ajaxtrace's own.
 
-use std::{fs, process::Command, thread::sleep, time::Duration};
+use std::{process::Command, thread::sleep, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -11,10 +11,7 @@ use testbed::{
     tracer::{js, jvm, live},
 };
 
-use super::{
-    Row, Samples, ajaxtrace,
-    client::{self, REQUESTS_A_CONNECTION},
-};
+use super::{Row, Samples, ajaxtrace, client};
 
 /// For the agent's last batch to be sent and analysed.
 const SETTLING: Duration = Duration::from_millis(120);
@@ -105,8 +102,8 @@ fn cpu_micros(pid: u32) -> f64 {
 
 type Tomcat = (Server, Account);
 
-fn tomcat(flags: &[&str]) -> Result<Tomcat> {
-    Ok((Server::truth(Container::Tomcat11, 25, flags)?, Account::new()))
+fn tomcat() -> Result<Tomcat> {
+    Ok((Server::truth(Container::Tomcat11, 25, &[])?, Account::new()))
 }
 
 /// Takes turns, and keeps only the samples that follow the warm-ups.
@@ -126,90 +123,9 @@ fn race(
     Ok(())
 }
 
-fn open_telemetry_agent() -> Result<String> {
-    let mut jars = fs::read_dir(fixtures::jars("agents"))?.flatten();
-    let jar = jars.find(|jar| jar.file_name().to_string_lossy().starts_with("opentelemetry"));
-    Ok(format!("-javaagent:{}", jar.context("no agent")?.path().display()))
-}
-
-/// `service`, `spell`, `many` and 17 of `step`.
-fn twenty_calls(port: u16) -> Result<u64> {
-    (0..4).map(|_| client::load(port, "/many?n=17", 16, REQUESTS_A_CONNECTION)).sum()
-}
-
-const STEP: &str = "truth.TruthServlet.step";
-/// The compiler needs some 150,000 requests to settle.
-const SATURATED_ROUNDS: (u32, u32) = (24, 21);
-
-/// Two JVMs compile one program differently, by several percent, so the rounds of several are pooled.
-fn pooled<const N: usize>(measure: impl Fn() -> Result<[Tomcat; N]>) -> Result<[Account; N]> {
-    const JVMS: usize = 3;
-    let mut pools = [(); N].map(|()| Account::new());
-    for _ in 0..JVMS {
-        for (pool, (_, account)) in pools.iter_mut().zip(measure()?) {
-            pool.total.values.extend(account.total.values);
-            pool.tracers.values.extend(account.tracers.values);
-        }
-    }
-    Ok(pools)
-}
-
-fn race_saturated() -> Result<[Tomcat; 5]> {
-    let exporters = ["traces", "metrics", "logs"].map(|it| format!("-Dotel.{it}.exporter=none"));
-    let mut peer =
-        tomcat(&[&open_telemetry_agent()?, &exporters[0], &exporters[1], &exporters[2]])?;
-    let (mut untraced, mut traced, mut sampled) = (tomcat(&[])?, tomcat(&[])?, tomcat(&[])?);
-    let mut control = tomcat(&[])?;
-    traced.1.record(&jvm(&traced.0.program), &[])?;
-    sampled.1.record(&jvm(&sampled.0.program), &["--one-in=100"])?;
-    race(
-        &mut [&mut untraced, &mut traced, &mut sampled, &mut peer, &mut control],
-        SATURATED_ROUNDS,
-        &twenty_calls,
-    )?;
-    traced.1.finish(STEP, |requests| 17 * requests)?;
-    sampled.1.finish(STEP, |requests| 17 * requests / 100)?;
-    Ok([untraced, traced, sampled, peer, control])
-}
-
-pub fn saturated() -> Result<Vec<Row>> {
-    let [untraced, traced, sampled, peer, control] = pooled(race_saturated)?;
-    let plain = &untraced.total;
-    Ok(vec![
-        Row::new("CPU a request on a saturated Tomcat, untraced", plain),
-        traced.row("… with 20 calls traced", plain, Some(("≤ 1.15", 1.15))),
-        sampled.row("… with `--one-in 100`", plain, Some(("≤ 1.03", 1.03))),
-        peer.row("… with the OpenTelemetry agent: one span, not exported", plain, None),
-        control.row("… untraced too, which shows the noise", plain, None),
-    ])
-}
-
-/// Every process pays for the syscall probes, so the untraced rounds come before and after.
-fn race_with_syscalls() -> Result<[Tomcat; 2]> {
-    let (mut untraced, mut traced) = (tomcat(&[])?, tomcat(&[])?);
-    let (warm_ups, rounds) = SATURATED_ROUNDS;
-    race(&mut [&mut untraced], (warm_ups, rounds), &twenty_calls)?;
-    traced.1.record(&jvm(&traced.0.program), &["--syscalls"])?;
-    race(&mut [&mut traced], (warm_ups, 2 * rounds), &twenty_calls)?;
-    traced.1.finish(STEP, |requests| 17 * requests)?;
-    for _ in 0..rounds {
-        untraced.1.measure(untraced.0.program.pid(), || twenty_calls(untraced.0.port))?;
-    }
-    Ok([untraced, traced])
-}
-
-pub fn saturated_with_syscalls() -> Result<Vec<Row>> {
-    let [untraced, traced] = pooled(race_with_syscalls)?;
-    let plain = &untraced.total;
-    Ok(vec![
-        Row::new("CPU a request on a saturated Tomcat, untraced", plain),
-        traced.row("… with `--syscalls`", plain, Some(("≤ 1.4", 1.4))),
-    ])
-}
-
 pub fn small_calls() -> Result<Vec<Row>> {
     const CALLS: u64 = 300_000;
-    let (mut untraced, mut traced) = (tomcat(&[])?, tomcat(&[])?);
+    let (mut untraced, mut traced) = (tomcat()?, tomcat()?);
     traced.1.record(&jvm(&traced.0.program), &[])?;
     let work = |port| client::load(port, &format!("/busy?n={CALLS}"), 1, 20);
     race(&mut [&mut untraced, &mut traced], (8, 21), &work)?;

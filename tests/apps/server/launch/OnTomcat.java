@@ -1,5 +1,8 @@
 package launch;
 
+import java.lang.management.ManagementFactory;
+import javax.management.MBeanServer;
+import javax.management.ObjectName;
 import org.apache.catalina.Context;
 import org.apache.catalina.Wrapper;
 import org.apache.catalina.connector.Connector;
@@ -42,6 +45,20 @@ public final class OnTomcat {
         Tomcat.addServlet(context, "pages", new PageServlet()).addMapping("/pages/*");
         tomcat.start();
         System.out.println("ready " + connector.getLocalPort());
+        if (Boolean.getBoolean("counts")) {
+            tellCounts();
+        }
         tomcat.getServer().await();
+    }
+
+    /** Answers each line of input with Tomcat's own count of its requests. */
+    private static void tellCounts() throws Exception {
+        MBeanServer beans = ManagementFactory.getPlatformMBeanServer();
+        ObjectName counter = beans.queryNames(new ObjectName("*:type=GlobalRequestProcessor,*"), null).iterator().next();
+        for (int next = System.in.read(); next >= 0; next = System.in.read()) {
+            if (next == '\n') {
+                System.out.println("done " + beans.getAttribute(counter, "requestCount"));
+            }
+        }
     }
 }

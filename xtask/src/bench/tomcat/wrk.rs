@@ -1,0 +1,111 @@
+//! Tomcat 10, kept saturated by wrk.
+
+use std::{
+    fs,
+    process::Command,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use testbed::{
+    fixtures,
+    namespace::{Namespace, inner_pid},
+    paths,
+    program::{Program, Signal, cpu_time},
+    server::{Container, Server},
+};
+
+/// Calls `service`, `spell`, `many` and 17 of `step`.
+const TARGET: &str = "/many?n=17";
+pub const STEP: &str = "truth.TruthServlet.step";
+pub const STEPS: u64 = 17;
+
+/// wrk looks every 100 ms whether it should stop, so a round lasts half a second.
+const ROUND: Duration = Duration::from_millis(450);
+/// For the last requests to end, and the agent to send their records.
+const LAST_BATCH: Duration = Duration::from_millis(25);
+const LONGEST_WARM_UP: Duration = Duration::from_secs(60);
+
+/// It has a PID namespace to itself, where `--all` finds nothing else.
+pub struct Tomcat {
+    pub server: Server,
+    pid: u32,
+    pub machine: Namespace,
+}
+
+pub struct Load(Program);
+
+impl Load {
+    pub fn stop(mut self) -> Result<()> {
+        self.0.signal(Signal::INT)?;
+        self.0.wait()?;
+        let said = self.0.stdout.text();
+        let has_failed = said.contains("Non-2xx") || said.contains("Socket errors");
+        ensure!(said.contains("Requests/sec") && !has_failed, "some requests failed:\n{said}");
+        Ok(())
+    }
+}
+
+impl Tomcat {
+    pub fn hot(jdk: u32, flags: &[String]) -> Result<Self> {
+        let machine = Namespace::new(&[])?;
+        let mut java = machine.command(fixtures::jdk_tool(jdk, "java"));
+        java.arg("-Dcounts=true").arg(format!("-Dpages={}", paths::app("pages").display()));
+        java.args(flags);
+        let server = Server::truth_on(java, Container::Tomcat10)?;
+        let mut tomcat = Self { pid: server.program.only_child()?, server, machine };
+        tomcat.warm_up()?;
+        Ok(tomcat)
+    }
+
+    /// As its own namespace knows it.
+    pub fn inner_pid(&self) -> Result<u32> {
+        inner_pid(&self.server.program)
+    }
+
+    /// How many requests it has had, by its own count.
+    pub fn served(&mut self) -> Result<u64> {
+        Ok(self.server.program.ask("")?.parse()?)
+    }
+
+    pub fn load(&self) -> Result<Load> {
+        let mut wrk = Command::new("wrk");
+        wrk.args(["--threads=1", "--connections=16", "--duration=5m", "--timeout=30s"]);
+        Program::start(wrk.arg(self.server.origin() + TARGET)).map(Load)
+    }
+
+    /// Returns how many requests it had, and the CPU time that it took for them.
+    pub fn round(&mut self) -> Result<(u64, Duration)> {
+        let (served, time) = (self.served()?, cpu_time(self.pid));
+        let load = self.load()?;
+        sleep(ROUND);
+        load.stop()?;
+        sleep(LAST_BATCH);
+        let time = cpu_time(self.pid) - time;
+        Ok((self.served()? - served, time))
+    }
+
+    /// Runs rounds until the JIT compilers have had next to nothing to do for three in a row.
+    pub fn warm_up(&mut self) -> Result<()> {
+        let (began, mut quiet_rounds) = (Instant::now(), 0);
+        while quiet_rounds < 3 {
+            ensure!(began.elapsed() < LONGEST_WARM_UP, "the compilers never settled");
+            let before = self.compiling_time()?;
+            let (_, time) = self.round()?;
+            let is_quiet = self.compiling_time()?.saturating_sub(before) < time / 50;
+            quiet_rounds = if is_quiet { quiet_rounds + 1 } else { 0 };
+        }
+        Ok(())
+    }
+
+    fn compiling_time(&self) -> Result<Duration> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).context("it has gone")?;
+        let nanos = threads.flatten().filter_map(|thread| {
+            let read = |name| fs::read_to_string(thread.path().join(name)).ok();
+            read("comm").filter(|name| name.contains("Compiler"))?;
+            read("schedstat")?.split(' ').next()?.parse::<u64>().ok()
+        });
+        Ok(Duration::from_nanos(nanos.sum()))
+    }
+}

@@ -282,8 +282,11 @@ impl Driver {
             "Runtime.bindingCalled" => self.handle_agent(session, read(params)),
             "Page.frameNavigated" => self.responses.navigated(&read::<Navigated>(params).frame),
             "Fetch.requestPaused" => self.paused(read(params)),
-            UNREADABLE if !read::<Unreadable>(params).method.starts_with("Runtime.console") => {
-                self.reporter.tell(Message::Lost { count: 1 })
+            UNREADABLE => {
+                let Unreadable { method, .. } = read(params);
+                if !method.starts_with("Runtime.console") {
+                    self.reporter.tell(Message::Lost { count: 1 })
+                }
             }
             _ if method.starts_with("Network.") => {
                 let event: Network = read(params);

@@ -19,53 +19,44 @@ final class Tomcat {
     private final Getter localAddress = new Getter("getLocalAddr");
     private final Getter localPort = new Getter("getLocalPort");
     private final Getter coyoteRequest = new Getter("getCoyoteRequest", "coyoteRequest");
+    private final Getter asyncContext = new Getter("asyncContext");
+    private final Getter requestOfContext = new Getter("request");
     private final Getter wrapped = new Getter("wrapped");
     private final Getter response = new Getter("getResponse");
     private final Getter status = new Getter("getStatus");
+    private final Exchanges exchanges;
 
+    /**
+     * No hook goes into {@code Request}. Most of Tomcat's compiled code has some of that class
+     * inlined, and would be discarded.
+     */
     Tomcat(Integrations all) {
-        final Exchanges exchanges = all.exchanges;
+        exchanges = all.exchanges;
         final Tasks tasks = all.tasks;
         all.authors.addMachinery("org.apache.catalina.", "org.apache.coyote.", "org.apache.tomcat.");
         Library library = all.library("Tomcat", "org/apache/catalina/connector/Connector", NAME);
         List<Hook> hooks = library.instead(Exchanges.AT_SERVLETS).newVariant();
-        // The thread is bound once the request is parsed, and until this method ends.
         hooks.add(new Hook(NAME, ADAPTER, "service", "(") {
             @Override
-            Scope enter(final Track track, Object self, Object first, Object second) {
-                final Path outer = track.innermost();
-                return new Scope() {
-                    @Override
-                    public void exit(Object result, boolean threw) {
-                        track.endAbove(outer == null ? -1 : outer.depth, Wire.TAG_THROW);
-                        exchanges.shareOwn(track);
-                    }
-                };
+            Scope enter(Track track, Object self, Object key, Object reply) {
+                return track.serving = new Service(track, key, reply);
             }
-        });
+        }.reads(REQUEST, asyncContext).reads("org/apache/coyote/Response", status));
         hooks.add(new Hook(NAME, ADAPTER, "postParseRequest", "(") {
             @Override
-            Scope enter(final Track track, Object self, final Object key, final Object request) {
-                final long start = Clock.now();
-                return new Scope() {
-                    @Override
-                    public void exit(Object result, boolean threw) throws Exception {
-                        exchanges.shareOwn(track);
-                        long id = exchanges.begin(track, key, start, reader(request));
-                        if (id != 0) {
-                            track.own = new Exchanges.Own(request, key, id);
-                            if (track.isIdle()) {
-                                track.bind(id);
-                            }
-                        }
-                    }
-                };
+            Scope enter(Track track, Object self, Object key, Object request) {
+                // If the service began before the trace did, nothing would unbind the thread.
+                Service service = serviceOf(track);
+                return service == null || service.key != key ? null : service.parsing(request);
             }
         }.reads(REQUEST, api.getters()).reads(REQUEST, remoteAddress, remotePort, localAddress, localPort));
-        hooks.add(new Hook(NAME, REQUEST, "startAsync", "(") {
+        hooks.add(new Hook(NAME, ASYNC, "setStarted", "(") {
             @Override
             Scope enter(Track track, Object self, Object first, Object second) {
-                exchanges.shareOwn(track);
+                Service service = serviceOf(track);
+                if (service != null) {
+                    service.share();
+                }
                 return null;
             }
         });
@@ -78,28 +69,74 @@ final class Tomcat {
                 return task != null ? task : exchanges.bind(track, coyoteRequest.get(self));
             }
         }.reads(ASYNC + "$RunnableWrapper", wrapped, coyoteRequest));
-        // Only here is the status final, for a request that throws or is async.
-        hooks.add(new Hook(NAME, REQUEST, "recycle", "()") {
+        // Only here is the status of an async request final.
+        hooks.add(new Hook(NAME, ASYNC, "recycle", "()") {
             @Override
             Scope enter(Track track, Object self, Object first, Object second) throws Exception {
-                Exchanges.Own own = track.own;
-                if (own != null && own.request == self) {
-                    track.own = null;
-                    finish(track, own.id, own.key);
-                } else {
-                    Object key = coyoteRequest.get(self);
-                    finish(track, exchanges.withdraw(key), key);
+                Object key = coyoteRequest.get(requestOfContext.get(self));
+                long id = exchanges.withdraw(key);
+                if (id != 0) {
+                    Exchanges.finish(track, id, status.get(response.get(key)));
                 }
                 return null;
             }
-        }.reads(REQUEST, coyoteRequest)
-                .reads("org/apache/coyote/Request", response)
-                .reads("org/apache/coyote/Response", status));
+        }.reads(ASYNC, requestOfContext).reads(REQUEST, coyoteRequest).reads("org/apache/coyote/Request", response));
     }
 
-    private void finish(Track track, long id, Object key) throws Exception {
-        if (id != 0) {
-            Exchanges.finish(track, id, status.get(response.get(key)));
+    private static Service serviceOf(Track track) {
+        return track.serving instanceof Service ? (Service) track.serving : null;
+    }
+
+    /** One call of the adapter. The thread is bound once the request is parsed, and until this ends. */
+    private final class Service implements Hook.Scope {
+        final Object key;
+        private final Object reply;
+        private final Track track;
+        private final Path outer;
+        private Object request;
+
+        /** Set while only this thread knows of the request, which is far cheaper than to share it. */
+        private long id;
+
+        Service(Track track, Object key, Object reply) {
+            this.track = track;
+            this.key = key;
+            this.reply = reply;
+            outer = track.innermost();
+        }
+
+        Hook.Scope parsing(Object parsed) {
+            request = parsed;
+            final long start = Clock.now();
+            return new Hook.Scope() {
+                @Override
+                public void exit(Object result, boolean threw) throws Exception {
+                    id = exchanges.begin(track, key, start, reader(request));
+                    if (id != 0 && track.isIdle()) {
+                        track.bind(id);
+                    }
+                }
+            };
+        }
+
+        void share() {
+            exchanges.share(key, id);
+            id = 0;
+        }
+
+        @Override
+        public void exit(Object result, boolean threw) throws Exception {
+            track.serving = null;
+            try {
+                // Tomcat has cleared that field unless the request goes on.
+                if (id != 0 && asyncContext.get(request) == null) {
+                    Exchanges.finish(track, id, status.get(reply));
+                } else {
+                    share();
+                }
+            } finally {
+                track.endAbove(outer == null ? -1 : outer.depth, Wire.TAG_THROW);
+            }
         }
     }
 

@@ -17,6 +17,8 @@ final class Clock {
     /** Leaves room for half an hour since the last reading. */
     private static final int SCALE_BITS = 22;
 
+    private static final boolean HAS_DOWNCALLS = Hook.JDK >= 22;
+
     private static final class Line {
         final long ticks;
         final long nanos;
@@ -41,6 +43,9 @@ final class Clock {
     /** The address of a native function that reads the counter. */
     private static native long counterFunction();
 
+    /** Reads it by JNI. That takes longer than a critical downcall, which older JDKs lack. */
+    private static native long counter();
+
     static long now() {
         Line current = line;
         return current == null
@@ -50,7 +55,7 @@ final class Clock {
 
     private static long ticks() {
         try {
-            return AjaxtraceTicks.read();
+            return HAS_DOWNCALLS ? AjaxtraceTicks.read() : counter();
         } catch (RuntimeException | Error e) {
             throw e;
         } catch (Throwable impossible) {
@@ -68,7 +73,7 @@ final class Clock {
             Line first = read(0);
             Thread.sleep(BASELINE_NANOS / 1_000_000);
             line = through(first, read(0));
-        } catch (LinkageError beforeJava22) {
+        } catch (LinkageError noDowncall) {
             line = null;
         }
     }

@@ -32,19 +32,6 @@ final class Exchanges {
         public abstract void read(Incoming into) throws Exception;
     }
 
-    /** A request that only its own thread knows of, which is far cheaper than to share it. */
-    static final class Own {
-        final Object request;
-        final Object key;
-        final long id;
-
-        Own(Object request, Object key, long id) {
-            this.request = request;
-            this.key = key;
-            this.id = id;
-        }
-    }
-
     /** Weak, as a container drops some aborted requests without a word. */
     private final Identities<Long> open = new Identities<>("the ends of some requests", Budget.limit() / 16);
 
@@ -88,14 +75,6 @@ final class Exchanges {
     void share(Object key, long id) {
         if (id != 0) {
             open.put(key, id);
-        }
-    }
-
-    void shareOwn(Track track) {
-        Own own = track.own;
-        if (own != null) {
-            share(own.key, own.id);
-            track.own = null;
         }
     }
 

@@ -35,8 +35,7 @@ abstract class Hook {
         }
     }
 
-    private static final int JDK =
-            Integer.parseInt(System.getProperty("java.specification.version").replace("1.8", "8"));
+    static final int JDK = Integer.parseInt(System.getProperty("java.specification.version").replace("1.8", "8"));
 
     /** What goes missing if the hook fails, as in "requests to Tomcat". */
     final String subject;

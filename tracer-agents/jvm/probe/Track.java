@@ -33,8 +33,8 @@ final class Track {
     /** The root that a pool's worker keeps until it asks for its next task. */
     Path pooled;
 
-    /** The request that the thread is serving, until another thread may need it. */
-    Exchanges.Own own;
+    /** The scope of a container's hook, while the thread serves a request within it. */
+    Hook.Scope serving;
 
     /** The SQL statement that is running. */
     Path statement;
@@ -366,7 +366,7 @@ final class Track {
     void close() {
         // It may be a carrier's, which runs another thread by now.
         position = null;
-        own = null;
+        serving = null;
         unmuteAll();
         for (Path path = innermost(); path != null; path = path.parent != null ? path.parent : path.outer) {
             leaveTimed(path, Wire.TAG_LEFT_OPEN);

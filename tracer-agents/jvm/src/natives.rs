@@ -51,6 +51,7 @@ pub fn register(env: Env, jvmti: Jvmti) -> Result<()> {
         ("Records", c"currentTid", c"()I", current_tid as _),
         ("Probe", c"tag", c"(Ljava/lang/Object;I)V", heap::tag as _),
         ("Clock", c"counterFunction", c"()J", counter_function as _),
+        ("Clock", c"counter", c"()J", counter as _),
         (
             "Getter",
             c"makeAccessible",
@@ -140,6 +141,10 @@ extern "system" fn send(
 extern "system" fn current_tid(_env: Env, _class: Object) -> i32 {
     // SAFETY: gettid takes no arguments and cannot fail.
     unsafe { libc::syscall(libc::SYS_gettid) as i32 }
+}
+
+extern "system" fn counter(_env: Env, _class: Object) -> u64 {
+    arch::read_cycle_counter()
 }
 
 extern "system" fn counter_function(_env: Env, _class: Object) -> extern "C" fn() -> u64 {

@@ -1,6 +1,6 @@
 //! Syscalls of watched threads, from raw tracepoints, which need no tracefs.
 //!
-//! Every process on the host runs these while they are attached, and pays one failed look-up.
+//! Every process on the host runs these while they are attached, and pays one look-up in an array.
 
 use core::mem::offset_of;
 
@@ -35,6 +35,22 @@ pub static THREADS: HashMap<u64, Thread> = HashMap::with_max_entries(1, 0);
 #[map]
 static BLANK_THREAD: Array<Thread> = Array::with_max_entries(1, 0);
 
+/// What spares most syscalls the look-up in `THREADS`. Threads whose ids end alike share one, and a
+/// wrong hint costs only that look-up.
+#[repr(C)]
+struct Hint {
+    is_watched: u64,
+    /// How many of those threads are in a syscall that will be reported.
+    under_way: u64,
+    /// Neighbouring threads run on different CPUs, so each hint has a cache line.
+    _padding: [u64; 6],
+}
+
+const HINT_COUNT: u32 = 4096;
+
+#[map]
+static HINTS: Array<Hint> = Array::with_max_entries(HINT_COUNT, 0);
+
 /// The `subject` of each syscall number.
 #[map]
 static SUBJECTS: Array<u8> = Array::with_max_entries(SYSCALL_LIMIT as u32, 0);
@@ -49,11 +65,21 @@ pub fn this_thread() -> Option<&'static mut Thread> {
 }
 
 #[inline(always)]
+fn hint() -> Option<&'static mut Hint> {
+    let hint = HINTS.get_ptr_mut(bpf_get_current_pid_tgid() as u32 % HINT_COUNT)?;
+    // SAFETY: an array's values live as long as the program. Threads only ever set the flag, and
+    // change the count atomically.
+    Some(unsafe { &mut *hint })
+}
+
+#[inline(always)]
 pub fn watch_this_thread(source: &mut Source, position: u64) {
     if WATCH_SYSCALLS.load() == 0 {
         return;
     }
     let Some(blank) = BLANK_THREAD.get(0) else { return };
+    let Some(hint) = hint() else { return };
+    hint.is_watched = 1;
     let _ = THREADS.insert(bpf_get_current_pid_tgid(), blank, 0);
     match this_thread() {
         Some(thread) => {
@@ -102,22 +128,27 @@ pub fn read_position(into: &mut Position) {
 
 #[raw_tracepoint(tracepoint = "sys_enter")]
 pub fn sys_enter(context: RawTracePointContext) -> i32 {
-    if let Some(thread) = this_thread() {
-        enter(thread, context.arg(0), context.arg::<u64>(1) as u32);
+    if let Some(hint) = hint().filter(|hint| hint.is_watched != 0)
+        && let Some(thread) = this_thread()
+    {
+        enter(thread, hint, context.arg(0), context.arg::<u64>(1) as u32);
     }
     0
 }
 
 #[raw_tracepoint(tracepoint = "sys_exit")]
 pub fn sys_exit(context: RawTracePointContext) -> i32 {
-    if let Some(thread) = this_thread().filter(|thread| thread.syscall.start != 0) {
+    if let Some(hint) = hint().filter(|hint| hint.under_way != 0)
+        && let Some(thread) = this_thread().filter(|thread| thread.syscall.start != 0)
+    {
+        add(&mut hint.under_way, 1u64.wrapping_neg());
         exit(thread, context.arg(1));
     }
     0
 }
 
 #[inline(always)]
-fn enter(thread: &mut Thread, registers: u64, number: u32) {
+fn enter(thread: &mut Thread, hint: &mut Hint, registers: u64, number: u32) {
     if number == SYS_EXIT {
         let _ = THREADS.remove(bpf_get_current_pid_tgid());
         return;
@@ -143,13 +174,17 @@ fn enter(thread: &mut Thread, registers: u64, number: u32) {
         }
         _ => {}
     }
+    add(&mut hint.under_way, 1);
     // Last, so that the decoding above is not counted as the syscall's time.
     call.start = now();
 }
 
 #[inline(always)]
 fn exit(thread: &mut Thread, result: i64) {
-    let Some(mut source) = Source::at(thread.header.target) else { return };
+    let Some(mut source) = Source::at(thread.header.target) else {
+        thread.syscall.start = 0;
+        return;
+    };
     thread.header = source.header(kind::SYSCALL, 0);
     let call = &mut thread.syscall;
     call.result = result;

@@ -33,6 +33,8 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("start-up", launched::start_up),
     ("tomcat-calls-17", tomcat::calls::<17>),
     ("tomcat-calls-25", tomcat::calls::<25>),
+    ("tomcat-syscalls-17", tomcat::syscalls::<17>),
+    ("tomcat-syscalls-25", tomcat::syscalls::<25>),
     ("tomcat-flows-17", tomcat::flows::<17>),
     ("tomcat-flows-25", tomcat::flows::<25>),
     ("tomcat-attach", tomcat::attach::throughput),

@@ -211,7 +211,11 @@ fn compare(jdk: u32, has_peer: bool, ways: &[Way]) -> Result<Vec<Row>> {
 }
 
 pub fn calls<const JDK: u32>() -> Result<Vec<Row>> {
-    compare(JDK, true, &[Way::Record, Way::OneInHundred, Way::Syscalls])
+    compare(JDK, true, &[Way::Record, Way::OneInHundred])
+}
+
+pub fn syscalls<const JDK: u32>() -> Result<Vec<Row>> {
+    compare(JDK, false, &[Way::Syscalls])
 }
 
 pub fn flows<const JDK: u32>() -> Result<Vec<Row>> {

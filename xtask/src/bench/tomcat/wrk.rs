@@ -25,7 +25,7 @@ pub const STEPS: u64 = 17;
 const ROUND: Duration = Duration::from_millis(450);
 /// For the last requests to end, and the agent to send their records.
 const LAST_BATCH: Duration = Duration::from_millis(25);
-const LONGEST_WARM_UP: Duration = Duration::from_secs(60);
+const LONGEST_WARM_UP: Duration = Duration::from_secs(120);
 
 /// It has a PID namespace to itself, where `--all` finds nothing else.
 pub struct Tomcat {
@@ -86,17 +86,30 @@ impl Tomcat {
         Ok((self.served()? - served, time))
     }
 
-    /// Runs rounds until the JIT compilers have had next to nothing to do for three in a row.
+    /// Runs rounds until the JIT compilers have had next to nothing to do for two in a row.
     pub fn warm_up(&mut self) -> Result<()> {
         let (began, mut quiet_rounds) = (Instant::now(), 0);
-        while quiet_rounds < 3 {
+        while quiet_rounds < 2 {
             ensure!(began.elapsed() < LONGEST_WARM_UP, "the compilers never settled");
             let before = self.compiling_time()?;
             let (_, time) = self.round()?;
-            let is_quiet = self.compiling_time()?.saturating_sub(before) < time / 50;
+            let is_quiet = self.let_compile()?.saturating_sub(before) < time / 25;
             quiet_rounds = if is_quiet { quiet_rounds + 1 } else { 0 };
         }
+        eprintln!("  A JVM took {:.0?} to warm up", began.elapsed());
         Ok(())
+    }
+
+    /// The compilers are several times as quick with no load beside them. Returns their CPU time.
+    fn let_compile(&self) -> Result<Duration> {
+        loop {
+            let before = self.compiling_time()?;
+            sleep(Duration::from_millis(30));
+            let after = self.compiling_time()?;
+            if after.saturating_sub(before) < Duration::from_millis(1) {
+                return Ok(after);
+            }
+        }
     }
 
     fn compiling_time(&self) -> Result<Duration> {

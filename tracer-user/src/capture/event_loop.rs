@@ -34,6 +34,10 @@ pub trait Source {
     fn has_quit(&mut self) -> bool;
     /// Decodes some of what is in the ring. Returns whether that was all of it.
     fn round(&mut self) -> Result<bool>;
+    /// How long to wait once the ring has run empty.
+    fn pause(&self) -> Duration {
+        POLL_INTERVAL
+    }
     /// Is called at most once. The rounds go on until it is over.
     fn stop(&mut self) -> Result<()>;
     fn is_over(&self, is_stopping: bool) -> bool;
@@ -89,11 +93,12 @@ async fn capture(
             source.add_new_processes();
         }
 
+        let pause = if is_live && !is_stopping { source.pause() } else { POLL_INTERVAL };
         let turn = async {
-            // Without this a loop that is behind would never hear of a signal.
-            tokio::task::yield_now().await;
-            if !is_behind {
-                tokio::time::sleep(POLL_INTERVAL).await;
+            match is_behind {
+                // Without this a loop that is behind would never hear of a signal.
+                true => tokio::task::yield_now().await,
+                false => tokio::time::sleep(pause).await,
             }
             // While the pipeline is behind, the records wait in the ring.
             analysis.sender.reserve().await

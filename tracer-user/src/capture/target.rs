@@ -141,6 +141,11 @@ impl Target {
         self.phase == Phase::Ended && self.exit_check.is_none()
     }
 
+    /// Whether nothing is held up if the next round comes late.
+    pub fn can_wait(&self) -> bool {
+        self.is_over() || (self.phase == Phase::Live && self.runtime == Runtime::Jvm)
+    }
+
     /// It has gone, or its agent has, unasked.
     fn suspect_death(&mut self) {
         let waited = self.phase_began.elapsed();

@@ -1,6 +1,9 @@
 //! A capture with agents and probes: attaches to each target, and hands it its records.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, bail};
 use tracer_common::ring::MAX_TARGETS;
@@ -10,6 +13,7 @@ use tracer_core::model::{
 };
 
 use super::{
+    POLL_INTERVAL,
     death::{self, ExitCheck},
     discovery::{Discovery, Finding},
     event_loop::{self, Source},
@@ -24,11 +28,16 @@ use crate::{
     observe::{self, Observer},
     otlp::wall_clock::WallClock,
     process::{self, Process},
-    settings::{Capture, Outputs},
+    settings::{Capture, JvmProbes, Outputs},
 };
 
 /// How much of the ring is decoded at a time.
 const ROUND_BYTES: usize = 512 << 10;
+/// Waking up costs as much as a hundred requests, so a ring that fills slowly is read less often.
+const LONG_PAUSE: Duration = Duration::from_millis(50);
+/// That needs a ring with room for a burst, of which a pause fills under this share.
+const ROOMY_RING: u32 = 16 << 20;
+const QUIET_SHARE: u32 = 16;
 /// How long a browser waits for a launched command to listen at its URL.
 const SERVER_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -48,6 +57,9 @@ struct Tracing<'a> {
     targets: Vec<Target>,
     last_process: u32,
     kernel: Kernel,
+    /// How many bytes have come since the ring last ran empty, and when that was.
+    drained: (usize, Instant),
+    fills_slowly: bool,
     clock: Clock,
     wall_clock: WallClock,
     outbox: Outbox,
@@ -120,6 +132,8 @@ impl<'a> Tracing<'a> {
             targets: Vec::new(),
             last_process: 0,
             kernel,
+            drained: (0, Instant::now()),
+            fills_slowly: false,
             wall_clock: WallClock::new(&clock),
             clock,
             outbox,
@@ -288,6 +302,7 @@ impl Source for Tracing<'_> {
         }
         let (targets, outbox) = (&mut self.targets, &mut self.outbox);
         let ran_empty = self.kernel.drain(ROUND_BYTES, |header, payload| {
+            self.drained.0 += size_of_val(&header) + payload.len();
             if let Some(target) = targets.get_mut(usize::from(header.target)) {
                 target.take(&header, payload, outbox);
             }
@@ -295,7 +310,23 @@ impl Source for Tracing<'_> {
         for target in &mut self.targets {
             target.after_round(ran_empty.then_some(began), &mut self.kernel, &mut self.outbox)?;
         }
+        if ran_empty {
+            let (bytes, since) = std::mem::replace(&mut self.drained, (0, Instant::now()));
+            let in_long_pause = bytes as f64 * LONG_PAUSE.div_duration_f64(since.elapsed());
+            self.fills_slowly = in_long_pause < f64::from(self.options.buffer_size / QUIET_SHARE);
+        }
         Ok(ran_empty)
+    }
+
+    /// Only JVMs' agents never wait for us, and only muting keeps one loop from filling the ring.
+    fn pause(&self) -> Duration {
+        let Capture { mute, jvm_probes, buffer_size, .. } = *self.options;
+        let is_tame = mute && jvm_probes == JvmProbes::Agent && !self.options.watches_threads();
+        let can_wait = self.launcher.is_none() && self.targets.iter().all(Target::can_wait);
+        match is_tame && can_wait && self.fills_slowly && buffer_size >= ROOMY_RING {
+            true => LONG_PAUSE,
+            false => POLL_INTERVAL,
+        }
     }
 
     /// Clients first, for the same reason that they started last.

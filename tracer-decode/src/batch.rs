@@ -1,6 +1,7 @@
 //! Turns the records of one batch into events.
 
 use tracer_common::protocol::{
+    batch::{OPERAND_BITS, TIME_BITS, tag},
     note::{self, Note},
     record::{Record, TIME_MASK, Words},
 };
@@ -63,6 +64,10 @@ impl<'a> Batch<'a> {
         // Counts have no time of their own, and stay where they are among the records that do.
         let mut time = Time(0);
         while !words.0.is_empty() {
+            if let Some(last) = batch.take_plain(&mut words, clock, out) {
+                time = last;
+                continue;
+            }
             let (record, low) = words.record()?;
             if let Some(low) = low {
                 time = clock.complete(low, out);
@@ -101,6 +106,23 @@ impl<'a> Batch<'a> {
             batch.events.push(Event { time, action });
         }
         Some(batch)
+    }
+
+    /// Takes a stretch of entries and returns, which is most of a batch, with no branch on which
+    /// each is. Returns the time of the last.
+    fn take_plain(&mut self, words: &mut Words, clock: AgentClock, out: &Emitter) -> Option<Time> {
+        let tag_of = |word: u64| (word >> (TIME_BITS + OPERAND_BITS)) as u8;
+        let all = words.0.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+        let is_plain = |&word: &u64| matches!(tag_of(word), tag::ENTER | tag::RETURN);
+        let count @ 1.. = all.clone().take_while(is_plain).count() else { return None };
+        self.events.extend(all.take(count).map(|word| {
+            let function = FunctionId((word >> TIME_BITS) as u32 % (1 << OPERAND_BITS));
+            let is_entry = tag_of(word) == tag::ENTER;
+            let action = if is_entry { Action::Enter(function) } else { Action::Exit(End::Return) };
+            Event { time: clock.complete(word & TIME_MASK, out), action }
+        }));
+        words.0 = &words.0[8 * count..];
+        self.events.last().map(|last| last.time)
     }
 
     fn add_note(

@@ -166,6 +166,7 @@ impl Decoder {
         decoded.map_or(Decoded::NotYet, |()| Decoded::Yes)
     }
 
+    #[inline]
     fn function(
         &mut self,
         track: u32,

@@ -48,6 +48,7 @@ pub struct Emitter {
     progress: Time,
     last_function: u32,
     syscall_functions: Vec<Option<FunctionId>>,
+    sockets: syscall::Sockets,
     span_functions: FxHashMap<Function, FunctionId>,
     pub records: Vec<Record>,
 }
@@ -62,6 +63,7 @@ impl Emitter {
             progress: Time(0),
             last_function: 0,
             syscall_functions,
+            sockets: Default::default(),
             span_functions: FxHashMap::default(),
             records: Vec::new(),
         }
@@ -156,7 +158,7 @@ impl Emitter {
             let id = self.define(Function::named(Kind::Syscall, syscall::name(number as u32)));
             *self.syscall_functions[number].insert(id)
         });
-        let detail = syscall::detail(call);
+        let detail = syscall::detail(call, &mut self.sockets);
         let syscall = event::Syscall {
             function,
             duration: Nanos(end.saturating_sub(call.start)),

@@ -2,12 +2,29 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use rustc_hash::FxHashMap;
 use syscalls::Sysno;
 use tracer_common::syscall::{MAX_DETAIL, Socket, Syscall, detail};
 
 const AF_UNIX: u16 = 1;
 const AF_INET: u16 = 2;
 const AF_INET6: u16 = 10;
+
+const MAX_SOCKETS: usize = 4096;
+
+/// The descriptions of recent sockets, as a server reads and writes the same ones again and again.
+#[derive(Default)]
+pub struct Sockets(FxHashMap<[u8; size_of::<Socket>()], String>);
+
+impl Sockets {
+    fn describe(&mut self, bytes: &[u8]) -> Option<String> {
+        if self.0.len() >= MAX_SOCKETS {
+            self.0.clear();
+        }
+        let describe = || describe_socket(&bytemuck::pod_read_unaligned(bytes));
+        Some(self.0.entry(bytes.try_into().ok()?).or_insert_with(describe).clone())
+    }
+}
 
 pub fn name(number: u32) -> String {
     Sysno::new(number as usize)
@@ -23,18 +40,18 @@ pub fn parse(payload: &[u8]) -> Syscall {
 }
 
 /// The path or socket.
-pub fn detail(call: &Syscall) -> Option<String> {
+pub fn detail(call: &Syscall, sockets: &mut Sockets) -> Option<String> {
     let bytes = call.detail.get(..call.detail_length.into())?;
-    let text = String::from_utf8_lossy(bytes);
-    let from_root = || text.split_terminator('\0').rev().collect::<Vec<_>>().join("/");
+    let text = || String::from_utf8_lossy(bytes);
+    let from_root = || text().split_terminator('\0').rev().collect::<Vec<_>>().join("/");
     Some(match call.detail_kind {
-        detail::PATH if bytes.len() >= MAX_DETAIL => format!("{text}…"),
-        detail::PATH if !bytes.is_empty() => text.into_owned(),
+        detail::PATH if bytes.len() >= MAX_DETAIL => format!("{}…", text()),
+        detail::PATH if !bytes.is_empty() => text().into_owned(),
         detail::COMPONENTS => format!("/{}", from_root()),
         detail::CUT_COMPONENTS => format!("…/{}", from_root()),
         detail::ANONYMOUS => from_root(),
         detail::PIPE => "pipe".into(),
-        detail::SOCKET => describe_socket(&bytemuck::try_pod_read_unaligned(bytes).ok()?),
+        detail::SOCKET => sockets.describe(bytes)?,
         _ => return None,
     })
 }

@@ -6,7 +6,7 @@ use wildmatch::WildMatch;
 use super::profile;
 use crate::model::{
     catalog::Catalog,
-    flow::{Call, Flow, Stage},
+    flow::{Call, Flow, Operation, Stage},
     function::Kind,
     samples::{self, ByThread},
     time::Nanos,
@@ -36,8 +36,13 @@ impl Criteria {
         !self.urls.is_empty() || !self.requests.is_empty() || self.slower_than.is_some()
     }
 
+    #[inline]
     fn picks(&self, call: &Call) -> bool {
-        let Some(http) = call.http() else { return false };
+        let is_slow = self.slower_than.is_none_or(|limit| call.inclusive > limit);
+        is_slow && call.http().is_some_and(|http| self.picks_by_name(call.id, http))
+    }
+
+    fn picks_by_name(&self, id: u64, http: &Operation) -> bool {
         let matches = |glob: &WildMatch| {
             [http.target.as_str(), url::path_of(&http.target)].iter().any(|target| {
                 glob.matches(target)
@@ -45,8 +50,7 @@ impl Criteria {
             })
         };
         (self.urls.is_empty() || self.urls.iter().any(matches))
-            && (self.requests.is_empty() || self.requests.contains(&call.id))
-            && self.slower_than.is_none_or(|limit| call.inclusive > limit)
+            && (self.requests.is_empty() || self.requests.contains(&id))
     }
 }
 
@@ -110,15 +114,23 @@ impl Filter {
 
     /// Returns `None` if nothing is left.
     pub fn apply(&mut self, mut flow: Flow, catalog: &Catalog) -> Option<Flow> {
+        self.thin(&mut flow, catalog).then_some(flow)
+    }
+
+    /// Returns whether anything is left. If not, the flow is fit only to be recycled.
+    pub fn thin(&mut self, flow: &mut Flow, catalog: &Catalog) -> bool {
         self.flows_in += u64::from(!flow.is_upkeep(catalog));
         if self.criteria.compensate {
-            compensate(&mut flow, catalog);
+            compensate(flow, catalog);
+        }
+        if self.picks_nothing_of(flow) {
+            return false;
         }
         if self.criteria.picks_requests()
             || self.criteria.shortest.is_some()
             || !catalog.pickers.is_empty()
         {
-            self.keep_with_callers(&mut flow, catalog);
+            self.keep_with_callers(flow, catalog);
         }
         let Criteria { focus, prune, hide, depth, .. } = &self.criteria;
         if !(focus.is_empty() && prune.is_empty() && hide.is_empty()) {
@@ -142,7 +154,14 @@ impl Filter {
         }
         let has_news = flow.calls.iter().any(|call| call.stage != Stage::Delivered);
         self.flows_out += u64::from(has_news);
-        has_news.then_some(flow)
+        has_news
+    }
+
+    /// A quick look, which settles nearly every flow under `--slower-than`.
+    fn picks_nothing_of(&self, flow: &Flow) -> bool {
+        let is_wanted =
+            |call: &Call| self.criteria.picks(call) || self.kept_pending.contains(&call.id);
+        self.criteria.picks_requests() && !flow.calls.iter().any(is_wanted)
     }
 
     /// The filters by which a call is kept for what lies beneath it.

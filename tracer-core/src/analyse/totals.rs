@@ -72,15 +72,21 @@ impl Times {
         sorted.get((sorted.len() * 99).div_ceil(100).checked_sub(1)?).copied().map(Nanos)
     }
 
+    #[inline]
     pub fn add(&mut self, time: Nanos) {
-        if self.samples.len() == EXACT_SAMPLES {
-            self.histogram = Histogram::new(2).ok().map(Box::new);
-            std::mem::take(&mut self.samples).into_iter().for_each(|old| self.add(Nanos(old)));
-        }
         match &mut self.histogram {
             // It grows to fit, and fails only for a time of centuries.
             Some(histogram) => _ = histogram.record(time.0),
-            None => self.samples.push(time.0),
+            None => self.add_sample(time),
+        }
+    }
+
+    #[cold]
+    fn add_sample(&mut self, time: Nanos) {
+        self.samples.push(time.0);
+        if self.samples.len() == EXACT_SAMPLES + 1 {
+            self.histogram = Histogram::new(2).ok().map(Box::new);
+            std::mem::take(&mut self.samples).into_iter().for_each(|old| self.add(Nanos(old)));
         }
     }
 }

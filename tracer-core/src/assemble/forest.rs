@@ -7,8 +7,9 @@ use std::ops::{Index, IndexMut};
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
+use smallvec::SmallVec;
 
-use super::{link::Key, recent::Recent};
+use super::{link::Key, recent::Recent, spares::Spares};
 use crate::model::{
     event::{End, ProcessId},
     flow::{Call, Stage},
@@ -42,7 +43,7 @@ pub struct Node {
 pub struct Tree {
     /// Each after its parent.
     pub calls: Vec<Call>,
-    pub nodes: Vec<NodeId>,
+    pub nodes: SmallVec<[NodeId; 4]>,
     /// Given with the first part.
     pub flow: Option<u64>,
     pub holds: usize,
@@ -89,6 +90,9 @@ pub struct Forest {
     aliases: Recent<Key>,
     /// Calls that could not be delivered the last time it was crowded, such as a deep stack.
     immovable: usize,
+    pub spares: Spares,
+    /// The tree that last took the large spare.
+    roomy: Option<u32>,
 }
 
 impl Index<NodeId> for Forest {
@@ -136,13 +140,13 @@ impl Forest {
     pub fn open(&mut self, call: Call, parent: Option<NodeId>) -> NodeId {
         match parent {
             Some(parent) => self.open_in(self[parent].tree, call, Some(self[parent].position)),
-            None => self.open_root(call, 1),
+            None => self.open_root(call, Vec::with_capacity(1)),
         }
     }
 
-    /// In a new tree, which has room for so many calls.
-    pub fn open_root(&mut self, call: Call, room: usize) -> NodeId {
-        let (calls, last_part) = (Vec::with_capacity(room), call.start);
+    /// In a new tree, whose calls go into this empty vector.
+    pub fn open_root(&mut self, call: Call, room: Vec<Call>) -> NodeId {
+        let (calls, last_part) = (room, call.start);
         let tree = self.trees.insert(Tree { calls, last_part, ..Tree::default() });
         self.open_in(tree as u32, call, None)
     }
@@ -171,6 +175,16 @@ impl Forest {
         tree.calls.push(Call { parent, ..call });
         self.held_calls += 1;
         self.adopt(index, position)
+    }
+
+    /// Before many calls are added. Only one tree at a time has far more room than it fills.
+    pub fn make_room(&mut self, index: u32) {
+        if self.spares.rehouse(&mut self.trees[index as usize].calls)
+            && let Some(before) = self.roomy.replace(index).filter(|&before| before != index)
+            && let Some(Tree { calls, .. }) = self.trees.get_mut(before as usize)
+        {
+            calls.shrink_to(2 * calls.len());
+        }
     }
 
     /// Gives a node to a call that has none, and holds it once.
@@ -256,7 +270,7 @@ impl Forest {
         self.named.get(&key).copied()
     }
 
-    pub fn knows(&self, key: Key) -> bool {
+    pub fn knows(&mut self, key: Key) -> bool {
         let key = self.aliases.get(&key).unwrap_or(&key);
         self.named.contains_key(key) || self.remembered.get(key).is_some()
     }
@@ -266,7 +280,8 @@ impl Forest {
         let key = self.aliases.get(&key).copied().unwrap_or(key);
         self.find(key).or_else(|| {
             let Delivered { call, caller, flow } = self.remembered.remove(&key)?;
-            let id = self.open_root(Call { stage: Stage::Delivered, ..call }, 2);
+            let id =
+                self.open_root(Call { stage: Stage::Delivered, ..call }, Vec::with_capacity(2));
             self[id].caller = caller;
             self.name(id, key);
             self.release(id);
@@ -290,7 +305,7 @@ impl Forest {
     /// Puts `onto` in the place of the root of another tree, with that root's children and holds.
     pub fn graft(&mut self, root: NodeId, onto: NodeId) {
         let Node { tree: old_tree, holds, key, .. } = self.nodes.remove(root.0 as usize);
-        let grafted = self.remove_tree(old_tree as usize);
+        let mut grafted = self.remove_tree(old_tree as usize);
         if let Some(name) = key {
             self.named.remove(&name);
             self[onto].key.into_iter().for_each(|clients| self.aliases.insert(name, clients));
@@ -299,14 +314,20 @@ impl Forest {
         self.held_calls -= 1;
 
         let Node { tree: index, position: in_place_of_root, .. } = self[onto];
+        self.make_room(index);
         let tree = &mut self.trees[index as usize];
         if let Some(context) = grafted.calls[0].context() {
             tree.calls[in_place_of_root as usize].add_context(context.clone());
         }
         let shift = tree.calls.len() as u32 - 1;
         let moved = |position| if position == 0 { in_place_of_root } else { position + shift };
-        let calls = grafted.calls.into_iter().skip(1);
-        tree.calls.extend(calls.map(|call| Call { parent: call.parent.map(moved), ..call }));
+        // This tree's last call stands in for the root, so that all are copied in one piece.
+        tree.calls.pop().into_iter().for_each(|last| grafted.calls[0] = last);
+        tree.calls.append(&mut grafted.calls);
+        for call in &mut tree.calls[shift as usize + 1..] {
+            call.parent = call.parent.map(moved);
+        }
+        self.spares.keep(grafted.calls);
         for id in grafted.nodes.into_iter().filter(|&id| id != root) {
             let node = &mut self.nodes[id.0 as usize];
             (node.tree, node.position) = (index, moved(node.position));
@@ -320,7 +341,10 @@ impl Forest {
     /// Finds a request, if `cause` or something a little way beneath that made it.
     pub fn find_request_of(&mut self, key: Key, cause: NodeId, now: Time) -> Option<NodeId> {
         let held = self.find(key);
-        let caller = held.map_or_else(|| self.remembered.get(&key)?.caller, |id| self[id].caller);
+        let caller = match held {
+            Some(id) => self[id].caller,
+            None => self.remembered.get(&key)?.caller,
+        };
         let is_its = caller == Some(self.call(cause).id)
             || held.is_some_and(|id| self.stems_from(id, cause));
         is_its.then(|| self.find_or_revive(key, now))?

@@ -15,9 +15,13 @@ mod plain;
 mod postponed;
 mod recent;
 mod scheduling;
+mod spares;
 mod stacks;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use ended::Ended;
 pub use ended::Forgotten;
@@ -33,7 +37,7 @@ use crate::{
         SkipCode,
         catalog::Catalog,
         event::{End, FunctionId, ProcessId, Record, Run, ThreadId},
-        flow::Flow,
+        flow::{Detail, Flow},
         function::FunctionKey,
         time::{Nanos, Time},
     },
@@ -63,6 +67,7 @@ pub struct Assembler {
     postponed: Postponed,
     sending: FxHashMap<Key, Sending>,
     serving: FxHashMap<Key, Serving>,
+    headless: Option<(FunctionKey, Arc<Detail>)>,
     /// Served requests that are finished, but may have events still to come on other threads.
     finishing: Vec<Key>,
     linker: Linker,
@@ -140,6 +145,11 @@ impl Assembler {
     /// The flows that have been finished since the last call.
     pub fn take_flows(&mut self) -> Vec<Flow> {
         std::mem::take(&mut self.finished)
+    }
+
+    /// Takes back a flow that is done with, to use its memory again.
+    pub fn recycle(&mut self, flow: Flow) {
+        self.forest.spares.keep(flow.calls);
     }
 
     /// The stream is over: whatever is still running ends as open.

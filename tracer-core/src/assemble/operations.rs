@@ -14,12 +14,10 @@ use crate::model::{
     Protocol,
     event::{Connected, End, ProcessId, Sent, Served, Token},
     flow::{Call, Detail, Operation},
+    function::FunctionKey,
     link::Link,
     time::{Nanos, Time},
 };
-
-/// A served request's tree starts with room for this many, which spares most of them growing.
-const CALLS_EXPECTED: usize = 32;
 
 /// A request that a client has sent. Its node is held once for the reply and once for the link.
 pub struct Sending {
@@ -62,7 +60,7 @@ impl Assembler {
         if !is_decided {
             self.linker.sent(key, stack.now, &method, &target);
         }
-        let operation = Operation::new(protocol, method, target.into(), Some(origin));
+        let operation = Operation::new(protocol, &method, &target, Some(origin));
         let detail = Some(Arc::new(Detail::Operation(operation)));
         let mut call =
             Call { detail, is_async: caller.is_some(), ..self.new_call(stack, function) };
@@ -138,19 +136,25 @@ impl Assembler {
         }
     }
 
+    /// What a served request is until its head is heard of, and stays if that was lost.
+    fn headless(&mut self) -> (FunctionKey, Arc<Detail>) {
+        let make = || {
+            let (method, target) = ("?", "(lost)");
+            let function = self.catalog.intern_operation(Protocol::Http, method, target);
+            let operation = Operation::new(Protocol::Http, method, target, None);
+            (function, Arc::new(Detail::Operation(operation)))
+        };
+        self.headless.get_or_insert_with(make).clone()
+    }
+
     fn serving(&mut self, stack: &Stack, token: Token) -> &mut Serving {
         let key = (stack.process, token);
         if !self.serving.contains_key(&key) {
-            // Named for what it stays if its head was lost.
-            let operation = Operation::new(Protocol::Http, "?".into(), "(lost)".into(), None);
-            let function = self.catalog.intern_operation(
-                operation.protocol,
-                &operation.method,
-                &operation.target,
-            );
-            let detail = Some(Arc::new(Detail::Operation(operation)));
-            let call = Call { detail, partial: true, ..self.new_call(stack, function) };
-            let node = self.forest.open_root(call, CALLS_EXPECTED);
+            let (function, detail) = self.headless();
+            let call =
+                Call { detail: Some(detail), partial: true, ..self.new_call(stack, function) };
+            let room = self.forest.spares.for_request();
+            let node = self.forest.open_root(call, room);
             self.forest.name(node, key);
             self.forest.tree_of(node).awaits_link = Some(key);
             let (start, last_heard) = (stack.now, stack.now);
@@ -186,11 +190,11 @@ impl Assembler {
             self.catalog.intern_operation(served.protocol, &served.method, &served.target);
         let call = self.forest.call_mut(node);
         (call.function, call.start, call.tid, call.partial) = (function, start, stack.tid, false);
-        self.operation(node, |operation| {
-            operation.set_ids(served.traceparent);
-            operation.protocol = served.protocol;
-            (operation.method, operation.target) = (served.method, served.target.into());
-        });
+        let mut operation = Operation::new(served.protocol, &served.method, &served.target, None);
+        operation.set_ids(served.traceparent);
+        // Another thread may have told of its end already.
+        operation.status = call.operation().and_then(|so_far| so_far.status);
+        call.detail = Some(Arc::new(Detail::Operation(operation)));
     }
 
     pub(super) fn bind(&mut self, stack: &Stack, token: Token) {

@@ -1,6 +1,9 @@
 //! When a tree is delivered, and which of its calls go into each part of a flow that goes on.
 
-use std::mem::take;
+use std::{
+    iter::once_with,
+    mem::{replace, take},
+};
 
 use super::{
     forest::{Forest, Tree},
@@ -64,18 +67,18 @@ impl Forest {
         let due = |tree: &Tree| {
             let quiet_for = horizon - tree.last_event;
             let since_part = horizon - tree.last_part;
-            let goes_on = tree.flow.is_some() || tree.calls[0].partial;
+            let goes_on = || tree.flow.is_some() || tree.calls[0].partial;
             if tree.holds == 0 {
                 (quiet_for >= GRACE).then_some(Cut::Finished)
             } else if quiet_for >= IDLE {
                 (!tree.shown_idle).then_some(Cut::Idle)
             } else if horizon - tree.last_try < RETRY {
                 None
-            } else if tree.ended_requests > 0 && (goes_on || since_part >= YOUTH) {
+            } else if tree.ended_requests > 0 && (goes_on() || since_part >= YOUTH) {
                 Some(Cut::Requests)
             } else {
                 let has_news = tree.last_event + GRACE + self.youth() > tree.last_try;
-                (has_news && since_part >= if goes_on { YOUTH } else { LONG })
+                (has_news && since_part >= if goes_on() { YOUTH } else { LONG })
                     .then_some(Cut::Settled)
             }
         };
@@ -104,7 +107,7 @@ impl Forest {
     fn choose(&self, due: impl Fn(&Tree) -> Option<Cut>) -> Vec<(usize, Cut)> {
         let free = self.trees.iter().filter(|(_, tree)| tree.awaits_link.is_none());
         let mut chosen: Vec<_> = free.filter_map(|(id, tree)| Some((id, due(tree)?))).collect();
-        chosen.sort_by_key(|&(id, _)| self.trees[id].last_event);
+        chosen.sort_by_cached_key(|&(id, _)| self.trees[id].last_event);
         chosen
     }
 
@@ -142,7 +145,7 @@ impl Forest {
         let is_part = state.flow.is_some() || !is_whole;
         let (mut calls, mut nodes) = (take(&mut state.calls), take(&mut state.nodes));
         let id = self.flow_of(tree);
-        nodes.retain(|&node| {
+        nodes.retain(|&mut node| {
             let stays = marks[self[node].position as usize].stays;
             if !stays {
                 self.dismiss(node, &calls, id);
@@ -249,8 +252,14 @@ fn divide(calls: &mut Vec<Call>, marks: &[Mark], horizon: Time) -> (Vec<Call>, V
         if mark.stays {
             place.kept = Some(kept.len() as u32);
             let stage = if mark.is_going && mark.is_shown { Stage::Delivered } else { call.stage };
-            kept.push(Call { parent: above.kept, stage, ..call.clone() });
-            if !mark.is_going && call.stage == Stage::Final {
+            if mark.is_shown {
+                kept.push(call.clone());
+            } else {
+                let vacant = Call::new(0, call.function, call.process, 0, horizon);
+                kept.extend(once_with(|| replace(call, vacant)));
+            }
+            kept.last_mut().into_iter().for_each(|it| (it.parent, it.stage) = (above.kept, stage));
+            if mark.is_shown && !mark.is_going && call.stage == Stage::Final {
                 call.stage = Stage::Pending;
                 if call.end == End::Open && !call.muted {
                     call.inclusive = call.inclusive.max(horizon - call.start);

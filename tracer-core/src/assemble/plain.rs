@@ -22,6 +22,7 @@ impl Assembler {
             return 0;
         };
         let (tree, outermost) = (self.forest[base].tree, self.forest[base].position);
+        self.forest.make_room(tree);
         let calls = &mut self.forest.trees[tree as usize].calls;
         // The time of its frame is counted in the call, as the others' is, and then moved.
         let exclusive_before = std::mem::take(&mut calls[outermost as usize].exclusive);
@@ -36,10 +37,10 @@ impl Assembler {
                     call.exclusive = own;
                     id += 1;
                     let parent = Some(std::mem::replace(&mut innermost, calls.len() as u32));
-                    calls.push(Call {
-                        parent,
-                        ..Call::new(id, key, stack.process, stack.tid, next)
-                    });
+                    let call =
+                        || Call { parent, ..Call::new(id, key, stack.process, stack.tid, next) };
+                    // This writes it in place. `push` copies it from the stack, and stalls on that.
+                    calls.extend(std::iter::once_with(call));
                 }
                 Action::Exit(end) if innermost != outermost => {
                     (call.exclusive, call.inclusive, call.end) = (own, next - call.start, end);

@@ -72,7 +72,7 @@ impl Assembler {
 
     /// Whether the event's cause may yet be reported. The process is `complete` until then, if that
     /// is later than its progress.
-    pub(super) fn must_wait(&self, run: &Run, event: &Event, complete: Option<Time>) -> bool {
+    pub(super) fn must_wait(&mut self, run: &Run, event: &Event, complete: Option<Time>) -> bool {
         let cause = match &event.action {
             Action::TakeUp(cause) => Some(*cause),
             // A thread of no call's own sends for others.

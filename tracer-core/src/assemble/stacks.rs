@@ -103,21 +103,26 @@ impl Assembler {
         if stack.frames.is_empty() && !stack.scheduling.is_unwatched {
             stack.scheduling.is_known = self.watching_cpu.contains(&run.process);
         }
-        let mut events = std::mem::take(&mut run.events).into_iter();
-        while events.as_slice().first().is_some_and(|next| !self.must_wait(&run, next, complete)) {
-            match self.replay_plain(&mut stack, events.as_slice()) {
-                0 => events.next().into_iter().for_each(|event| self.act(&mut stack, event)),
-                taken => _ = events.nth(taken - 1),
+        let mut done = 0;
+        while run.events.get(done).is_some_and(|next| !self.must_wait(&run, next, complete)) {
+            let taken = self.replay_plain(&mut stack, &run.events[done..]);
+            if taken == 0 {
+                let Event { time, action } = &mut run.events[done];
+                self.act(&mut stack, *time, std::mem::replace(action, Action::Gap));
             }
+            done += taken.max(1);
         }
+        let events = run.events.split_off(done);
+        // Only entries, exits and gaps are left. They own nothing, and dropping each costs a call.
+        run.events.into_iter().for_each(std::mem::forget);
         self.catalog.ended = self.catalog.ended.max(stack.now);
         if !stack.frames.is_empty() || stack.trigger.is_some() || stack.scheduling.is_unwatched {
             self.stacks.insert(thread, stack);
         }
-        (events.len() > 0).then(|| Run { events: events.collect(), ..run })
+        (!events.is_empty()).then_some(Run { events, ..run })
     }
 
-    fn act(&mut self, stack: &mut Stack, Event { time, action }: Event) {
+    fn act(&mut self, stack: &mut Stack, time: Time, action: Action) {
         // What happens within a syscall comes before it, and must not move its start.
         if !matches!(
             action,

@@ -242,6 +242,11 @@ impl Input {
         }
     }
 
+    /// Takes back a flow that is done with, to use its memory again.
+    pub fn recycle(&mut self, flow: Flow) {
+        self.assembler.recycle(flow);
+    }
+
     /// Takes a record from the recording that is furthest behind.
     fn read_record(&mut self) -> Result<(), Error> {
         let behind = |&index: &usize| self.recordings[index].reached;

@@ -2,6 +2,8 @@
 
 use std::{borrow::Cow, sync::Arc};
 
+use compact_str::CompactString;
+
 use super::{
     Protocol,
     catalog::Catalog,
@@ -112,8 +114,8 @@ pub enum Detail {
 #[derive(Clone, Debug)]
 pub struct Operation {
     pub protocol: Protocol,
-    pub method: String,
-    pub target: String,
+    pub method: CompactString,
+    pub target: CompactString,
     /// Known only to a traced client.
     pub origin: Option<String>,
     pub status: Option<u16>,
@@ -129,12 +131,12 @@ pub struct Operation {
 }
 
 impl Operation {
-    pub fn new(protocol: Protocol, method: String, target: String, origin: Option<String>) -> Self {
+    pub fn new(protocol: Protocol, method: &str, target: &str, origin: Option<String>) -> Self {
         let (status, trace_id, span_id, link, server, server_start, cached) = Default::default();
         Self {
             protocol,
-            method,
-            target,
+            method: method.into(),
+            target: target.into(),
             origin,
             status,
             trace_id,

@@ -105,7 +105,7 @@ fn start_of_url(text: &str) -> Option<usize> {
 
 /// The target without its parameters.
 pub fn path_of(target: &str) -> &str {
-    target.split(['?', ';']).next().unwrap_or_default()
+    &target[..target.bytes().position(|byte| matches!(byte, b'?' | b';')).unwrap_or(target.len())]
 }
 
 /// What is kept of a URL that is its own content.

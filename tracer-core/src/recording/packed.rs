@@ -20,7 +20,7 @@ impl Packed {
     /// `None` unless the record is a run.
     pub fn of(record: &Record) -> io::Result<Option<Self>> {
         let Record::Run(run) = record else { return Ok(None) };
-        let (mut functions, mut recent) = (Vec::new(), [None; 64]);
+        let (mut functions, mut recent) = (Vec::with_capacity(16), [None; 64]);
         let mut mention = |id: FunctionId| {
             if recent[id.0 as usize % recent.len()].replace(id) != Some(id) {
                 functions.push(id);

@@ -1,5 +1,7 @@
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 
+use zstd::bulk::Decompressor;
+
 use super::{CHUNK_HEADER, MAGIC, MARKER, MAX_CHUNK, VERSION, version_1};
 use crate::model::{Problem, event::Record};
 
@@ -45,7 +47,8 @@ pub struct Reader<R> {
 }
 
 enum Chunk {
-    Whole(Vec<u8>),
+    /// Its records are now the reader's `chunk`.
+    Whole,
     Last,
     Bad,
     EndOfFile,
@@ -83,7 +86,7 @@ impl<R: Read> Reader<R> {
         let mut is_skipping = false;
         while self.position == self.chunk.len() {
             match self.next_chunk()? {
-                Chunk::Whole(chunk) => (self.chunk, self.position) = (chunk, 0),
+                Chunk::Whole => {}
                 Chunk::Bad => {
                     is_skipping = true;
                     let rest = &self.ahead[self.start + 1..];
@@ -135,10 +138,18 @@ impl<R: Read> Reader<R> {
         if !header.starts_with(MARKER) || length > MAX_CHUNK {
             return Ok(Chunk::Bad);
         }
-        let payload = self.peek(CHUNK_HEADER + length)?.map(|chunk| &chunk[CHUNK_HEADER..]);
+        let is_there = self.peek(CHUNK_HEADER + length)?.is_some();
+        let payload = is_there.then(|| &self.ahead[self.start + CHUNK_HEADER..][..length]);
         let chunk = match payload.filter(|payload| crc32fast::hash(payload) == checksum) {
             Some([]) => Some(Chunk::Last),
-            Some(payload) => zstd::bulk::decompress(payload, MAX_CHUNK).ok().map(Chunk::Whole),
+            Some(payload) => {
+                // Only the pages that are written take memory, and the next chunk has them again.
+                self.chunk.clear();
+                self.chunk.reserve_exact(MAX_CHUNK);
+                self.position = 0;
+                let unpacked = Decompressor::new()?.decompress_to_buffer(payload, &mut self.chunk);
+                unpacked.inspect_err(|_| self.chunk.clear()).ok().map(|_| Chunk::Whole)
+            }
             None => None,
         };
         let Some(chunk) = chunk else {

@@ -11,6 +11,7 @@ use std::{
     hash::BuildHasher,
 };
 
+use compact_str::CompactString;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::model::{
@@ -72,8 +73,8 @@ enum Clue {
 /// What attempts and records have in common.
 struct Request {
     start: Time,
-    method: String,
-    target: String,
+    method: CompactString,
+    target: CompactString,
     status: Option<u16>,
     socket: Option<Clue>,
     trace: Option<Clue>,
@@ -81,7 +82,7 @@ struct Request {
 
 impl Request {
     fn new(start: Time, method: &str, target: &str) -> Self {
-        let (method, target) = (method.to_owned(), target.to_owned());
+        let (method, target) = (method.into(), target.into());
         Self { start, method, target, status: None, socket: None, trace: None }
     }
 
@@ -116,8 +117,8 @@ struct Coverage {
 
 #[derive(Default)]
 pub struct Linker {
-    attempts: BTreeMap<Key, Attempt>,
-    records: BTreeMap<Key, Record>,
+    attempts: BTreeMap<Key, Box<Attempt>>,
+    records: FxHashMap<Key, Record>,
     processes: FxHashMap<ProcessId, Coverage>,
     /// Boot ids. Times from two machines compare only where there is a bridge.
     machines: Vec<String>,
@@ -198,7 +199,7 @@ impl Linker {
 
     pub fn sent(&mut self, key: Key, time: Time, method: &str, target: &str) {
         let request = Request::new(time, method, target);
-        self.attempts.insert(key, Attempt { request, connected: None, end: None });
+        self.attempts.insert(key, Attempt { request, connected: None, end: None }.into());
     }
 
     pub fn connected(&mut self, process: ProcessId, time: Time, connected: &Connected) {
@@ -258,9 +259,10 @@ impl Linker {
     }
 
     fn decide_with(&mut self, horizon: Time, overdue: Time) -> Vec<Decision> {
-        let mut decisions = rule::decide(self, horizon, overdue);
-        for decision in &decisions {
-            self.discard(decision, horizon);
+        let mut decisions = Vec::new();
+        if !self.attempts.is_empty() {
+            decisions = rule::decide(self, horizon, overdue);
+            decisions.iter().for_each(|decision| self.discard(decision, horizon));
         }
         for record in self.unclaimable(horizon) {
             self.leave_unclaimed(record);
@@ -288,7 +290,9 @@ impl Linker {
                 }
             }
             Decision::Unlinked { attempt, why, .. } => {
-                let Some(Attempt { request, .. }) = self.attempts.remove(attempt) else { return };
+                let Some(request) = self.attempts.remove(attempt).map(|it| it.request) else {
+                    return;
+                };
                 // Its record must not go to another attempt with these ids, such as the one that
                 // a gateway got them from.
                 let may_have_record = request.status.is_none() || *why != Unlinked::NotSeen;
@@ -320,7 +324,7 @@ impl Linker {
         }
         let mut clues = FxHashSet::default();
         let mut unconnected: FxHashMap<&str, Time> = FxHashMap::default();
-        for Attempt { request, connected, .. } in self.attempts.values() {
+        for Attempt { request, connected, .. } in self.attempts.values().map(Box::as_ref) {
             clues.extend(request.clues());
             if connected.is_none() {
                 let earliest = unconnected.entry(&request.target).or_insert(request.start);
@@ -328,9 +332,13 @@ impl Linker {
             }
         }
         let is_free = |request: &Request| {
-            let is_wanted = request.clues().any(|clue| clues.contains(&clue))
-                || unconnected.get(&*request.target).is_some_and(|&start| start <= request.start);
-            request.start <= horizon && !is_wanted
+            let is_wanted = || {
+                request.clues().any(|clue| clues.contains(&clue))
+                    || unconnected
+                        .get(&*request.target)
+                        .is_some_and(|&start| start <= request.start)
+            };
+            request.start <= horizon && (self.attempts.is_empty() || !is_wanted())
         };
         self.records
             .iter()

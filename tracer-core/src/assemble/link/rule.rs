@@ -50,7 +50,7 @@ pub(super) fn decide(linker: &Linker, horizon: Time, overdue: Time) -> Vec<Decis
     }
     for Group { attempts, records } in groups.values_mut() {
         attempts.sort_by_key(|(_, attempt)| attempt.end.unwrap_or(Time(u64::MAX)));
-        records.sort_by_key(|(_, record)| record.request.start);
+        records.sort_by_key(|(key, record)| (record.request.start, *key));
     }
 
     let mut round = Round {

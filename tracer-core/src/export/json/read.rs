@@ -202,8 +202,8 @@ fn call_of(row: CallRow, column: Option<u32>, shift: Nanos, catalog: &mut Catalo
         let (method, target) = row.name.split_once(' ').unwrap_or((&row.name, ""));
         let http = Operation {
             protocol,
-            method: method.to_owned(),
-            target: target.to_owned(),
+            method: method.into(),
+            target: target.into(),
             origin: row.origin.flatten().map(String::from),
             status: row.status.flatten(),
             trace_id: row.trace_id.flatten().and_then(|id| u128::from_str_radix(&id, 16).ok()),

@@ -266,7 +266,7 @@ mod tests {
         let http = Operation {
             trace_id,
             span_id,
-            ..Operation::new(Protocol::Http, "GET".into(), "a".repeat(2000), origin)
+            ..Operation::new(Protocol::Http, "GET", &"a".repeat(2000), origin)
         };
         let detail = Some(Arc::new(Detail::Operation(http)));
         let flow = |id| {

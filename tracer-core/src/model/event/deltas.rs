@@ -31,7 +31,7 @@ pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Eve
 }
 
 fn encode(events: &[Event]) -> postcard::Result<Vec<u8>> {
-    let (mut bytes, mut last) = (Vec::with_capacity(3 * events.len() + 128), 0);
+    let (mut bytes, mut last) = (Vec::with_capacity(5 * events.len() + 128), 0);
     put(events.len() as u64, &mut bytes);
     for Event { time, action } in events {
         let step = time.0.wrapping_sub(std::mem::replace(&mut last, time.0));

@@ -64,7 +64,8 @@ fn lost_node_events_are_counted_exactly_and_later_flows_are_whole() -> Result<()
 fn one_flow_of_50_million_calls_takes_bounded_memory() -> Result<()> {
     let mut java = Program::workloads(21, &[])?;
     let mut command = ajaxtrace();
-    let mut tracer = testbed::tracer::live(command.args([&jvm(&java), JOBS, "--mute=off"]))?;
+    command.args([&jvm(&java), JOBS, "--mute=off", "--every-flow"]);
+    let mut tracer = testbed::tracer::live(&mut command)?;
     java.ask("time 50000000")?;
     let peak_kb = tracer.status_field("VmHWM")?;
     tracer.signal(Signal::INT)?;

@@ -11,6 +11,7 @@ mod features;
 mod firefox;
 mod firefox_attach;
 mod firefox_requests;
+mod floods;
 mod hand_offs;
 mod heap;
 mod hotspot;

@@ -106,8 +106,15 @@ pub struct Outputs {
 /// What goes to stdout.
 #[derive(Clone, Copy)]
 pub enum Show {
-    Flows(Look),
-    Rates { interval: Nanos, as_json: bool },
+    /// Unless it `shows_all`, only the slowest flows of a flood are printed.
+    Flows {
+        look: Look,
+        shows_all: bool,
+    },
+    Rates {
+        interval: Nanos,
+        as_json: bool,
+    },
     Nothing,
 }
 

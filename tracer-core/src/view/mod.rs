@@ -3,6 +3,7 @@
 pub mod arrows;
 pub mod diff;
 mod fit;
+pub mod flood;
 pub mod flow;
 pub(crate) mod fold;
 pub mod functions;

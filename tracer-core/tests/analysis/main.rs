@@ -3,6 +3,7 @@
 mod allocations;
 mod browser;
 mod files;
+mod floods;
 mod hand_offs;
 mod hosts;
 mod kernel_events;

@@ -19,7 +19,7 @@ use tracer_core::{
         flow::Flow,
         text::{count, counted},
     },
-    view::warnings,
+    view::{flood, warnings},
 };
 
 use super::{
@@ -36,7 +36,7 @@ use crate::{
     settings::{Outputs, Show},
 };
 
-/// How often the recording reaches the disk, and spans the collector.
+/// How often the recording reaches the disk, spans the collector, and a flood's slowest flows stdout.
 const CHUNK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub enum Delivery {
@@ -152,6 +152,8 @@ impl Pipeline {
             self.record(Recorder::flush);
             let catalog = &self.assembler.catalog;
             self.failure.guard(&mut self.spans, |sender| Ok(sender.flush(catalog)?));
+            // First, since the flows that it holds name processes and functions.
+            self.print(Printer::print_slowest);
             self.forget_ended();
             if self.shows_progress {
                 Stderr::put(format!("{}\x1b[K\r", self.summary()).as_bytes());
@@ -213,19 +215,24 @@ impl Pipeline {
     }
 
     fn deliver_flows(&mut self) {
-        self.assembler.take_flows().into_iter().for_each(|flow| self.deliver(flow));
+        for mut flow in self.assembler.take_flows() {
+            self.deliver(&mut flow);
+            self.assembler.recycle(flow);
+        }
     }
 
-    fn deliver(&mut self, flow: Flow) {
+    fn deliver(&mut self, flow: &mut Flow) {
         if self.filter.wants_samples() {
-            return self.filter.gather_samples(&flow);
+            return self.filter.gather_samples(flow);
         }
         let catalog = &self.assembler.catalog;
-        let Some(flow) = self.filter.apply(flow, catalog) else { return };
-        self.totals.add(&flow, catalog);
-        self.failure.guard(&mut self.json, |json| json.add(&flow, catalog));
-        self.failure.guard(&mut self.spans, |sender| Ok(sender.add(&flow, catalog)?));
-        self.print(|printer, catalog| printer.add(&flow, catalog));
+        if !self.filter.thin(flow, catalog) {
+            return;
+        }
+        self.totals.add(flow, catalog);
+        self.failure.guard(&mut self.json, |json| json.add(flow, catalog));
+        self.failure.guard(&mut self.spans, |sender| Ok(sender.add(flow, catalog)?));
+        self.print(|printer, catalog| printer.add(flow, catalog));
     }
 
     fn summary(&self) -> String {
@@ -295,6 +302,14 @@ impl Pipeline {
                 (is_signalled, "save the trace with -o, or print less with --slower-than or -t")
             }
         };
+        if let Some(flooded @ 1..) = self.text.as_ref().map(|printer| printer.flooded) {
+            warn(format_args!(
+                "did not print {}, as over {} came in a second; the totals have them\n  \
+                 help: --every-flow prints them all, -o saves them, and --slower-than or --url chooses",
+                counted(flooded, "flow", "flows"),
+                count(flood::MOST_A_SECOND)
+            ));
+        }
         if let Some(what) = self.print(|printer, _| printer.finish(is_hurried)).flatten() {
             warn(format_args!(
                 "did not print {what}, as stdout was not read in time\n  help: {help}"

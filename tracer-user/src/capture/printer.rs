@@ -1,4 +1,4 @@
-//! The text of a capture. What stdout's reader has no time for is left out, and counted.
+//! The text of a capture. What comes too fast for any reader, or for this one, is left out and counted.
 
 use std::{
     collections::VecDeque,
@@ -10,6 +10,7 @@ use tracer_core::{
     analyse::totals::Totals,
     model::{catalog::Catalog, flow::Flow, text::counted},
     view::{
+        flood::Flood,
         flow::is_worth_printing,
         functions::{Listing, Order},
         objects, report,
@@ -26,7 +27,8 @@ use crate::{
 };
 
 enum View {
-    Flows(Look),
+    /// With no `Flood`, every flow is printed.
+    Flows(Look, Option<Flood>),
     Rates(Box<Rates>),
 }
 
@@ -41,39 +43,69 @@ pub struct Printer {
     unprinted: u64,
     /// Those of them that the output does not mention yet.
     gap: u64,
+    /// How many flows were left out of floods.
+    pub flooded: u64,
 }
 
 impl Printer {
     pub fn open(show: Show) -> io::Result<Option<Self>> {
         let view = match show {
-            Show::Flows(look) => View::Flows(look),
+            Show::Flows { look, shows_all } => View::Flows(look, (!shows_all).then(Flood::default)),
             Show::Rates { interval, as_json } => View::Rates(Rates::new(interval, as_json).into()),
             Show::Nothing => return Ok(None),
         };
         let (outlet, out) = Outlet::before(terminal::open(false), output::stdout_is_file())?;
-        let format = terminal::format(!matches!(view, View::Flows(look) if look.full));
-        Ok(Some(Self { view, out, format, outlet, ends: VecDeque::new(), unprinted: 0, gap: 0 }))
+        let format = terminal::format(!matches!(view, View::Flows(look, _) if look.full));
+        let (ends, unprinted, gap, flooded) = Default::default();
+        Ok(Some(Self { view, out, format, outlet, ends, unprinted, gap, flooded }))
     }
 
     pub fn add(&mut self, flow: &Flow, catalog: &Catalog) -> io::Result<()> {
         match self.view {
             View::Rates(ref mut rates) => rates.add(flow, catalog),
-            View::Flows(look) if !look.full && !is_worth_printing(flow, catalog) => {}
-            View::Flows(look) if self.outlet.has_room() => {
-                self.mention_gap()?;
-                print(&mut self.format.screen(&mut self.out), flow, catalog, look)?;
-                self.ends.push_back(self.outlet.spool.counts().0 + self.out.buffer().len() as u64);
+            View::Flows(look, _) if !look.full && !is_worth_printing(flow, catalog) => {}
+            View::Flows(look, ref mut flood) => {
+                if flood.as_mut().is_none_or(|flood| flood.admits(flow, catalog)) {
+                    self.print(flow, catalog, look)?;
+                }
             }
-            View::Flows(_) => (self.unprinted, self.gap) = (self.unprinted + 1, self.gap + 1),
         }
         Ok(())
+    }
+
+    fn print(&mut self, flow: &Flow, catalog: &Catalog, look: Look) -> io::Result<()> {
+        if !self.outlet.has_room() {
+            (self.unprinted, self.gap) = (self.unprinted + 1, self.gap + 1);
+            return Ok(());
+        }
+        self.mention_gap()?;
+        print(&mut self.format.screen(&mut self.out), flow, catalog, look)?;
+        self.ends.push_back(self.outlet.spool.counts().0 + self.out.buffer().len() as u64);
+        Ok(())
+    }
+
+    /// Prints what a flood has held back since the last call, and says how much it left out.
+    pub fn print_slowest(&mut self, catalog: &Catalog) -> io::Result<()> {
+        let View::Flows(look, Some(ref mut flood)) = self.view else { return Ok(()) };
+        let (slowest, left_out) = flood.take();
+        self.flooded += left_out;
+        slowest.iter().try_for_each(|flow| self.print(flow, catalog, look))?;
+        if left_out == 0 || !self.outlet.has_room() {
+            return Ok(());
+        }
+        let flows = counted(left_out, "quicker flow is", "quicker flows are");
+        self.mention(format!("({flows} left out here, as they came too fast to read)"))
     }
 
     fn mention_gap(&mut self) -> io::Result<()> {
         let count @ 1.. = std::mem::take(&mut self.gap) else { return Ok(()) };
         let flows = counted(count, "flow is", "flows are");
+        self.mention(format!("({flows} left out here, as this was not read in time)"))
+    }
+
+    fn mention(&mut self, words: String) -> io::Result<()> {
         let mut screen = self.format.screen(&mut self.out);
-        screen.prose(format!("({flows} left out here, as this was not read in time)"))?;
+        screen.prose(words)?;
         screen.blank()
     }
 
@@ -81,7 +113,7 @@ impl Printer {
     pub fn totals_mut(&mut self) -> Option<&mut Totals> {
         match &mut self.view {
             View::Rates(rates) => Some(&mut rates.totals),
-            View::Flows(_) => None,
+            View::Flows(..) => None,
         }
     }
 
@@ -102,6 +134,7 @@ impl Printer {
     }
 
     pub fn sum_up(&mut self, totals: &Totals, catalog: &Catalog, is_net: bool) -> io::Result<()> {
+        self.print_slowest(catalog)?;
         self.mention_gap()?;
         let out = &mut self.out;
         if let View::Rates(rates) = &mut self.view {

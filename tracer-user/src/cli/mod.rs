@@ -32,6 +32,9 @@ pub struct Cli {
     pub capture: Capture,
     #[command(flatten)]
     pub look: Look,
+    /// Print every flow, as --full does; otherwise past 1,000 a second, only the slowest are
+    #[arg(long, help_heading = "Flows")]
+    pub every_flow: bool,
     /// Log what ajaxtrace and its kernel programs do
     #[arg(short, long, global = true, help_heading = None)]
     pub verbose: bool,

@@ -41,8 +41,8 @@ pub struct Sample {
 impl Sample {
     pub fn settings(self) -> (settings::Sample, settings::Outputs) {
         let Self { pid, hz, duration, buffer_size, recording, max_size, json, command } = self;
-        let show =
-            if recording.is_some() { Show::Nothing } else { Show::Flows(Default::default()) };
+        let flows = Show::Flows { look: Default::default(), shows_all: true };
+        let show = if recording.is_some() { Show::Nothing } else { flows };
         let criteria = Criteria { samples: true, ..Criteria::default() };
         let outputs = settings::Outputs { recording, max_size, otlp: None, json, show, criteria };
         (settings::Sample { pid, hz, duration, buffer_size, command }, outputs)

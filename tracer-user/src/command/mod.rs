@@ -30,7 +30,10 @@ use crate::{
 /// Returns the exit status.
 pub fn run(cli: Cli) -> Result<u8> {
     let done = match cli.command {
-        None => return capture::run(cli.capture.settings(Show::Flows(cli.look.into()))),
+        None => {
+            let (look, shows_all) = (cli.look.into(), cli.every_flow || cli.look.full);
+            return capture::run(cli.capture.settings(Show::Flows { look, shows_all }));
+        }
         Some(Command::Record(options)) => return capture::run(options.settings(Show::Nothing)),
         Some(Command::Sample(options)) => return capture::sampling::run(options.settings()),
         Some(Command::Flow { look, paging, reading }) => views::flow(&reading, look.into(), paging),
@@ -91,12 +94,13 @@ impl Saved {
         if self.filter.wants_samples() && !self.takes_profile {
             return Err(refusal("this view has no use for --samples", PROFILE_VIEWS));
         }
-        while let Some(flow) = self.input.next_flow()? {
+        while let Some(mut flow) = self.input.next_flow()? {
             if self.filter.wants_samples() {
                 self.filter.gather_samples(&flow);
-            } else if let Some(flow) = self.filter.apply(flow, self.input.catalog()) {
+            } else if self.filter.thin(&mut flow, self.input.catalog()) {
                 take(&flow, self.input.catalog())?;
             }
+            self.input.recycle(flow);
         }
         if self.takes_profile {
             let profile = self.filter.profile(self.input.catalog_mut());

@@ -122,31 +122,10 @@ impl Field {
         Ok((Self { yardstick, subjects, untraced }, rows))
     }
 
-    /// Also returns each ajaxtrace's CPU time a request: with the work that it put off, and without
-    /// what it takes to wait during the others' turns.
-    fn race_traced(&mut self, tracers: &[Tracer]) -> Result<(Samples, Vec<Turns>, Samples)> {
-        let read = || {
-            sleep(SETTLING);
-            (Instant::now(), Vec::from_iter(tracers.iter().map(Tracer::cpu_seconds)))
-        };
-        let (began, before) = read();
-        let (yardstick, mut turns) = race(&mut self.yardstick, &mut self.subjects, ROUNDS)?;
-        let ((ended, after), (idled, idle)) = (read(), read());
-        let mut ours = Samples::new("µs");
-        for (at, turns) in turns.iter_mut().enumerate() {
-            let waited = (ended - began - turns.length).div_duration_f64(idled - ended);
-            let seconds = after[at] - before[at] - waited * (idle[at] - after[at]);
-            let micros = seconds.max(0.0) * 1e6 / turns.requests as f64;
-            turns.micros.values.iter_mut().for_each(|own| *own += micros);
-            ours.add(micros);
-        }
-        Ok((yardstick, turns, ours))
-    }
-
     /// Every process pays for the syscall probes, and so did the yardstick. Returns by what factor.
     fn toll(&mut self) -> Result<f64> {
         let (mut with, mut without) = (Turns::new(), Turns::new());
-        for _ in 0..ROUNDS {
+        for _ in 0..2 * ROUNDS {
             without.take(&mut self.yardstick)?;
             let mut tracer = Tracer::start(&mut self.subjects[0], Way::Syscalls)?;
             with.take(&mut self.yardstick)?;
@@ -156,31 +135,65 @@ impl Field {
     }
 
     fn measure(&mut self, way: Way) -> Result<Vec<Row>> {
-        let mut tracers = Vec::new();
-        for tomcat in &mut self.subjects {
-            tracers.push(Tracer::start(tomcat, way)?);
-            tomcat.warm_up()?;
-        }
-        let (yardstick, turns, ours) = self.race_traced(&tracers)?;
-        let mut peak = 0;
-        for (tracer, tomcat) in tracers.into_iter().zip(&mut self.subjects) {
-            peak = peak.max(tracer.peak_megabytes()?);
-            tracer.finish(tomcat)?;
+        // Each ajaxtrace's syscall probes would weigh on the others' JVMs.
+        let at_once = if way == Way::Syscalls { 1 } else { JVMS };
+        let mut all = Vec::new();
+        for subjects in self.subjects.chunks_mut(at_once) {
+            all.extend(race_traced(&mut self.yardstick, subjects, way)?);
         }
         let toll = if way == Way::Syscalls { self.toll()? } else { 1.0 };
-        let ratios = turns.iter().zip(&self.untraced);
         let ratios =
-            Ratios::of(ratios.map(|(it, own)| it.micros.ratio_to(&yardstick) * toll / own));
-        let (total, ours) = (pooled(turns.iter().map(|it| &it.micros)), ours.median());
+            Ratios::of(all.iter().zip(&self.untraced).map(|(it, own)| it.ratio * toll / own));
+        let total = pooled(all.iter().map(|it| &it.micros));
+        let ours = all.iter().map(|it| it.ours).sum::<f64>() / JVMS as f64;
+        let peak = all.iter().map(|it| it.peak_megabytes).max().unwrap_or(0);
         let figure = format!("{total}: {ratios}; ajaxtrace {ours:.1} µs and {peak} MB");
         let (work, target, most) = describe(way);
-        let mut rows =
-            vec![Row::new(work, figure).against(target, ratios.mean() <= most && peak <= 200)];
+        let is_met = ratios.mean() <= most && peak <= 200;
+        let mut rows = vec![Row::new(work, figure).against(target, is_met)];
         if way == Way::Syscalls {
             rows.push(Row::new("… untraced, while another is traced so", format!("{toll:.2} ×")));
         }
         Ok(rows)
     }
+}
+
+/// What a request cost in one JVM.
+struct Traced {
+    /// Of the JVM and ajaxtrace together, in each turn.
+    micros: Samples,
+    /// To the yardstick.
+    ratio: f64,
+    /// ajaxtrace's part: with the work that it put off, and without its waiting for its turns.
+    ours: f64,
+    peak_megabytes: u64,
+}
+
+fn race_traced(yardstick: &mut Tomcat, subjects: &mut [Tomcat], way: Way) -> Result<Vec<Traced>> {
+    let mut tracers = Vec::new();
+    for tomcat in &mut *subjects {
+        tracers.push(Tracer::start(tomcat, way)?);
+        tomcat.warm_up()?;
+    }
+    let read = || {
+        sleep(SETTLING);
+        (Instant::now(), Vec::from_iter(tracers.iter().map(Tracer::cpu_seconds)))
+    };
+    let (began, before) = read();
+    let (yardstick, turns) = race(yardstick, subjects, ROUNDS)?;
+    let ((ended, after), (idled, idle)) = (read(), read());
+    let mut all = Vec::new();
+    for (at, (tracer, turns)) in tracers.into_iter().zip(turns).enumerate() {
+        let Turns { mut micros, requests, length } = turns;
+        let waited = (ended - began - length).div_duration_f64(idled - ended);
+        let seconds = after[at] - before[at] - waited * (idle[at] - after[at]);
+        let ours = seconds.max(0.0) * 1e6 / requests as f64;
+        micros.values.iter_mut().for_each(|own| *own += ours);
+        let (ratio, peak_megabytes) = (micros.ratio_to(&yardstick), tracer.peak_megabytes()?);
+        all.push(Traced { micros, ratio, ours, peak_megabytes });
+        tracer.finish(&mut subjects[at])?;
+    }
+    Ok(all)
 }
 
 /// One for each JVM, shown as their mean and range.

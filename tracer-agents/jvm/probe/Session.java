@@ -29,6 +29,14 @@ final class Session {
     private static final AtomicLong LAST_TOKEN = new AtomicLong();
     private static final int MAX_SKIPPED = 1000;
 
+    /** These make calls enough for the probes to go to the optimising compiler. */
+    private static final int LEAST_ROUNDS = 10;
+
+    /** How long the compilers are given for that. */
+    private static final long COMPILING_NANOS = 140_000_000;
+
+    private static long compiledBy;
+
     /** Null before JDK 19. */
     private static final Class<?> VIRTUAL_THREAD = virtualThreadClass();
 
@@ -202,15 +210,27 @@ final class Session {
         prepared.integrations.disable(site);
     }
 
-    /** Measures what timing one call costs, in nanoseconds. It also gets the probes compiled. */
-    static long calibrate(boolean mayUseCounter) throws InterruptedException {
+    /** Sets the clock, and has the compiler begin on the probes while the agent looks at the classes. */
+    static void warmUp(boolean mayUseCounter) throws InterruptedException {
         Clock.start(mayUseCounter);
+        compiledBy = System.nanoTime() + COMPILING_NANOS;
+        timeCalls(0);
+    }
+
+    /** Measures what timing one call costs, in nanoseconds. */
+    static long calibrate() throws InterruptedException {
+        return timeCalls(compiledBy - System.nanoTime());
+    }
+
+    /** Returns the least time of a call, in rounds that go on for at least so long. */
+    private static long timeCalls(long nanos) throws InterruptedException {
+        final long began = System.nanoTime();
         final int calls = 2000;
         Track track = new Track(new Records(Records.CALIBRATION, 0), false);
         TRACKS.set(track);
         track.openRoot(0);
         long best = Long.MAX_VALUE;
-        for (int round = 0; round < 40; round++) {
+        for (int round = 0; round < LEAST_ROUNDS || System.nanoTime() - began < nanos; round++) {
             long start = System.nanoTime();
             for (int i = 0; i < calls; i++) {
                 Probe.exit(Probe.enter(0));

@@ -61,17 +61,26 @@ pub unsafe extern "system" fn on_class_file(
 }
 
 impl Classes {
-    pub fn begin(self, rewriter: Rewriter, outbox: &Outbox) -> Result<Survey> {
+    /// Calls `on_surveyed` between the first look at the loaded classes and the first change to one.
+    pub fn begin(
+        self,
+        rewriter: Rewriter,
+        outbox: &Outbox,
+        on_surveyed: impl FnOnce() -> Result<()>,
+    ) -> Result<Survey> {
         replace_rewriter(Some(rewriter));
         self.jvmti.enable(Event::ClassFileLoad, true)?;
         let (mut survey, mut seen) = (Survey::default(), HashSet::new());
+        let mut on_surveyed = Some(on_surveyed);
         // A class that passed the hook just before it was on may be missing from the first list.
         for _ in 0..2 {
             self.env.scoped(|| {
                 let mut loaded = self.loaded()?;
                 loaded.retain(|class| !seen.contains(&class.name));
                 seen.extend(loaded.iter().map(|class| class.name.clone()));
-                self.rewrite(self.wanted(loaded, &mut survey)?, outbox)
+                let wanted = self.wanted(loaded, &mut survey)?;
+                on_surveyed.take().map_or(Ok(()), |call| call())?;
+                self.rewrite(wanted, outbox)
             })?;
         }
         Ok(survey)

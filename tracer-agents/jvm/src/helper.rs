@@ -197,8 +197,12 @@ impl Helper {
         Ok(catalog)
     }
 
-    pub fn calibrate(&self, may_use_counter: bool) -> Result<u64> {
-        Ok(self.call(c"calibrate", "J", &[Flag(may_use_counter)])?.number as u64)
+    pub fn warm_up(&self, may_use_counter: bool) -> Result<()> {
+        self.call(c"warmUp", "V", &[Flag(may_use_counter)]).map(drop)
+    }
+
+    pub fn calibrate(&self) -> Result<u64> {
+        Ok(self.call(c"calibrate", "J", &[])?.number as u64)
     }
 
     pub fn start(&self) -> Result<()> {

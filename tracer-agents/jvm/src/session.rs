@@ -145,7 +145,7 @@ impl Session<'_> {
     fn start(&self, settings: &Settings) -> Result<()> {
         let outbox = &self.lease.outbox;
         self.helper.set_heap_budget(settings)?;
-        let probe_cost_ns = self.helper.calibrate(settings.cycle_counter)?;
+        self.helper.warm_up(settings.cycle_counter)?;
         let main_class = self.helper.main_class()?;
         let main =
             main_class.iter().filter(|_| settings.from_start).map(|class| format!("{class}.main"));
@@ -163,7 +163,10 @@ impl Session<'_> {
             Ledger::new(self.classes.gauge, self.classes.jvmti.major_version()),
             outbox.clone(),
         );
-        let survey = self.classes.begin(rewriter, outbox)?;
+        let mut probe_cost_ns = 0;
+        // Rewriting may discard the probes' compiled code, so they are timed first.
+        let calibrate = || self.helper.calibrate().map(|nanos| probe_cost_ns = nanos);
+        let survey = self.classes.begin(rewriter, outbox, calibrate)?;
         self.disable_failed_hooks()?;
         // Only now, so that no flow is missing the classes that were rewritten last.
         self.helper.start()?;

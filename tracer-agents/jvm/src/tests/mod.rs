@@ -135,7 +135,7 @@ fn run_hooked(vm: Vm, folder: &Path) -> Result<()> {
     fitting::check_jdk(env, &mut hooks);
     let ledger = Ledger::new(gauge, jvmti.major_version());
     let rewriter = Rewriter::new(Selection::new(&settings), false, hooks, ledger, outbox.clone());
-    Classes { env, jvmti, gauge }.begin(rewriter, &outbox)?;
+    Classes { env, jvmti, gauge }.begin(rewriter, &outbox, || Ok(()))?;
     helper.start()?;
 
     assert_eq!(call("shapes/Shapes", c"after")?, "4 12 2 new 1099511627788 4");

@@ -4,7 +4,7 @@ use std::{
     collections::HashSet,
     fmt,
     fs::{self, File},
-    io,
+    io::{self, BufRead},
     net::SocketAddr,
     ops::Range,
     os::{
@@ -21,7 +21,8 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use procfs::{
-    net::TcpState,
+    FromBufReadSI,
+    net::{TcpNetEntries, TcpNetEntry},
     process::{FDTarget, MMapPath, Status},
 };
 use rustix::{
@@ -291,16 +292,30 @@ impl Process {
         clock::offset_of(&self.path(""))
     }
 
+    /// The kernel lists them first. The rest of a busy server's table takes long to read.
+    fn listening(&self, table: &str) -> Result<Vec<TcpNetEntry>> {
+        const LISTEN: &str = "0A";
+        let mut text = String::new();
+        for line in io::BufReader::new(self.proc.open_relative(table)?).lines() {
+            let line = line?;
+            if !text.is_empty() && line.split_whitespace().nth(3) != Some(LISTEN) {
+                break;
+            }
+            text.extend([&line, "\n"]);
+        }
+        Ok(TcpNetEntries::from_buf_read(text.as_bytes(), procfs::current_system_info())?.0)
+    }
+
     /// The listening TCP sockets of its network namespace, each with whether it is its own.
     pub fn listeners(&self) -> Result<Vec<(Listener, bool)>> {
-        let tables = self.proc.tcp()?.into_iter().chain(self.proc.tcp6().unwrap_or_default());
-        let listening: Vec<_> = tables.filter(|entry| entry.state == TcpState::Listen).collect();
+        let mut listening = self.listening("net/tcp")?;
+        listening.extend(self.listening("net/tcp6").unwrap_or_default());
         let inode = |fd: procfs::process::FDInfo| match fd.target {
             FDTarget::Socket(inode) => Some(inode),
             _ => None,
         };
         let own: HashSet<u64> = self.proc.fd()?.flatten().filter_map(inode).collect();
-        let describe = |entry: procfs::net::TcpNetEntry| {
+        let describe = |entry: TcpNetEntry| {
             (
                 Listener { address: entry.local_address, inode: entry.inode },
                 own.contains(&entry.inode),

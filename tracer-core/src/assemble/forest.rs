@@ -9,7 +9,11 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::{link::Key, recent::Recent, spares::Spares};
+use super::{
+    link::Key,
+    recent::Recent,
+    spares::{self, Spares},
+};
 use crate::model::{
     event::{End, ProcessId},
     flow::{Call, Stage},
@@ -177,13 +181,19 @@ impl Forest {
         self.adopt(index, position)
     }
 
-    /// Before many calls are added. Only one tree at a time has far more room than it fills.
+    /// Before many calls are added. A tree keeps a spare's room only until another grows large.
+    #[inline]
     pub fn make_room(&mut self, index: u32) {
-        if self.spares.rehouse(&mut self.trees[index as usize].calls)
-            && let Some(before) = self.roomy.replace(index).filter(|&before| before != index)
-            && let Some(Tree { calls, .. }) = self.trees.get_mut(before as usize)
+        if self.trees[index as usize].calls.len() < spares::LARGE {
+            return;
+        }
+        if let Some(other) = self.roomy.take_if(|other| *other != index)
+            && let Some(tree) = self.trees.get_mut(other as usize)
         {
-            calls.shrink_to(2 * calls.len());
+            tree.calls.shrink_to_fit();
+        }
+        if self.spares.rehouse(&mut self.trees[index as usize].calls) {
+            self.roomy = Some(index);
         }
     }
 

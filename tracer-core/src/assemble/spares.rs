@@ -10,7 +10,7 @@ const CALLS_EXPECTED: usize = 32;
 /// About as many as a busy server finishes between two rounds.
 const MAX_SMALL: usize = 2048;
 /// From this many calls on, a tree moves into the large vector.
-const LARGE: usize = 1024;
+pub const LARGE: usize = 1024;
 
 #[derive(Default)]
 pub struct Spares {
@@ -32,13 +32,14 @@ impl Spares {
         self.small.pop().unwrap_or_else(|| Vec::with_capacity(CALLS_EXPECTED))
     }
 
-    /// Moves many calls to where they have more room. Returns whether it did.
-    #[inline]
+    /// Moves a growing tree's calls into the large vector if that has more room, and else frees
+    /// it, so that it adds nothing to the peak. Returns whether they moved.
     pub fn rehouse(&mut self, calls: &mut Vec<Call>) -> bool {
-        let is_better = calls.len() >= LARGE && self.large.capacity() > calls.capacity();
+        let mut large = std::mem::take(&mut self.large);
+        let is_better = large.capacity() > calls.capacity();
         if is_better {
-            self.large.append(calls);
-            *calls = std::mem::take(&mut self.large);
+            large.append(calls);
+            *calls = large;
         }
         is_better
     }

@@ -97,7 +97,7 @@ fn size_and_speed(what: &str, recording: &Path, reading: &Reading) -> Result<[Ro
         Row::new(format!("A recording of {what}"), format!("{bytes:.2} bytes an event"))
             .against("≤ 4", bytes <= 4.0),
         Row::new("… and `report` on it", format!("{}, {speed:.1} M events/s", reading.millis))
-            .against("≥ 10 M/s", speed >= 10.0),
+            .against("≥ 15 M/s", speed >= 15.0),
     ])
 }
 

@@ -8,7 +8,7 @@
 pub fn fire(batch: *const u8, bytes: usize) {
     // SAFETY: the only instruction is a `nop`; the rest is data in sections of its own.
     unsafe {
-        std::arch::asm!(
+        core::arch::asm!(
             "990: nop",
             ".pushsection .note.stapsdt, \"\", \"note\"",
             ".balign 4",

@@ -3,7 +3,7 @@
 #[path = "../xtask/src/prebuilt.rs"]
 mod prebuilt;
 
-use std::{env, error::Error, path::Path, process::Command};
+use std::{env, error::Error, path::{Path, PathBuf}, process::Command};
 
 const AGENT_SOURCES: &[&str] = &[
     "tracer-agents/jvm/classfile",
@@ -26,33 +26,12 @@ fn main() -> Result<(), Box<dyn Error>> {
         return Ok(());
     }
 
-    // Stable Cargo cannot depend on another package's cdylib, so this runs Cargo again.
     let version = &prebuilt::fingerprint(&root, AGENT_SOURCES)?[..12];
-    let (target, folder) = (env::var("TARGET")?, Path::new(&env::var("OUT_DIR")?).join("agent"));
-    let status = Command::new(env::var("CARGO")?)
-        .current_dir(&root)
-        .args([
-            "build",
-            "--locked",
-            "-p",
-            "tracer-jvm-agent",
-            "-p",
-            "tracer-js-addon",
-            "--profile",
-            "agent",
-            "--target",
-            &target,
-        ])
-        .arg("--target-dir")
-        .arg(&folder)
-        .env("AJAXTRACE_AGENT_VERSION", version)
-        .env_remove("RUSTC_WORKSPACE_WRAPPER")
-        .env_remove("CARGO_ENCODED_RUSTFLAGS")
-        .status()?;
-    if !status.success() {
-        return Err("the agents' libraries did not build".into());
-    }
-    let library = folder.join(target).join("agent/libajaxtrace_jvm.so");
+    let agents = build(&root, &["tracer-jvm-agent", "tracer-js-addon"], "agent", version)?;
+    // On its own, or it would share the others' features, and with them the standard library.
+    let stubs = build(&root, &["tracer-node-stubs"], "stubs", version)?;
+    let (library, stubs) = (agents.join("libajaxtrace_jvm.so"), stubs.join("libajaxtrace_stubs.so"));
+    println!("cargo::rustc-env=AJAXTRACE_NODE_STUBS={}", stubs.display());
     println!("cargo::rustc-env=AJAXTRACE_JVM_AGENT={}", library.display());
     println!("cargo::rustc-env=AJAXTRACE_AGENT_VERSION={version}");
     println!(
@@ -69,6 +48,26 @@ fn main() -> Result<(), Box<dyn Error>> {
     );
     list_js_agents(&root.join(JS_AGENTS))?;
     build_firefox_probe(&root)
+}
+
+/// Stable Cargo cannot depend on another package's cdylib, so this runs Cargo again. Returns the
+/// folder of the libraries.
+fn build(root: &Path, packages: &[&str], profile: &str, version: &str) -> Result<PathBuf, Box<dyn Error>> {
+    let (target, folder) = (env::var("TARGET")?, Path::new(&env::var("OUT_DIR")?).join("agent"));
+    let status = Command::new(env::var("CARGO")?)
+        .current_dir(root)
+        .args(["build", "--locked", "--profile", profile, "--target", &target])
+        .args(packages.iter().map(|package| format!("--package={package}")))
+        .arg("--target-dir")
+        .arg(&folder)
+        .env("AJAXTRACE_AGENT_VERSION", version)
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .env_remove("CARGO_ENCODED_RUSTFLAGS")
+        .status()?;
+    if !status.success() {
+        return Err("the agents' libraries did not build".into());
+    }
+    Ok(folder.join(target).join(profile))
 }
 
 fn list_js_agents(folder: &Path) -> Result<(), Box<dyn Error>> {

@@ -57,7 +57,7 @@ fn a_recording_and_its_export_read_as_the_live_view_did() -> Result<()> {
         .collect();
     assert_eq!(
         runtimes,
-        [(&"jvm".into(), &"jvm-agent".into()), (&"node".into(), &"v8-uprobes".into())]
+        [(&"jvm".into(), &"jvm-agent".into()), (&"node".into(), &"v8-stubs".into())]
     );
     assert!(
         done.trace.processes.iter().all(|process| process["probe_cost_ns"].as_u64() > Some(10))

@@ -11,6 +11,5 @@ pub mod ring;
 #[cfg(feature = "std")]
 pub mod sql;
 pub mod syscall;
-pub mod v8;
 #[cfg(feature = "std")]
 pub mod vocabulary;

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::{hotspot, v8};
+use crate::hotspot;
 
 /// How many processes one ajaxtrace can trace.
 pub const MAX_TARGETS: u32 = 256;
@@ -16,10 +16,6 @@ pub mod kind {
     pub const BATCH: u16 = 1;
     /// A [`crate::syscall::Syscall`], cut after its detail.
     pub const SYSCALL: u16 = 2;
-    /// A [`crate::v8::Event`].
-    pub const V8_EVENT: u16 = 3;
-    /// A [`crate::v8::Context`] and a message from the Node agent.
-    pub const V8_NOTE: u16 = 4;
     /// A [`crate::hotspot::Hit`].
     pub const METHOD: u16 = 5;
     /// A [`crate::observe::Sample`] and its stack.
@@ -39,8 +35,7 @@ pub struct Header {
     pub target: u16,
     /// Of the payload. The record may be longer, as reservations come in a few sizes.
     pub length: u16,
-    /// Of a V8 record: 0 for the main thread, or a worker's number.
-    pub thread: u16,
+    pub padding: u16,
     /// `CLOCK_MONOTONIC`, in nanoseconds.
     pub time: u64,
     /// [`Target::lost`] when this record was made, so that a gap is seen exactly where it is.
@@ -54,8 +49,6 @@ pub struct Target {
     pub lost: u64,
     /// Threads whose syscalls are not traced, because the table of threads was full.
     pub unwatched_threads: u64,
-    /// Of the main thread.
-    pub v8: v8::State,
     /// Of the entry's probe, and of the return's.
     pub hotspot: [hotspot::Arguments; 2],
 }

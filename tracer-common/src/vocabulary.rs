@@ -72,6 +72,7 @@ words! {
         Clocks = "clocks",
         Damaged = "damaged",
         Unknown = "unknown",
+        HandedBack = "handed_back",
     }
 }
 

@@ -14,7 +14,7 @@ use tracer_common::{
     syscall::Syscall,
 };
 use tracer_core::model::{
-    event::{Action, End, Event, FunctionId, ObjectChange, ObjectSite, ThreadId, Token},
+    event::{Action, End, Event, FunctionId, ObjectChange, ObjectSite, Record, ThreadId, Token},
     function::{Function, Kind},
     time::Time,
 };
@@ -25,7 +25,7 @@ use crate::{
     firefox::Requests,
     lost_callers::LostCallers,
     names::{LookUp, Names},
-    source_map, syscall,
+    node, source_map, syscall,
     tracks::Tracks,
 };
 
@@ -41,6 +41,14 @@ pub enum Agent {
     Firefox,
     /// The recorder of rewritten code.
     Rewritten,
+    /// The stubs in an attached Node. They have a heartbeat too.
+    Node,
+}
+
+impl Agent {
+    fn has_heartbeat(self) -> bool {
+        matches!(self, Self::Jvm | Self::Node)
+    }
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -66,6 +74,10 @@ pub struct Decoder {
     tracks: Tracks,
     lost_callers: LostCallers,
     firefox: Requests,
+    /// By track.
+    node: FxHashMap<u32, node::Thread>,
+    /// The names of the functions that are no longer seen, the first to go first.
+    handed_back: Vec<String>,
     /// Of attempts, from all threads, until a heartbeat shows that none is missing.
     steps: Vec<Event>,
     in_flight: BTreeSet<Token>,
@@ -88,6 +100,8 @@ impl Decoder {
             tracks,
             lost_callers,
             firefox,
+            node: FxHashMap::default(),
+            handed_back: Vec::new(),
             steps,
             in_flight,
             has_gap: false,
@@ -119,6 +133,12 @@ impl Decoder {
                     AgentClock { sent: out.now.monotonic, offset: self.options.clock_offset };
                 out.objects(clock.time(time.unwrap_or(u64::MAX), out), changes);
             }
+            Message::HandedBack { track, id } => {
+                if let Some(function) = self.function(track, id, true, out) {
+                    out.records.push(Record::AtLeast { process: out.process(), function });
+                    self.handed_back.extend(self.names.name((track, id)).map(str::to_owned));
+                }
+            }
             Message::Skipped(skipped) => out.add_skipped(skipped),
             Message::Lost { count } => out.loss(count, out.now.monotonic),
             Message::Gone { track, has_exited } => {
@@ -126,6 +146,10 @@ impl Decoder {
             }
             _ => {}
         }
+    }
+
+    pub fn handed_back(&self) -> &[String] {
+        &self.handed_back
     }
 
     fn object_change(
@@ -176,10 +200,11 @@ impl Decoder {
     ) -> Option<FunctionId> {
         let or_else = match self.options.agent {
             Agent::Jvm => force.then_some(Kind::Java),
-            Agent::Firefox => force.then_some(Kind::Js),
+            Agent::Firefox | Agent::Node => force.then_some(Kind::Js),
             Agent::Rewritten => Some(Kind::Js),
         };
-        let track = if self.options.agent == Agent::Firefox { track } else { NO_TRACK };
+        let is_by_track = matches!(self.options.agent, Agent::Firefox | Agent::Node);
+        let track = if is_by_track { track } else { NO_TRACK };
         self.names.function((track, id), or_else, out)
     }
 
@@ -247,6 +272,15 @@ impl Decoder {
             Agent::Rewritten => {
                 batch.events.iter().for_each(|event| self.follow(&event.action));
                 batch.events
+            }
+            Agent::Node => {
+                let thread = self.node.entry(track).or_default();
+                if follows_gap {
+                    out.run(ThreadId(track), header.tid, thread.abandon_all(Time(0), End::Lost));
+                }
+                let events = thread.join(batch, &self.names.roles);
+                events.iter().for_each(|event| self.follow(&event.action));
+                events
             }
         };
         self.tracks.emit(track, events, complete, out);
@@ -331,6 +365,9 @@ impl Decoder {
             let tracks =
                 track..track.saturating_add(if is_process { TRACKS_PER_PROCESS } else { 1 });
             self.tracks.end(&tracks, time, out);
+            if let Some(mut thread) = self.node.remove(&track) {
+                out.run(ThreadId(NO_TRACK), 0, thread.abandon_all(time, End::Open));
+            }
             self.names.forget(&tracks);
             self.abandon(tracks.clone(), time, End::Open, out);
             let sums = self.alive.extract_if(|track, _| tracks.contains(track)).flat_map(|it| it.1);
@@ -344,15 +381,15 @@ impl Decoder {
                 out.objects(time, died);
             }
         }
-        if self.options.agent != Agent::Jvm {
+        if !self.options.agent.has_heartbeat() {
             out.progress(out.time(monotonic.saturating_sub(LAG_NS)));
         }
     }
 
     /// Tracing stops while a thread is in this syscall.
     pub fn leave_open(&mut self, call: &Syscall, out: &mut Emitter) {
-        // A JavaScript thread hears of the stop only once its syscall has returned.
-        if self.options.agent == Agent::Jvm {
+        // Without a thread of its own, an agent hears of the stop only once the syscall has returned.
+        if self.options.agent.has_heartbeat() {
             self.tracks.leave_open(call, out);
         }
     }

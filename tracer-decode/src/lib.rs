@@ -13,6 +13,7 @@ mod lost_callers;
 pub mod memory;
 mod merge;
 mod names;
+mod node;
 pub mod notes;
 pub mod replay;
 pub mod sample;

@@ -7,7 +7,7 @@ use anyhow::Context;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tracer_common::protocol::{
     batch::{NO_TRACK, OPERAND_BITS},
-    control::Named,
+    control::{Handling, Named},
 };
 use tracer_core::model::{
     event::FunctionId,
@@ -16,6 +16,7 @@ use tracer_core::model::{
 
 use crate::{
     Emitter,
+    node::Roles,
     source_map::{self, SourceMap},
 };
 
@@ -30,6 +31,7 @@ struct Entry {
     is_root: bool,
     map: Option<u32>,
     name_at: Option<(u32, u32)>,
+    handling: Option<Handling>,
     id: Option<FunctionId>,
 }
 
@@ -41,16 +43,18 @@ pub struct Names {
     /// `None` for one that is missing or broken.
     maps: FxHashMap<Key, Option<SourceMap>>,
     pub roots: FxHashSet<FunctionId>,
+    pub roles: Roles,
     pub look_up: Option<LookUp>,
 }
 
 impl Names {
     pub fn learn(&mut self, track: u32, class: Option<&str>, file: Option<String>, named: Named) {
-        let Named { id, kind, name, signature, line, column, is_root, map, name_at } = named;
+        let Named { id, kind, name, signature, line, column, is_root, map, name_at, handling } = named;
         let name = class.map(|class| format!("{class}.{name}")).unwrap_or(name);
         let function = Function { kind, name, signature, file, line, column };
         if self.entries.get(&(track, id)).is_none_or(|known| known.function != function) {
-            let entry = Entry { function, is_root: is_root == Some(true), map, name_at, id: None };
+            let is_root = is_root == Some(true);
+            let entry = Entry { function, is_root, map, name_at, handling, id: None };
             self.entries.insert((track, id), entry.into());
             self.quick.get_mut(id as usize).map(Option::take);
         }
@@ -72,6 +76,10 @@ impl Names {
     /// The name of a function of which no call has been recorded.
     pub fn name_if_uncalled(&self, id: u32) -> Option<&str> {
         Some(&self.entries.get(&(NO_TRACK, id)).filter(|it| it.id.is_none())?.function.name)
+    }
+
+    pub fn name(&self, key: Key) -> Option<&str> {
+        Some(&self.entries.get(&key)?.function.name)
     }
 
     /// The trace's id for one of the agent's. `None` if its name or its map has yet to come, unless
@@ -108,6 +116,7 @@ impl Names {
             entry.id =
                 Some(out.define(source_map::original(entry.function.clone(), entry.name_at, map)));
             self.roots.extend(entry.id.filter(|_| entry.is_root));
+            self.roles.extend(entry.id.zip(entry.handling.take()));
         }
         entry.id.map(|id| if key.0 == NO_TRACK { self.remember(key.1, id) } else { id })
     }
@@ -122,7 +131,9 @@ impl Names {
     }
 
     pub fn forget(&mut self, tracks: &Range<u32>) {
-        self.entries.retain(|(track, _), _| !tracks.contains(track));
+        for (_, entry) in self.entries.extract_if(|(track, _), _| tracks.contains(track)) {
+            entry.id.map(|id| self.roles.remove(&id));
+        }
         self.maps.retain(|(track, _), _| !tracks.contains(track));
     }
 }

@@ -90,6 +90,9 @@ pub fn decode(note: &Note, time: Time, events: &mut Vec<Event>, out: &mut Emitte
         }
         Note::Mounted { is_mounted: true } => (Action::SwitchedIn(Nanos::ZERO), None),
         Note::Mounted { is_mounted: false } => (Action::SwitchedOut, None),
+        Note::Abandoned { token } => {
+            (Action::Abandon { token: Token(token.0), end: End::Open }, None)
+        }
         _ => return false,
     };
     events.extend([action].into_iter().chain(more).map(|action| Event { time, action }));

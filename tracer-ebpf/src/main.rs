@@ -22,7 +22,6 @@ mod sched;
 mod scratch;
 mod syscall;
 mod task;
-mod v8;
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {

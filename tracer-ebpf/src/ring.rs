@@ -36,8 +36,6 @@ pub fn add(counter: &mut u64, amount: u64) {
 /// A traced process.
 pub struct Source {
     pub index: u16,
-    /// For the headers of a V8 worker's records.
-    pub thread: u16,
     pub state: &'static mut Target,
 }
 
@@ -47,7 +45,7 @@ impl Source {
         // SAFETY: an array's values live as long as the program. Threads of one target share
         // only the counters, which they change atomically.
         let state = unsafe { &mut *TARGETS.get_ptr_mut(u32::from(index))? };
-        Some(Self { index, thread: 0, state })
+        Some(Self { index, state })
     }
 
     #[inline(always)]
@@ -62,7 +60,7 @@ impl Source {
             kind,
             target: self.index,
             length: length as u16,
-            thread: self.thread,
+            padding: 0,
             time: now(),
             lost: self.state.lost,
         }

@@ -9,6 +9,7 @@ use tracer_common::{
         control::*,
         note::{self, FIRST_OF_JAVASCRIPT, Layout, Note, OWN_HEADER},
         record::Type,
+        stubs,
     },
     vocabulary::{Kind, Protocol, SkipCode, Skipped},
 };
@@ -116,6 +117,7 @@ fn java_notes() -> String {
 
 fn javascript() -> String {
     let mut code = format!("'use strict';\n{HEAD}\n");
+    let constants = || constants().chain(stubs::CONSTANTS);
     let mut names: Vec<&str> = constants().map(|it| it.0).chain(["OWN_HEADER", "Notes"]).collect();
     code.extend(constants().map(|(name, value)| format!("const {name} = {value};\n")));
     code += &format!("const OWN_HEADER = '{OWN_HEADER}';\n");
@@ -162,6 +164,7 @@ fn declarations() -> String {
     let all = all!(
         Command,
         Settings,
+        Piece,
         Limits,
         Message,
         Survey,

@@ -18,11 +18,12 @@ pub const EBPF_STAMP: &str = "tracer-ebpf/prebuilt/sources.sha256";
 /// Whole folders, so that a new file counts without being listed.
 pub const EBPF_SOURCES: &[&str] =
     &["tracer-ebpf/Cargo.toml", "tracer-ebpf/src", "tracer-common/src"];
-/// These are behind a feature that the kernel programs cannot use.
+/// The kernel programs do not use these.
 const NOT_IN_EBPF: &[&str] = &[
     "tracer-common/src/protocol/control.rs",
     "tracer-common/src/protocol/note.rs",
     "tracer-common/src/protocol/record.rs",
+    "tracer-common/src/protocol/stubs.rs",
     "tracer-common/src/sql",
     "tracer-common/src/sql.rs",
     "tracer-common/src/vocabulary.rs",

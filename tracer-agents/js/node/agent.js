@@ -1,119 +1,82 @@
 'use strict';
-// Runs inside a traced Node for as long as the lease socket is open, and then undoes itself.
+// Runs inside a thread of a traced Node for as long as its lease is open, and then undoes itself.
 
-const { readlinkSync } = require('node:fs');
-const { connect } = require('node:net');
-const { performance } = require('node:perf_hooks');
+const { openSync } = require('node:fs');
 const { threadId } = require('node:worker_threads');
-const { Mailbox } = require('./mailbox.js');
+const { install, load } = require('./addon.js');
+const { Lease } = require('./lease.js');
 const { followNetwork } = require('./network.js');
 const { Pins } = require('./pins.js');
+const { Scripts, expectedPause } = require('./scripts.js');
 const { Selection } = require('../shared/node-selection.js');
 const { followTimings } = require('../integrations/timings.js');
 
-/** Flags under which V8 copies its interpreter, and with it our probes' trap instructions. */
-const COPIES_INTERPRETER = /--(interpreted.frames.native.stack|perf.basic.prof|perf.prof)\b/;
+/** In milliseconds. */
+const MAX_PAUSE = 250;
 
-/** In bytes. ajaxtrace may be stopped, and the program goes on compiling. */
-const MAX_UNSENT = 64 << 20;
-
-/** @param {string} path Of the lease's socket. */
-module.exports = function attach(path) {
-  /** @type {(() => void)[]} */
-  const undo = [];
-  const lease = connect(path).setEncoding('utf8').unref();
-  /** @param {import('../shared/messages.js').Message} message */
-  const send = (message) => void lease.write(`${JSON.stringify(message)}\n`);
-  /** @type {import('../integrations/requests.js').Host['skip']} */
-  const skip = (code, name, reason) => send({ type: 'skipped', code, name, reason });
-
-  /**
-   * @template {unknown[]} Arguments
-   * @param {(...args: Arguments) => void} step
-   * @returns {(...args: Arguments) => void} The step, reporting its errors instead of throwing.
-   */
-  const guarded = (step) => (...args) => {
-    try {
-      step(...args);
-    } catch (error) {
-      send({ type: 'failed', cause: `its agent failed: ${error instanceof Error ? error.message : 'it threw'}` });
-    }
-  };
-
-  lease.on('error', () => {});
-  lease.on('close', () => undo.reverse().forEach((step) => guarded(step)()));
-
-  /** @param {(command: any) => void} obey ajaxtrace waits for the answer before it says more. */
-  function onCommand(obey, begun = '') {
-    lease.once('data', guarded((/** @type {string} */ text) =>
-      (text.endsWith('\n') ? obey(JSON.parse(begun + text)) : onCommand(obey, begun + text))));
-  }
-
-  // Nothing changes until then, in case ajaxtrace has already given up.
-  onCommand((/** @type {{settings: import('../shared/messages.js').Settings}} */ { settings }) => {
-    const flags = [...process.execArgv, process.env.NODE_OPTIONS].join(' ');
-    const [copying] = flags.match(COPIES_INTERPRETER) ?? [];
-    if (copying) return send({ type: 'failed', cause: `it was started with ${copying}, which copies V8's interpreter`, help: 'restart it without that flag' });
-
-    const pins = new Pins();
-    undo.push(() => pins.release());
-    const marker = pins.compile('(function mark(mailbox) {})');
-    const mailbox = new Mailbox(marker.value);
-    const empty = pins.compile('(function empty() {})');
-    const selection = new Selection(settings);
-
-    /** @param {string} id @param {string} path @param {string} source */
-    function trace(id, path, source) {
-      if (mailbox.markTraced(Number(id))) send({ type: 'source', id: Number(id), path, source: source.toWellFormed() });
-      else skip('limit', path, 'V8 has compiled over 8 million scripts');
-    }
-    let hasBackedUp = false;
-    function isBackedUp() {
-      if (lease.writableLength < MAX_UNSENT) return false;
-      if (!hasBackedUp) skip('fell_behind', 'some scripts', 'over 64 MB of source was waiting to be read; choose fewer with --js-include');
-      return (hasBackedUp = true);
-    }
-    pins.pinAll(guarded(({ scriptId, url }) => {
-      const path = selection.pathIfSelected(url, true);
-      if (path && !isBackedUp()) trace(scriptId, path, pins.pin(scriptId));
-    }));
-    send({ type: 'pinned', markerScript: Number(marker.scriptId), tid: ownTid(), threadId });
-
-    // The probes are in place.
-    onCommand(({ track }) => {
-      const writers = mailbox.greet(track);
-      const requests = followNetwork(mailbox, writers, settings.propagate, skip, undo);
-      requests.integration('its new worker threads', 'node:worker_threads')
-        .subscribe('worker_threads', ({ worker }) => isBackedUp() || send({ type: 'worker', threadId: worker.threadId }));
-      followTimings(writers.notes, undo, guarded);
-      trace(empty.scriptId, '', '');
-      send({ type: 'probeCost', nanos: measure(empty.value) });
-      send({ type: 'scripts', selected: [], hidden: selection.hidden });
-      send({ type: 'ready', version: process.versions.node });
-    });
-  });
-};
-
-/** Or 0, in a root that has no `/proc`. */
-function ownTid() {
-  try {
-    return Number(readlinkSync('/proc/thread-self').split('/').at(-1));
-  } catch {
-    return 0;
-  }
+/**
+ * @param {Lease} lease
+ * @param {import('../shared/messages.js').Settings} settings
+ * @returns {boolean} Whether this thread's functions are to be traced.
+ */
+function mayPin(lease, { mayPause }) {
+  const millis = expectedPause();
+  if (millis <= MAX_PAUSE) return true;
+  const reason = `with a heap of this size, pinning them would stop it for about ${millis} ms; its requests are traced, and --js-pid traces its functions too`;
+  if (mayPause) lease.send({ type: 'pause', millis });
+  else lease.skip('busy', `the functions of node (pid ${process.pid})`, reason);
+  return mayPause;
 }
 
 /**
- * What tracing adds to a call, in nanoseconds.
- * @param {() => void} empty A traced function.
+ * @param {import('./addon.js').Addon} addon
+ * @param {Lease} lease
+ * @param {string} name Of the lease's socket.
+ * @param {import('../shared/messages.js').Settings} settings
  */
-function measure(empty) {
-  const calls = 20;
-  let best = Infinity;
-  for (let round = 0; round < 10; round++) {
-    const start = performance.now();
-    for (let call = 0; call < calls; call++) empty();
-    best = Math.min(best, performance.now() - start);
-  }
-  return Math.round((best * 1e6) / calls);
+function start(addon, lease, name, settings) {
+  const { undo } = lease;
+  const tracesFunctions = mayPin(lease, settings);
+  const pins = new Pins();
+  undo.push(() => pins.release());
+  const { mailbox, probeCost } = install(addon, pins, name, settings, undo);
+  const [scripts, selection] = [new Scripts(pins, addon, lease), new Selection(settings)];
+  scripts.trace((url) => (tracesFunctions ? selection.pathIfSelected(url, true) : undefined), () => {
+    const requests = followNetwork(mailbox, settings.propagate, lease.skip, undo);
+    requests.integration('its new worker threads', 'node:worker_threads')
+      .subscribe('worker_threads', ({ worker }) => lease.isBackedUp() || lease.send({ type: 'worker', threadId: worker.threadId }));
+    followTimings(mailbox.notes, undo, lease.guarded);
+    addon.record();
+    lease.send({ type: 'probeCost', nanos: probeCost });
+    lease.send({ type: 'scripts', selected: [], hidden: selection.hidden });
+    lease.send({ type: 'recording', threadId });
+    lease.send({ type: 'ready', version: process.versions.node });
+  });
+  return scripts;
 }
+
+/**
+ * @param {string} name Of the lease's socket.
+ * @param {string} file A new copy of the addon, which lasts only until we have called, or nothing.
+ */
+module.exports = function attach(name, file) {
+  /** @type {(library: string) => import('./addon.js').Addon} */
+  let addonFrom = load;
+  if (file) {
+    try {
+      // ajaxtrace, workers and later attaches find this copy by the descriptor.
+      openSync(file, 'r');
+      const addon = load(file);
+      addonFrom = () => addon;
+    } catch (error) {
+      addonFrom = () => { throw error; };
+    }
+  }
+  /** @type {Scripts | undefined} */
+  let scripts;
+  // Nothing changes until the first command, in case ajaxtrace has already given up.
+  const lease = new Lease(name, (command) => {
+    if (command.type === 'start') scripts = start(addonFrom(command.settings.library), lease, name, command.settings);
+    else if (command.type === 'pin') scripts?.pin(command.script, command.pieces);
+  });
+};

@@ -1,92 +1,77 @@
 'use strict';
-// Memory that the probes read: an ArrayBuffer, whose bytes never move. The layout is that of
-// `mailbox` and `Context` in tracer-common's `v8.rs`.
+// Memory that the stubs read: an ArrayBuffer, whose bytes never move. `Mailbox` in tracer-common's
+// `stubs.rs` describes it.
 
-const { Buffer } = require('node:buffer');
 const { notesFor } = require('../shared/note-writer.js');
-const { Tag } = require('../shared/protocol.js');
+const protocol = require('../shared/protocol.js');
 const { headOf } = require('../shared/records.js');
 
-const NOTE_LENGTH = 8;
-const CONTEXT = 16;
-const NOTE = 48;
-const SCRIPTS = 16 * 1024;
-const MAX_SCRIPTS = 8 * 1024 * 1024;
-const GREETING = 0x3a7a3a7a;
+const { Tag } = protocol;
 
-/** Indices into `Mailbox.context`. Every probe copies these numbers, so they cost no trap. */
-const MADE = 0;
-const RUNNING = 1;
-const LISTENING = 2;
-const REPLY = 3;
+/** Indices into `Mailbox.context`. */
+const MADE = protocol.MAILBOX_MADE / 8;
+const REACTION = protocol.MAILBOX_REACTION / 8;
+const LISTENING = protocol.MAILBOX_LISTENING / 8;
+const REPLY = protocol.MAILBOX_REPLY / 8;
+const LENGTH = protocol.MAILBOX_LENGTH / 8;
+const WORDS = protocol.MAILBOX_WORDS / 4;
 
 class Mailbox {
-  #memory = new ArrayBuffer(SCRIPTS + MAX_SCRIPTS / 8);
-  #length = new Uint32Array(this.#memory, NOTE_LENGTH, 1);
-  /** Records as a batch has them, without their times. */
-  #halves = new Uint32Array(this.#memory, NOTE, (SCRIPTS - NOTE) / 4);
-  /** How many of those wait for the next record. */
-  #held = 0;
-  #thread = 0;
-  #scripts = new Uint8Array(this.#memory, SCRIPTS);
+  /** In halves of words. */
+  memory = new Uint32Array(protocol.MAILBOX_BYTES / 4);
+  context = new Float64Array(this.memory.buffer);
+  /** Where the records end that wait for the next. */
+  #held = WORDS;
   #mark;
-  context = new Float64Array(this.#memory, CONTEXT, 4);
-
-  /** @param {(memory: ArrayBuffer, ...more: number[]) => void} mark An empty, pinned function that the probes know. */
-  constructor(mark) {
-    this.#mark = mark;
-    Buffer.from(this.#memory).write('ajaxmail');
-  }
 
   /**
-   * Shows the probes where the mailbox is.
-   * @param {number} thread 0 for the main thread, or the number that ajaxtrace gave a worker.
+   * @param {number} track
+   * @param {() => void} mark An empty, pinned function that the stubs know. Unlike a call of the
+   *   addon, it shows them the stack.
    */
-  greet(thread) {
-    if (thread) this.#mark(this.#memory, GREETING, thread);
-    this.#thread = thread;
-    this.#send(0);
-    return {
-      notes: notesFor(thread, (operand, fields, halves) => this.#send(this.#write(this.#held, Tag.NOTE, operand, fields, halves))),
-      /** One of these goes with the next of the others, and so costs no trap. */
-      heldNotes: notesFor(thread, (operand, fields, halves) => void (this.#held = this.#write(0, Tag.NOTE, operand, fields, halves))),
-    };
+  constructor(track, mark) {
+    this.#mark = mark;
+    this.notes = notesFor(track, (operand, fields, halves) => this.#send(this.#write(this.#held, Tag.NOTE, operand, fields, halves)));
+    /** One of these gives the innermost call a token, and goes with the next of the others. */
+    this.heldNotes = notesFor(track, (operand, fields, halves) => {
+      this.#held = this.#write(this.#write(WORDS, Tag.HAND_OFF, 0, fields, 0), Tag.NOTE, operand, fields, halves);
+    });
   }
 
   /** @param {number} token Of the served request that the thread works for, until `unbind`. */
   bind(token) {
-    this.#send(this.#write(0, Tag.BIND, 0, [token, this.#thread], 2));
+    this.memory[WORDS + 1] = headOf(Tag.BIND, 1);
+    this.memory[WORDS + 2] = token;
+    this.#send(WORDS + 4);
   }
 
   unbind() {
-    this.#send(this.#write(0, Tag.RETURN, 0, [], 0));
+    this.memory[WORDS + 1] = headOf(Tag.RETURN, 0);
+    this.#send(WORDS + 2);
+  }
+
+  /** A wrapper that the program has wrapped in turn may still write here. */
+  close() {
+    this.#mark = () => {};
   }
 
   /**
-   * @param {number} at @param {number} tag @param {number} operand @param {ArrayLike<number>} rest @param {number} halves
+   * @param {number} at @param {number} tag @param {number} operand @param {Uint32Array} rest @param {number} halves
    * @returns {number} Where the record ends.
    */
   #write(at, tag, operand, rest, halves) {
-    this.#halves[at + 1] = headOf(tag, operand);
-    for (let i = 0; i < halves; i++) this.#halves[at + 2 + i] = rest[i];
+    const { memory } = this;
+    memory[at + 1] = headOf(tag, operand);
+    for (let i = 0; i < halves; i++) memory[at + 2 + i] = rest[i];
     return at + 2 + halves;
   }
 
-  /** @param {number} halves So many go through the ring, in order with the calls. */
-  #send(halves) {
-    this.#length[0] = 4 * halves;
-    this.#held = 0;
-    this.#mark(this.#memory);
-  }
-
-  /**
-   * @param {number} scriptId
-   * @returns {boolean} Whether there is room for it.
-   */
-  markTraced(scriptId) {
-    this.#scripts[scriptId >> 3] |= 1 << (scriptId & 7);
-    return scriptId < MAX_SCRIPTS;
+  /** @param {number} end */
+  #send(end) {
+    this.context[LENGTH] = (end - WORDS) / 2;
+    this.#held = WORDS;
+    this.#mark();
   }
 }
 
-module.exports = { Mailbox, MADE, RUNNING, LISTENING, REPLY };
+module.exports = { Mailbox, MADE, REACTION, LISTENING, REPLY };

@@ -11,13 +11,12 @@ const { followPromises } = require('./promises.js');
 
 /**
  * @param {import('./mailbox.js').Mailbox} mailbox
- * @param {ReturnType<import('./mailbox.js').Mailbox['greet']>} writers
  * @param {string[]} propagate
  * @param {import('../integrations/requests.js').Host['skip']} skip
  * @param {(() => void)[]} undo
  */
-function followNetwork(mailbox, { notes, heldNotes }, propagate, skip, undo) {
-  const { context } = mailbox;
+function followNetwork(mailbox, propagate, skip, undo) {
+  const { context, notes, heldNotes } = mailbox;
   const promises = followPromises(mailbox, undo);
   const origins = new Set(propagate.map((origin) => new URL(origin).origin));
   let lastToken = 0;
@@ -29,7 +28,7 @@ function followNetwork(mailbox, { notes, heldNotes }, propagate, skip, undo) {
     sent(fields, cause) {
       const lineage = cause === 'context' ? promises.lineage() : undefined;
       const repeats = cause instanceof Attempt ? cause.token : 0;
-      if (lineage?.length !== 0) heldNotes.lineage({ token: fields.token, repeats, isKnown: Boolean(lineage), promises: lineage });
+      heldNotes.lineage({ token: fields.token, repeats, listening: context[LISTENING], isKnown: Boolean(lineage), promises: lineage });
       notes.sent(fields);
     },
     listening(token) {

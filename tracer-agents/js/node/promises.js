@@ -7,7 +7,7 @@
 const { queueMicrotask } = globalThis;
 const { max } = Math;
 const { promiseHooks } = require('node:v8');
-const { MADE, RUNNING, REPLY } = require('./mailbox.js');
+const { MADE, REACTION, REPLY } = require('./mailbox.js');
 
 /** How many reactions back a request's caller is looked for. */
 const LINEAGE = 32;
@@ -103,13 +103,13 @@ function followPromises({ context }, undo) {
       const woken = !source ? 0 : #id in source ? source.#woken : context[MADE];
       reaction = link(promise.#id, promise.#madeIn, woken);
       promise.#source = undefined;
-      context[RUNNING] = promise.#id;
+      context[REACTION] = promise.#id;
       context[REPLY] = replying = source && #id in source ? source.#reply : 0;
     }
 
     static after() {
       reaction = undefined;
-      context[RUNNING] = context[REPLY] = 0;
+      context[REACTION] = context[REPLY] = 0;
       replying = turn ?? 0;
     }
   }

@@ -5,6 +5,7 @@ export type Command = { "type": "start", settings: Settings, }
   | { "type": "resynchronise" }
   | { "type": "show", url: string, }
   | { "type": "reload" }
+  | { "type": "pin", script: number, pieces: Array<Piece>, }
   | { "type": "stop" };
 
 export type Settings = {
@@ -17,9 +18,25 @@ include: Array<string>, exclude: Array<string>,
  */
 propagate: Array<string>, mute: boolean, syscalls: boolean, objects: boolean,
 /**
- * Of a launched program's thread.
+ * Of a JavaScript thread.
  */
-track: number, roots: Array<string>,
+track: number,
+/**
+ * Whether calls may be timed by the cycle counter.
+ */
+cycleCounter: boolean,
+/**
+ * The path at which it can load the stubs.
+ */
+library: string,
+/**
+ * In the order of `stubs::Symbol`.
+ */
+symbols: Array<number>,
+/**
+ * Whether its functions are to be traced even if the pause for that is long.
+ */
+mayPause: boolean, roots: Array<string>,
 /**
  * Of how many requests one is traced.
  */
@@ -27,11 +44,13 @@ oneIn: number,
 /**
  * Whether `main` has yet to run, and opens a flow.
  */
-fromStart: boolean,
+fromStart: boolean, limits: Limits, };
+
+export type Piece = {
 /**
- * Whether calls may be timed by the cycle counter.
+ * Each is an offset, a line and a column, in UTF-16 units and from 0.
  */
-cycleCounter: boolean, limits: Limits, };
+from: [number, number, number], to: [number, number, number], };
 
 export type Limits = { metaspace?: number, classSpace?: number,
 /**
@@ -48,6 +67,7 @@ export type Message = { "type": "failed", cause: string, help?: string, }
   | { "type": "functions", track?: number, class?: string, file?: string, functions: Array<Named>, }
   | { "type": "sourceMap", track: number, id: number, script: string, url: string, content?: string, }
   | { "type": "objects", track?: number, time?: number, changes: Array<ObjectChange>, }
+  | { "type": "handedBack", track: number, id: number, }
   | { "type": "skipped" } & Skipped | { "type": "lost", count: number, }
   | { "type": "dropped", count: number, }
   | { "type": "gone", track: number, hasExited: boolean, }
@@ -61,9 +81,12 @@ export type Message = { "type": "failed", cause: string, help?: string, }
   | { "type": "calling", track: number, token: number, cause: number, blocks: boolean, }
   | { "type": "returned" }
   | { "type": "integrity", hashes: string, }
-  | { "type": "source", id: number, path: string, source: string, }
-  | { "type": "pinned", markerScript: number, tid: number, threadId: number, }
-  | { "type": "worker", threadId: number, };
+  | { "type": "pause", millis: number, }
+  | { "type": "source", id: number, path: string, source: string, isPinned: boolean, }
+  | { "type": "recording", threadId: number, }
+  | { "type": "worker", threadId: number, }
+  | { "type": "sender" }
+  | { "type": "defined", track: number, id: number, script: number, start: number, };
 
 export type Survey = { servers: Array<string>,
 /**
@@ -115,7 +138,7 @@ isForBun: boolean, };
 
 export type Kind = "js" | "native" | "script" | "measure" | "layout" | "http" | "java" | "sql" | "lib" | "syscall" | "gc" | "db" | "message";
 
-export type SkipCode = "no_match" | "outside_flows" | "not_picked" | "unsupported" | "unknown_release" | "not_rewritten" | "no_names" | "ambiguous" | "limit" | "no_room" | "busy" | "not_attached" | "agent_failed" | "exited" | "died" | "fell_behind" | "kernel_missed" | "clocks" | "damaged" | "unknown";
+export type SkipCode = "no_match" | "outside_flows" | "not_picked" | "unsupported" | "unknown_release" | "not_rewritten" | "no_names" | "ambiguous" | "limit" | "no_room" | "busy" | "not_attached" | "agent_failed" | "exited" | "died" | "fell_behind" | "kernel_missed" | "clocks" | "damaged" | "unknown" | "handed_back";
 
 export type Skipped = { name: string,
 /**

@@ -3,6 +3,7 @@
 
 const { fileURLToPath } = require('node:url');
 const { selector } = require('./selection.js');
+const { wellFormed } = require('./text.js');
 
 /** Node's own code, ours, WebAssembly, and what `eval` and `new Function` compile. */
 const NEVER = /^(node:|ajaxtrace:|wasm:|\[\w+\]-wrapper$|$)/;
@@ -24,7 +25,7 @@ function nameOf(url) {
   } catch {
     name = url.replace(/^([a-z][\w+.-]*:\/\/)[^/]*@/i, '$1').replace(/(?<=.)[?#\n][^]*/, '');
   }
-  return name.slice(0, MAX_NAME).toWellFormed();
+  return wellFormed(name.slice(0, MAX_NAME));
 }
 
 class Selection {

@@ -3,6 +3,7 @@
 // at any call.
 
 const { MAX_ADDRESS, MAX_WORDS, NOTE_LENGTH_BITS, Notes } = require('./protocol.js');
+const { wellFormed } = require('./text.js');
 
 /** @typedef {[clientAddress: string, clientPort: number, serverAddress: string, serverPort: number]} Ends */
 /** @typedef {(operand: number, fields: Uint32Array, halves: number) => void} Commit */
@@ -60,7 +61,7 @@ class NoteWriter {
     }
     if (seen >= 0x80) {
       // Firefox's workers have no `TextEncoder`.
-      const utf8 = unescape(encodeURIComponent(text.slice(0, limit).toWellFormed()));
+      const utf8 = unescape(encodeURIComponent(wellFormed(text.slice(0, limit))));
       for (end = start; end < start + utf8.length; end++) bytes[end] = utf8.charCodeAt(end - start);
     }
     bytes[start - 2] = end - start;

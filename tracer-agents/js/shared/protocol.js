@@ -26,6 +26,16 @@ const MAX_TARGET = 2049;
 const MAX_TRACESTATE = 513;
 const MAX_ADDRESS = 64;
 const MAX_LINEAGE = 256;
+const ROLE_TRACED = 0;
+const ROLE_MARKER = 1;
+const ROLE_SAMPLE = 2;
+const MAILBOX_MADE = 0;
+const MAILBOX_REACTION = 8;
+const MAILBOX_LISTENING = 16;
+const MAILBOX_REPLY = 24;
+const MAILBOX_LENGTH = 32;
+const MAILBOX_WORDS = 40;
+const MAILBOX_BYTES = 16424;
 const OWN_HEADER = 'ajaxtrace-id';
 
 const Tag = {
@@ -205,13 +215,15 @@ class Notes {
 
   /**
    * In an attached Node, how to find the caller of the attempt that follows: as that of the one
-   * that it `repeats`, or by the running reaction and those that led to it, if they are known.
-   * @param {{token?: number, repeats?: number, isKnown?: boolean, promises?: number[]}} fields
+   * that it `repeats`, by the request whose listeners run, or by the running reaction and those
+   * that led to it, if they are known.
+   * @param {{token?: number, repeats?: number, listening?: number, isKnown?: boolean, promises?: number[]}} fields
    */
-  lineage({ token, repeats, isKnown, promises }) {
+  lineage({ token, repeats, listening, isKnown, promises }) {
     const out = this.#out.begin();
     out.token(token);
     out.token(repeats);
+    out.token(listening);
     out.flag(isKnown);
     out.numbers(promises, MAX_LINEAGE);
     out.end(10);
@@ -311,6 +323,41 @@ class Notes {
     out.ends(socket);
     out.end(17);
   }
+
+  /**
+   * In an attached Node, promises have been made, up to this one. If that is known, the innermost
+   * call made them.
+   * @param {{newest?: number, isKnown?: boolean}} fields
+   */
+  made({ newest, isKnown }) {
+    const out = this.#out.begin();
+    out.number(newest);
+    out.flag(isKnown);
+    out.end(18);
+  }
+
+  /**
+   * The root call that follows is in this promise's reaction, which a request's `reply` led to,
+   * or among a request's listeners.
+   * @param {{reaction?: number, listening?: number, reply?: number}} fields
+   */
+  running({ reaction, listening, reply }) {
+    const out = this.#out.begin();
+    out.number(reaction);
+    out.token(listening);
+    out.token(reply);
+    out.end(19);
+  }
+
+  /**
+   * A suspended call will never go on, or never be seen to.
+   * @param {{token?: number}} fields
+   */
+  abandoned({ token }) {
+    const out = this.#out.begin();
+    out.token(token);
+    out.end(20);
+  }
 }
 
 module.exports = {
@@ -339,6 +386,16 @@ module.exports = {
   MAX_TRACESTATE,
   MAX_ADDRESS,
   MAX_LINEAGE,
+  ROLE_TRACED,
+  ROLE_MARKER,
+  ROLE_SAMPLE,
+  MAILBOX_MADE,
+  MAILBOX_REACTION,
+  MAILBOX_LISTENING,
+  MAILBOX_REPLY,
+  MAILBOX_LENGTH,
+  MAILBOX_WORDS,
+  MAILBOX_BYTES,
   OWN_HEADER,
   Notes,
   Tag,

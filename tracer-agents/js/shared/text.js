@@ -12,13 +12,18 @@ function toJson(message) {
   return stringify(message).replace(/[\u0080-\uffff]/g, escape);
 }
 
+/** As `toWellFormed`, which Node 18 lacks. @param {string} text */
+function wellFormed(text) {
+  return text.replace(/\p{Surrogate}/gu, '\ufffd');
+}
+
 /**
  * A page's text, of a bounded length and with no half of a surrogate pair.
  * @param {string} text
  * @param {number} [limit]
  */
 function bounded(text, limit = 200) {
-  return (text.length > limit ? `${text.slice(0, limit)}…` : text).toWellFormed();
+  return wellFormed(text.length > limit ? `${text.slice(0, limit)}…` : text);
 }
 
 /**
@@ -34,4 +39,4 @@ function addressOf(method, url, base) {
   return { method, origin: parsed.origin, target: parsed.pathname + parsed.search };
 }
 
-module.exports = { addressOf, bounded, toJson };
+module.exports = { addressOf, bounded, toJson, wellFormed };

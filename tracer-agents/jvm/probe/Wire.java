@@ -81,6 +81,7 @@ final class Wire {
     static final String SKIP_CLOCKS = "clocks";
     static final String SKIP_DAMAGED = "damaged";
     static final String SKIP_UNKNOWN = "unknown";
+    static final String SKIP_HANDED_BACK = "handed_back";
 
     private Wire() {}
 }

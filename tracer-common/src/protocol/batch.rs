@@ -15,7 +15,6 @@ macro_rules! shared {
         pub const CONSTANTS: &[(&str, u64)] = &[$((stringify!($name), $name as u64)),*];
     };
 }
-#[cfg(feature = "std")]
 pub(crate) use shared;
 
 shared! {

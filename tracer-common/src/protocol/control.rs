@@ -29,6 +29,8 @@ json! {
         /// To a browser.
         Show { url: String },
         Reload,
+        /// To a thread of an attached Node, which has asked for them.
+        Pin { script: u32, pieces: Vec<Piece> },
         Stop,
     }
 
@@ -42,8 +44,18 @@ json! {
         pub mute: bool,
         pub syscalls: bool,
         pub objects: bool,
-        /// Of a launched program's thread.
+        /// Of a JavaScript thread.
         pub track: u32,
+        /// Whether calls may be timed by the cycle counter.
+        pub cycle_counter: bool,
+
+        // These are for an attached Node.
+        /// The path at which it can load the stubs.
+        pub library: String,
+        /// In the order of `stubs::Symbol`.
+        pub symbols: Vec<u64>,
+        /// Whether its functions are to be traced even if the pause for that is long.
+        pub may_pause: bool,
 
         // The rest are for a JVM.
         pub roots: Vec<String>,
@@ -51,9 +63,14 @@ json! {
         pub one_in: u32,
         /// Whether `main` has yet to run, and opens a flow.
         pub from_start: bool,
-        /// Whether calls may be timed by the cycle counter.
-        pub cycle_counter: bool,
         pub limits: Limits,
+    }
+
+    /// A part of a script in which a few functions start, all of which are to be traced.
+    pub struct Piece {
+        /// Each is an offset, a line and a column, in UTF-16 units and from 0.
+        pub from: (u32, u32, u32),
+        pub to: (u32, u32, u32),
     }
 
     /// On a JVM's memory, in bytes. Each is `None` if it is out of reach.
@@ -88,6 +105,8 @@ json! {
         SourceMap { track: u32, id: u32, script: String, url: String, content: Option<String> },
         /// The objects of a `track` die with it. With no `time`, it is now.
         Objects { track: Option<u32>, time: Option<u64>, changes: Vec<ObjectChange> },
+        /// Its calls are no longer seen, as it was too dear.
+        HandedBack { track: u32, id: u32 },
         Skipped(Skipped),
         /// Records that never reached the ring.
         Lost { count: u64 },
@@ -120,12 +139,18 @@ json! {
         Returned,
         /// It checks scripts against the hashes in this text.
         Integrity { hashes: String },
-        /// A thread of an attached Node has pinned this script. The agent's own has no `path`.
-        Source { id: u32, path: String, source: String },
-        /// It has pinned all that exist, and waits for `Probed`. Node numbers it `thread_id`.
-        Pinned { marker_script: u32, tid: u32, thread_id: u64 },
+        /// A thread of an attached Node is going to be paused for about so long.
+        Pause { millis: u32 },
+        /// It traces this script. Unless that is pinned already, it waits for `Pin`.
+        Source { id: u32, path: String, source: String, is_pinned: bool },
+        /// It has begun to record. Node numbers it `thread_id`.
+        Recording { thread_id: u64 },
         /// It has started a worker.
         Worker { thread_id: u64 },
+        /// This lease is that of the thread that sends the batches of all.
+        Sender,
+        /// The stubs have given an id to the function that starts there.
+        Defined { track: u32, id: u32, script: u32, start: u32 },
     }
 
     /// What a JVM had loaded when tracing began.
@@ -157,6 +182,33 @@ json! {
         /// The line and column at which its name stands.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub name_at: Option<(u32, u32)>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[cfg_attr(feature = "typescript", ts(skip))]
+        pub handling: Option<Handling>,
+    }
+
+    /// What a function's source says of callbacks, in an attached Node.
+    pub struct Handling {
+        pub script: u32,
+        /// How another function may name it.
+        pub forms: [Handler; 2],
+        /// The functions that it gives away itself.
+        pub gives: Vec<(Receiver, Handler)>,
+        /// Whether its script gives it to a request or a reply.
+        pub is_listener: bool,
+    }
+
+    #[derive(PartialEq, Eq, Hash)]
+    pub enum Handler {
+        /// By where V8 says that it starts, in the same script.
+        At(u32),
+        Named(String),
+    }
+
+    #[derive(Copy, PartialEq)]
+    pub enum Receiver {
+        Promise,
+        Request,
     }
 
     /// What has become of one site's objects since the last message.
@@ -213,7 +265,7 @@ impl Goal {
 
 impl Named {
     pub fn new(id: u32, kind: Kind, name: impl Into<String>) -> Self {
-        let (signature, line, column, is_root, map, name_at) = Default::default();
-        Self { id, kind, name: name.into(), signature, line, column, is_root, map, name_at }
+        let (signature, line, column, is_root, map, name_at, handling) = Default::default();
+        Self { id, kind, name: name.into(), signature, line, column, is_root, map, name_at, handling }
     }
 }

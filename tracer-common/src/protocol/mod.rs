@@ -13,3 +13,4 @@ pub mod control;
 pub mod note;
 #[cfg(feature = "std")]
 pub mod record;
+pub mod stubs;

@@ -6,6 +6,7 @@
 use super::{
     batch::shared,
     record::{Field, Type, Words},
+    stubs,
 };
 use crate::vocabulary::{Kind, Protocol};
 
@@ -120,8 +121,11 @@ notes! {
     Mounted { is_mounted: bool }
 
     /// In an attached Node, how to find the caller of the attempt that follows: as that of the one
-    /// that it `repeats`, or by the running reaction and those that led to it, if they are known.
-    Lineage { token: Token, repeats: Token, is_known: bool, promises: Vec<u64> = MAX_LINEAGE }
+    /// that it `repeats`, by the request whose listeners run, or by the running reaction and those
+    /// that led to it, if they are known.
+    Lineage {
+        token: Token, repeats: Token, listening: Token, is_known: bool, promises: Vec<u64> = MAX_LINEAGE,
+    }
 
     /// A page in Firefox has made a request. Its `channel` is 0 if the page cannot name one.
     PageRequest {
@@ -146,4 +150,19 @@ notes! {
     ChannelStopped {
         channel: u64, id: u64, has_failed: bool, is_redirected: bool, socket: Option<Ends<'a>>,
     }
+
+    /// In an attached Node, promises have been made, up to this one. If that is known, the innermost
+    /// call made them.
+    Made { newest: u64, is_known: bool }
+    /// The root call that follows is in this promise's reaction, which a request's `reply` led to,
+    /// or among a request's listeners.
+    Running { reaction: u64, listening: Token, reply: Token }
+    /// A suspended call will never go on, or never be seen to.
+    Abandoned { token: Token }
 }
+
+const _: () = assert!(
+    Place::Made as u32 == stubs::note::MADE
+        && Place::Running as u32 == stubs::note::RUNNING
+        && Place::Abandoned as u32 == stubs::note::ABANDONED
+);

@@ -121,6 +121,9 @@ impl Assembler {
             Record::ProbeCost { process, cost } => {
                 self.catalog.processes.entry(process).and_modify(|it| it.probe_cost = cost);
             }
+            Record::AtLeast { process, function } => {
+                self.catalog.at_least.extend(self.functions.get(&(process, function)));
+            }
             Record::OneIn { process, .. } => {
                 self.catalog.pickers.insert(process);
                 self.forest.has_picker = true;

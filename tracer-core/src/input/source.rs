@@ -124,6 +124,7 @@ impl Source {
             | Record::Service { process, .. }
             | Record::Listens { process, .. }
             | Record::OneIn { process, .. }
+            | Record::AtLeast { process, .. }
             | Record::ProbeCost { process, .. }
             | Record::WatchesCpu { process }
             | Record::Selected { process, .. } => process,

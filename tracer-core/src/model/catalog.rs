@@ -51,6 +51,8 @@ pub struct Catalog {
     pub services: BTreeMap<ProcessId, Service>,
     /// The servers that trace only the requests that they pick.
     pub pickers: rustc_hash::FxHashSet<ProcessId>,
+    /// The functions whose counts are a lower bound.
+    pub at_least: rustc_hash::FxHashSet<FunctionKey>,
     pub skipped: Vec<Skipped>,
     /// Of recordings only, as an export has none.
     pub events: u64,
@@ -128,6 +130,7 @@ impl Catalog {
         let before = self.released.len();
         for (_, key) in self.keys.extract_if(|function, key| !is_wanted(*key, function)) {
             self.functions[key.index()] = Function::named(Kind::Lib, "");
+            self.at_least.remove(&key);
             self.released.push(key);
         }
         &self.released[before..]

@@ -119,6 +119,11 @@ pub enum Record {
         /// Named if it is one whose requests are not followed.
         server: Option<String>,
     },
+    /// The function's calls are no longer seen, so its counts are a lower bound.
+    AtLeast {
+        process: ProcessId,
+        function: FunctionId,
+    },
 }
 
 /// The wall clock was found to have been set, or the machine to have slept.

@@ -116,6 +116,15 @@ impl<W: Write> Writer<W> {
                 self.functions
                     .insert((*process, *id), Definition { encoded, chunk: self.chunk_number });
             }
+            // Its calls may all lie in chunks that are dropped, so each chunk names it.
+            Record::AtLeast { process, function } => {
+                let definition = self.functions.get(&(*process, *function));
+                if let Some((known, definition)) = self.processes.get_mut(process).zip(definition) {
+                    known.extend(&definition.encoded);
+                    encode(record, known)?;
+                    self.chunk.extend(&definition.encoded);
+                }
+            }
             Record::Progress { time, .. } => self.latest = self.latest.max(*time),
             _ => {}
         }

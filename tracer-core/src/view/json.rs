@@ -12,7 +12,7 @@ use crate::{
     model::{
         catalog::Catalog,
         event::{Pid, ProcessId, Role, Service},
-        function::{FunctionKey, Kind},
+        function::{Function, FunctionKey, Kind},
         text::is_dangerous,
         time::Nanos,
     },
@@ -111,6 +111,8 @@ pub struct FunctionRow<'a> {
     pub(crate) column: Option<u32>,
     #[serde(skip_deserializing)]
     calls: u64,
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub(crate) at_least: bool,
     #[serde(skip_deserializing)]
     inclusive_ns: Nanos,
     #[serde(skip_deserializing)]
@@ -141,6 +143,16 @@ pub fn function_id(key: FunctionKey) -> u64 {
 }
 
 impl<'a> FunctionRow<'a> {
+    pub(crate) fn function(&self) -> Function {
+        Function {
+            signature: self.signature.as_deref().map(String::from),
+            file: self.file.as_deref().map(String::from),
+            line: self.line,
+            column: self.column,
+            ..Function::named(self.kind, &*self.name)
+        }
+    }
+
     /// A function that has only partial calls has no total.
     pub fn new(key: FunctionKey, total: Option<&Total>, catalog: &'a Catalog) -> Self {
         let function = &catalog[key];
@@ -156,6 +168,7 @@ impl<'a> FunctionRow<'a> {
             line: function.line,
             column: function.column,
             calls: traced.map_or(0, |total| total.calls),
+            at_least: catalog.at_least.contains(&key),
             inclusive_ns: total.map(|total| total.inclusive).unwrap_or_default(),
             exclusive_ns: total.map(|total| total.exclusive).unwrap_or_default(),
             mean_ns: traced.map(Total::mean).unwrap_or_default(),

@@ -24,8 +24,9 @@ pub fn table(screen: &mut Screen, listing: &Listing) -> io::Result<()> {
     let row = |total: &&Total| {
         let time = |time| text::marked(time, total.muted_calls > 0);
         let exclusive = text::marked(total.exclusive, total.is_exclusive_estimated);
-        // The count has no separators, for awk.
-        let mut figures = vec![total.calls.to_string(), exclusive, time(total.inclusive)];
+        // The count has no separators, and its mark comes last, for awk.
+        let more = if catalog.at_least.contains(&total.function) { "+" } else { "" };
+        let mut figures = vec![format!("{}{more}", total.calls), exclusive, time(total.inclusive)];
         if has_cpu {
             let known = total.cpu.map(|(running, waiting)| [time(running), time(waiting)]);
             figures.extend(known.unwrap_or(["-".into(), "-".into()]));
@@ -57,6 +58,12 @@ pub fn draw(screen: &mut Screen, listing: &Listing, is_compensated: bool) -> io:
         screen.prose(
             "~ marks estimates: hot, tiny calls were counted exactly, but not each timed. \
              A slow one counts for its caller.",
+        )?;
+    }
+    if totals.iter().any(|total| catalog.at_least.contains(&total.function)) {
+        screen.prose(
+            "+ marks lower bounds: hot functions were handed back to the compiler, and their \
+             later calls count for their callers.",
         )?;
     }
     if totals.iter().any(Total::is_too_short) {

@@ -29,15 +29,21 @@ use crate::{
 
 /// A message may hold a script's whole source.
 const MAX_MESSAGE: u64 = 128 << 20;
+const SOCKET: &str = "lease";
 const FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 
-/// A private folder in the target's file system, with a socket in it. It lasts for the attach only.
-pub struct Rendezvous<'a> {
-    process: &'a Process,
-    folder: PathBuf,
-    listener: UnixListener,
+/// A private folder in the target's file system. It lasts for the attach only.
+pub struct Folder<'a> {
+    path: PathBuf,
     /// Removes the folder, and any other file that the attach needs.
     pub temp_files: TempFiles<'a>,
+}
+
+/// Such a folder, with a socket in it.
+pub struct Rendezvous<'a> {
+    process: &'a Process,
+    pub folder: Folder<'a>,
+    listener: UnixListener,
 }
 
 pub fn random() -> Result<u128> {
@@ -64,11 +70,11 @@ pub fn unfit(folder: &str, for_code: bool) -> Option<String> {
     }
 }
 
-impl<'a> Rendezvous<'a> {
+impl<'a> Folder<'a> {
     /// With `for_code`, the process must be able to load a library from the folder.
     pub fn new(process: &'a Process, for_code: bool) -> Result<Self> {
         let mut temp_files = TempFiles::new(process)?;
-        let (folder, listener) = process.as_its_user(|| {
+        let path = process.as_its_user(|| {
             let mut problems = Vec::new();
             for parent in FOLDERS {
                 if let Some(problem) = unfit(parent, for_code) {
@@ -78,26 +84,33 @@ impl<'a> Rendezvous<'a> {
                 let folder = Path::new(parent).join(random_name()?);
                 temp_files.expect(&folder)?;
                 match DirBuilder::new().mode(0o700).create(&folder) {
-                    Ok(()) => {
-                        return Ok((folder.clone(), UnixListener::bind(folder.join("lease"))?));
-                    }
+                    Ok(()) => return Ok(folder),
                     Err(error) => problems.push(format!("{parent}: {}", error.kind())),
                 }
             }
             let cause = format!("it has no folder for the agent: {}", problems.join(", "));
             Err(refusal(cause, "mount one of those read-write, and without noexec"))
         })?;
-        listener.set_nonblocking(true)?;
-        Ok(Self { process, folder, listener, temp_files })
+        Ok(Self { path, temp_files })
     }
 
     /// As the target sees it.
-    pub fn folder(&self) -> &Path {
-        &self.folder
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl<'a> Rendezvous<'a> {
+    pub fn new(process: &'a Process, for_code: bool) -> Result<Self> {
+        let folder = Folder::new(process, for_code)?;
+        let socket = folder.path.join(SOCKET);
+        let listener = process.as_its_user(|| Ok(UnixListener::bind(socket)?))?;
+        listener.set_nonblocking(true)?;
+        Ok(Self { process, folder, listener })
     }
 
     pub fn socket(&self) -> PathBuf {
-        self.folder.join("lease")
+        self.folder.path.join(SOCKET)
     }
 
     /// Waits for the target to connect. Anyone else who does is turned away.
@@ -123,6 +136,8 @@ pub fn is_connected_to(socket: &UnixStream, process: &Process) -> bool {
 pub struct Lease {
     socket: BufReader<UnixStream>,
     line: Vec<u8>,
+    /// What the socket has had no room for.
+    unsent: Vec<u8>,
     is_closed: bool,
 }
 
@@ -132,6 +147,7 @@ impl Lease {
         Ok(Self {
             socket: BufReader::with_capacity(64 << 10, socket),
             line: Vec::new(),
+            unsent: Vec::new(),
             is_closed: false,
         })
     }
@@ -139,12 +155,20 @@ impl Lease {
     /// An agent that has gone, or stopped reading, shows in what is received.
     pub fn send(&mut self, command: &Command) {
         if let Ok(line) = serde_json::to_string(command) {
-            let _ = self.socket.get_mut().write_all((line + "\n").as_bytes());
+            self.unsent.extend((line + "\n").bytes());
+            self.send_more();
+        }
+    }
+
+    fn send_more(&mut self) {
+        if !self.unsent.is_empty() {
+            self.unsent.drain(..self.socket.get_mut().write(&self.unsent).unwrap_or(0));
         }
     }
 
     /// The next message, if a whole one has arrived.
     pub fn receive(&mut self) -> Result<Option<Message>> {
+        self.send_more();
         let room = MAX_MESSAGE - self.line.len() as u64;
         match self.socket.by_ref().take(room).read_until(b'\n', &mut self.line) {
             Ok(_) if self.line.ends_with(b"\n") => {

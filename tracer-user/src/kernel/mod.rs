@@ -25,7 +25,6 @@ use tracer_common::{
     observe::MAX_SAMPLED,
     ring::{Exec, Header, Target},
     syscall::{MAX_THREADS, Thread},
-    v8,
 };
 pub use uprobe::{Probes, Site};
 
@@ -175,15 +174,6 @@ impl Kernel {
         Ok(())
     }
 
-    /// Forgets one of a Node's worker threads, or all, since their ids may be reused.
-    pub fn forget_workers(&mut self, slot: Slot, number: Option<u16>) -> Result<()> {
-        let is_meant = |state: &v8::State| {
-            state.target == u32::from(slot.0)
-                && number.is_none_or(|number| state.thread == u32::from(number))
-        };
-        self.remove_threads("WORKERS", is_meant).map(drop)
-    }
-
     pub fn detach_tracepoints(&mut self) {
         self.tracepoints.clear();
         self.timers.clear();
@@ -191,26 +181,15 @@ impl Kernel {
 
     /// Stops watching a target's threads, whose ids may be reused. Returns those in a syscall.
     pub fn forget_threads(&mut self, slot: Slot) -> Result<Vec<Thread>> {
-        let mut own =
-            self.remove_threads("THREADS", |thread: &Thread| thread.header.target == slot.0)?;
-        own.retain(|thread| thread.syscall.start != 0);
-        Ok(own)
-    }
-
-    fn remove_threads<T: bytemuck::Pod>(
-        &mut self,
-        map: &str,
-        is_meant: impl Fn(&T) -> bool,
-    ) -> Result<Vec<T>> {
-        let mut threads =
-            HashMap::<_, u64, Plain<T>>::try_from(self.ebpf.map_mut(map).context("no such map")?)?;
-        let meant: Vec<_> =
-            threads.iter().flatten().filter(|(_, thread)| is_meant(&thread.0)).collect();
-        for (id, _) in &meant {
+        let map = self.ebpf.map_mut("THREADS").context("no threads")?;
+        let mut threads = HashMap::<_, u64, Plain<Thread>>::try_from(map)?;
+        let own: Vec<_> =
+            threads.iter().flatten().filter(|(_, it)| it.0.header.target == slot.0).collect();
+        for (id, _) in &own {
             // It may have exited since.
             let _ = threads.remove(id);
         }
-        Ok(meant.into_iter().map(|(_, thread)| thread.0).collect())
+        Ok(own.into_iter().map(|(_, it)| it.0).filter(|it| it.syscall.start != 0).collect())
     }
 }
 

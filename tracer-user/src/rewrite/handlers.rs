@@ -8,6 +8,7 @@ use oxc_ast_visit::{Visit, walk};
 use oxc_syntax::scope::ScopeFlags;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
+use tracer_common::protocol::control::{Handler, Handling, Receiver};
 
 /// Those of a request, a reply and an HTTP/2 stream.
 const EVENTS: &[&str] = &[
@@ -30,23 +31,21 @@ const EVENTS: &[&str] = &[
     "upgrade",
 ];
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Handler {
-    At(u32),
-    Named(String),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Receiver {
-    Promise,
-    Request,
-}
-
 #[derive(Default, Serialize, Deserialize)]
 pub struct Handlers {
     /// By the function that gives them. Top-level code is at 0.
     pub given: FxHashMap<u32, Vec<(Receiver, Handler)>>,
     pub listeners: FxHashSet<Handler>,
+}
+
+impl Handlers {
+    /// Of the function that starts there.
+    pub fn handling(&self, script: u32, start: u32, name: &str) -> Handling {
+        let forms = [Handler::At(start), Handler::Named(name.to_owned())];
+        let is_listener = forms.iter().any(|form| self.listeners.contains(form));
+        let gives = self.given.get(&start).cloned().unwrap_or_default();
+        Handling { script, forms, gives, is_listener }
+    }
 }
 
 struct Finder {

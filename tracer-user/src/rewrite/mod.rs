@@ -6,6 +6,7 @@ pub mod functions;
 pub mod handlers;
 pub mod libraries;
 pub mod map_file;
+pub mod modules;
 pub mod probes;
 mod rewriter;
 

@@ -1,6 +1,9 @@
 //! What JavaScript cannot do for itself: fire the USDT probe, and wait for ajaxtrace's answer
 //! without turning the event loop. `launch/session.js` has the other side of each function.
 
+extern crate alloc;
+
+#[allow(dead_code, reason = "the stubs use the rest")]
 mod napi;
 mod socket;
 mod stack;

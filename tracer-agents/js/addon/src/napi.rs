@@ -1,6 +1,7 @@
-//! The few functions of Node-API that the addon uses. A call that fails leaves a default value.
+//! The few functions of Node-API that the two addons use. A call that fails leaves a default value.
 
-use std::{
+use alloc::{vec, vec::Vec};
+use core::{
     ffi::{CStr, c_char, c_void},
     ptr::null_mut,
 };
@@ -65,6 +66,16 @@ unsafe extern "C" {
         result: *mut Value,
     ) -> i32;
     fn napi_set_named_property(env: Env, object: Value, name: *const c_char, value: Value) -> i32;
+    fn napi_call_function(
+        env: Env,
+        this: Value,
+        function: Value,
+        count: usize,
+        arguments: *const Value,
+        result: *mut Value,
+    ) -> i32;
+    safe fn napi_add_env_cleanup_hook(env: Env, hook: extern "C" fn(usize), argument: usize) -> i32;
+    safe fn napi_remove_env_cleanup_hook(env: Env, hook: extern "C" fn(usize), argument: usize) -> i32;
 }
 
 pub const UNDEFINED: Value = Value(null_mut());
@@ -138,6 +149,23 @@ impl Env {
             napi_create_external_arraybuffer(self, data, length, keep, null_mut(), &mut value)
         };
         value
+    }
+
+    /// The function takes no arguments, and gives a number.
+    pub fn call(self, function: Value) -> f64 {
+        let mut result = UNDEFINED;
+        // SAFETY: it reads no arguments, and writes one value.
+        unsafe { napi_call_function(self, function, function, 0, null_mut(), &mut result) };
+        self.number_of(result)
+    }
+
+    /// The hook runs when this thread's JavaScript ends for good. It may be there only once.
+    pub fn add_cleanup(self, hook: extern "C" fn(usize)) {
+        napi_add_env_cleanup_hook(self, hook, 0);
+    }
+
+    pub fn remove_cleanup(self, hook: extern "C" fn(usize)) {
+        napi_remove_env_cleanup_hook(self, hook, 0);
     }
 
     pub fn export(self, exports: Value, name: &CStr, callback: Callback) {

@@ -155,6 +155,10 @@ impl Document {
             *last_ids = (last_ids.0.max(call.id), last_ids.1.max(id));
             flow.calls.push(call);
         }
+        for row in self.functions.iter().filter(|row| row.at_least) {
+            let key = catalog.intern(row.function());
+            catalog.at_least.insert(key);
+        }
         let functions = self.functions.iter().map(|row| (row.id, row)).collect();
         for row in &self.samples {
             let Some((stack, tally)) = row.count_in(&functions, catalog) else { continue };

@@ -115,13 +115,7 @@ impl SampleRow<'_> {
         let intern = |(place, name): (usize, &Text)| {
             let row = self.functions.get(place).and_then(|id| functions.get(id));
             catalog.intern(match row.filter(|row| row.name == *name) {
-                Some(row) => Function {
-                    signature: row.signature.as_deref().map(String::from),
-                    file: row.file.as_deref().map(String::from),
-                    line: row.line,
-                    column: row.column,
-                    ..Function::named(row.kind, &**name)
-                },
+                Some(row) => row.function(),
                 None => Function::named(Kind::Lib, &**name),
             })
         };

@@ -72,7 +72,8 @@ impl<W: Write> Exporter for Writer<W> {
         let mut samples = std::mem::take(&mut self.samples);
         samples.extend(Held::loose(catalog).take_while(|_| !catalog.samples.is_shown));
         let sampled = samples.iter().flat_map(|held| held.functions(catalog));
-        self.used.extend(sampled.map(|key| (key.index(), key)));
+        let listed = sampled.chain(catalog.at_least.iter().copied());
+        self.used.extend(listed.map(|key| (key.index(), key)));
         let functions: Vec<FunctionRow> = self
             .used
             .values()

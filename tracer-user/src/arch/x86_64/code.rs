@@ -98,32 +98,4 @@ impl Code {
             self.0.iter().filter_map(target).any(|to| (self.0[0].ip()..=first.ip()).contains(&to));
         (is_cheap && !is_looped_to).then(|| first.ip())
     }
-
-    pub fn first_cheap(&self) -> Option<u64> {
-        Some(self.0.iter().find(|it| it.code() == Push_r64 || it.is_jcc_short_or_near())?.ip())
-    }
-
-    /// Where the caller's frame pointer is saved.
-    pub fn frame_push(&self) -> Option<u64> {
-        Some(
-            self.0
-                .iter()
-                .find(|it| it.code() == Push_r64 && it.op0_register() == Register::RBP)?
-                .ip(),
-        )
-    }
-
-    /// In V8, the jump after rsp and rbp have been reloaded from the isolate, at which r13 points.
-    pub fn branch_after_unwinding(&self) -> Option<u64> {
-        let reloads = |it: &Instruction, register| {
-            it.mnemonic() == Mnemonic::Mov
-                && it.op0_register() == register
-                && it.op1_kind() == OpKind::Memory
-                && it.memory_base() == Register::R13
-        };
-        let unwinds =
-            |pair: &[_]| reloads(&pair[0], Register::RSP) && reloads(&pair[1], Register::RBP);
-        let mut rest = self.0[self.0.windows(2).position(unwinds)?..].iter();
-        Some(rest.find(|it| it.is_jcc_short_or_near() || it.mnemonic() == Mnemonic::Jmp)?.ip())
-    }
 }

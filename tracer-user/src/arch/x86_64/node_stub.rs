@@ -18,6 +18,8 @@ pub struct Frame {
     pub wake: u64,
     /// A `v8_inspector::StringView`: that it is of bytes, how many, and where.
     pub command: [u64; 3],
+    /// If not 0, the name of an anonymous file to make first.
+    pub file_name: u64,
     /// From [`super::ptrace::Thread::to_restore`]. No vector register is live, as libuv has just
     /// called libc, and libc has yet to set `errno`.
     pub saved: [u64; 9],
@@ -28,6 +30,14 @@ global_asm!(
     ".globl ajaxtrace_node_stub",
     ".hidden ajaxtrace_node_stub",
     "ajaxtrace_node_stub:",
+    // if (file_name) memfd_create(file_name, MFD_CLOEXEC)
+    "mov rdi, [rsp + {file_name}]",
+    "test rdi, rdi",
+    "jz 3f",
+    "mov esi, {cloexec}",
+    "mov eax, {memfd_create}",
+    "syscall",
+    "3:",
     // session = inspector->Connect(delegate, /* prevent_shutdown */ false)
     "lea rdi, [rsp + {session}]",
     "mov rsi, [rsp + {inspector}]",
@@ -70,6 +80,9 @@ global_asm!(
     environment = const offset_of!(Frame, environment),
     wake = const offset_of!(Frame, wake),
     command = const offset_of!(Frame, command),
+    file_name = const offset_of!(Frame, file_name),
+    cloexec = const libc::MFD_CLOEXEC,
+    memfd_create = const libc::SYS_memfd_create,
     saved = const offset_of!(Frame, saved),
     do_nothing = const DO_NOTHING,
 );

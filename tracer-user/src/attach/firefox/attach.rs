@@ -140,7 +140,7 @@ impl Candidate for Gecko {
         let rendezvous = Rendezvous::new(&firefox, false)?;
         let only_pid = inner_pid(&firefox, process).filter(|_| is_child(process)).map(|pid| pid.0);
         let settings = json!({
-            "session": rendezvous.folder().file_name().map(|name| name.to_string_lossy()),
+            "session": rendezvous.folder.path().file_name().map(|name| name.to_string_lossy()),
             "lease": rendezvous.socket(),
             "code": library.code(),
             "onlyPid": only_pid,

@@ -99,12 +99,12 @@ impl HotSpot {
         // though its file is long gone, so attaching again adds nothing to the process.
         let loaded = process.library(AGENT_NAME)?;
         let mut rendezvous = Rendezvous::new(process, loaded.is_none())?;
-        self.socket.open(process, self.signals, &mut rendezvous.temp_files)?;
+        self.socket.open(process, self.signals, &mut rendezvous.folder.temp_files)?;
         self.room.metaspace = limits::check_metaspace(self.room.limits, &self.socket, process)?;
         let library: PathBuf = match loaded {
             Some(library) => library.name,
             None => process.as_its_user(|| {
-                let library = fs::canonicalize(rendezvous.folder())?.join(AGENT_NAME);
+                let library = fs::canonicalize(rendezvous.folder.path())?.join(AGENT_NAME);
                 fs::write(&library, AGENT)
                     .with_context(|| format!("cannot write {}", library.display()))?;
                 Ok(library)
@@ -198,7 +198,7 @@ fn session(
             && clock::trusts_cycle_counter()
             && room.metaspace.is_none_or(|free| free >= METASPACE_FOR_COUNTER),
         limits: room.limits,
-        track: 0,
+        ..Settings::default()
     };
     let selection = Box::new(Classes { settings: settings.clone(), ..Classes::default() });
     let profile = Profile {

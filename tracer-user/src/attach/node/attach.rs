@@ -1,29 +1,37 @@
 //! Checks that a Node can take the agent, and gets it in.
 
-use std::{collections::VecDeque, path::PathBuf, time::Duration};
-
-use anyhow::{Context, Result, bail, ensure};
-use rustix::process::Signal;
-use serde_json::json;
-use tracer_common::{
-    protocol::control::{self, Message},
-    ring::Target,
+use std::{
+    os::{
+        linux::net::SocketAddrExt,
+        unix::net::{SocketAddr, UnixListener, UnixStream},
+    },
+    time::Duration,
 };
 
+use anyhow::{Context, Result, ensure};
+use rustix::process::Signal;
+use serde_json::json;
+use tracer_common::protocol::control::Settings;
+use tracer_decode::Agent;
+
 use super::{
-    Node,
-    decode::Decoder,
+    Chosen,
     entry::Command,
-    sites::{self, V8},
-    workers::Workers,
+    library::{Delivery, Library},
+    search::Search,
+    symbols::{self, V8},
+    threads::Threads,
 };
 use crate::{
     attach::{
-        Candidate, Session, Setup, agent, bundle, comes_to_catch,
-        lease::{Lease, Rendezvous},
-        scripts::{self, Scripts},
+        Candidate, Session, Setup,
+        agent::{self, Profile},
+        bundle, comes_to_catch,
+        lease::{self, Lease},
+        scripts::{self, Glob, Scripts},
     },
     binary::elf::Elf,
+    clock,
     messages::{refusal, temporary_refusal},
     process::{Mapped, Process, wait_for},
     settings::Capture,
@@ -31,8 +39,8 @@ use crate::{
 
 /// For the event loop to turn.
 const TIMEOUT: Duration = Duration::from_secs(5);
-/// Pinning a program as large as the TypeScript compiler takes seconds.
-const PINS_TIMEOUT: Duration = Duration::from_secs(60);
+/// Some Nodes pad an abstract socket's name with NULs, so it is as long as one can be.
+const NAME_LENGTH: usize = 107;
 
 /// The process has ended with nothing of ours having run in it.
 #[derive(Debug, thiserror::Error)]
@@ -40,17 +48,39 @@ const PINS_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct ExitedUntouched;
 
 pub struct Attachable {
-    binary: PathBuf,
     v8: V8,
-    agent: Option<Agent>,
+    /// Once its main thread has an agent, which waits to be started.
+    entered: Option<(Rendezvous, Lease, Library)>,
 }
 
-/// One that has pinned the scripts, and waits for the probes.
-struct Agent {
-    lease: Lease,
-    workers: Workers,
-    marker_script: u32,
-    unread: VecDeque<Message>,
+/// Where each thread's agent calls. It has no file, as it must outlast the attach.
+pub struct Rendezvous {
+    listener: UnixListener,
+    name: String,
+}
+
+impl Rendezvous {
+    fn new(process: &Process) -> Result<Self> {
+        let name = format!("{:-<NAME_LENGTH$}", lease::random_name()?);
+        let address = SocketAddr::from_abstract_name(&name)?;
+        let listener = process.in_its_network(|| Ok(UnixListener::bind_addr(&address)?))?;
+        listener.set_nonblocking(true)?;
+        Ok(Self { listener, name })
+    }
+
+    /// Anyone can connect, and all but the process are turned away.
+    pub fn accept(&self, process: &Process) -> Option<UnixStream> {
+        let mut sockets = self.listener.incoming().map_while(Result::ok);
+        sockets.find(|socket| lease::is_connected_to(socket, process))
+    }
+
+    /// Loads an agent that calls here, and the addon if that has a `file`.
+    fn loading(&self, file: &str) -> Command {
+        let loader = bundle::expression("node/loader.js");
+        let bundle = bundle::bundle(&["integrations/", "node/"]);
+        let arguments = json!([bundle, format!("\0{}", self.name), file]);
+        Command::evaluate(&format!("{loader}(globalThis.require, ...{arguments})"))
+    }
 }
 
 /// The file that holds V8, if these are a Node's files.
@@ -68,7 +98,7 @@ pub fn binary(files: Vec<Mapped>) -> Option<Mapped> {
 
 pub fn examine(process: &Process) -> Result<Attachable> {
     let binary = binary(process.mapped_files()?).context("it has exited")?;
-    let v8 = sites::find(&Elf::open(&binary.path)?, binary.address)?;
+    let v8 = symbols::find(&Elf::open(&binary.path)?, binary.address)?;
 
     let variable = process.variable("NODE_OPTIONS").unwrap_or_default();
     let flags: Vec<String> =
@@ -77,8 +107,8 @@ pub fn examine(process: &Process) -> Result<Attachable> {
     let forbidden = |flag: &str| {
         Err(refusal(format!("it was started with {flag}"), "restart it without that flag"))
     };
-    if let Some(flag) = ["--permission", "--experimental-permission"].into_iter().find(|it| has(it))
-    {
+    let obstacles = ["--permission", "--experimental-permission", "--no-addons"];
+    if let Some(flag) = obstacles.into_iter().find(|it| has(it)) {
         return forbidden(flag);
     }
     // We send no signal. But whoever has switched it off wants no debugger in there.
@@ -97,7 +127,7 @@ pub fn examine(process: &Process) -> Result<Attachable> {
             ));
         }
     }
-    Ok(Attachable { binary: binary.path, v8, agent: None })
+    Ok(Attachable { v8, entered: None })
 }
 
 fn blocked() -> anyhow::Error {
@@ -105,82 +135,53 @@ fn blocked() -> anyhow::Error {
     temporary_refusal(cause, "try again when it is not in a long synchronous call")
 }
 
-/// Loads the agent, which then calls the socket at `lease`.
-fn loading(lease: &str) -> Command {
-    let (loader, bundle) =
-        (bundle::expression("node/loader.js"), bundle::bundle(&["integrations/", "node/"]));
-    Command::evaluate(&format!("{loader}(globalThis.require, {}, {})", json!(bundle), json!(lease)))
-}
-
-impl Attachable {
-    fn inject(&self, process: &Process) -> Result<Lease> {
-        let rendezvous = Rendezvous::new(process, false)?;
-        let command = loading(&rendezvous.socket().to_string_lossy());
+impl Candidate for Attachable {
+    fn prepare(&mut self, process: &Process, _: &Capture) -> Result<()> {
+        let (rendezvous, delivery) = (Rendezvous::new(process)?, Delivery::choose(process));
+        let command = rendezvous.loading(&delivery.file()).making(delivery.anonymous_name());
         let mut visit = self.v8.entrance.visit(process)?;
         let entered = wait_for(TIMEOUT, || {
             ensure!(!process.has_exited(), ExitedUntouched);
             Ok(visit.try_to_enter(process.pid.0, &command)?.then_some(()))
         });
         entered?.ok_or_else(blocked)?;
-        rendezvous.accept(3 * TIMEOUT)?.ok_or_else(|| {
+        let socket = wait_for(3 * TIMEOUT, || {
+            ensure!(!process.has_exited(), "it has exited");
+            Ok(rendezvous.accept(process))
+        });
+        let socket = socket?.ok_or_else(|| {
             refusal("its agent did not start", "launch it traced: ajaxtrace -- node …")
-        })
-    }
-}
-
-/// Returns the marker's script id, and what the agent said before that.
-fn wait_for_pins(lease: &mut Lease) -> Result<(u32, VecDeque<Message>)> {
-    let mut unread = VecDeque::new();
-    let marker = wait_for(PINS_TIMEOUT, || {
-        while let Some(message) = lease.receive()? {
-            match message {
-                Message::Pinned { marker_script, .. } => return Ok(Some(marker_script)),
-                Message::Failed { cause, help } => return Err(agent::failure(cause, help)),
-                Message::Skipped(skipped) => bail!(skipped.reason),
-                _ => unread.push_back(message),
-            }
-        }
-        ensure!(!lease.is_closed(), "it has exited");
-        Ok(None)
-    })?;
-    Ok((marker.context("its agent did not finish pinning scripts")?, unread))
-}
-
-impl Candidate for Attachable {
-    fn prepare(&mut self, process: &Process, options: &Capture) -> Result<()> {
-        let start = control::Command::Start { settings: scripts::settings(options) };
-        let workers = Workers::new(process, &self.v8.entrance, loading, start.clone())?;
-        let mut lease = self.inject(process)?;
-        lease.send(&start);
-        let (marker_script, unread) = wait_for_pins(&mut lease)?;
-        self.agent = Some(Agent { lease, workers, marker_script, unread });
+        })?;
+        self.entered = Some((rendezvous, Lease::new(socket)?, Library::find(process, &delivery)?));
         Ok(())
     }
 
     fn attach(self: Box<Self>, process: &Process, setup: Setup) -> Result<Box<dyn Session>> {
-        let Setup { options, kernel, slot, .. } = setup;
-        let Agent { lease, workers, marker_script, unread } =
-            self.agent.context("it has no agent")?;
-        kernel.forget_workers(slot, None)?;
-        let mut target: Target = bytemuck::Zeroable::zeroed();
-        (target.v8.layout, target.v8.marker_script) = (self.v8.layout, marker_script);
-        kernel.set_target(slot, target)?;
-        let probes = kernel.attach(&self.binary, &self.v8.sites, process.pid, slot)?;
-        Ok(Box::new(Node {
-            probes: Some(probes),
-            lease,
-            slot,
-            decoder: Decoder::new(0, process.pid.0),
-            workers,
-            last_record: 0,
+        let (rendezvous, lease, library) = self.entered.context("it has no agent")?;
+        let (options, V8 { symbols, entrance }) = (setup.options, self.v8);
+        let probes = library.probe(process, setup.kernel, setup.slot)?;
+        let settings = Settings {
+            library: library.path,
+            symbols,
+            may_pause: !options.all,
+            // A syscall is placed among calls by its time, which takes the kernel's very clock.
+            cycle_counter: !options.watches_threads() && clock::trusts_cycle_counter(),
+            objects: false,
+            ..scripts::settings(options)
+        };
+        let selection = Box::new(Chosen {
             process: process.try_clone()?,
-            unread,
             scripts: Scripts::new(&options.js_include, ""),
-            probe_cost: Default::default(),
             has_includes: !options.js_include.is_empty(),
             wants_objects: options.objects,
             is_one_of_all: options.all,
-            stopped: None,
-        }))
+        });
+        let search = Search::start(process.try_clone()?, entrance, rendezvous.loading(""));
+        let includes = Glob::all(&options.js_include);
+        let threads =
+            Threads::new(process.try_clone()?, (rendezvous, lease), search, includes, probes);
+        let (agent, probes) = (Agent::Node, "v8-stubs");
+        let profile = Profile { agent, probes, settings, selection, rewriter: None, then: None };
+        Ok(agent::session(threads, profile, process, &setup))
     }
 }

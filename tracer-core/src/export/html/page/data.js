@@ -23,6 +23,7 @@ import { printable } from './words.js';
  * @property {number} [cpu_ns]
  * @property {number} [cpu_wait_ns]
  * @property {boolean} [too_short]
+ * @property {boolean} [at_least]
  *
  * @typedef {{caller: ?number, callee: number, calls: number, inclusive: number, isAsync: boolean, isEstimate: boolean}} Edge
  * @typedef {{id: number, host: string, pid: number, name: string, runtime: string, role: string, version: string, probe_cost_ns: number, selected: ?string}} Process

@@ -40,7 +40,7 @@ function describeFunction(fn, { functions, edges, isProfile }) {
     el('div', { class: 'strip' }, el('h1', {}, fn.name)),
     facts([
       ['Kind', fn.kind],
-      [isProfile ? 'Samples' : 'Calls', count(fn.calls)],
+      [isProfile ? 'Samples' : 'Calls', fn.at_least ? `${count(fn.calls)} or more: it was handed back to the compiler` : count(fn.calls)],
       ['Muted', fn.muted_calls > 0 && count(fn.muted_calls)],
       ['Inclusive', time(fn.inclusive_ns, fn.muted_calls > 0)],
       ['Exclusive', time(fn.exclusive_ns, fn.exclusive_estimated || fn.muted_calls > 0)],
@@ -77,7 +77,7 @@ export function functionsView(summary) {
     sortBy: 'Exclusive',
     columns: [
       { name: 'Function', width: 'minmax(0, 1fr)', key: (fn) => fn.short, cell: label },
-      { name: summary.isProfile ? 'Samples' : 'Calls', width: '80px', isNumber: true, key: (fn) => fn.calls, cell: (fn) => [count(fn.calls)] },
+      { name: summary.isProfile ? 'Samples' : 'Calls', width: '80px', isNumber: true, key: (fn) => fn.calls, cell: (fn) => [count(fn.calls) + (fn.at_least ? '+' : '')] },
       timeColumn('Exclusive', (fn) => fn.exclusive_ns, (fn) => fn.exclusive_estimated || fn.muted_calls > 0),
       { name: '', width: '64px', cell: (fn) => [timeBar(shareOfKind(fn), fn.exclusive_ns, 0, most)] },
       timeColumn('Inclusive', (fn) => fn.inclusive_ns),

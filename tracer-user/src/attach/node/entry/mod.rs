@@ -9,7 +9,7 @@ mod stack;
 mod stub;
 mod suspension;
 
-use std::ops::Range;
+use std::{ffi::CString, ops::Range};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -20,6 +20,8 @@ use hold::Activity;
 use stack::Unwinder;
 
 const EVENT_LOOP: &str = "_ZN4node21SpinEventLoopInternalEPNS_11EnvironmentE";
+/// Node 18 has only this, which later calls the other.
+const OLD_EVENT_LOOP: &str = "_ZN4node13SpinEventLoopEPNS_11EnvironmentE";
 const WORKER: &str = "_ZN4node6worker6Worker3RunEv";
 const ENVIRONMENT: &str = "_ZTVN4node11EnvironmentE";
 const CLIENT: &str = "_ZTVN4node9inspector19NodeInspectorClientE";
@@ -28,7 +30,7 @@ const WAKE: &str = "_ZN4node16RequestInterruptEPNS_11EnvironmentEPFvPvES2_";
 /// It runs once, before any JavaScript, so its bytes are free to hold the stub.
 const SPENT: &str = "_ZN4node7binding23RegisterBuiltinBindingsEv";
 
-pub const SYMBOLS: [&str; 7] = [EVENT_LOOP, WORKER, ENVIRONMENT, CLIENT, CONNECT, WAKE, SPENT];
+pub const SYMBOLS: [&str; 8] = [EVENT_LOOP, OLD_EVENT_LOOP, WORKER, ENVIRONMENT, CLIENT, CONNECT, WAKE, SPENT];
 
 /// An object points this far into its class's table of virtual functions.
 const TABLE_HEADER: u64 = 16;
@@ -48,7 +50,10 @@ pub struct Entrance {
 }
 
 /// A command of the inspector's protocol.
-pub struct Command(String);
+pub struct Command {
+    text: String,
+    anonymous_file: Option<CString>,
+}
 
 impl Command {
     /// The expression can use `require`.
@@ -64,7 +69,12 @@ impl Command {
                 None => ascii += &format!("\\u{unit:04x}"),
             }
         }
-        Self(ascii)
+        Self { text: ascii, anonymous_file: None }
+    }
+
+    /// The thread first makes an empty file in memory, with this name, and leaves it open.
+    pub fn making(self, anonymous_file: Option<CString>) -> Self {
+        Self { anonymous_file, ..self }
     }
 }
 
@@ -81,7 +91,7 @@ impl Entrance {
         let room = spent.end.saturating_sub(spent.start);
         ensure!(room >= stub::image(0).len() as u64, "it has no room for the way in");
         Ok(Self {
-            event_loop: extent(EVENT_LOOP)?,
+            event_loop: extent(EVENT_LOOP).or_else(|_| extent(OLD_EVENT_LOOP))?,
             worker: extent(WORKER)?,
             environment_class: extent(ENVIRONMENT)?.start.wrapping_add(TABLE_HEADER),
             client_class: extent(CLIENT)?.start.wrapping_add(TABLE_HEADER),
@@ -120,7 +130,7 @@ impl Visit<'_> {
                 return Ok(false);
             };
             let environment = stack::environment(memory, held, &frame, entrance)?;
-            stub::divert(process, memory, held, entrance, &environment, command.0.as_bytes())?;
+            stub::divert(process, memory, held, entrance, &environment, command)?;
             Ok(true)
         })?;
         Ok(entered == Some(true))

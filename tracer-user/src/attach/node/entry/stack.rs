@@ -104,7 +104,7 @@ pub fn environment(
         .filter(|&word| starts_with(word, entrance.environment_class))
         .map(|address| (address, memory.words(address, ENVIRONMENT_WORDS)))
         .find(|(_, fields)| fields.windows(2).any(is_of_this_loop))
-        .context("its event loop is not laid out as in Node 20 to 26")?;
+        .context("its event loop is not laid out as in Node 18 to 26")?;
 
     let is_inspector = |&field: &u64| {
         starts_with(field, address)

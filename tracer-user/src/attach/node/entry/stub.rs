@@ -1,13 +1,13 @@
 //! Sends a held thread through the stub, which runs a command and goes back to the poll.
 //!
 //! All that it needs is in place before the one step that diverts the thread, and it finds the
-//! way back by themselves. So nothing depends on ajaxtrace living on.
+//! way back by itself. So nothing depends on ajaxtrace living on.
 
 use anyhow::{Context, Result, ensure};
 use tracer_common::observe::RED_ZONE;
 use tracer_decode::memory::Memory;
 
-use super::{Entrance, hold::Held, stack::Environment};
+use super::{Command, Entrance, hold::Held, stack::Environment};
 use crate::{
     arch::node_stub::{CODE, CODE_LENGTH, DO_NOTHING, Frame},
     process::Process,
@@ -32,10 +32,12 @@ pub fn divert(
     held: &Held,
     entrance: &Entrance,
     environment: &Environment,
-    command: &[u8],
+    command: &Command,
 ) -> Result<()> {
+    let name = command.anonymous_file.as_ref().map_or(&[][..], |it| it.as_bytes_with_nul());
+    let command = command.text.as_bytes();
     let sp = held.registers.frame().sp();
-    let length = (size_of::<Frame>() + command.len()) as u64;
+    let length = (size_of::<Frame>() + command.len() + name.len()) as u64;
     let start = sp.saturating_sub(RED_ZONE + length) & !15;
     let deepest = start.saturating_sub(STACK_NEEDED);
     held.touch(deepest);
@@ -50,6 +52,7 @@ pub fn divert(
         environment: environment.address,
         wake: entrance.wake,
         command: [1, command.len() as u64, start + size_of::<Frame>() as u64],
+        file_name: if name.is_empty() { 0 } else { start + length - name.len() as u64 },
         saved: held.registers.to_restore(),
     };
     let image = image(entrance.stub);
@@ -58,7 +61,7 @@ pub fn divert(
         held.patch(entrance.stub, &image).context("cannot write to its code")?;
     }
     process
-        .write(start, &[bytemuck::bytes_of(&frame), command].concat())
+        .write(start, &[bytemuck::bytes_of(&frame), command, name].concat())
         .context("cannot write to it")?;
     Ok(held.go_on_at(entrance.stub, start)?)
 }

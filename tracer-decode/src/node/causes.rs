@@ -3,10 +3,10 @@
 //! A library may do one caller's work in a reaction or a listener that another set up. So who set
 //! that up counts only with more: that it gave this very function, or that nobody else has run.
 
-use crate::rewrite::handlers::{Handler, Handlers, Receiver};
-use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, VecDeque};
-use tracer_common::v8::Context;
+
+use rustc_hash::FxHashMap;
+use tracer_common::protocol::control::{Handler, Handling, Receiver};
 use tracer_core::model::event::{FunctionId, Token};
 
 /// How many requests are remembered, for their listeners, redirects and retries.
@@ -34,17 +34,15 @@ struct Makers {
 }
 
 impl Makers {
-    /// Returns whether any promise is new.
-    fn advance(&mut self, newest: u64, top: Option<Maker>) -> bool {
+    fn advance(&mut self, newest: u64, top: Option<Maker>) {
         match self.spans.back_mut() {
-            Some((last, _)) if newest <= *last => return false,
+            Some((last, _)) if newest <= *last => {}
             Some((last, maker)) if *maker == top => *last = newest,
             _ => self.spans.push_back((newest, top)),
         }
         if self.spans.len() > MAX_SPANS {
             self.forgotten_until = self.spans.pop_front().map_or(0, |(last, _)| last);
         }
-        true
     }
 
     fn of(&self, promise: u64) -> Option<Maker> {
@@ -53,13 +51,36 @@ impl Makers {
     }
 }
 
-/// What the source says of a function.
-struct Role {
-    script: u32,
-    position: u32,
-    name: String,
-    gives: Vec<(Receiver, Handler)>,
-    is_listener: bool,
+/// What the sources say of their functions.
+pub type Roles = FxHashMap<FunctionId, Handling>;
+
+fn gives(roles: &Roles, giver: Maker, receiver: Receiver, function: FunctionId) -> bool {
+    let roles = giver.function.and_then(|id| roles.get(&id)).zip(roles.get(&function));
+    let Some((giver, given)) = roles else { return false };
+    let is_meant = |handler: &Handler| {
+        given.forms.contains(handler)
+            && (giver.script == given.script || matches!(handler, Handler::Named(_)))
+    };
+    giver.gives.iter().any(|(to, handler)| *to == receiver && is_meant(handler))
+}
+
+/// What a root call runs in.
+#[derive(Clone, Copy, Default)]
+pub struct Context {
+    /// The promise whose reaction it is, or 0.
+    pub reaction: u64,
+    /// The request whose listeners are running.
+    pub listening: Option<Token>,
+    /// The request whose reply led to the reaction.
+    pub reply: Option<Token>,
+}
+
+/// What the agent knows of an attempt's caller.
+pub struct Lineage {
+    pub repeats: Option<Token>,
+    pub listening: Option<Token>,
+    /// The running reaction and those that led to it, if they bear on it.
+    pub promises: Option<Vec<u64>>,
 }
 
 struct Attempt {
@@ -76,37 +97,23 @@ struct Sender {
     /// The newest promise at its last request.
     last_sent: u64,
     /// Its attempts that redirect.
-    redirected: Vec<u64>,
+    redirected: Vec<Token>,
 }
 
 #[derive(Default)]
 pub struct Causes {
     makers: Makers,
-    roles: FxHashMap<FunctionId, Role>,
-    attempts: BTreeMap<u64, Attempt>,
+    attempts: BTreeMap<Token, Attempt>,
     senders: BTreeMap<Token, Sender>,
     /// The served request or the root call that the running code stems from.
     flow: Token,
     /// The flow that has had the thread to itself, and since which promise and which attempt.
-    alone: (Token, u64, u64),
-    newest: u64,
+    alone: (Token, u64, Token),
+    pub newest: u64,
     last_reaction: u64,
 }
 
 impl Causes {
-    pub fn learn(
-        &mut self,
-        id: FunctionId,
-        (script, position): (u32, u32),
-        name: &str,
-        of: &Handlers,
-    ) {
-        let forms = [Handler::At(position), Handler::Named(name.to_owned())];
-        let is_listener = forms.iter().any(|form| of.listeners.contains(form));
-        let gives = of.given.get(&position).cloned().unwrap_or_default();
-        self.roles.insert(id, Role { script, position, name: name.to_owned(), gives, is_listener });
-    }
-
     pub fn flow(&self) -> Token {
         self.flow
     }
@@ -115,34 +122,24 @@ impl Causes {
     pub fn work_for(&mut self, flow: Token) {
         self.flow = flow;
         if self.alone.0 != flow {
-            self.alone = (flow, self.newest, self.attempts.last_key_value().map_or(0, |it| *it.0));
+            self.alone = (flow, self.newest, self.attempts.last_key_value().map_or(Token(0), |it| *it.0));
         }
     }
 
-    /// Gives the promises made since the last event to `top`. Returns whether there were any.
-    pub fn advance(&mut self, newest: u64, top: Option<Maker>) -> bool {
+    /// Gives the promises made since the last such note to `top`.
+    pub fn advance(&mut self, newest: u64, top: Option<Maker>) {
         self.newest = newest;
-        self.makers.advance(newest, top)
-    }
-
-    fn gives(&self, giver: Maker, receiver: Receiver, function: FunctionId) -> bool {
-        let roles =
-            giver.function.and_then(|id| self.roles.get(&id)).zip(self.roles.get(&function));
-        let Some((giver, role)) = roles else { return false };
-        giver.gives.iter().filter(|(to, _)| *to == receiver).any(|(_, handler)| match handler {
-            Handler::At(position) => (giver.script, *position) == (role.script, role.position),
-            Handler::Named(name) => *name == role.name,
-        })
+        self.makers.advance(newest, top);
     }
 
     /// The flow of the request whose listeners run, if this function is one of them.
-    fn listener_of(&mut self, id: u64, function: FunctionId) -> Option<Token> {
+    fn listener_of(&mut self, id: Token, function: FunctionId, roles: &Roles) -> Option<Token> {
         let &Attempt { caller, has_called_back, .. } = self.attempts.get(&id)?;
         let is_callback = !has_called_back
-            && caller.is_some_and(|caller| self.gives(caller, Receiver::Request, function));
+            && caller.is_some_and(|caller| gives(roles, caller, Receiver::Request, function));
         self.attempts.get_mut(&id)?.has_called_back |= is_callback;
-        let is_listener = self.roles.get(&function).is_some_and(|role| role.is_listener);
-        let flow = caller.map_or(Token(id), |caller| caller.flow);
+        let is_listener = roles.get(&function).is_some_and(|role| role.is_listener);
+        let flow = caller.map_or(id, |caller| caller.flow);
         (is_callback || is_listener || (id > self.alone.2 && flow == self.alone.0)).then_some(flow)
     }
 
@@ -151,17 +148,16 @@ impl Causes {
         &mut self,
         own: Token,
         function: FunctionId,
-        context: &Context,
-        request: impl Fn(u64) -> Token,
+        &Context { reaction, listening, .. }: &Context,
+        roles: &Roles,
     ) -> Option<Token> {
-        let (reaction, listening) = (context.running as u64, context.listening as u64);
-        let found = if listening != 0 {
-            self.listener_of(listening, function).map(|flow| (request(listening), flow))
+        let found = if let Some(request) = listening {
+            self.listener_of(request, function, roles).map(|flow| (request, flow))
         } else {
             // A promise has one handler. More are those of a library's own promises.
             let is_first = std::mem::replace(&mut self.last_reaction, reaction) != reaction;
             let gave_it =
-                |&maker: &Maker| is_first && self.gives(maker, Receiver::Promise, function);
+                |&maker: &Maker| is_first && gives(roles, maker, Receiver::Promise, function);
             self.makers.of(reaction).filter(gave_it).map(|maker| (maker.token, maker.flow))
         };
         match found {
@@ -174,17 +170,12 @@ impl Causes {
     }
 
     /// Returns the caller of a request, if that is not the call on the stack.
-    pub fn sent(
-        &mut self,
-        id: u64,
-        on_stack: Option<Maker>,
-        context: &Context,
-        (lineage, after): (Option<Vec<u64>>, Option<u64>),
-    ) -> Option<Token> {
-        let caller = on_stack.or_else(|| match (after, context.listening as u64) {
+    pub fn sent(&mut self, id: Token, on_stack: Option<Maker>, lineage: Lineage) -> Option<Token> {
+        let Lineage { repeats, listening, promises } = lineage;
+        let caller = on_stack.or_else(|| match (repeats, listening) {
             (Some(earlier), _) => self.attempts.get(&earlier)?.caller,
-            (None, 0) => self.caller_in(&lineage?),
-            (None, earlier) => lineage.and_then(|_| self.follow_redirect(earlier)),
+            (None, None) => self.caller_in(&promises?),
+            (None, Some(earlier)) => promises.and_then(|_| self.follow_redirect(earlier)),
         });
         if let Some(caller) = caller {
             self.senders.entry(caller.token).or_default().last_sent = self.newest;
@@ -199,7 +190,7 @@ impl Causes {
         caller.filter(|_| on_stack.is_none()).map(|caller| caller.token)
     }
 
-    pub fn answered(&mut self, id: u64, status: u16) {
+    pub fn answered(&mut self, id: Token, status: u16) {
         if let Some(attempt) =
             self.attempts.get_mut(&id).filter(|_| matches!(status, 301..=303 | 307 | 308))
         {
@@ -212,7 +203,7 @@ impl Causes {
         }
     }
 
-    fn follow_redirect(&mut self, earlier: u64) -> Option<Maker> {
+    fn follow_redirect(&mut self, earlier: Token) -> Option<Maker> {
         let attempt = self.attempts.get_mut(&earlier)?;
         attempt.caller.filter(|_| std::mem::take(&mut attempt.redirects))
     }

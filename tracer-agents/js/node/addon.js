@@ -1,0 +1,67 @@
+'use strict';
+// The library in `stubs/`, which sees the calls.
+
+const { ROLE_MARKER, ROLE_SAMPLE } = require('../shared/protocol.js');
+const { Mailbox } = require('./mailbox.js');
+
+/**
+ * @typedef {object} Addon
+ * @property {(symbols: Float64Array, mailbox: Uint32Array, lease: string, track: number, mutes: number,
+ *   hasPosition: number, usesCounter: number) => string | undefined} install
+ * @property {() => void} remove
+ * @property {(script: number, from: number, to: number, role: number) => number} assign
+ * @property {(calls: () => number) => number} calibrate
+ * @property {() => void} record
+ * @property {(urgency: number) => number} collect
+ */
+
+/** Past the end of any script. */
+const END = 2 ** 31;
+const SAMPLE_CALLS = 100;
+
+/** It runs each kind of function that nobody writes, and gives an empty one. */
+const SAMPLE = `(function () {
+  class Base { field = 1; static other = 1; }
+  class Derived extends Base { static other = 1; field = 1; }
+  class Plain { field = 1; }
+  class Static { static other = 1; }
+  new Base(); new Derived(); new Plain(); new Static();
+  return function empty() {};
+})`;
+
+/** @param {string} path @returns {Addon} */
+function load(path) {
+  const module = { exports: /** @type {Addon} */ ({}) };
+  process.dlopen(module, path);
+  return module.exports;
+}
+
+/**
+ * Puts the stubs in, and has them see a sample.
+ * @param {Addon} addon
+ * @param {import('./pins.js').Pins} pins
+ * @param {string} lease
+ * @param {import('../shared/messages.js').Settings} settings
+ * @param {(() => void)[]} undo
+ */
+function install(addon, pins, lease, { symbols, track, mute, syscalls, cycleCounter }, undo) {
+  const [marker, sample] = [pins.compile('(function mark() {})'), pins.compile(SAMPLE)];
+  const mailbox = new Mailbox(track, marker.value);
+  const cause = addon.install(Float64Array.from(symbols), mailbox.memory, lease, track, +mute, +syscalls, +cycleCounter);
+  if (cause) throw new Error(cause);
+  undo.push(() => {
+    addon.remove();
+    mailbox.close();
+  });
+  addon.assign(marker.id, 0, END, ROLE_MARKER);
+  addon.assign(sample.id, 0, END, ROLE_SAMPLE);
+  const empty = sample.value();
+  const probeCost = addon.calibrate(() => {
+    for (let call = 0; call < SAMPLE_CALLS; call++) empty();
+    return SAMPLE_CALLS;
+  });
+  if (!probeCost) throw new Error('its interpreter does not go through its table');
+  return { mailbox, probeCost };
+}
+
+module.exports = { END, install, load };

@@ -1,0 +1,103 @@
+//! Sees an attached Node's calls, by stubs in the dispatch table of V8's interpreter.
+//!
+//! `node/addon.js` has the other side of each function. The library names no C library, and takes
+//! its few POSIX functions from whichever one the process has.
+#![no_std]
+
+extern crate alloc;
+// Only a build that aborts at a panic can do without it, and that is the one that ajaxtrace carries.
+#[cfg(panic = "unwind")]
+extern crate std;
+
+mod batch;
+mod budget;
+mod calls;
+mod clock;
+mod frames;
+mod functions;
+mod generators;
+mod isolate;
+#[allow(dead_code, reason = "the launched programs' addon uses the rest")]
+#[path = "../../addon/src/napi.rs"]
+mod napi;
+mod posix;
+mod recorder;
+mod sender;
+#[path = "../../../usdt.rs"]
+mod usdt;
+mod v8;
+mod x86_64;
+
+use napi::{CallInfo, Env, UNDEFINED, Value};
+use tracer_common::protocol::stubs::{self, Mailbox, Symbols};
+
+use crate::{functions::Role, isolate::Options, x86_64 as arch};
+
+/// Returns why not, if it cannot. Nothing has changed then.
+extern "C" fn install(env: Env, info: CallInfo) -> Value {
+    let [symbols, mailbox, lease, track, mutes, has_position, uses_counter] = env.arguments(info);
+    let is = |flag| env.number_of(flag) == 1.0;
+    // SAFETY: the agent gives an array of this layout, with the addresses that ajaxtrace found.
+    v8::link(unsafe { &*env.address_of(symbols).cast::<Symbols>() });
+    let options = Options {
+        mailbox: env.address_of(mailbox).cast::<Mailbox>(),
+        track: env.number_of(track) as u32,
+        mutes: is(mutes),
+        has_position: is(has_position),
+        uses_counter: is(uses_counter),
+    };
+    let installed = isolate::install(env, options, &env.bytes_of(lease));
+    installed.err().map_or(UNDEFINED, |cause| env.text(cause.as_bytes()))
+}
+
+extern "C" fn remove(_: Env, _: CallInfo) -> Value {
+    isolate::remove();
+    UNDEFINED
+}
+
+/// The functions that start within a range of a script get a role. Returns whether there was room.
+extern "C" fn assign(env: Env, info: CallInfo) -> Value {
+    let [script, from, to, role] = env.arguments(info).map(|it| env.number_of(it) as u32);
+    let role = match role {
+        stubs::ROLE_MARKER => Role::Marker,
+        stubs::ROLE_SAMPLE => Role::Sample,
+        _ => Role::Traced,
+    };
+    let has_room = isolate::with(|it| it.functions.assign(script, from..to, role));
+    env.number(has_room.unwrap_or_default().into())
+}
+
+/// Returns what recording adds to a call of this sample, in nanoseconds, or 0 if none was seen.
+extern "C" fn calibrate(env: Env, info: CallInfo) -> Value {
+    let [calls] = env.arguments(info);
+    let nanos = isolate::calibrate(|| env.call(calls));
+    env.number(nanos.unwrap_or_default() as f64)
+}
+
+/// Calls are recorded from now on. Until then they were only held to the budget.
+extern "C" fn record(_: Env, _: CallInfo) -> Value {
+    isolate::with(|it| sender::start_recording(&it.track));
+    UNDEFINED
+}
+
+/// Returns how many full collections have ended. With 1, it has V8 begin to mark for another
+/// beside the program, and with 2 collect at once.
+extern "C" fn collect(env: Env, info: CallInfo) -> Value {
+    let [urgency] = env.arguments(info);
+    v8::Isolate::current().report_memory_pressure(env.number_of(urgency) as u32);
+    env.number(isolate::with(|it| it.full_collections).unwrap_or_default().into())
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn napi_register_module_v1(env: Env, exports: Value) -> Value {
+    let functions: [(_, napi::Callback); 6] = [
+        (c"install", install),
+        (c"remove", remove),
+        (c"assign", assign),
+        (c"calibrate", calibrate),
+        (c"record", record),
+        (c"collect", collect),
+    ];
+    functions.into_iter().for_each(|(name, callback)| env.export(exports, name, callback));
+    exports
+}

@@ -1,0 +1,379 @@
+//! Makes calls of what the stubs see of one isolate.
+
+use alloc::{sync::Arc, vec::Vec};
+
+use tracer_common::protocol::{
+    batch::{NOTE_LENGTH_BITS, OPERAND_BITS, TIME_BITS, tag},
+    stubs::{Mailbox, note},
+};
+
+use crate::{
+    arch::{Frame, Place},
+    budget::{self, Budget},
+    calls::Calls,
+    frames::{Frames, Running},
+    functions::{Functions, Identity, News, State},
+    generators::{Generators, Suspended},
+    isolate, posix,
+    sender::{self, Track},
+    v8::{self, Handle, Object},
+};
+
+/// `None` while nothing is recorded, and only the budget is kept.
+type Recording<'a, 'b> = &'a mut Option<&'b mut Calls>;
+
+/// The bytecodes that a function may start with.
+#[derive(Clone, Copy)]
+pub struct Openings {
+    /// Of one that can suspend. Its operand holds the generator, if this is a resume.
+    pub resumable: u8,
+    /// The prefixes for operands of two and of four bytes.
+    pub wide: [u8; 2],
+}
+
+pub struct Recorder {
+    pub track: Arc<Track>,
+    pub functions: Functions,
+    pub frames: Frames,
+    pub budget: Budget,
+    /// Those to unpin at the next interrupt.
+    pub handed_back: Vec<Handle>,
+    pub full_collections: u32,
+    generators: Generators,
+    isolate: v8::Isolate,
+    openings: Openings,
+    /// The agent keeps it alive until it has removed the stubs.
+    mailbox: *const Mailbox,
+    /// The newest promise that ajaxtrace has been told of.
+    made: f64,
+    /// When a traced function threw, if nothing has been seen since.
+    thrown_at: Option<u64>,
+    /// How many of the agent's bindings have not ended, and which of them is recorded.
+    bindings: (u32, Option<u32>),
+}
+
+impl Recorder {
+    pub fn new(
+        isolate: v8::Isolate,
+        track: Arc<Track>,
+        openings: Openings,
+        mailbox: *const Mailbox,
+    ) -> Self {
+        Self {
+            track,
+            functions: Functions::new(),
+            frames: Frames::default(),
+            budget: Budget::new(0, true, posix::monotonic()),
+            handed_back: Vec::new(),
+            full_collections: 0,
+            generators: Generators::default(),
+            isolate,
+            openings,
+            mailbox,
+            made: 0.0,
+            thrown_at: None,
+            bindings: (0, None),
+        }
+    }
+
+    #[inline(always)]
+    fn mailbox<'a>(&self) -> &'a Mailbox {
+        // SAFETY: it is alive, and only this thread's JavaScript writes to it, which is not running.
+        unsafe { &*self.mailbox }
+    }
+
+    /// Whether the entry of this function needs nothing, as that of most untraced ones does.
+    #[inline(always)]
+    pub fn ignores(&mut self, place: &Place) -> bool {
+        self.functions.cached(place.bytecode) == Some(Identity::Untraced)
+            && place.frame < self.frames.innermost()
+    }
+
+    #[inline(always)]
+    pub fn enter(&mut self, place: &Place, calls: Recording) {
+        let identity = self.functions.cached(place.bytecode);
+        let identity = identity.unwrap_or_else(|| self.identify(place, calls));
+        if identity == Identity::Untraced && place.frame < self.frames.innermost() {
+            return;
+        }
+        self.catch_up(self.frames.callers_of(place.frame), calls);
+        match identity {
+            Identity::Traced(id) if self.keeps(id, place, calls) => self.call(id, place, calls),
+            Identity::Marker if let Some(calls) = calls => self.read_mailbox(calls),
+            _ => {}
+        }
+    }
+
+    #[cold]
+    fn identify(&mut self, place: &Place, calls: Recording) -> Identity {
+        let (identity, news) = self.functions.identify(place.frame.function(), place.bytecode);
+        let track = self.track.batch.track;
+        match news {
+            Some(News::Defined { id, script, start }) => tell(calls, format_args!(
+                r#"{{"type":"defined","track":{track},"id":{id},"script":{script},"start":{start}}}"#
+            )),
+            Some(News::Full) => tell(calls, format_args!(
+                r#"{{"type":"skipped","code":"limit","name":"some functions","reason":"{}"}}"#,
+                "a thread has run 100,000 already; choose fewer scripts with --js-include"
+            )),
+            None => {}
+        }
+        identity
+    }
+
+    /// Only the outermost `live` frames are left. Any new promises were made by the innermost.
+    #[inline(always)]
+    fn catch_up(&mut self, live: usize, calls: Recording) {
+        if self.mailbox().made != self.made || live < self.frames.0.len() {
+            self.catch_up_slowly(live, calls);
+        }
+        self.thrown_at = None;
+    }
+
+    fn catch_up_slowly(&mut self, live: usize, calls: Recording) {
+        // After a throw that was caught unseen, they may as well be the catcher's.
+        let is_maker_known = live >= self.frames.0.len();
+        while self.frames.0.len() > live {
+            self.pop(tag::THROW, calls);
+        }
+        let made = self.mailbox().made;
+        if core::mem::replace(&mut self.made, made) != made
+            && let Some(calls) = calls
+        {
+            if is_maker_known {
+                calls.name_innermost();
+            }
+            let now = calls.clock.now();
+            calls.note(note::MADE, now, &[made as u64, is_maker_known.into()]);
+        }
+        self.end_handed_back(calls);
+    }
+
+    /// Returns the call's token, and the handle of its generator.
+    #[inline(always)]
+    fn pop(&mut self, tag: u8, calls: Recording) -> (u32, Option<Handle>) {
+        let Some(running) = self.frames.0.pop() else { return (0, None) };
+        let calls = calls.as_mut().filter(|_| running.is_recorded);
+        (calls.map_or(0, |calls| calls.leave(tag, self.thrown_at)), running.generator)
+    }
+
+    #[inline(always)]
+    fn call(&mut self, id: u32, place: &Place, calls: Recording) {
+        let (mut generator, mut is_timed) = (None, false);
+        if let Some(calls) = calls {
+            if calls.is_idle() {
+                self.say_what_runs(calls);
+            }
+            is_timed = match self.generator_register(place) {
+                None => calls.enter(id),
+                Some(held) => {
+                    generator = self.enter_resumable(id, held, place, calls);
+                    true
+                }
+            };
+        }
+        let (frame, is_recorded) = (place.frame, calls.is_some());
+        self.frames.0.push(Running { frame, function: frame.function(), id, is_recorded, generator });
+        self.charge(id, if is_timed { budget::TIMED_CALL } else { budget::MUTED_CALL });
+    }
+
+    fn say_what_runs(&self, calls: &mut Calls) {
+        let &Mailbox { reaction, listening, reply, .. } = self.mailbox();
+        if reaction != 0.0 || listening != 0.0 {
+            let token = |own: f64| if own == 0.0 { 0 } else { calls.qualified(own as u32) };
+            let (fields, now) = ([reaction as u64, token(listening), token(reply)], calls.clock.now());
+            calls.note(note::RUNNING, now, &fields);
+        }
+    }
+
+    #[inline(always)]
+    fn generator_register(&self, place: &Place) -> Option<Object> {
+        let Openings { resumable, wide } = self.openings;
+        match place.byte(0) {
+            code if code == resumable => Some(place.register(0, 1)),
+            code if wide.contains(&code) && place.byte(1) == resumable => {
+                Some(place.register(1, if code == wide[0] { 2 } else { 4 }))
+            }
+            _ => None,
+        }
+    }
+
+    fn enter_resumable(
+        &mut self,
+        id: u32,
+        held: Object,
+        place: &Place,
+        calls: &mut Calls,
+    ) -> Option<Handle> {
+        // A function starts with `undefined` in its accumulator, and a first run in that register too.
+        if held.0 == place.accumulator {
+            calls.enter_timed(tag::ENTER, id, 0);
+            return None;
+        }
+        let resumed = self.generators.take(held);
+        let token = resumed.as_ref().map_or_else(|| calls.new_token(), |it| it.token);
+        calls.enter_timed(tag::RESUME, id, token);
+        resumed.map(|it| it.generator)
+    }
+
+    #[inline(always)]
+    fn charge(&mut self, id: u32, work: u64) {
+        if let Some(function) = self.functions.all.get_mut(id as usize)
+            && self.budget.charge(function, work)
+        {
+            // The pins last until the event loop turns, which a long computation puts off.
+            self.budget.is_waived &= !self.track.is_over();
+            self.budget.check(&mut self.functions.all[1..], posix::monotonic());
+        }
+    }
+
+    /// Whether the running function is still traced.
+    #[inline(always)]
+    fn keeps(&mut self, id: u32, place: &Place, calls: Recording) -> bool {
+        let state = self.functions.all[id as usize].state;
+        if state == State::TooDear {
+            self.hand_back(id, place.frame.function(), calls);
+        }
+        state == State::Traced
+    }
+
+    #[cold]
+    fn hand_back(&mut self, id: u32, function: v8::Function, calls: Recording) {
+        self.functions.all[id as usize].state = State::HandedBack;
+        self.handed_back.push(Handle::strong(self.isolate, function.0));
+        self.isolate.interrupt(isolate::unpin);
+        self.generators.abandon(|call, _| call.function == id);
+        let track = self.track.batch.track;
+        tell(calls, format_args!(r#"{{"type":"handedBack","track":{track},"id":{id}}}"#));
+        self.end_handed_back(calls);
+    }
+
+    /// Once such a call runs again, V8 may switch it to compiled code, whose end is not seen.
+    #[inline(always)]
+    fn end_handed_back(&mut self, calls: Recording) {
+        while let Some(running) = self.frames.0.last()
+            && self.functions.all[running.id as usize].state == State::HandedBack
+        {
+            self.pop(tag::LEFT_OPEN, calls);
+        }
+    }
+
+    /// A hooked bytecode runs in this frame. Returns its function, if that is traced.
+    #[inline(always)]
+    fn arrive(&mut self, frame: Frame, calls: Recording) -> Option<u32> {
+        let ended = self.frames.0.iter().rev().take_while(|it| it.frame < frame).count();
+        self.catch_up(self.frames.0.len() - ended, calls);
+        self.frames.0.last().filter(|it| it.frame == frame).map(|it| it.id)
+    }
+
+    /// How far a function has come stands for how much of it has run, as in V8's own budget.
+    #[inline(always)]
+    pub fn on_return(&mut self, place: &Place, first_offset: usize, calls: Recording) {
+        let Some(id) = self.arrive(place.frame, calls) else { return };
+        let is_async = self.functions.all[id as usize].is_async;
+        let has_thrown = is_async && Object(place.accumulator).is_rejected_promise();
+        self.pop(if has_thrown { tag::THROW } else { tag::RETURN }, calls);
+        self.end_handed_back(calls);
+        self.charge(id, (place.offset - first_offset) as u64);
+    }
+
+    pub fn on_suspend(&mut self, place: &Place, width: usize, calls: Recording) {
+        let Some(function) = self.arrive(place.frame, calls) else { return };
+        if let (token @ 1.., handle) = self.pop(tag::SUSPEND, calls) {
+            let object = place.register(0, width);
+            let generator = handle.unwrap_or_else(|| Handle::weak(self.isolate, object));
+            self.generators.add(object, Suspended { generator, function, token });
+        }
+        self.end_handed_back(calls);
+    }
+
+    /// The operand is how far back it jumps.
+    #[inline(always)]
+    pub fn on_loop(&mut self, place: &Place, width: usize, calls: Recording) {
+        if let Some(id) = self.arrive(place.frame, calls)
+            && self.keeps(id, place, calls)
+        {
+            self.charge(id, place.operand(0, width) as u64);
+        }
+    }
+
+    pub fn on_throw(&mut self, place: &Place, calls: Recording) {
+        self.arrive(place.frame, calls);
+        self.thrown_at = calls.as_mut().map(|calls| calls.clock.now());
+    }
+
+    pub fn on_catch(&mut self, place: &Place, calls: Recording) {
+        self.arrive(place.frame, calls);
+    }
+
+    pub fn has_loose_ends(&self) -> bool {
+        !self.frames.0.is_empty() || !self.generators.abandoned.is_empty()
+    }
+
+    /// No JavaScript is on the stack.
+    pub fn after_task(&mut self, calls: Recording) {
+        self.catch_up(0, calls);
+        for token in core::mem::take(&mut self.generators.abandoned) {
+            if let Some(calls) = calls {
+                let now = calls.clock.now();
+                calls.note(note::ABANDONED, now, &[calls.qualified(token)]);
+            }
+        }
+    }
+
+    pub fn after_collection(&mut self, is_full: bool) {
+        self.frames.after_collection();
+        self.generators.follow();
+        if is_full {
+            self.functions.forget_addresses();
+            self.full_collections += 1;
+        }
+    }
+
+    /// The agent has left records there, without their times.
+    fn read_mailbox(&mut self, calls: &mut Calls) {
+        let Mailbox { length, words, .. } = self.mailbox();
+        let mut words = words.get(..*length as usize).unwrap_or_default();
+        while let [head, rest @ ..] = words {
+            let operand = (head >> TIME_BITS) as u32 & ((1 << OPERAND_BITS) - 1);
+            let length = (operand & ((1 << NOTE_LENGTH_BITS) - 1)) as usize;
+            let Some((fields, later)) = rest.split_at_checked(length) else { return };
+            match ((head >> (TIME_BITS + OPERAND_BITS)) as u8, fields) {
+                (tag::BIND, &[token]) => self.bind(token as u32, calls),
+                (tag::RETURN, _) => self.unbind(calls),
+                (tag::HAND_OFF, _) => calls.name_innermost(),
+                _ => {
+                    calls.unmute();
+                    let now = calls.clock.exactly_now();
+                    calls.note(operand >> NOTE_LENGTH_BITS, now, fields);
+                }
+            }
+            words = later;
+        }
+    }
+
+    /// A request takes the thread only if no call or other request has it.
+    fn bind(&mut self, token: u32, calls: &mut Calls) {
+        let (depth, recorded) = &mut self.bindings;
+        *depth += 1;
+        if calls.is_idle() {
+            *recorded = Some(*depth);
+            calls.enter_timed(tag::BIND, 0, token);
+        }
+    }
+
+    fn unbind(&mut self, calls: &mut Calls) {
+        let (depth, recorded) = &mut self.bindings;
+        if recorded.take_if(|at| at == depth).is_some() {
+            calls.leave(tag::RETURN, None);
+        }
+        *depth = depth.saturating_sub(1);
+    }
+}
+
+fn tell(calls: Recording, message: core::fmt::Arguments) {
+    match calls {
+        Some(calls) => calls.unwatched(|| sender::tell(message)),
+        None => sender::tell(message),
+    }
+}

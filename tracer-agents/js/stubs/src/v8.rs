@@ -1,0 +1,179 @@
+//! The functions of V8 that the library calls, at the addresses that ajaxtrace found.
+//!
+//! A stub has no exit frame, so V8 must not allocate or collect beneath it. Only what says so may
+//! not be called from one.
+
+use alloc::boxed::Box;
+use core::{
+    cell::Cell,
+    ffi::{CStr, c_char},
+    mem::transmute,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use tracer_common::protocol::stubs::{Symbol, Symbols};
+
+static SYMBOLS: [AtomicUsize; Symbol::COUNT] = [const { AtomicUsize::new(0) }; Symbol::COUNT];
+
+/// `v8::GCType`
+pub const FULL_COLLECTION: u32 = 1 << 2;
+const MOVING_COLLECTIONS: u32 = 0b111;
+/// `v8::Promise::PromiseState`
+const REJECTED: u32 = 2;
+/// The low bits of a `SharedFunctionInfo`'s flags.
+const KIND_MASK: u32 = 31;
+
+pub fn link(symbols: &Symbols) {
+    SYMBOLS.iter().zip(symbols).for_each(|(own, &given)| own.store(given as usize, Relaxed));
+}
+
+pub fn value_of(symbol: Symbol) -> usize {
+    SYMBOLS[symbol as usize].load(Relaxed)
+}
+
+/// Calls a C++ function. Its `this`, or a `Local`, is the address of a word that points at an object.
+macro_rules! call {
+    ($symbol:ident($($argument:expr => $type:ty),*) $(-> $result:ty)?) => {{
+        // SAFETY: ajaxtrace found the symbol by its mangled name, which holds these types. Each
+        // caller is on the isolate's own thread, and gives only objects that are alive.
+        let function = unsafe {
+            transmute::<usize, extern "C" fn($($type),*) $(-> $result)?>(value_of(Symbol::$symbol))
+        };
+        function($($argument),*)
+    }};
+}
+
+pub fn bytecode_name(code: u8) -> &'static CStr {
+    let name = call!(BytecodeName(code => u8) -> *const c_char);
+    // SAFETY: it gives a string literal for each code up to that of `Illegal`, which is the last.
+    unsafe { CStr::from_ptr(name) }
+}
+
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct Isolate(usize);
+
+pub type OnCollection = extern "C" fn(Isolate, u32, u32);
+
+/// What V8 tells of an isolate.
+pub struct Callbacks {
+    pub before_collection: OnCollection,
+    pub after_collection: OnCollection,
+    /// The outermost call from C++ has returned, so no JavaScript is on the stack.
+    pub after_task: extern "C" fn(Isolate),
+}
+
+impl Isolate {
+    pub fn current() -> Self {
+        call!(CurrentIsolate() -> Self)
+    }
+
+    pub fn dispatch_table(self) -> *mut usize {
+        call!(DispatchTable(self => Self) -> *mut usize)
+    }
+
+    pub fn subscribe(self, to: &Callbacks) {
+        let types = MOVING_COLLECTIONS;
+        call!(AddPrologue(self => Self, to.before_collection => OnCollection, types => u32));
+        call!(AddEpilogue(self => Self, to.after_collection => OnCollection, types => u32));
+        call!(AddCallCompleted(self => Self, to.after_task => extern "C" fn(Self)));
+    }
+
+    pub fn unsubscribe(self, from: &Callbacks) {
+        call!(RemovePrologue(self => Self, from.before_collection => OnCollection));
+        call!(RemoveEpilogue(self => Self, from.after_collection => OnCollection));
+        call!(RemoveCallCompleted(self => Self, from.after_task => extern "C" fn(Self)));
+    }
+
+    /// Has the thread run this at its next check of the stack, with an exit frame.
+    pub fn interrupt(self, work: extern "C" fn(Self, usize)) {
+        call!(RequestInterrupt(self => Self, work => extern "C" fn(Self, usize), 0 => usize));
+    }
+
+    /// It may collect.
+    pub fn report_memory_pressure(self, level: u32) {
+        call!(MemoryPressure(self => Self, level => u32));
+    }
+
+    /// V8 drops a function's break info with its last breakpoint, and may then compile it. It allocates.
+    pub fn unpin(self, function: &Handle) {
+        let (mut id, slot) = (0, function.0.get());
+        if call!(SetBreakpoint(slot => *mut usize, 0 => usize, &mut id => *mut i32) -> bool) {
+            call!(RemoveBreakpoint(self => Self, id => i32));
+        }
+    }
+}
+
+/// A tagged pointer from a live frame. It holds until the next collection.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Object(pub usize);
+
+impl Object {
+    pub fn is_rejected_promise(self) -> bool {
+        call!(IsPromise(&self.0 => &usize) -> bool)
+            && call!(PromiseState(&self.0 => &usize) -> u32) == REJECTED
+    }
+}
+
+/// A `JSFunction`.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Function(pub usize);
+
+impl Function {
+    pub fn script(self) -> u32 {
+        call!(ScriptId(&self.0 => &usize) -> u32)
+    }
+
+    fn shared(self) -> usize {
+        // SAFETY: V8 gave this offset of a function's field. A tagged pointer is one past its object.
+        unsafe { *((self.0 - 1 + value_of(Symbol::FunctionShared)) as *const usize) }
+    }
+
+    /// In UTF-16 units of its script.
+    pub fn start(self) -> u32 {
+        call!(StartPosition(&self.shared() => &usize) -> u32)
+    }
+
+    /// V8's `FunctionKind`, whose numbers differ between releases but for 0, a plain function.
+    pub fn kind(self) -> u32 {
+        // SAFETY: as in `shared`.
+        unsafe { *((self.shared() - 1 + value_of(Symbol::SharedFlags)) as *const u32) & KIND_MASK }
+    }
+
+    pub fn is_async(self) -> bool {
+        call!(IsAsyncFunction(&self.0 => &usize) -> bool)
+    }
+}
+
+/// A global handle, which V8 keeps pointing at its object. It is made outside V8's heap.
+pub struct Handle(Box<Cell<*mut usize>>);
+
+impl Handle {
+    pub fn strong(isolate: Isolate, object: usize) -> Self {
+        let slot = match value_of(Symbol::Globalize) {
+            0 => call!(GlobalizeSlot(isolate => Isolate, &object => &usize) -> *mut usize),
+            _ => call!(Globalize(isolate => Isolate, object => usize) -> *mut usize),
+        };
+        Self(Box::new(Cell::new(slot)))
+    }
+
+    /// V8 empties it when the object dies.
+    pub fn weak(isolate: Isolate, object: Object) -> Self {
+        let handle = Self::strong(isolate, object.0);
+        call!(MakeWeak(handle.0.as_ptr() => *mut *mut usize));
+        handle
+    }
+
+    pub fn object(&self) -> Option<Object> {
+        // SAFETY: the slot is V8's until the handle is dropped or emptied.
+        unsafe { self.0.get().as_ref() }.map(|&object| Object(object))
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        if !self.0.get().is_null() {
+            call!(DisposeGlobal(self.0.get() => *mut usize));
+        }
+    }
+}

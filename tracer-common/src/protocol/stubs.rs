@@ -1,0 +1,91 @@
+//! What the stubs in an attached Node are given, and what they share with the agent's JavaScript.
+
+use core::mem::offset_of;
+
+use super::batch::{MAX_WORDS, shared};
+
+shared! {
+    // What the functions in a range of a script are to the stubs.
+    ROLE_TRACED: u32 = 0;
+    ROLE_MARKER: u32 = 1;
+    ROLE_SAMPLE: u32 = 2;
+
+    // Offsets in bytes.
+    MAILBOX_MADE: usize = offset_of!(Mailbox, made);
+    MAILBOX_REACTION: usize = offset_of!(Mailbox, reaction);
+    MAILBOX_LISTENING: usize = offset_of!(Mailbox, listening);
+    MAILBOX_REPLY: usize = offset_of!(Mailbox, reply);
+    MAILBOX_LENGTH: usize = offset_of!(Mailbox, length);
+    MAILBOX_WORDS: usize = offset_of!(Mailbox, words);
+    MAILBOX_BYTES: usize = size_of::<Mailbox>();
+}
+
+/// The kinds of the notes that the stubs write themselves.
+pub mod note {
+    pub const MADE: u32 = 18;
+    pub const RUNNING: u32 = 19;
+    pub const ABANDONED: u32 = 20;
+}
+
+/// JavaScript writes it, and the stubs read it. Its numbers are doubles, which cost JavaScript least.
+#[repr(C)]
+pub struct Mailbox {
+    /// The number of the newest promise.
+    pub made: f64,
+    /// The promise whose reaction is running.
+    pub reaction: f64,
+    /// The request whose listeners are running.
+    pub listening: f64,
+    /// The request whose reply led to the running reaction.
+    pub reply: f64,
+    /// How many words wait for the next call of the agent's marker function.
+    pub length: f64,
+    /// Records without their times. The operand of each has the count of its further words.
+    pub words: [u64; MAX_WORDS],
+}
+
+macro_rules! symbols {
+    ($($(#[$doc:meta])* $name:ident = $symbol:literal,)*) => {
+        /// V8's functions, by their addresses, and its constants, by their values.
+        #[derive(Clone, Copy)]
+        pub enum Symbol {
+            $($(#[$doc])* $name,)*
+        }
+
+        impl Symbol {
+            pub const NAMES: &[&str] = &[$($symbol),*];
+            pub const COUNT: usize = Self::NAMES.len();
+        }
+    };
+}
+
+pub type Symbols = [f64; Symbol::COUNT];
+
+symbols! {
+    CurrentIsolate = "_ZN2v87Isolate10GetCurrentEv",
+    DispatchTable = "_ZN2v88internal17ExternalReference34interpreter_dispatch_table_addressEPNS0_7IsolateE",
+    BytecodeName = "_ZN2v88internal11interpreter9Bytecodes8ToStringENS1_8BytecodeE",
+    ScriptId = "_ZNK2v88Function8ScriptIdEv",
+    StartPosition = "_ZNK2v88internal18SharedFunctionInfo13StartPositionEv",
+    IsAsyncFunction = "_ZNK2v85Value15IsAsyncFunctionEv",
+    IsPromise = "_ZNK2v85Value9IsPromiseEv",
+    PromiseState = "_ZN2v87Promise5StateEv",
+    AddPrologue = "_ZN2v87Isolate21AddGCPrologueCallbackEPFvPS0_NS_6GCTypeENS_15GCCallbackFlagsEES2_",
+    AddEpilogue = "_ZN2v87Isolate21AddGCEpilogueCallbackEPFvPS0_NS_6GCTypeENS_15GCCallbackFlagsEES2_",
+    RemovePrologue = "_ZN2v87Isolate24RemoveGCPrologueCallbackEPFvPS0_NS_6GCTypeENS_15GCCallbackFlagsEE",
+    RemoveEpilogue = "_ZN2v87Isolate24RemoveGCEpilogueCallbackEPFvPS0_NS_6GCTypeENS_15GCCallbackFlagsEE",
+    AddCallCompleted = "_ZN2v87Isolate24AddCallCompletedCallbackEPFvPS0_E",
+    RemoveCallCompleted = "_ZN2v87Isolate27RemoveCallCompletedCallbackEPFvPS0_E",
+    RequestInterrupt = "_ZN2v87Isolate16RequestInterruptEPFvPS0_PvES2_",
+    MemoryPressure = "_ZN2v87Isolate26MemoryPressureNotificationENS_19MemoryPressureLevelE",
+    SetBreakpoint = "_ZN2v85debug21SetFunctionBreakpointENS_5LocalINS_8FunctionEEENS1_INS_6StringEEEPi",
+    RemoveBreakpoint = "_ZN2v85debug16RemoveBreakpointEPNS_7IsolateEi",
+    MakeWeak = "_ZN2v812api_internal8MakeWeakEPPm",
+    DisposeGlobal = "_ZN2v812api_internal13DisposeGlobalEPm",
+    /// A V8 has this or the next, and the other is 0.
+    Globalize = "_ZN2v812api_internal18GlobalizeReferenceEPNS_8internal7IsolateEm",
+    GlobalizeSlot = "_ZN2v812api_internal18GlobalizeReferenceEPNS_8internal7IsolateEPm",
+    FunctionShared = "v8dbg_class_JSFunction__shared__SharedFunctionInfo",
+    SharedFlags = "v8dbg_class_SharedFunctionInfo__flags__int",
+    BytecodeData = "v8dbg_class_BytecodeArray__data__uintptr_t",
+}

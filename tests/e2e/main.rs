@@ -28,6 +28,7 @@ mod native_and_cpu;
 mod node;
 mod node_safety;
 mod node_servers;
+mod node_stubs;
 mod observer;
 mod onward;
 mod refusals;

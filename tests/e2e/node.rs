@@ -210,6 +210,15 @@ fn a_replaced_binary_is_traced_and_survives_a_worker() -> Result<()> {
 }
 
 #[test]
+fn a_node_that_copies_its_interpreter_for_a_profiler_is_traced() -> Result<()> {
+    let mut node = calls(22, &["--interpreted-frames-native-stack"])?;
+    let tracer = Tracer::start(&[&js(&node)])?;
+    node.ask("counts 1")?;
+    assert_counts(&tracer.stop()?.trace, &[("add", 1000)], "");
+    Ok(())
+}
+
+#[test]
 fn an_inspector_of_its_own_is_used_and_left_open() -> Result<()> {
     let mut node = calls(24, &["--inspect=127.0.0.1:0"])?;
     node.ask("handleSignal")?;

@@ -147,6 +147,7 @@ fn a_node_that_forbids_debuggers_or_cannot_take_probes_is_left_alone() -> Result
     for (flag, title, cause) in [
         ("--disable-sigusr1", "", "it was started with --disable-sigusr1"),
         ("--disable-sigusr1", "--title=service", "it takes no debugger"),
+        ("--no-addons", "", "it was started with --no-addons"),
         ("--permission", "", "it was started with --permission"),
         ("--permission", "--title=service", "it has no inspector"),
     ] {
@@ -159,20 +160,18 @@ fn a_node_that_forbids_debuggers_or_cannot_take_probes_is_left_alone() -> Result
         assert_refused(&[&js(&node)], cause);
         assert_eq!([node.ask("counts 1")?, node.stderr.text()], ["999055", ""]);
     }
-
-    let mut node = Program::node(22, &["--interpreted-frames-native-stack"], "calls.js")?;
-    assert_refused(&[&js(&node)], "--interpreted-frames-native-stack");
-    assert_eq!([node.ask("counts 1")?, node.ask("inspector")?], ["999055", "closed"]);
     Ok(())
 }
 
 #[test]
-fn a_node_without_v8s_symbols_is_refused_and_can_be_launched_instead() -> Result<()> {
+fn a_node_whose_v8_does_not_fit_is_refused_and_can_be_launched_instead() -> Result<()> {
     let copy = crate::node::copy_of_node()?;
     let (node, script) = (copy.path().join("bin/node"), paths::app("node/calls.js"));
-    assert!(Command::new("strip").arg(copy.path().join("lib/libnode.so.127")).status()?.success());
+    let mut objcopy = Command::new("objcopy");
+    objcopy.arg("--strip-symbol=v8dbg_off_fp_function");
+    install::run(objcopy.arg(copy.path().join("lib/libnode.so.127")))?;
     let running = Program::ready(Command::new(&node).arg(&script))?;
-    assert_refused(&[&js(&running)], "lacks the symbols");
+    assert_refused(&[&js(&running)], "it has no v8dbg_off_fp_function");
     assert_has(
         &String::from_utf8(ajaxtrace().arg(js(&running)).output()?.stderr)?,
         "ajaxtrace -- ",

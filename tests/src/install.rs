@@ -142,7 +142,7 @@ pub fn program(package: &str, name: &str) -> Result<PathBuf> {
     Ok(folder.join("bin").join(name))
 }
 
-/// Returns its home. Debian's own Node lacks the symbols that attaching needs.
+/// Returns its home.
 pub fn node(major: u32) -> Result<PathBuf> {
     let home = paths::tools().join(format!("node-{major}"));
     from_conda_forge(&home, &format!("nodejs={major}")).map(|()| home)

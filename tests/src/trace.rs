@@ -58,6 +58,8 @@ pub struct Function {
     pub id: u64,
     pub name: String,
     pub calls: u64,
+    #[serde(default)]
+    pub at_least: bool,
     pub inclusive_ns: u64,
     pub exclusive_ns: u64,
 }

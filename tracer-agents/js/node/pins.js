@@ -50,11 +50,11 @@ class Pins {
   compile(source) {
     // V8 would reuse the script of an earlier attach, and not announce it.
     const filename = `ajaxtrace:${process.hrtime.bigint()}`;
-    const compiled = new vm.Script(source, { filename });
+    const value = vm.runInThisContext(source, { filename });
     const script = this.#waiting.findLast(({ url }) => url === filename);
     if (!script) throw new Error('its debugger does not announce scripts');
     this.pin(script);
-    return { id: Number(script.scriptId), value: compiled.runInThisContext() };
+    return { id: Number(script.scriptId), value };
   }
 
   /**

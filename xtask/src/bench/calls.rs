@@ -152,17 +152,17 @@ fn start_bpftrace(java: &Program) -> Result<Program> {
 }
 
 pub fn node_call() -> Result<Vec<Row>> {
-    let mut traced = Contender::new(Program::node(24, &[], "calls.js")?, 20_000);
+    let mut traced = Contender::new(Program::node(24, &[], "calls.js")?, 200_000);
     let clocks = Program::node(24, &[], "../launch/cost.mjs")?;
     let mut peer = Contender { job: "clocks", ..Contender::new(clocks, 200_000) };
-    let tracer = live(ajaxtrace().arg(js(&traced.program)))?;
+    let tracer = live(ajaxtrace().args([&js(&traced.program), "--mute=off"]))?;
     race(&mut [&mut traced, &mut peer])?;
     let own_cpu = finish(tracer, traced.calls())?;
     let ratio = traced.nanos.ratio_to(&peer.nanos);
     Ok(vec![
-        Row::new("A call in attached Node 24", &traced.nanos),
+        Row::new("A call in attached Node 24, `--mute off`", &traced.nanos),
         Row::new("… and ajaxtrace's own CPU for it", format!("{own_cpu:.0} ns")),
         Row::new("… two readings of its clock", &peer.nanos),
-        Row::new("… the call ÷ those", format!("{ratio:.1}")),
+        Row::new("… the call ÷ those", format!("{ratio:.2}")).against("≤ 1.5", ratio <= 1.5),
     ])
 }

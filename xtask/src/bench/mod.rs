@@ -4,6 +4,7 @@ mod browser;
 mod calls;
 mod client;
 mod launched;
+mod node;
 mod overhead;
 mod reading;
 mod reports;
@@ -39,7 +40,10 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("tomcat-flows-25", tomcat::flows::<25>),
     ("tomcat-attach", tomcat::attach::throughput),
     ("small-calls", overhead::small_calls),
-    ("node-client", overhead::node_client),
+    ("node-busy", node::busy),
+    ("node-client", node::client),
+    ("node-express", node::express),
+    ("node-stall", node::stall),
     ("attach-pause", serving::attach_pause),
     ("first-flow", serving::first_flow),
     ("memory", serving::memory),

@@ -1,20 +1,19 @@
 //! What tracing adds to the CPU time of a request, with ajaxtrace's own.
 
-use std::{process::Command, thread::sleep, time::Duration};
+use std::{thread::sleep, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use testbed::{
-    fixtures, paths,
     program::{Program, Signal},
     server::{Container, Server},
-    tracer::{js, jvm, live},
+    tracer::{jvm, live},
 };
 
 use super::{Row, Samples, ajaxtrace, client};
 
 /// For the agent's last batch to be sent and analysed.
-const SETTLING: Duration = Duration::from_millis(120);
+pub const SETTLING: Duration = Duration::from_millis(120);
 
 /// An `ajaxtrace record` on a program.
 struct Recording {
@@ -44,16 +43,16 @@ impl Recording {
 }
 
 /// A program, and what a request costs it and its tracer.
-struct Account {
+pub struct Account {
     recording: Option<Recording>,
     /// Since the recording began.
     requests: u64,
-    total: Samples,
+    pub total: Samples,
     tracers: Samples,
 }
 
 impl Account {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self {
             recording: None,
             requests: 0,
@@ -62,12 +61,12 @@ impl Account {
         }
     }
 
-    fn record(&mut self, target: &str, flags: &[&str]) -> Result<()> {
+    pub fn record(&mut self, target: &str, flags: &[&str]) -> Result<()> {
         *self = Self { recording: Some(Recording::start(target, flags)?), ..Self::new() };
         Ok(())
     }
 
-    fn measure(&mut self, pid: u32, work: impl FnOnce() -> Result<u64>) -> Result<()> {
+    pub fn measure(&mut self, pid: u32, work: impl FnOnce() -> Result<u64>) -> Result<()> {
         let tracer = self.recording.as_ref().map(|it| it.tracer.pid());
         let times = || [Some(pid), tracer].map(|pid| pid.map_or(0.0, cpu_micros));
         let before = times();
@@ -80,15 +79,15 @@ impl Account {
         Ok(())
     }
 
-    fn forget_samples(&mut self) {
+    pub fn forget_samples(&mut self) {
         (self.total, self.tracers) = (Samples::new("µs"), Samples::new("µs"));
     }
 
-    fn finish(&mut self, function: &str, calls: impl Fn(u64) -> u64) -> Result<()> {
+    pub fn finish(&mut self, function: &str, calls: impl Fn(u64) -> u64) -> Result<()> {
         self.recording.take().context("no recording")?.finish(function, calls(self.requests))
     }
 
-    fn row(&self, work: &str, untraced: &Samples, target: Option<(&'static str, f64)>) -> Row {
+    pub fn row(&self, work: &str, untraced: &Samples, target: Option<(&'static str, f64)>) -> Row {
         let ratio = self.total.ratio_to(untraced);
         let figure =
             format!("{}, {:.1} of it ours: {ratio:.2} ×", self.total, self.tracers.median());
@@ -96,7 +95,7 @@ impl Account {
     }
 }
 
-fn cpu_micros(pid: u32) -> f64 {
+pub fn cpu_micros(pid: u32) -> f64 {
     testbed::program::cpu_time(pid).as_secs_f64() * 1e6
 }
 
@@ -135,34 +134,4 @@ pub fn small_calls() -> Result<Vec<Row>> {
         Row::new("CPU a request of 300,000 small calls, untraced", plain),
         traced.1.row("… with default flags", plain, Some(("≤ 1.3", 1.3))),
     ])
-}
-
-pub fn node_client() -> Result<Vec<Row>> {
-    const REQUESTS: u64 = 4000;
-    let server = Server::start(Command::new(fixtures::node(24)).arg(paths::app("node/hello.js")))?;
-    let start = || anyhow::Ok((Program::node(24, &[], "five-calls.js")?, Account::new()));
-    let mut nodes = [start()?, start()?];
-    let race = |nodes: &mut [(Program, Account); 2], warm_ups, rounds| {
-        for round in 0..warm_ups + rounds {
-            for (node, account) in &mut *nodes {
-                if round == warm_ups {
-                    account.forget_samples();
-                }
-                let job = format!("run {} {REQUESTS}", server.port);
-                account.measure(node.pid(), || node.ask(&job).map(|_| REQUESTS))?;
-            }
-        }
-        anyhow::Ok(())
-    };
-    race(&mut nodes, 6, 0)?;
-    nodes[1].1.record(&js(&nodes[1].0), &[])?;
-    race(&mut nodes, 6, 15)?;
-    nodes[1].1.finish("onEnd", |requests| requests)?;
-    let mut rows = vec![
-        Row::new("CPU a request in a Node client, untraced", &nodes[0].1.total),
-        nodes[1].1.row("… attached, five calls each", &nodes[0].1.total, Some(("≤ 1.4", 1.4))),
-    ];
-    race(&mut nodes, 6, 15)?;
-    rows.push(nodes[1].1.row("… after detaching", &nodes[0].1.total, Some(("≤ 1.05", 1.05))));
-    Ok(rows)
 }

@@ -80,15 +80,22 @@ pub fn attach_pause() -> Result<Vec<Row>> {
         let mut node = Command::new(fixtures::node(24));
         Server::start(node.env("PACKAGES", fixtures::packages()).arg(paths::app("node/hello.js")))
     };
-    let servers: [Case; 2] =
-        [("Spring Boot", &spring, "/items?count=5"), ("Express", &express, "/")];
+    let next = || {
+        let mut node = Command::new(fixtures::node(24));
+        Server::start(node.env("NODE_ENV", "production").arg(fixtures::next_server()))
+    };
+    let servers: [Case; 3] = [
+        ("Spring Boot", &spring, "/items?count=5"),
+        ("Express", &express, "/"),
+        ("Next.js", &next, "/"),
+    ];
     let mut rows = Vec::new();
     for (name, start, path) in servers {
         let mut millis = [(); 2].map(|()| Samples::new("ms"));
         for _ in 0..5 {
             let server = start()?;
             (0..2000).try_for_each(|_| server.get(path).map(drop))?;
-            let target = if name == "Express" { js(&server.program) } else { jvm(&server.program) };
+            let target = if name == "Spring Boot" { jvm } else { js }(&server.program);
             for (samples, time) in millis.iter_mut().zip(longest_pause(&server, &target, path)?) {
                 samples.add(time.as_secs_f64() * 1000.0);
             }

@@ -1,5 +1,12 @@
 import { Worker, isMainThread, parentPort } from 'node:worker_threads';
 import { triple } from './triple.mjs';
 
-if (isMainThread) new Worker(new URL(import.meta.url)).on('message', (number) => console.log(triple(number)));
-else parentPort.postMessage(triple(1));
+// The worker stays until the exit, since conda-forge's Bun 1.3 crashes by itself when one ends.
+if (isMainThread) {
+  new Worker(new URL(import.meta.url)).on('message', (number) => {
+    console.log(triple(number));
+    process.exit();
+  });
+} else {
+  parentPort.on('message', () => {}).postMessage(triple(1));
+}

@@ -1,0 +1,5 @@
+'use strict';
+
+const typescript = require('./typescript.js');
+
+module.exports = (_, code) => typescript.transpileModule(code, {}).outputText;

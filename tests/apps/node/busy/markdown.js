@@ -1,0 +1,5 @@
+'use strict';
+
+const { marked } = require('./marked.js');
+
+module.exports = (text) => marked(text);

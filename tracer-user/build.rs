@@ -3,7 +3,12 @@
 #[path = "../xtask/src/prebuilt.rs"]
 mod prebuilt;
 
-use std::{env, error::Error, path::{Path, PathBuf}, process::Command};
+use std::{
+    env,
+    error::Error,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 const AGENT_SOURCES: &[&str] = &[
     "tracer-agents/jvm/classfile",
@@ -30,7 +35,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let agents = build(&root, &["tracer-jvm-agent", "tracer-js-addon"], "agent", version)?;
     // On its own, or it would share the others' features, and with them the standard library.
     let stubs = build(&root, &["tracer-node-stubs"], "stubs", version)?;
-    let (library, stubs) = (agents.join("libajaxtrace_jvm.so"), stubs.join("libajaxtrace_stubs.so"));
+    let (library, stubs) =
+        (agents.join("libajaxtrace_jvm.so"), stubs.join("libajaxtrace_stubs.so"));
     println!("cargo::rustc-env=AJAXTRACE_NODE_STUBS={}", stubs.display());
     println!("cargo::rustc-env=AJAXTRACE_JVM_AGENT={}", library.display());
     println!("cargo::rustc-env=AJAXTRACE_AGENT_VERSION={version}");
@@ -52,7 +58,12 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 /// Stable Cargo cannot depend on another package's cdylib, so this runs Cargo again. Returns the
 /// folder of the libraries.
-fn build(root: &Path, packages: &[&str], profile: &str, version: &str) -> Result<PathBuf, Box<dyn Error>> {
+fn build(
+    root: &Path,
+    packages: &[&str],
+    profile: &str,
+    version: &str,
+) -> Result<PathBuf, Box<dyn Error>> {
     let (target, folder) = (env::var("TARGET")?, Path::new(&env::var("OUT_DIR")?).join("agent"));
     let status = Command::new(env::var("CARGO")?)
         .current_dir(root)

@@ -7,7 +7,7 @@ use testbed::{
     paths,
     program::{Program, Signal},
     server,
-    tracer::{Tracer, js},
+    tracer::{Tracer, ajaxtrace, js, live},
 };
 
 use crate::{everything::*, *};
@@ -35,7 +35,8 @@ fn debians_stripped_node_is_traced_with_its_requests_and_workers() -> Result<()>
         node.ask("closures 100 100")?;
         client.ask(&format!("run {port} 50"))?;
         let trace = tracer.stop()?.trace;
-        let calls = [("add", 1000), ("twoAwaits", 100), ("fail", 200), ("scale", 300), ("tiny", 50)];
+        let calls =
+            [("add", 1000), ("twoAwaits", 100), ("fail", 200), ("scale", 300), ("tiny", 50)];
         assert_counts(&trace, &calls, attach);
         for served in trace.named("tiny") {
             assert_eq!(names(trace.lineage(served)).last(), Some(&"send"));
@@ -49,7 +50,8 @@ fn debians_stripped_node_is_traced_with_its_requests_and_workers() -> Result<()>
 #[test]
 fn the_counts_of_a_library_that_we_did_not_write_equal_v8s_own() -> Result<()> {
     for major in NODES {
-        let mut covered = Program::ready(fixtures::busy_node(major, "markdown").env("COVERED", "1"))?;
+        let mut covered =
+            Program::ready(fixtures::busy_node(major, "markdown").env("COVERED", "1"))?;
         covered.ask("once")?;
         covered.ask("covered marked.js")?;
         let result = covered.ask("once")?;
@@ -58,7 +60,8 @@ fn the_counts_of_a_library_that_we_did_not_write_equal_v8s_own() -> Result<()> {
         // Collections move its functions and its bytecode all the time.
         let mut command = Command::new(fixtures::node(major));
         command.args(["--stress-compaction", "--max-semi-space-size=1"]);
-        let mut node = Program::ready(command.args(fixtures::busy_node(major, "markdown").get_args()))?;
+        let mut node =
+            Program::ready(command.args(fixtures::busy_node(major, "markdown").get_args()))?;
         node.ask("work 700")?;
         let tracer = Tracer::start(&[&js(&node), "--js-include=marked.js"])?;
         assert_eq!(node.ask("once")?, result);
@@ -92,18 +95,14 @@ fn hot_functions_are_handed_back_and_marked_unless_muting_is_off() -> Result<()>
         }
     }
     let mut node = demanding(24, &[])?;
-    let mut tracer = testbed::tracer::live(testbed::tracer::ajaxtrace().args([
-        "record",
-        &js(&node),
-        "--mute=off",
-        "--buffer-size=256M",
-        "-o",
-        "/dev/null",
-    ]))?;
+    let recording = tempfile::NamedTempFile::new()?;
+    let flags = ["record", &js(&node), "--mute=off", "--buffer-size=256M", "-o"];
+    let mut tracer = live(ajaxtrace().args(flags).arg(recording.path()))?;
     node.ask("serve 50 100000")?;
     tracer.signal(Signal::INT)?;
     tracer.wait()?;
-    assert_has(&tracer.stderr.text(), "Traced 5,000,55");
+    let report = ajaxtrace().arg("report").arg(recording.path()).output()?.stdout;
+    assert_has(&String::from_utf8(report)?, "\n5000000 ");
     Ok(())
 }
 
@@ -111,7 +110,8 @@ fn hot_functions_are_handed_back_and_marked_unless_muting_is_off() -> Result<()>
 fn a_long_computation_gets_its_speed_back_though_its_event_loop_never_turns() -> Result<()> {
     for (major, is_killed) in [(20, false), (26, true)] {
         let mut node = demanding(major, &["--allow-natives-syntax"])?;
-        let tracer = Tracer::start(&[&js(&node), if is_killed { "--mute=off" } else { "--mute=auto" }])?;
+        let tracer =
+            Tracer::start(&[&js(&node), if is_killed { "--mute=off" } else { "--mute=auto" }])?;
         node.send("untilOptimised")?;
         node.expect("blocking")?;
         if is_killed {

@@ -49,7 +49,8 @@ pub struct Names {
 
 impl Names {
     pub fn learn(&mut self, track: u32, class: Option<&str>, file: Option<String>, named: Named) {
-        let Named { id, kind, name, signature, line, column, is_root, map, name_at, handling } = named;
+        let Named { id, kind, name, signature, line, column, is_root, map, name_at, handling } =
+            named;
         let name = class.map(|class| format!("{class}.{name}")).unwrap_or(name);
         let function = Function { kind, name, signature, file, line, column };
         if self.entries.get(&(track, id)).is_none_or(|known| known.function != function) {

@@ -164,7 +164,6 @@ fn declarations() -> String {
     let all = all!(
         Command,
         Settings,
-        Piece,
         Limits,
         Message,
         Survey,

@@ -1,11 +1,13 @@
 'use strict';
 // The library in `stubs/`, which sees the calls.
 
+const { existsSync, fstatSync, openSync, readdirSync, readlinkSync } = require('node:fs');
 const { ROLE_MARKER, ROLE_SAMPLE } = require('../shared/protocol.js');
 const { Mailbox } = require('./mailbox.js');
 
 /**
  * @typedef {object} Addon
+ * @property {(name: string) => number} connect
  * @property {(symbols: Float64Array, mailbox: Uint32Array, lease: string, track: number, mutes: number,
  *   hasPosition: number, usesCounter: number) => string | undefined} install
  * @property {() => void} remove
@@ -29,10 +31,29 @@ const SAMPLE = `(function () {
   return function empty() {};
 })`;
 
-/** @param {string} path @returns {Addon} */
-function load(path) {
+/** @typedef {{name: string, file: string | null, descriptor: number | null}} Whereabouts As in `library.rs`. */
+
+const DESCRIPTORS = '/proc/self/fd';
+
+/** The loader knows a library by its path, and the number may once have been another copy's. @param {number} descriptor */
+function pathOf(descriptor) {
+  const spelling = fstatSync(descriptor).ino.toString(2).replace(/./g, (bit) => (bit === '1' ? '/.' : '/'));
+  return `${DESCRIPTORS}${spelling}/${descriptor}`;
+}
+
+/** @param {string} name */
+function findInMemory(name) {
+  /** The listing has its own descriptor too, which is gone. @param {string} number */
+  const isIt = (number) => existsSync(`${DESCRIPTORS}/${number}`) && readlinkSync(`${DESCRIPTORS}/${number}`).includes(name);
+  return Number(readdirSync(DESCRIPTORS).find(isIt));
+}
+
+/** @param {Whereabouts} whereabouts @returns {Addon} */
+function load({ name, file, descriptor }) {
+  // It stays open, for ajaxtrace, workers and later attaches to find this copy by.
+  descriptor ??= file ? openSync(file, 'r') : findInMemory(name);
   const module = { exports: /** @type {Addon} */ ({}) };
-  process.dlopen(module, path);
+  process.dlopen(module, file && !existsSync(DESCRIPTORS) ? file : pathOf(descriptor));
   return module.exports;
 }
 

@@ -1,7 +1,7 @@
 'use strict';
 // Runs inside a thread of a traced Node for as long as its lease is open, and then undoes itself.
 
-const { openSync } = require('node:fs');
+const { connect } = require('node:net');
 const { threadId } = require('node:worker_threads');
 const { install, load } = require('./addon.js');
 const { Lease } = require('./lease.js');
@@ -57,26 +57,24 @@ function start(addon, lease, name, settings) {
 
 /**
  * @param {string} name Of the lease's socket.
- * @param {string} file A new copy of the addon, which lasts only until we have called, or nothing.
+ * @param {import('./addon.js').Whereabouts} library
  */
-module.exports = function attach(name, file) {
-  /** @type {(library: string) => import('./addon.js').Addon} */
-  let addonFrom = load;
-  if (file) {
-    try {
-      // ajaxtrace, workers and later attaches find this copy by the descriptor.
-      openSync(file, 'r');
-      const addon = load(file);
-      addonFrom = () => addon;
-    } catch (error) {
-      addonFrom = () => { throw error; };
-    }
+module.exports = function attach(name, library) {
+  /** @type {import('./addon.js').Addon} */
+  let addon;
+  try {
+    addon = load(library);
+  } catch (error) {
+    const failure = { type: 'failed', cause: `it cannot load the agent: ${error}`, help: 'launch it traced: ajaxtrace -- node …' };
+    return void connect(name).on('error', () => {}).unref().resume().end(`${JSON.stringify(failure)}\n`);
   }
+  const descriptor = addon.connect(name);
+  if (descriptor < 0) return;
   /** @type {Scripts | undefined} */
   let scripts;
   // Nothing changes until the first command, in case ajaxtrace has already given up.
-  const lease = new Lease(name, (command) => {
-    if (command.type === 'start') scripts = start(addonFrom(command.settings.library), lease, name, command.settings);
+  const lease = new Lease(descriptor, (command) => {
+    if (command.type === 'start') scripts = start(addon, lease, name, command.settings);
     else if (command.type === 'pin') scripts?.pin(command.script, command.pieces);
   });
 };

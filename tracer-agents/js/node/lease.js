@@ -1,7 +1,7 @@
 'use strict';
 // One thread's connection to ajaxtrace. When that ends, all that the agent has done is undone.
 
-const { connect } = require('node:net');
+const { Socket } = require('node:net');
 
 /** In bytes. ajaxtrace may be stopped, and the program goes on compiling. */
 const MAX_UNSENT = 64 << 20;
@@ -14,10 +14,10 @@ class Lease {
   /** @type {Set<string>} */
   #said = new Set();
 
-  /** @param {string} name @param {(command: import('../shared/messages.js').Command) => void} obey */
-  constructor(name, obey) {
+  /** @param {number} fd @param {(command: import('../shared/messages.js').Command) => void} obey */
+  constructor(fd, obey) {
     // ajaxtrace takes our end's closing to mean that the thread is as it was.
-    this.#socket = connect({ path: name, allowHalfOpen: true }).setEncoding('utf8').unref();
+    this.#socket = new Socket({ fd, readable: true, writable: true, allowHalfOpen: true }).setEncoding('utf8').unref();
     let begun = '';
     this.#socket.on('data', this.guarded((/** @type {string} */ text) => {
       const lines = (begun + text).split('\n');

@@ -74,16 +74,18 @@ class Pins {
   /**
    * Pins the functions that reach into a part of a script. Once its top level has been collected,
    * V8 takes only a part that lies within a live function, and reports no error for others.
-   * @param {Script} script @param {Place} [from] @param {Place} [to]
+   * @param {Script} script @param {Place} [from] @param {Place} [last] The last character of the part.
+   * @returns {boolean} Whether it is sure to have worked.
    */
-  pin({ scriptId, startLine, startColumn }, from = [0, 0, 0], to = undefined) {
-    /** @param {Place} place */
-    const locate = ([, line, column]) => ({
+  pin({ scriptId, startLine, startColumn }, from = [0, 0, 0], last = undefined) {
+    /** @param {Place} place @param {number} further */
+    const locate = ([, line, column], further) => ({
       scriptId,
       lineNumber: Math.max(0, startLine + line),
-      columnNumber: Math.max(0, line === 0 ? startColumn + column : column),
+      columnNumber: Math.max(0, (line === 0 ? startColumn : 0) + column + further),
     });
-    this.#post('Debugger.getPossibleBreakpoints', { start: locate(from), end: to && locate(to) });
+    const range = { start: locate(from, 0), end: last && locate(last, 1) };
+    return this.#post('Debugger.getPossibleBreakpoints', range).locations?.length > 0;
   }
 
   /**

@@ -18,8 +18,10 @@ const WALK_MILLIS = 0.5;
 /** Compiled code is spared only while one walk, and all together, take less than these. */
 const SHORT_WALK_MILLIS = 15;
 const SPARING_MILLIS = 300;
-/** In characters, of a script that is pinned before it runs. */
-const SMALL = 100_000;
+/** A script that is pinned before it runs has at most so many characters, and blocks that may be functions. */
+const SMALL = 1e6;
+const FEW_BLOCKS = 2000;
+const BLOCKS = /=>|\)\s*\{/g;
 /** For how long such scripts may be pinned in one turn of the event loop. */
 const TURN_MILLIS = 150;
 /** A pinned script is never collected. So much may be pinned later on, in characters or as a share of the heap's limit. */
@@ -113,13 +115,14 @@ class Scripts {
 
   /** @param {Script} script @param {string} path */
   #addLater(script, path) {
-    if (script.length > SMALL || this.#inTurn > TURN_MILLIS) {
+    const start = performance.now();
+    const source = script.length <= SMALL && this.#inTurn < TURN_MILLIS ? this.#pins.sourceOf(script) : undefined;
+    if (source === undefined || source.split(BLOCKS, FEW_BLOCKS).length === FEW_BLOCKS) {
       const reason = 'pinning them before they ran would have stopped it for too long; load them before the attach';
       if (!this.#onPinned) this.#lease.skip('busy', 'the first calls of some scripts that it loaded', reason);
       return this.#addInPieces(script, path);
     }
-    const start = performance.now();
-    if (!this.#send(script, path, this.#pins.sourceOf(script), true)) return;
+    if (!this.#send(script, path, source, true)) return;
     this.#pins.pin(script);
     this.#assign(script, 0, END);
     if (this.#inTurn === 0) this.#addStep(() => (this.#inTurn = 0));
@@ -148,17 +151,18 @@ class Scripts {
     return true;
   }
 
-  /** @param {number} id @param {import('../shared/messages.js').Piece[]} pieces */
+  /** @param {number} id @param {import('./pins.js').Place[][]} pieces */
   pin(id, pieces) {
     const script = this.#awaited.get(id);
     if (!script) return;
-    for (const { from, to } of pieces) {
+    for (const starts of pieces.length > 0 ? pieces : [[]]) {
       this.#addStep(() => this.#discardIfDue());
       this.#addStep(() => {
-        const start = performance.now();
-        this.#pins.pin(script, from, to);
-        this.#assign(script, from[0], to[0]);
-        this.#sparing -= performance.now() - start;
+        const [began, first, last] = [performance.now(), starts.at(0), starts.at(-1)];
+        const isPinned = this.#pins.pin(script, first, last) || starts.length < 2;
+        if (!isPinned) starts.forEach((start) => this.#pins.pin(script, start, start));
+        this.#assign(script, first?.[0] ?? 0, last ? last[0] + 1 : END);
+        this.#sparing -= performance.now() - began;
       });
     }
     this.#addStep(() => this.#awaited.delete(id));

@@ -5,7 +5,7 @@ export type Command = { "type": "start", settings: Settings, }
   | { "type": "resynchronise" }
   | { "type": "show", url: string, }
   | { "type": "reload" }
-  | { "type": "pin", script: number, pieces: Array<Piece>, }
+  | { "type": "pin", script: number, pieces: Array<Array<[number, number, number]>>, }
   | { "type": "stop" };
 
 export type Settings = {
@@ -26,10 +26,6 @@ track: number,
  */
 cycleCounter: boolean,
 /**
- * The path at which it can load the stubs.
- */
-library: string,
-/**
  * In the order of `stubs::Symbol`.
  */
 symbols: Array<number>,
@@ -45,12 +41,6 @@ oneIn: number,
  * Whether `main` has yet to run, and opens a flow.
  */
 fromStart: boolean, limits: Limits, };
-
-export type Piece = {
-/**
- * Each is an offset, a line and a column, in UTF-16 units and from 0.
- */
-from: [number, number, number], to: [number, number, number], };
 
 export type Limits = { metaspace?: number, classSpace?: number,
 /**

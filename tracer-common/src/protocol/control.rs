@@ -29,8 +29,10 @@ json! {
         /// To a browser.
         Show { url: String },
         Reload,
-        /// To a thread of an attached Node, which has asked for them.
-        Pin { script: u32, pieces: Vec<Piece> },
+        /// To a thread of an attached Node. A piece has the starts of a few functions that follow
+        /// each other, each as an offset, a line and a column, in UTF-16 units and from 0. With no
+        /// pieces the script is to be pinned whole.
+        Pin { script: u32, pieces: Vec<Vec<(u32, u32, u32)>> },
         Stop,
     }
 
@@ -50,8 +52,6 @@ json! {
         pub cycle_counter: bool,
 
         // These are for an attached Node.
-        /// The path at which it can load the stubs.
-        pub library: String,
         /// In the order of `stubs::Symbol`.
         pub symbols: Vec<u64>,
         /// Whether its functions are to be traced even if the pause for that is long.
@@ -64,13 +64,6 @@ json! {
         /// Whether `main` has yet to run, and opens a flow.
         pub from_start: bool,
         pub limits: Limits,
-    }
-
-    /// A part of a script in which a few functions start, all of which are to be traced.
-    pub struct Piece {
-        /// Each is an offset, a line and a column, in UTF-16 units and from 0.
-        pub from: (u32, u32, u32),
-        pub to: (u32, u32, u32),
     }
 
     /// On a JVM's memory, in bytes. Each is `None` if it is out of reach.
@@ -266,6 +259,17 @@ impl Goal {
 impl Named {
     pub fn new(id: u32, kind: Kind, name: impl Into<String>) -> Self {
         let (signature, line, column, is_root, map, name_at, handling) = Default::default();
-        Self { id, kind, name: name.into(), signature, line, column, is_root, map, name_at, handling }
+        Self {
+            id,
+            kind,
+            name: name.into(),
+            signature,
+            line,
+            column,
+            is_root,
+            map,
+            name_at,
+            handling,
+        }
     }
 }

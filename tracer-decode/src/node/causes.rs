@@ -122,7 +122,8 @@ impl Causes {
     pub fn work_for(&mut self, flow: Token) {
         self.flow = flow;
         if self.alone.0 != flow {
-            self.alone = (flow, self.newest, self.attempts.last_key_value().map_or(Token(0), |it| *it.0));
+            self.alone =
+                (flow, self.newest, self.attempts.last_key_value().map_or(Token(0), |it| *it.0));
         }
     }
 

@@ -45,7 +45,10 @@ impl Thread {
         (self.stack, self.context, self.lineage) = Default::default();
         let mut tokens: Vec<Token> = self.suspended.drain().map(|(token, _)| token).collect();
         tokens.sort_unstable();
-        tokens.into_iter().map(|token| Event { time, action: Action::Abandon { token, end } }).collect()
+        tokens
+            .into_iter()
+            .map(|token| Event { time, action: Action::Abandon { token, end } })
+            .collect()
     }
 
     pub fn join(&mut self, batch: Batch, roles: &Roles) -> Vec<Event> {
@@ -75,7 +78,8 @@ impl Thread {
             }
             Note::Lineage { token, repeats, listening, is_known, promises } => {
                 let (repeats, listening) = (optional(repeats), optional(listening));
-                let lineage = Lineage { repeats, listening, promises: is_known.then_some(promises) };
+                let lineage =
+                    Lineage { repeats, listening, promises: is_known.then_some(promises) };
                 self.lineage = Some((Token(token.0), lineage));
             }
             _ => {}

@@ -12,7 +12,7 @@ use oxc_ast::ast::{
 };
 use oxc_ast_visit::{Visit, walk};
 use oxc_parser::Parser;
-use oxc_span::{GetSpan, SourceType, Span};
+use oxc_span::{GetSpan, SourceType};
 use oxc_syntax::scope::ScopeFlags;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -26,17 +26,9 @@ const NAME_WITHIN: usize = 200;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Functions {
     pub by_position: FxHashMap<u32, Definition>,
-    /// In the order of their starts.
-    pub extents: Vec<Extent>,
+    /// In order, each as an offset, a line and a column, in UTF-16 units and from 0.
+    pub starts: Vec<(u32, u32, u32)>,
     pub handlers: super::handlers::Handlers,
-}
-
-/// In UTF-16 units.
-#[derive(Serialize, Deserialize)]
-pub struct Extent {
-    /// Its offset, and its line and column from 0.
-    pub start: (u32, u32, u32),
-    pub end: u32,
 }
 
 /// Returns `None` if the source has syntax that the parser lacks, or is beyond its limits.
@@ -55,17 +47,12 @@ fn parse_as(source: &str, kind: SourceType) -> Option<Functions> {
     }
     let mut finder = Finder::default();
     finder.visit_program(&parsed.program);
-    finder.found.sort_by_key(|found| found.start);
-    let places = locate(source, finder.found.iter().flat_map(|found| [found.start, found.end]));
-    let extent = |found: &Found| {
-        let Place { units, line, column } = *places.get(&found.start)?;
-        let end = places.get(&found.end).map_or(u32::MAX, |end| end.units);
-        Some(Extent { start: (units, line - 1, column - 1), end })
-    };
-    let extents = finder.found.iter().filter_map(extent).collect();
+    let places = locate(source, finder.found.iter().map(|found| found.start)).into_values();
+    let mut starts: Vec<_> = places.map(|it| (it.units, it.line - 1, it.column - 1)).collect();
+    starts.sort_unstable();
     let by_position = define(source, finder.found, |_, start| start.units);
     let handlers = super::handlers::find(&parsed.program);
-    Some(Functions { by_position, extents, handlers })
+    Some(Functions { by_position, starts, handlers })
 }
 
 /// By the byte offset of each function's body.
@@ -140,7 +127,6 @@ struct Found {
     /// Where a reader would.
     head: u32,
     body: u32,
-    end: u32,
 }
 
 #[derive(Default)]
@@ -177,16 +163,15 @@ impl Finder {
         self.give(value, pattern.get_identifier_name().map(|name| name.to_string()), None);
     }
 
-    fn add(&mut self, own_name: Option<&str>, span: Span, start: u32, body: u32) {
-        let (given, head) = self.given.remove(&span.start).unzip();
+    fn add(&mut self, own_name: Option<&str>, span_start: u32, start: u32, body: u32) {
+        let (given, head) = self.given.remove(&span_start).unzip();
         let name =
             own_name.or(given.as_deref()).filter(|name| !name.is_empty()).unwrap_or(ANONYMOUS);
         let name = match name.char_indices().nth(MAX_NAME) {
             Some((end, _)) => format!("{}…", &name[..end]),
             None => name.to_owned(),
         };
-        let head = head.flatten().unwrap_or(span.start);
-        self.found.push(Found { name, start, body, head, end: span.end });
+        self.found.push(Found { name, start, body, head: head.flatten().unwrap_or(span_start) });
     }
 }
 
@@ -195,7 +180,7 @@ impl<'a> Visit<'a> for Finder {
         let body = it.body.as_ref().map_or(u32::MAX, |body| body.span.start);
         self.add(
             it.id.as_ref().map(|id| id.name.as_str()),
-            it.span,
+            it.span.start,
             it.params.span.start,
             body,
         );
@@ -203,7 +188,7 @@ impl<'a> Visit<'a> for Finder {
     }
 
     fn visit_arrow_function_expression(&mut self, it: &ArrowFunctionExpression<'a>) {
-        self.add(None, it.span, it.span.start, it.body.span().start);
+        self.add(None, it.span.start, it.span.start, it.body.span().start);
         walk::walk_arrow_function_expression(self, it);
     }
 

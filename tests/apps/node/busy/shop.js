@@ -12,4 +12,6 @@ function Table({ rows }) {
   return make('table', null, make('tbody', null, Array.from({ length: rows }, (_, id) => make(Row, { id, key: id }))));
 }
 
-module.exports = function render() { return renderToString(make(Table, { rows: 200 })); };
+function render() { return renderToString(make(Table, { rows: 200 })); }
+
+module.exports = render;

@@ -74,8 +74,13 @@ unsafe extern "C" {
         arguments: *const Value,
         result: *mut Value,
     ) -> i32;
-    safe fn napi_add_env_cleanup_hook(env: Env, hook: extern "C" fn(usize), argument: usize) -> i32;
-    safe fn napi_remove_env_cleanup_hook(env: Env, hook: extern "C" fn(usize), argument: usize) -> i32;
+    safe fn napi_add_env_cleanup_hook(env: Env, hook: extern "C" fn(usize), argument: usize)
+    -> i32;
+    safe fn napi_remove_env_cleanup_hook(
+        env: Env,
+        hook: extern "C" fn(usize),
+        argument: usize,
+    ) -> i32;
 }
 
 pub const UNDEFINED: Value = Value(null_mut());

@@ -103,7 +103,11 @@ impl Functions {
         (known == bytecode).then_some(identity)
     }
 
-    pub fn identify(&mut self, function: v8::Function, bytecode: usize) -> (Identity, Option<News>) {
+    pub fn identify(
+        &mut self,
+        function: v8::Function,
+        bytecode: usize,
+    ) -> (Identity, Option<News>) {
         let (identity, news) = self.look_up(function);
         *self.slot(bytecode) = (bytecode, identity);
         self.is_cache_empty = false;

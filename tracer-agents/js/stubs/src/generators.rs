@@ -52,7 +52,8 @@ impl Generators {
 
     /// After a collection, which moves some and frees others.
     pub fn follow(&mut self) {
-        let has_changed = |was: &Object, it: &mut (Suspended, _)| it.0.generator.object() != Some(*was);
+        let has_changed =
+            |was: &Object, it: &mut (Suspended, _)| it.0.generator.object() != Some(*was);
         let changed: Vec<_> = self.by_address.extract_if(has_changed).collect();
         for (_, (call, number)) in changed {
             match call.generator.object() {

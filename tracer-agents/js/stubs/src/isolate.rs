@@ -108,19 +108,25 @@ fn table_of<'a>(isolate: Isolate) -> &'a mut [usize; ENTRIES] {
 
 pub extern "C" fn on_enter(tables: &mut Tables, place: &Place) {
     if tables.recorder.as_mut().is_some_and(|recorder| !recorder.ignores(place)) {
-        tables.step(#[inline(always)] |recorder, calls| recorder.enter(place, calls));
+        tables.step(
+            #[inline(always)]
+            |recorder, calls| recorder.enter(place, calls),
+        );
     }
 }
 
 pub extern "C" fn on_hook<const INDEX: usize>(tables: &mut Tables, place: &Place) {
     let ((hook, _, row), first_offset) = (HOOKS[INDEX], tables.first_offset);
-    tables.step(#[inline(always)] |recorder, calls| match hook {
-        Hook::Return => recorder.on_return(place, first_offset, calls),
-        Hook::Suspend => recorder.on_suspend(place, 1 << row, calls),
-        Hook::Loop => recorder.on_loop(place, 1 << row, calls),
-        Hook::Throw => recorder.on_throw(place, calls),
-        Hook::Catch => recorder.on_catch(place, calls),
-    });
+    tables.step(
+        #[inline(always)]
+        |recorder, calls| match hook {
+            Hook::Return => recorder.on_return(place, first_offset, calls),
+            Hook::Suspend => recorder.on_suspend(place, 1 << row, calls),
+            Hook::Loop => recorder.on_loop(place, 1 << row, calls),
+            Hook::Throw => recorder.on_throw(place, calls),
+            Hook::Catch => recorder.on_catch(place, calls),
+        },
+    );
 }
 
 /// The work must run no JavaScript, and nothing of V8's that may collect.
@@ -184,7 +190,8 @@ fn check(table: &[usize; ENTRIES]) -> Result<(Vec<usize>, Openings), String> {
 }
 
 fn new_track(options: &Options, track: u32, position: Option<Arc<Position>>) -> Arc<Track> {
-    let (batch, clock) = (Arc::new(Batch::new(track, posix::tid())), Clock::new(options.uses_counter));
+    let (batch, clock) =
+        (Arc::new(Batch::new(track, posix::tid())), Clock::new(options.uses_counter));
     let mutes = options.mutes && track != NO_TRACK;
     Arc::new(Track::new(batch.clone(), Calls::new(batch, clock, mutes, position)))
 }

@@ -33,6 +33,13 @@ use tracer_common::protocol::stubs::{self, Mailbox, Symbols};
 
 use crate::{functions::Role, isolate::Options, x86_64 as arch};
 
+/// Returns a descriptor, or -1. Older Nodes cannot reach an abstract socket themselves.
+extern "C" fn connect(env: Env, info: CallInfo) -> Value {
+    let [name] = env.arguments(info);
+    let socket = posix::Socket::connect(&env.bytes_of(name));
+    env.number(socket.map_or(-1, posix::Socket::into_descriptor).into())
+}
+
 /// Returns why not, if it cannot. Nothing has changed then.
 extern "C" fn install(env: Env, info: CallInfo) -> Value {
     let [symbols, mailbox, lease, track, mutes, has_position, uses_counter] = env.arguments(info);
@@ -90,7 +97,8 @@ extern "C" fn collect(env: Env, info: CallInfo) -> Value {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn napi_register_module_v1(env: Env, exports: Value) -> Value {
-    let functions: [(_, napi::Callback); 6] = [
+    let functions: [(_, napi::Callback); 7] = [
+        (c"connect", connect),
         (c"install", install),
         (c"remove", remove),
         (c"assign", assign),

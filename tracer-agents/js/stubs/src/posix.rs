@@ -174,6 +174,10 @@ impl Socket {
         self.watch().sees(0, 0)
     }
 
+    pub fn into_descriptor(self) -> c_int {
+        core::mem::ManuallyDrop::new(self).0
+    }
+
     pub fn watch(&self) -> Watch {
         Watch(self.0)
     }

@@ -109,13 +109,19 @@ impl Recorder {
         let (identity, news) = self.functions.identify(place.frame.function(), place.bytecode);
         let track = self.track.batch.track;
         match news {
-            Some(News::Defined { id, script, start }) => tell(calls, format_args!(
-                r#"{{"type":"defined","track":{track},"id":{id},"script":{script},"start":{start}}}"#
-            )),
-            Some(News::Full) => tell(calls, format_args!(
-                r#"{{"type":"skipped","code":"limit","name":"some functions","reason":"{}"}}"#,
-                "a thread has run 100,000 already; choose fewer scripts with --js-include"
-            )),
+            Some(News::Defined { id, script, start }) => tell(
+                calls,
+                format_args!(
+                    r#"{{"type":"defined","track":{track},"id":{id},"script":{script},"start":{start}}}"#
+                ),
+            ),
+            Some(News::Full) => tell(
+                calls,
+                format_args!(
+                    r#"{{"type":"skipped","code":"limit","name":"some functions","reason":"{}"}}"#,
+                    "a thread has run 100,000 already; choose fewer scripts with --js-include"
+                ),
+            ),
             None => {}
         }
         identity
@@ -173,7 +179,13 @@ impl Recorder {
             };
         }
         let (frame, is_recorded) = (place.frame, calls.is_some());
-        self.frames.0.push(Running { frame, function: frame.function(), id, is_recorded, generator });
+        self.frames.0.push(Running {
+            frame,
+            function: frame.function(),
+            id,
+            is_recorded,
+            generator,
+        });
         self.charge(id, if is_timed { budget::TIMED_CALL } else { budget::MUTED_CALL });
     }
 
@@ -181,7 +193,8 @@ impl Recorder {
         let &Mailbox { reaction, listening, reply, .. } = self.mailbox();
         if reaction != 0.0 || listening != 0.0 {
             let token = |own: f64| if own == 0.0 { 0 } else { calls.qualified(own as u32) };
-            let (fields, now) = ([reaction as u64, token(listening), token(reply)], calls.clock.now());
+            let (fields, now) =
+                ([reaction as u64, token(listening), token(reply)], calls.clock.now());
             calls.note(note::RUNNING, now, &fields);
         }
     }

@@ -66,7 +66,8 @@ impl Track {
         // A fence of the processor's would cost as much as the rest. `finish` sleeps in its place.
         compiler_fence(SeqCst);
         // SAFETY: `finish` takes them only after it has ended the recording and seen us idle.
-        let result = work(self.is_recording.load(Relaxed).then(|| unsafe { &mut *self.calls.get() }));
+        let result =
+            work(self.is_recording.load(Relaxed).then(|| unsafe { &mut *self.calls.get() }));
         self.is_busy.store(false, Release);
         result
     }

@@ -2,7 +2,7 @@
 
 use std::{arch::global_asm, mem::offset_of};
 
-pub const CODE_LENGTH: usize = 128;
+pub const CODE_LENGTH: usize = 160;
 /// The code's last byte, a `ret`.
 pub const DO_NOTHING: u64 = CODE_LENGTH as u64 - 1;
 
@@ -20,6 +20,8 @@ pub struct Frame {
     pub command: [u64; 3],
     /// If not 0, the name of an anonymous file to make first.
     pub file_name: u64,
+    /// Where its content is, and how long.
+    pub file_content: [u64; 2],
     /// From [`super::ptrace::Thread::to_restore`]. No vector register is live, as libuv has just
     /// called libc, and libc has yet to set `errno`.
     pub saved: [u64; 9],
@@ -30,12 +32,17 @@ global_asm!(
     ".globl ajaxtrace_node_stub",
     ".hidden ajaxtrace_node_stub",
     "ajaxtrace_node_stub:",
-    // if (file_name) memfd_create(file_name, MFD_CLOEXEC)
+    // if (file_name) write(memfd_create(file_name, MFD_CLOEXEC), file_content…)
     "mov rdi, [rsp + {file_name}]",
     "test rdi, rdi",
     "jz 3f",
     "mov esi, {cloexec}",
     "mov eax, {memfd_create}",
+    "syscall",
+    "mov edi, eax",
+    "mov rsi, [rsp + {file_content}]",
+    "mov rdx, [rsp + {file_content} + 8]",
+    "mov eax, {write}",
     "syscall",
     "3:",
     // session = inspector->Connect(delegate, /* prevent_shutdown */ false)
@@ -81,6 +88,8 @@ global_asm!(
     wake = const offset_of!(Frame, wake),
     command = const offset_of!(Frame, command),
     file_name = const offset_of!(Frame, file_name),
+    file_content = const offset_of!(Frame, file_content),
+    write = const libc::SYS_write,
     cloexec = const libc::MFD_CLOEXEC,
     memfd_create = const libc::SYS_memfd_create,
     saved = const offset_of!(Frame, saved),

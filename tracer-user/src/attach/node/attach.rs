@@ -17,7 +17,7 @@ use tracer_decode::Agent;
 use super::{
     Chosen,
     entry::Command,
-    library::{Delivery, Library},
+    library::{Delivery, Library, Whereabouts},
     search::Search,
     symbols::{self, V8},
     threads::Threads,
@@ -74,11 +74,11 @@ impl Rendezvous {
         sockets.find(|socket| lease::is_connected_to(socket, process))
     }
 
-    /// Loads an agent that calls here, and the addon if that has a `file`.
-    fn loading(&self, file: &str) -> Command {
+    /// Loads an agent that calls here.
+    fn loading(&self, library: &Whereabouts) -> Command {
         let loader = bundle::expression("node/loader.js");
         let bundle = bundle::bundle(&["integrations/", "node/"]);
-        let arguments = json!([bundle, format!("\0{}", self.name), file]);
+        let arguments = json!([bundle, format!("\0{}", self.name), library]);
         Command::evaluate(&format!("{loader}(globalThis.require, ...{arguments})"))
     }
 }
@@ -138,7 +138,7 @@ fn blocked() -> anyhow::Error {
 impl Candidate for Attachable {
     fn prepare(&mut self, process: &Process, _: &Capture) -> Result<()> {
         let (rendezvous, delivery) = (Rendezvous::new(process)?, Delivery::choose(process));
-        let command = rendezvous.loading(&delivery.file()).making(delivery.anonymous_name());
+        let command = rendezvous.loading(&delivery.whereabouts).making(delivery.anonymous_file());
         let mut visit = self.v8.entrance.visit(process)?;
         let entered = wait_for(TIMEOUT, || {
             ensure!(!process.has_exited(), ExitedUntouched);
@@ -152,7 +152,7 @@ impl Candidate for Attachable {
         let socket = socket?.ok_or_else(|| {
             refusal("its agent did not start", "launch it traced: ajaxtrace -- node …")
         })?;
-        self.entered = Some((rendezvous, Lease::new(socket)?, Library::find(process, &delivery)?));
+        self.entered = Some((rendezvous, Lease::new(socket)?, delivery.taken(process)?));
         Ok(())
     }
 
@@ -161,7 +161,6 @@ impl Candidate for Attachable {
         let (options, V8 { symbols, entrance }) = (setup.options, self.v8);
         let probes = library.probe(process, setup.kernel, setup.slot)?;
         let settings = Settings {
-            library: library.path,
             symbols,
             may_pause: !options.all,
             // A syscall is placed among calls by its time, which takes the kernel's very clock.
@@ -176,7 +175,8 @@ impl Candidate for Attachable {
             wants_objects: options.objects,
             is_one_of_all: options.all,
         });
-        let search = Search::start(process.try_clone()?, entrance, rendezvous.loading(""));
+        let search =
+            Search::start(process.try_clone()?, entrance, rendezvous.loading(&library.whereabouts));
         let includes = Glob::all(&options.js_include);
         let threads =
             Threads::new(process.try_clone()?, (rendezvous, lease), search, includes, probes);

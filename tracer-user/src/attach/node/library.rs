@@ -4,18 +4,16 @@
 //! the same copy.
 
 use std::{
-    ffi::CString,
     fs::{self, File},
     io::Read,
-    os::{
-        fd::AsRawFd,
-        unix::fs::{FileExt, MetadataExt, OpenOptionsExt},
-    },
+    os::{fd::AsRawFd, unix::fs::OpenOptionsExt},
     path::PathBuf,
 };
 
 use anyhow::{Context, Result, ensure};
+use serde::Serialize;
 
+use super::entry::AnonymousFile;
 use crate::{
     attach::lease::Folder,
     binary::elf::Elf,
@@ -26,91 +24,78 @@ use crate::{
 static STUBS: &[u8] = include_bytes!(env!("AJAXTRACE_NODE_STUBS"));
 const NAME: &str = concat!("ajaxtrace-", env!("AJAXTRACE_JS_VERSION"), ".node");
 
+/// Where an agent finds the library. `node/addon.js` reads it.
+#[derive(Clone, Serialize)]
+pub struct Whereabouts {
+    name: &'static str,
+    /// A new copy. With neither this nor a descriptor, the process has just made one in memory.
+    file: Option<PathBuf>,
+    descriptor: Option<u32>,
+}
+
 /// How the process is to come by its copy.
-pub enum Delivery<'a> {
-    Kept,
-    File { path: PathBuf, _folder: Folder<'a> },
-    /// It makes an anonymous file. A filter on its syscalls may forbid that, so this comes last.
-    Memory,
+pub struct Delivery<'a> {
+    pub whereabouts: Whereabouts,
+    _folder: Option<Folder<'a>>,
 }
 
 impl<'a> Delivery<'a> {
+    /// A file comes before memory, since a filter on the process's syscalls may forbid the latter.
     pub fn choose(process: &'a Process) -> Self {
-        if has_proc(process) && descriptor(process).is_some() {
-            return Self::Kept;
-        }
-        let write = |folder: Folder<'a>| {
-            let path = folder.path().join(NAME);
-            process.as_its_user(|| Ok(fs::write(&path, STUBS)?))?;
-            Ok(Self::File { path, _folder: folder })
+        let has_proc = fs::symlink_metadata(process.path("root/proc/self")).is_ok();
+        let descriptor = descriptor(process).filter(|_| has_proc);
+        let write = || {
+            let folder = Folder::new(process, true).ok()?;
+            let file = folder.path().join(NAME);
+            process.as_its_user(|| Ok(fs::write(&file, STUBS)?)).ok()?;
+            Some((file, folder))
         };
-        Folder::new(process, true).and_then(write).unwrap_or(Self::Memory)
+        let (file, _folder) = descriptor.is_none().then(write).flatten().unzip();
+        Self { whereabouts: Whereabouts { name: NAME, file, descriptor }, _folder }
     }
 
-    /// As the process sees it. It is empty if there is none.
-    pub fn file(&self) -> String {
-        match self {
-            Self::File { path, .. } => path.to_string_lossy().into_owned(),
-            _ => String::new(),
-        }
+    pub fn anonymous_file(&self) -> Option<AnonymousFile> {
+        let Whereabouts { file, descriptor, .. } = &self.whereabouts;
+        (file.is_none() && descriptor.is_none()).then_some((NAME, STUBS))
     }
 
-    pub fn anonymous_name(&self) -> Option<CString> {
-        matches!(self, Self::Memory).then(|| CString::new(NAME).expect("it has no NUL"))
+    /// Once the process has taken it. That chose the descriptor, so the file is compared.
+    pub fn taken(self, process: &Process) -> Result<Library> {
+        let number = descriptor(process).context("it could neither open a file nor make one")?;
+        let path = process.path(&format!("fd/{number}"));
+        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+        let mut content = Vec::new();
+        (&file).take(STUBS.len() as u64 + 1).read_to_end(&mut content)?;
+        ensure!(content == STUBS, "its copy of the agent is not ours");
+        Ok(Library {
+            file,
+            whereabouts: Whereabouts { descriptor: Some(number), ..self.whereabouts },
+        })
     }
 }
 
-fn has_proc(process: &Process) -> bool {
-    fs::symlink_metadata(process.path("root/proc/self")).is_ok()
-}
-
-/// The newest, with whether its file is anonymous.
-fn descriptor(process: &Process) -> Option<(u32, bool)> {
+/// Of the newest copy that is whole.
+fn descriptor(process: &Process) -> Option<u32> {
     let ours = fs::read_dir(process.path("fd")).ok()?.flatten().filter_map(|entry| {
-        let name = fs::read_link(entry.path()).ok()?.to_string_lossy().into_owned();
-        let folder = name.trim_end_matches(" (deleted)").strip_suffix(NAME)?;
-        let changed = fs::metadata(entry.path()).ok()?.modified().ok()?;
-        Some((changed, entry.file_name().to_str()?.parse().ok()?, folder == "/memfd:"))
+        let name = fs::read_link(entry.path()).ok()?;
+        name.to_string_lossy().trim_end_matches(" (deleted)").strip_suffix(NAME)?;
+        let file = fs::metadata(entry.path()).ok().filter(|it| it.len() == STUBS.len() as u64)?;
+        Some((file.modified().ok()?, entry.file_name().to_str()?.parse().ok()?))
     });
-    ours.max().map(|(_, number, is_anonymous)| (number, is_anonymous))
+    ours.max().map(|(_, number)| number)
 }
 
 /// The copy that a process has open.
 pub struct Library {
     file: File,
-    /// At which the process can load it.
-    pub path: String,
+    pub whereabouts: Whereabouts,
 }
 
 impl Library {
-    /// Once the process has taken the delivery. It chose the descriptor, so the file is compared.
-    pub fn find(process: &Process, delivery: &Delivery) -> Result<Self> {
-        let (number, is_anonymous) =
-            descriptor(process).context("it could neither open a file nor make one in memory")?;
-        let mut options = File::options();
-        options.read(true).write(is_anonymous).custom_flags(libc::O_NONBLOCK);
-        let file = options.open(process.path(&format!("fd/{number}")))?;
-        if is_anonymous && file.metadata()?.len() == 0 {
-            file.write_all_at(STUBS, 0)?;
-        }
-        let mut content = Vec::new();
-        (&file).take(STUBS.len() as u64 + 1).read_to_end(&mut content)?;
-        ensure!(content == STUBS, "its copy of the agent is not ours");
-        // The loader knows a library by its path, and the number may once have been another copy's.
-        let inode = file.metadata()?.ino();
-        let spelling: String = (0..32).map(|bit| ["/", "/."][(inode >> bit) as usize & 1]).collect();
-        let path = format!("/proc/self/fd{spelling}/{number}");
-        Ok(Self { file, path: if has_proc(process) { path } else { delivery.file() } })
-    }
-
     pub fn probe(&self, process: &Process, kernel: &mut Kernel, slot: Slot) -> Result<Probes> {
-        let path = own_path(&self.file);
+        let path = PathBuf::from(format!("/proc/self/fd/{}", self.file.as_raw_fd()));
         kernel.attach(&path, &usdt::batch_sites(&Elf::open(&path)?)?, process.pid, slot)
     }
-}
-
-fn own_path(file: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
 #[cfg(test)]

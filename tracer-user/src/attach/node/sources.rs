@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
-use tracer_common::protocol::control::{Message, Named, Piece};
+use tracer_common::protocol::control::{Message, Named};
 use tracer_core::model::{
     SkipCode,
     function::{ANONYMOUS, Function, Kind},
@@ -19,7 +19,7 @@ use crate::{
     messages::some_of,
     process::Process,
     rewrite::{
-        functions::{self, Extent, Functions},
+        functions::{self, Functions},
         handlers::Handlers,
         map_file,
         modules::{self, Modules},
@@ -28,6 +28,9 @@ use crate::{
 
 /// V8 may walk its heap for each function of a piece, and searches the script for each piece.
 const FUNCTIONS_A_PIECE: usize = 8;
+
+/// The starts of functions, as `Command::Pin` has them.
+type Piece = Vec<(u32, u32, u32)>;
 
 pub struct Source {
     path: String,
@@ -38,7 +41,7 @@ pub struct Source {
 }
 
 impl Source {
-    /// Also returns the pieces to pin, unless the script is pinned whole.
+    /// Also returns the pieces to pin.
     pub fn read(
         path: String,
         text: &str,
@@ -52,7 +55,7 @@ impl Source {
             let reason = "it has syntax that ajaxtrace cannot parse";
             out.skip(SkipCode::NoNames, format!("the names in {path}"), reason);
         }
-        let Functions { by_position, extents, handlers } = found.unwrap_or_default();
+        let Functions { by_position, starts, handlers } = found.unwrap_or_default();
         let read = |path: &str| process.as_its_user(|| map_file::read(path));
         let map = source_map::url_in(text).map(|url| SourceMap::load(&path, url, read));
         let map = map.and_then(|map| map.map_err(|skipped| out.add_skipped(skipped)).ok());
@@ -75,17 +78,18 @@ impl Source {
             }
         }
         if let (count @ 1.., libraries) = left_out {
-            let name = format!("{} of libraries in {path}", counted(count, "function", "functions"));
+            let name =
+                format!("{} of libraries in {path}", counted(count, "function", "functions"));
             let reason = format!(
                 "their time is their callers'; to trace {}, give both it and the bundle with --js-include",
                 some_of(libraries)
             );
             out.skip(SkipCode::NoMatch, name, reason);
         }
-        let pieces = match is_parsed {
-            true => pieces(&extents, |start| functions.contains_key(&start)),
-            false => vec![Piece { from: (0, 0, 0), to: (i32::MAX as u32, i32::MAX as u32 / 2, 0) }],
-        };
+        let runs = starts.split(|start| !functions.contains_key(&start.0));
+        let top_level = is_parsed.then(|| vec![(0, 0, 0)]);
+        let pieces = runs.flat_map(|run| run.chunks(FUNCTIONS_A_PIECE)).map(Piece::from);
+        let pieces = top_level.into_iter().chain(pieces).collect();
         (Self { path, functions, handlers, is_parsed }, pieces)
     }
 
@@ -104,47 +108,5 @@ impl Source {
         let handling = Some(self.handlers.handling(script, start, &own_name));
         let functions = vec![Named { line, column, handling, ..Named::new(id, kind, name) }];
         Message::Functions { track: Some(track), class: None, file, functions }
-    }
-}
-
-/// Each lies within one outermost function, since V8 may have collected the script's top level.
-fn pieces(extents: &[Extent], is_traced: impl Fn(u32) -> bool) -> Vec<Piece> {
-    let top_level = Piece { from: (0, 0, 0), to: (1, 0, 1) };
-    let mut pieces = vec![top_level];
-    let (mut outermost_end, mut room) = (0, 0);
-    for &Extent { start: from @ (offset, line, column), end } in extents {
-        if offset >= outermost_end {
-            (outermost_end, room) = (end, 0);
-        }
-        let to = (offset + 1, line, column + 1);
-        match pieces.last_mut() {
-            _ if !is_traced(offset) => room = 0,
-            Some(piece) if room > 0 => (piece.to, room) = (to, room - 1),
-            _ => {
-                pieces.push(Piece { from, to });
-                room = FUNCTIONS_A_PIECE - 1;
-            }
-        }
-    }
-    pieces
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn pieces_are_small_keep_to_one_outermost_function_and_step_over_libraries() {
-        let nested = "function n() {}\n".repeat(9);
-        let source = format!("f(function a() {{\n{nested}}});\nfunction b() {{ () => 1; x => 2; () => 3 }}");
-        let found = functions::find(&source).unwrap();
-        let library = source.find("x =>").unwrap() as u32;
-        let pieces = pieces(&found.extents, |start| start != library);
-        let lines: Vec<_> = pieces.iter().map(|it| (it.from.1, it.to.1)).collect();
-        assert_eq!(lines, [(0, 0), (0, 7), (8, 9), (11, 11), (11, 11)]);
-        for start in found.by_position.into_keys() {
-            let covering = pieces.iter().filter(|it| (it.from.0..it.to.0).contains(&start));
-            assert_eq!(covering.count(), usize::from(start != library), "{start}");
-        }
     }
 }

@@ -5,7 +5,10 @@ use tracer_common::protocol::stubs::Symbol as Wanted;
 
 use super::entry::{self, Entrance};
 use crate::{
-    binary::{demangle, elf::{Elf, Symbol}},
+    binary::{
+        demangle,
+        elf::{Elf, Symbol},
+    },
     messages::refusal,
 };
 

@@ -123,7 +123,9 @@ impl Threads {
         let mut tracks: Vec<u32> = self.leases.keys().copied().collect();
         tracks.sort_by_key(|&track| Some(track) == self.sender);
         for track in tracks {
-            while let Some(message) = self.leases.get_mut(&track).map_or(Ok(None), Lease::receive)? {
+            while let Some(message) =
+                self.leases.get_mut(&track).map_or(Ok(None), Lease::receive)?
+            {
                 self.hear(track, message, out);
             }
             if self.leases.get(&track).is_some_and(Lease::is_closed) {
@@ -145,7 +147,10 @@ impl Threads {
                 self.process
             )),
             Message::Source { id, path, source, is_pinned } => {
-                self.heard.push_back(Message::Scripts { selected: vec![path.clone()], hidden: Vec::new() });
+                self.heard.push_back(Message::Scripts {
+                    selected: vec![path.clone()],
+                    hidden: Vec::new(),
+                });
                 let (source, pieces) =
                     Source::read(path, &source, is_pinned, (&self.process, &self.includes), out);
                 if let Some(lease) = self.leases.get_mut(&track).filter(|_| !is_pinned) {
@@ -153,7 +158,8 @@ impl Threads {
                 }
                 let Some(thread) = self.threads.get_mut(&track) else { return };
                 let unnamed = thread.unnamed.remove(&id).unwrap_or_default().into_iter();
-                self.heard.extend(unnamed.map(|(own, start)| source.define(track, own, (id, start))));
+                self.heard
+                    .extend(unnamed.map(|(own, start)| source.define(track, own, (id, start))));
                 thread.sources.insert(id, source);
             }
             Message::Defined { track, id, script, start } => {

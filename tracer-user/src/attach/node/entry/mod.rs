@@ -9,7 +9,7 @@ mod stack;
 mod stub;
 mod suspension;
 
-use std::{ffi::CString, ops::Range};
+use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -30,7 +30,8 @@ const WAKE: &str = "_ZN4node16RequestInterruptEPNS_11EnvironmentEPFvPvES2_";
 /// It runs once, before any JavaScript, so its bytes are free to hold the stub.
 const SPENT: &str = "_ZN4node7binding23RegisterBuiltinBindingsEv";
 
-pub const SYMBOLS: [&str; 8] = [EVENT_LOOP, OLD_EVENT_LOOP, WORKER, ENVIRONMENT, CLIENT, CONNECT, WAKE, SPENT];
+pub const SYMBOLS: [&str; 8] =
+    [EVENT_LOOP, OLD_EVENT_LOOP, WORKER, ENVIRONMENT, CLIENT, CONNECT, WAKE, SPENT];
 
 /// An object points this far into its class's table of virtual functions.
 const TABLE_HEADER: u64 = 16;
@@ -49,10 +50,13 @@ pub struct Entrance {
     stub: u64,
 }
 
+/// Its name, and its content.
+pub type AnonymousFile = (&'static str, &'static [u8]);
+
 /// A command of the inspector's protocol.
 pub struct Command {
     text: String,
-    anonymous_file: Option<CString>,
+    anonymous_file: Option<AnonymousFile>,
 }
 
 impl Command {
@@ -72,8 +76,8 @@ impl Command {
         Self { text: ascii, anonymous_file: None }
     }
 
-    /// The thread first makes an empty file in memory, with this name, and leaves it open.
-    pub fn making(self, anonymous_file: Option<CString>) -> Self {
+    /// The thread first makes this file in memory, and leaves it open.
+    pub fn making(self, anonymous_file: Option<AnonymousFile>) -> Self {
         Self { anonymous_file, ..self }
     }
 }

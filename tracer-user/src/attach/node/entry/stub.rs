@@ -34,16 +34,18 @@ pub fn divert(
     environment: &Environment,
     command: &Command,
 ) -> Result<()> {
-    let name = command.anonymous_file.as_ref().map_or(&[][..], |it| it.as_bytes_with_nul());
-    let command = command.text.as_bytes();
+    let (name, content) = command.anonymous_file.unwrap_or_default();
+    let data = [command.text.as_bytes(), name.as_bytes(), b"\0", content].concat();
     let sp = held.registers.frame().sp();
-    let length = (size_of::<Frame>() + command.len() + name.len()) as u64;
+    let length = (size_of::<Frame>() + data.len()) as u64;
     let start = sp.saturating_sub(RED_ZONE + length) & !15;
     let deepest = start.saturating_sub(STACK_NEEDED);
     held.touch(deepest);
     let has_room = process.mapping_at(sp).is_some_and(|stack| stack.contains(&deepest));
     ensure!(has_room, "its stack is too small for the agent");
 
+    let text = start + size_of::<Frame>() as u64;
+    let (text_length, content_length) = (command.text.len() as u64, content.len() as u64);
     let frame = Frame {
         session: 0,
         delegate: entrance.stub + CODE_LENGTH as u64,
@@ -51,8 +53,9 @@ pub fn divert(
         connect: entrance.connect,
         environment: environment.address,
         wake: entrance.wake,
-        command: [1, command.len() as u64, start + size_of::<Frame>() as u64],
-        file_name: if name.is_empty() { 0 } else { start + length - name.len() as u64 },
+        command: [1, text_length, text],
+        file_name: if name.is_empty() { 0 } else { text + text_length },
+        file_content: [start + length - content_length, content_length],
         saved: held.registers.to_restore(),
     };
     let image = image(entrance.stub);
@@ -61,7 +64,7 @@ pub fn divert(
         held.patch(entrance.stub, &image).context("cannot write to its code")?;
     }
     process
-        .write(start, &[bytemuck::bytes_of(&frame), command, name].concat())
+        .write(start, &[bytemuck::bytes_of(&frame), &data].concat())
         .context("cannot write to it")?;
     Ok(held.go_on_at(entrance.stub, start)?)
 }

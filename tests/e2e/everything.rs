@@ -79,7 +79,12 @@ fn all_follows_a_nodes_cluster_children_and_their_workers() -> Result<()> {
     primary.ask("fork")?;
     let introduced = || tracer.program.stderr.text().matches("): ").count();
     eventually("the second child", || (introduced() == 3).then_some(()))?;
-    sleep(Duration::from_millis(500));
+    eventually("both workers", || {
+        let flows = tracer.program.stdout.text();
+        let pulses = flows.split("Flow ").filter(|flow| flow.contains("pulse"));
+        let pids = pulses.filter_map(|flow| flow.lines().next()?.rsplit(' ').next());
+        (pids.collect::<std::collections::BTreeSet<_>>().len() == 2).then_some(())
+    })?;
     for _ in 0..10 {
         assert!(server::get(port, "/square")?.ends_with('9'));
     }

@@ -54,9 +54,9 @@ fn lost_java_events_are_counted_exactly_and_later_flows_are_whole() -> Result<()
 fn lost_node_events_are_counted_exactly_and_later_flows_are_whole() -> Result<()> {
     // With room for the whole job, since a collection would be one more event.
     let mut node = Program::node(24, &["--min-semi-space-size=16"], "calls.js")?;
-    let flags = [&*js(&node), "--js-exclude=driver.cjs"];
-    let trace = overflow(&mut node, &flags, "counts 10 plain")?;
-    assert_eq!(events_accounted_for(&trace), 2 * (1 + 10 * (4000 + 177) + 1 + 15 + 2));
+    let flags = [&*js(&node), "--js-exclude=driver.cjs", "--mute=off"];
+    let trace = overflow(&mut node, &flags, "counts 20 plain")?;
+    assert_eq!(events_accounted_for(&trace), 2 * (1 + 20 * (4000 + 177) + 1 + 15 + 2));
     Ok(())
 }
 

@@ -94,6 +94,8 @@ require('./driver.cjs')({
   async run(way, url, jobs, atOnce) {
     const end = lastJob + jobs;
     async function lane() {
+      // Beneath one call, the digits of so many jobs would be muted and lose their order.
+      await null;
       while (lastJob < end) await ways[way](++lastJob, url);
     }
     await Promise.all(Array.from({ length: atOnce }, lane));

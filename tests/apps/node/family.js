@@ -20,6 +20,7 @@ function serve() {
 }
 
 if (!isMainThread) {
+  setInterval(function pulse() {}, 50);
   parentPort.on('message', (n) => parentPort.postMessage(square(n)));
 } else if (cluster.isWorker) {
   serve();

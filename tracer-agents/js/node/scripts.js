@@ -31,7 +31,7 @@ const HEAP_SHARE = 1 / 100;
 const MAX_TRANSIENT = 500_000;
 /** What a script holds whatever its length, as so many characters would. */
 const OVERHEAD = 500;
-/** For a collection that runs beside the program. After that it is stopped for one. */
+/** For a large heap's collection, which runs beside the program. After that it is stopped for one. */
 const COLLECTION_MILLIS = 10_000;
 /** `v8::MemoryPressureLevel` */
 const [NONE, MODERATE, CRITICAL] = [0, 1, 2];
@@ -199,7 +199,7 @@ class Scripts {
    */
   #collect(wanted, deadline) {
     if (this.#addon.collect(NONE) >= wanted) return this.#done();
-    this.#addon.collect(performance.now() < deadline ? MODERATE : CRITICAL);
+    this.#addon.collect(performance.now() < deadline && walkMillis() > SHORT_WALK_MILLIS ? MODERATE : CRITICAL);
     this.#slices.alone(() => this.#collect(wanted, deadline));
   }
 

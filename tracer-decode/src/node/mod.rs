@@ -34,6 +34,8 @@ pub struct Thread {
     /// The flow of each.
     suspended: FxHashMap<Token, Token>,
     roots: u64,
+    /// Promises may have been made in a batch that was lost.
+    has_missed_promises: bool,
     /// These are about the next root call, and the next attempt.
     context: Context,
     lineage: Option<(Token, Lineage)>,
@@ -43,6 +45,9 @@ impl Thread {
     /// Anything that was suspended may have gone on in a batch that was lost.
     pub fn abandon_all(&mut self, time: Time, end: End) -> Vec<Event> {
         (self.stack, self.context, self.lineage) = Default::default();
+        self.has_missed_promises = true;
+        let nobody = self.new_flow();
+        self.causes.work_for(nobody);
         let mut tokens: Vec<Token> = self.suspended.drain().map(|(token, _)| token).collect();
         tokens.sort_unstable();
         tokens
@@ -70,6 +75,7 @@ impl Thread {
     fn note(&mut self, note: Note) {
         match note {
             Note::Made { newest, is_known } => {
+                let is_known = !std::mem::take(&mut self.has_missed_promises) && is_known;
                 self.causes.advance(newest, self.maker().filter(|_| is_known))
             }
             Note::Running { reaction, listening, reply } => {

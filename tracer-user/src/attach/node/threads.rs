@@ -48,6 +48,8 @@ struct Unreached {
     started: u64,
     /// Node numbers its workers in the order of their starts.
     first_started: u64,
+    /// Those that started during the trace, and so ran for a while before their agents.
+    late: u64,
 }
 
 pub struct Threads {
@@ -87,7 +89,7 @@ impl Threads {
             sender: None,
             has_sent_all: false,
             search: Some(search),
-            unreached: Unreached { found: 0, started: 0, first_started: u64::MAX },
+            unreached: Unreached { found: 0, started: 0, first_started: u64::MAX, late: 0 },
             heard: VecDeque::new(),
             _probes: probes,
         }
@@ -172,8 +174,9 @@ impl Threads {
             Message::Recording { thread_id } => {
                 self.threads.entry(track).and_modify(|thread| thread.is_recording = true);
                 if track != MAIN {
-                    let Unreached { found, started, first_started } = &mut self.unreached;
-                    *started = started.saturating_sub((thread_id >= *first_started).into());
+                    let Unreached { found, started, first_started, late } = &mut self.unreached;
+                    let is_new = u64::from(thread_id >= *first_started);
+                    (*started, *late) = (started.saturating_sub(is_new), *late + is_new);
                     *found = found.saturating_sub(1);
                 }
                 // It may have started workers before it had an agent.
@@ -233,10 +236,24 @@ impl Transport for Threads {
         for cause in self.threads.values_mut().filter_map(|thread| thread.failure.take()) {
             out.skip(SkipCode::AgentFailed, "a worker thread", cause);
         }
-        if let count @ 1.. = self.unreached.found.max(self.unreached.started) {
-            let reason = "they ended, or stayed busy, before the agent could start in them; \
-                          launch it to trace them from their start: ajaxtrace -- node …";
-            out.skip(SkipCode::Busy, counted(count, "worker thread", "worker threads"), reason);
+        let Unreached { found, started, late, .. } = self.unreached;
+        for (count, part, cause) in [
+            (
+                found.max(started),
+                "",
+                "they ended, or stayed busy, before the agent could start in them",
+            ),
+            (
+                late,
+                "the first calls of ",
+                "an agent can start only once a worker's event loop turns",
+            ),
+        ] {
+            if count > 0 {
+                let name = format!("{part}{}", counted(count, "worker thread", "worker threads"));
+                let help = "launch it to trace them from their start: ajaxtrace -- node …";
+                out.skip(SkipCode::Busy, name, format!("{cause}; {help}"));
+            }
         }
     }
 }

@@ -17,7 +17,7 @@ use tracer_decode::{
     replay::{Input, replay},
 };
 
-pub const AGENTS: [Agent; 3] = [Agent::Jvm, Agent::Firefox, Agent::Rewritten];
+pub const AGENTS: [Agent; 4] = [Agent::Jvm, Agent::Firefox, Agent::Rewritten, Agent::Node];
 /// A session begins at 0, and all of its inputs arrive at this time.
 pub const NOW: u64 = 1 << 32;
 

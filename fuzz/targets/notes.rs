@@ -90,7 +90,7 @@ fn record(data: &mut Unstructured, time: u64, writer: &mut Writer) -> Result<()>
 
 fn message(data: &mut Unstructured, track: u32) -> Result<Message> {
     let (id, own) = (number(data)? as u32, data.arbitrary::<bool>()?.then_some(track));
-    Ok(match data.choose_index(5)? {
+    Ok(match data.choose_index(6)? {
         0 => {
             let (line, column, is_root, name_at) = data.arbitrary()?;
             let named = Named::new(id, *data.choose(&Kind::ALL[..])?, text(data)?);
@@ -113,6 +113,7 @@ fn message(data: &mut Unstructured, track: u32) -> Result<Message> {
             Message::Objects { track: own, time: data.arbitrary()?, changes: vec![change] }
         }
         3 => Message::Lost { count: number(data)? },
+        4 => Message::HandedBack { track, id },
         _ => Message::Gone { track, has_exited: data.arbitrary()? },
     })
 }

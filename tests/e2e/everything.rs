@@ -1,7 +1,5 @@
 //! `--all`, and ajaxtrace itself inside a PID namespace.
 
-use std::{thread::sleep, time::Duration};
-
 use anyhow::{Context, Result};
 use testbed::{
     fixtures,

@@ -14,7 +14,8 @@ const { Mailbox } = require('./mailbox.js');
  * @property {(script: number, from: number, to: number, role: number) => number} assign
  * @property {(calls: () => number) => number} calibrate
  * @property {() => void} record
- * @property {(urgency: number) => number} collect
+ * @property {() => void} collect
+ * @property {() => number} isCollecting
  */
 
 /** Past the end of any script. */

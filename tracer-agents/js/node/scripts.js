@@ -31,10 +31,6 @@ const HEAP_SHARE = 1 / 100;
 const MAX_TRANSIENT = 500_000;
 /** What a script holds whatever its length, as so many characters would. */
 const OVERHEAD = 500;
-/** For a large heap's collection, which runs beside the program. After that it is stopped for one. */
-const COLLECTION_MILLIS = 10_000;
-/** `v8::MemoryPressureLevel` */
-const [NONE, MODERATE, CRITICAL] = [0, 1, 2];
 
 const MAJOR = parseInt(process.versions.node);
 
@@ -187,20 +183,15 @@ class Scripts {
       if (!this.#isFinishing || this.#awaited.size > 0) return;
       this.#isFinishing = false;
       this.#sparing = Infinity;
-      if (MAJOR < 24) this.#done();
-      else this.#collect(this.#addon.collect(NONE) + 2, performance.now() + COLLECTION_MILLIS);
+      // From Node 24 on, new closures get the discarded baseline code until a full collection.
+      if (MAJOR >= 24) this.#addon.collect();
+      this.#doneOnceCollected();
     });
   }
 
-  /**
-   * From Node 24 on, new closures get the discarded baseline code until a full collection has
-   * found it unused. The first to end may have begun too early for that.
-   * @param {number} wanted @param {number} deadline
-   */
-  #collect(wanted, deadline) {
-    if (this.#addon.collect(NONE) >= wanted) return this.#done();
-    this.#addon.collect(performance.now() < deadline && walkMillis() > SHORT_WALK_MILLIS ? MODERATE : CRITICAL);
-    this.#slices.alone(() => this.#collect(wanted, deadline));
+  #doneOnceCollected() {
+    if (this.#addon.isCollecting()) this.#slices.alone(() => this.#doneOnceCollected());
+    else this.#done();
   }
 
   #done() {

@@ -77,7 +77,7 @@ symbols! {
     AddCallCompleted = "_ZN2v87Isolate24AddCallCompletedCallbackEPFvPS0_E",
     RemoveCallCompleted = "_ZN2v87Isolate27RemoveCallCompletedCallbackEPFvPS0_E",
     RequestInterrupt = "_ZN2v87Isolate16RequestInterruptEPFvPS0_PvES2_",
-    MemoryPressure = "_ZN2v87Isolate26MemoryPressureNotificationENS_19MemoryPressureLevelE",
+    MeasureMemory = "_ZN2v87Isolate13MeasureMemoryESt10unique_ptrINS_21MeasureMemoryDelegateESt14default_deleteIS2_EENS_22MeasureMemoryExecutionE",
     SetBreakpoint = "_ZN2v85debug21SetFunctionBreakpointENS_5LocalINS_8FunctionEEENS1_INS_6StringEEEPi",
     RemoveBreakpoint = "_ZN2v85debug16RemoveBreakpointEPNS_7IsolateEi",
     MakeWeak = "_ZN2v812api_internal8MakeWeakEPPm",

@@ -13,7 +13,8 @@ use serde_json::Value;
 use crate::shell::{self, cargo};
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
-const LINKED: [&str; 3] = ["-pajaxtrace", "-ptracer-jvm-agent", "-ptracer-js-addon"];
+const LINKED: [&str; 4] =
+    ["-pajaxtrace", "-ptracer-jvm-agent", "-ptracer-js-addon", "-ptracer-node-stubs"];
 const HEAD: &str = "ajaxtrace is licensed under LICENSE-MIT or LICENSE-APACHE, at your choice.\n\
     Its eBPF programs are Dual MIT/GPL. It contains the following crates.\n";
 

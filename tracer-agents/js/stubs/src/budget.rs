@@ -84,3 +84,34 @@ impl Budget {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MILLISECOND: u64 = 1_000_000;
+
+    /// In each of so many milliseconds, each function that is still traced costs its nanoseconds.
+    fn run(budget: &mut Budget, costs: &[u64], millis: u64) -> Vec<bool> {
+        let traced = |_| Function { state: State::Traced, is_async: false, work: 0 };
+        let mut functions: Vec<_> = costs.iter().map(traced).collect();
+        for now in 1..=millis {
+            for (at, &cost) in costs.iter().enumerate() {
+                if functions[at].state == State::Traced && budget.charge(&mut functions[at], cost) {
+                    budget.check(&mut functions, now * MILLISECOND);
+                }
+            }
+        }
+        functions.iter().map(|function| function.state == State::Traced).collect()
+    }
+
+    #[test]
+    fn only_the_dearest_go_and_only_under_a_load_that_lasts() {
+        let budget = |is_waived| Budget::new(SAMPLE_CALL, is_waived, 0);
+        let costs = [1000, 500_000, 20_000, 200_000];
+        assert_eq!(run(&mut budget(false), &costs, 10_000), [true, false, true, false]);
+        assert_eq!(run(&mut budget(false), &costs, 300), [true; 4]);
+        assert_eq!(run(&mut budget(true), &costs, 10_000), [true; 4]);
+        assert_eq!(run(&mut budget(false), &[40_000, 50_000], 100_000), [true; 2]);
+    }
+}

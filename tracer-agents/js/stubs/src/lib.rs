@@ -22,6 +22,8 @@ mod isolate;
 mod napi;
 mod posix;
 mod recorder;
+#[cfg(panic = "abort")]
+mod runtime;
 mod sender;
 #[path = "../../../usdt.rs"]
 mod usdt;
@@ -87,17 +89,25 @@ extern "C" fn record(_: Env, _: CallInfo) -> Value {
     UNDEFINED
 }
 
-/// Returns how many full collections have ended. With 1, it has V8 begin to mark for another
-/// beside the program, and with 2 collect at once.
-extern "C" fn collect(env: Env, info: CallInfo) -> Value {
-    let [urgency] = env.arguments(info);
-    v8::Isolate::current().report_memory_pressure(env.number_of(urgency) as u32);
-    env.number(isolate::with(|it| it.full_collections).unwrap_or_default().into())
+/// Begins a full collection.
+extern "C" fn collect(_: Env, _: CallInfo) -> Value {
+    extern "C" fn complete() {
+        isolate::with(|it| it.collections_due = it.collections_due.saturating_sub(1));
+    }
+    static MEASURER: v8::Measurer = v8::Measurer(&v8::MeasurerMethods::new(complete));
+    isolate::with(|it| it.collections_due += 1);
+    v8::Isolate::current().collect(&MEASURER);
+    UNDEFINED
 }
 
-#[unsafe(no_mangle)]
+extern "C" fn is_collecting(env: Env, _: CallInfo) -> Value {
+    env.number(isolate::with(|it| it.collections_due).unwrap_or_default().into())
+}
+
+// Only Node has the functions that this leads to.
+#[cfg_attr(not(test), unsafe(no_mangle))]
 pub extern "C" fn napi_register_module_v1(env: Env, exports: Value) -> Value {
-    let functions: [(_, napi::Callback); 7] = [
+    let functions: [(_, napi::Callback); 8] = [
         (c"connect", connect),
         (c"install", install),
         (c"remove", remove),
@@ -105,6 +115,7 @@ pub extern "C" fn napi_register_module_v1(env: Env, exports: Value) -> Value {
         (c"calibrate", calibrate),
         (c"record", record),
         (c"collect", collect),
+        (c"isCollecting", is_collecting),
     ];
     functions.into_iter().for_each(|(name, callback)| env.export(exports, name, callback));
     exports

@@ -1,17 +1,12 @@
 //! What the library needs of the system. These are the same in glibc and musl on x86-64.
 
 use core::{
-    alloc::{GlobalAlloc, Layout},
     cell::UnsafeCell,
     ffi::{c_int, c_void},
     ptr::{null, null_mut},
 };
 
 unsafe extern "C" {
-    fn malloc(size: usize) -> *mut u8;
-    fn calloc(count: usize, size: usize) -> *mut u8;
-    fn realloc(memory: *mut u8, size: usize) -> *mut u8;
-    fn free(memory: *mut u8);
     fn clock_gettime(clock: c_int, time: *mut [i64; 2]) -> c_int;
     fn pthread_create(
         thread: *mut usize,
@@ -48,43 +43,6 @@ const SOCK_STREAM_NONBLOCK_CLOEXEC: c_int = 1 | 0x800 | 0x80000;
 const MSG_NOSIGNAL: c_int = 0x4000;
 const POLLRDHUP: i16 = 0x2000;
 const SYS_GETTID: i64 = 186;
-
-#[cfg(panic = "abort")]
-#[panic_handler]
-fn panic(_: &core::panic::PanicInfo) -> ! {
-    unsafe extern "C" {
-        safe fn abort() -> !;
-    }
-    abort()
-}
-
-struct Malloc;
-
-#[global_allocator]
-static MALLOC: Malloc = Malloc;
-
-// SAFETY: malloc aligns to 16 bytes, and no type in this library asks for more.
-unsafe impl GlobalAlloc for Malloc {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: it takes any size.
-        unsafe { malloc(layout.size()) }
-    }
-
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: it takes any size.
-        unsafe { calloc(1, layout.size()) }
-    }
-
-    unsafe fn realloc(&self, memory: *mut u8, _: Layout, size: usize) -> *mut u8 {
-        // SAFETY: the caller promises that the memory came from here.
-        unsafe { realloc(memory, size) }
-    }
-
-    unsafe fn dealloc(&self, memory: *mut u8, _: Layout) {
-        // SAFETY: the caller promises that the memory came from here.
-        unsafe { free(memory) }
-    }
-}
 
 /// In nanoseconds.
 pub fn monotonic() -> u64 {

@@ -38,7 +38,8 @@ pub struct Recorder {
     pub budget: Budget,
     /// Those to unpin at the next interrupt.
     pub handed_back: Vec<Handle>,
-    pub full_collections: u32,
+    /// Those that the agent has asked for, and that have not ended.
+    pub collections_due: u32,
     generators: Generators,
     isolate: v8::Isolate,
     openings: Openings,
@@ -65,7 +66,7 @@ impl Recorder {
             frames: Frames::default(),
             budget: Budget::new(0, true, posix::monotonic()),
             handed_back: Vec::new(),
-            full_collections: 0,
+            collections_due: 0,
             generators: Generators::default(),
             isolate,
             openings,
@@ -339,7 +340,6 @@ impl Recorder {
         self.generators.follow();
         if is_full {
             self.functions.forget_addresses();
-            self.full_collections += 1;
         }
     }
 

@@ -214,8 +214,11 @@ static AT_EXIT: extern "C" fn() = stop;
 extern "C" fn run(_: usize) -> usize {
     for tick in (0..ALL_EVERY).cycle() {
         let watch = SENDER.with(|sender| {
-            let is_recording = !sender.tracks.is_empty();
-            sender.send_batches(tick == 0).filter(|_| is_recording).map(heartbeat);
+            if let Some(complete) = sender.send_batches(tick == 0)
+                && !sender.tracks.is_empty()
+            {
+                heartbeat(complete);
+            }
             sender.lease.as_ref().map(Socket::watch)
         });
         if watch.is_none_or(|it| it.ends_within(TICK_MILLIS)) {

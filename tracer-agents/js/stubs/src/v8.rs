@@ -20,6 +20,8 @@ pub const FULL_COLLECTION: u32 = 1 << 2;
 const MOVING_COLLECTIONS: u32 = 0b111;
 /// `v8::Promise::PromiseState`
 const REJECTED: u32 = 2;
+/// `v8::MeasureMemoryExecution`
+const EAGERLY: u32 = 1;
 /// The low bits of a `SharedFunctionInfo`'s flags.
 const KIND_MASK: u32 = 31;
 
@@ -63,6 +65,27 @@ pub struct Callbacks {
     pub after_task: extern "C" fn(Isolate),
 }
 
+/// A `v8::MeasureMemoryDelegate` that has no data, measures nothing and is never freed.
+#[repr(C)]
+pub struct Measurer(pub &'static MeasurerMethods);
+
+#[repr(C)]
+pub struct MeasurerMethods {
+    /// Two destructors, and whether to measure a context.
+    ignored: [extern "C" fn() -> bool; 3],
+    /// Some releases have two forms of it.
+    complete: [extern "C" fn(); 2],
+}
+
+impl MeasurerMethods {
+    pub const fn new(complete: extern "C" fn()) -> Self {
+        extern "C" fn no() -> bool {
+            false
+        }
+        Self { ignored: [no; 3], complete: [complete; 2] }
+    }
+}
+
 impl Isolate {
     pub fn current() -> Self {
         call!(CurrentIsolate() -> Self)
@@ -90,9 +113,13 @@ impl Isolate {
         call!(RequestInterrupt(self => Self, work => extern "C" fn(Self, usize), 0 => usize));
     }
 
-    /// It may collect.
-    pub fn report_memory_pressure(self, level: u32) {
-        call!(MemoryPressure(self => Self, level => u32));
+    /// Has V8 mark its heap beside the program, and collect. It allocates.
+    ///
+    /// Measuring the heap is the one way to ask for an ordinary collection. One that is to free
+    /// memory drops object shapes too, and leaves Node's own code slower for good.
+    pub fn collect(self, then: &'static Measurer) {
+        let mut owned = (&raw const *then).expose_provenance();
+        call!(MeasureMemory(self => Self, &mut owned => &mut usize, EAGERLY => u32));
     }
 
     /// V8 drops a function's break info with its last breakpoint, and may then compile it. It allocates.

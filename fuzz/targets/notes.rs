@@ -93,7 +93,7 @@ fn message(data: &mut Unstructured, track: u32) -> Result<Message> {
     Ok(match data.choose_index(6)? {
         0 => {
             let (line, column, is_root, name_at) = data.arbitrary()?;
-            let named = Named::new(id, *data.choose(&Kind::ALL[..])?, text(data)?);
+            let named = Named::new(id, *data.choose(Kind::ALL)?, text(data)?);
             let map = data.arbitrary::<bool>()?.then_some(0);
             let functions = vec![Named { line, column, is_root, map, name_at, ..named }];
             Message::Functions {

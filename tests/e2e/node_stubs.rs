@@ -118,6 +118,7 @@ fn a_long_computation_gets_its_speed_back_though_its_event_loop_never_turns() ->
             tracer.program.signal(Signal::KILL)?;
         }
         node.expect("done")?;
+        node.ask("untilFieldsAreOptimised")?;
         assert_eq!(node.stderr.text(), "");
     }
     Ok(())

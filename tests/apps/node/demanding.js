@@ -48,6 +48,11 @@ require('./driver.cjs')({
     console.log('blocking');
     while (!isOptimised(crunch)) crunch(1e5);
   },
+  /** A class's fields are set by a function of their own, which is no call. */
+  untilFieldsAreOptimised() {
+    const Fields = vm.runInThisContext('(class { isSlow = %IsBeingInterpreted(); })', { filename: '/fields.js' });
+    while (new Fields().isSlow);
+  },
   catches(rounds) {
     for (let i = 0; i < rounds; i++) library.attempt(relay, after, i % 8);
     JSON.stringify({ toJSON });

@@ -3,8 +3,6 @@
 
 const { Tag } = require('../shared/protocol.js');
 
-/** With a token of 0, the work that follows is nobody's. */
-const TAKE_UP = 15;
 const DIALOGS = ['alert', 'confirm', 'prompt', 'print'];
 
 /**
@@ -55,7 +53,8 @@ class Waits {
     const { causes, records, stack, outermost, comeBack } = thread;
     const wait = this.current;
     const wereWatched = stack.watchSyscalls(false);
-    const path = stack.enterTimed(0, TAKE_UP);
+    const path = stack.enterTimed(0, Tag.TAKE_UP);
+    // With a token of 0, the work that follows is nobody's.
     records.addToken(0);
     const restoreCauses = causes.setAside(wait?.listeners ?? 0);
     stack.top = thread.outermost = thread.comeBack = this.current = null;

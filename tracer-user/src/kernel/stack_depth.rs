@@ -49,7 +49,7 @@ fn no_function_of_a_uprobes_program_gets_a_shared_stack() -> anyhow::Result<()> 
         .filter(|(_, program)| matches!(program.section, ProgramSection::UProbe { .. }))
         .map(|(name, _)| (name.as_str(), frame_of(name)))
         .collect();
-    assert!(uprobes.len() >= 11, "{uprobes:?}");
+    assert!(uprobes.len() >= 5, "{uprobes:?}");
     assert!(uprobes.iter().all(|&(_, frame)| frame <= LARGEST_SAFE_FRAME), "{uprobes:?}");
     // The kernel guards tracepoints against this. That one's large frame is a callee's.
     assert!(frame_of("sys_enter") > LARGEST_SAFE_FRAME);

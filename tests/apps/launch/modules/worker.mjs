@@ -8,5 +8,7 @@ if (isMainThread) {
     process.exit();
   });
 } else {
-  parentPort.on('message', () => {}).postMessage(triple(1));
+  parentPort.on('message', () => {});
+  // From a later task, as the exit may come at once, and a task's calls are sent when it ends.
+  setTimeout(parentPort.postMessage.bind(parentPort), 0, triple(1));
 }

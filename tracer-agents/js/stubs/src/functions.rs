@@ -40,6 +40,8 @@ pub enum Identity {
     Untraced,
     Marker,
     Traced(u32),
+    /// Nobody wrote it, so it is no call. But it is pinned, and so held to the budget.
+    Implicit(u32),
 }
 
 /// What ajaxtrace must hear of.
@@ -51,8 +53,8 @@ pub enum News {
 pub struct Functions {
     /// By id. The first stands for the agent's samples.
     pub all: Vec<Function>,
-    /// By script and start.
-    ids: BTreeMap<(u32, u32), u32>,
+    /// By script, start and kind, as a class and its implicit functions may start in one place.
+    known: BTreeMap<(u32, u32, u32), Identity>,
     /// By script and start, each with its end.
     ranges: BTreeMap<(u32, u32), (u32, Role)>,
     /// By the address of the bytecode, which only a full collection moves or frees.
@@ -67,7 +69,7 @@ impl Functions {
     pub fn new() -> Self {
         Self {
             all: vec![Function { state: State::Traced, is_async: false, work: 0 }],
-            ids: BTreeMap::new(),
+            known: BTreeMap::new(),
             ranges: BTreeMap::new(),
             cache: Box::new([(0, Identity::Untraced); 1 << CACHED_BITS]),
             is_cache_empty: true,
@@ -125,10 +127,8 @@ impl Functions {
                 self.implicit_kinds |= kind;
                 Some(Identity::Untraced)
             }
-            Some(_) if self.implicit_kinds & kind == 0 => {
-                self.ids.get(&(script, start)).map(|&id| Identity::Traced(id))
-            }
-            _ => Some(Identity::Untraced),
+            Some(_) => self.known.get(&(script, start, kind)).copied(),
+            None => Some(Identity::Untraced),
         };
         if let Some(identity) = known {
             return (identity, None);
@@ -139,7 +139,11 @@ impl Functions {
         }
         let id = self.all.len() as u32;
         self.all.push(Function { state: State::Traced, is_async: function.is_async(), work: 0 });
-        self.ids.insert((script, start), id);
-        (Identity::Traced(id), Some(News::Defined { id, script, start }))
+        let (identity, news) = match self.implicit_kinds & kind {
+            0 => (Identity::Traced(id), Some(News::Defined { id, script, start })),
+            _ => (Identity::Implicit(id), None),
+        };
+        self.known.insert((script, start, kind), identity);
+        (identity, news)
     }
 }

@@ -100,6 +100,7 @@ impl Recorder {
         self.catch_up(self.frames.callers_of(place.frame), calls);
         match identity {
             Identity::Traced(id) if self.keeps(id, place, calls) => self.call(id, place, calls),
+            Identity::Implicit(id) => self.run_implicit(id, place.frame.function()),
             Identity::Marker if let Some(calls) = calls => self.read_mailbox(calls),
             _ => {}
         }
@@ -251,11 +252,23 @@ impl Recorder {
         state == State::Traced
     }
 
-    #[cold]
-    fn hand_back(&mut self, id: u32, function: v8::Function, calls: Recording) {
+    fn run_implicit(&mut self, id: u32, function: v8::Function) {
+        match self.functions.all[id as usize].state {
+            State::Traced => self.charge(id, budget::MUTED_CALL),
+            State::TooDear => self.unpin(id, function),
+            State::HandedBack => {}
+        }
+    }
+
+    fn unpin(&mut self, id: u32, function: v8::Function) {
         self.functions.all[id as usize].state = State::HandedBack;
         self.handed_back.push(Handle::strong(self.isolate, function.0));
         self.isolate.interrupt(isolate::unpin);
+    }
+
+    #[cold]
+    fn hand_back(&mut self, id: u32, function: v8::Function, calls: Recording) {
+        self.unpin(id, function);
         self.generators.abandon(|call, _| call.function == id);
         let track = self.track.batch.track;
         tell(calls, format_args!(r#"{{"type":"handedBack","track":{track},"id":{id}}}"#));
@@ -298,6 +311,8 @@ impl Recorder {
             let generator = handle.unwrap_or_else(|| Handle::weak(self.isolate, object));
             self.generators.add(object, Suspended { generator, function, token });
         }
+        // A task may go on for ever.
+        self.say_abandoned(calls);
         self.end_handed_back(calls);
     }
 
@@ -327,6 +342,10 @@ impl Recorder {
     /// No JavaScript is on the stack.
     pub fn after_task(&mut self, calls: Recording) {
         self.catch_up(0, calls);
+        self.say_abandoned(calls);
+    }
+
+    fn say_abandoned(&mut self, calls: Recording) {
         for token in core::mem::take(&mut self.generators.abandoned) {
             if let Some(calls) = calls {
                 let now = calls.clock.now();

@@ -174,6 +174,7 @@ impl Candidate for Attachable {
             has_includes: !options.js_include.is_empty(),
             wants_objects: options.objects,
             is_one_of_all: options.all,
+            has_handed_back: false,
         });
         let search =
             Search::start(process.try_clone()?, entrance, rendezvous.loading(&library.whereabouts));

@@ -14,7 +14,10 @@ use tracer_core::model::{SkipCode, text::counted};
 use tracer_decode::{Decoder, Emitter};
 
 use super::{agent::Selection, scripts::Scripts};
-use crate::{messages::some_of, process::Process};
+use crate::{
+    messages::{say, some_of},
+    process::Process,
+};
 
 /// What is traced in a Node.
 struct Chosen {
@@ -24,6 +27,7 @@ struct Chosen {
     wants_objects: bool,
     /// Whether `--all` finds its children.
     is_one_of_all: bool,
+    has_handed_back: bool,
 }
 
 impl Chosen {
@@ -48,6 +52,14 @@ impl Chosen {
 impl Selection for Chosen {
     fn hear(&mut self, message: &Message) {
         self.scripts.hear(message);
+        if let Message::HandedBack { .. } = message
+            && !std::mem::replace(&mut self.has_handed_back, true)
+        {
+            say(format!(
+                "{} is busy, so its hottest functions go back to the compiler. They are named at the end.",
+                self.process
+            ));
+        }
     }
 
     fn describe(&mut self, _: Survey, out: &mut Emitter) -> String {

@@ -28,6 +28,8 @@ use crate::{
 };
 
 const MAIN: u32 = 1;
+/// So many take about two seconds to pin.
+const MANY_PIECES: usize = 500;
 
 #[derive(Default)]
 struct Thread {
@@ -156,6 +158,12 @@ impl Threads {
                 let (source, pieces) =
                     Source::read(path, &source, is_pinned, (&self.process, &self.includes), out);
                 if let Some(lease) = self.leases.get_mut(&track).filter(|_| !is_pinned) {
+                    if pieces.len() > MANY_PIECES && track == MAIN {
+                        say(format!(
+                            "{} has a large script, which takes some seconds to pin.",
+                            self.process
+                        ));
+                    }
                     lease.send(&Command::Pin { script: id, pieces });
                 }
                 let Some(thread) = self.threads.get_mut(&track) else { return };

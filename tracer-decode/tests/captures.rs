@@ -84,6 +84,20 @@ fn a_launched_node() {
 }
 
 #[test]
+fn an_attached_node_whose_callbacks_are_tied_here() {
+    let expected = "\
+validate
+  check
+    square ×1000
+    (anonymous)
+      GET /validate?id=duke&token=*** 200
+        onReply
+        show
+";
+    assert_eq!(outline(replay(inputs("attached-node"))), expected);
+}
+
+#[test]
 fn a_firefox_whose_parent_process_has_the_requests() {
     let expected = "\
 GET / 200
@@ -99,7 +113,7 @@ type
 
 #[test]
 fn whichever_input_is_lost_the_rest_decodes_and_no_secret_comes_out() {
-    for name in ["jvm", "node", "firefox"] {
+    for name in ["jvm", "node", "attached-node", "firefox"] {
         for lost in 1..inputs(name).len() {
             let mut inputs = inputs(name);
             inputs[lost].1 = Input::Gap;

@@ -125,15 +125,13 @@ pub fn express() -> Result<Vec<Row>> {
 /// Express and Next.js are among the servers of `attach-pause`.
 pub fn stall() -> Result<Vec<Row>> {
     let [mut stalls, mut starts] = [(); 2].map(|()| Samples::new("ms"));
-    let mut growth = Samples::new("MB");
     for _ in 0..5 {
         let mut node = Program::ready(&mut fixtures::busy_node(24, "compiler"))?;
         node.ask("work 3000")?;
         node.ask("watch")?;
-        let (began, before) = (std::time::Instant::now(), node.status_field("RssAnon")?);
+        let began = std::time::Instant::now();
         let mut tracer = live(ajaxtrace().arg(js(&node)))?;
         starts.add(began.elapsed().as_secs_f64() * 1000.0);
-        growth.add((node.status_field("RssAnon")? as f64 - before as f64) / 1024.0);
         tracer.signal(Signal::INT)?;
         tracer.wait()?;
         stalls.add(node.ask("longestTurn")?.parse()?);
@@ -142,6 +140,5 @@ pub fn stall() -> Result<Vec<Row>> {
         Row::new("The longest stall at an attach to a bundle of 9 MB", &stalls)
             .against("≤ 250 ms", stalls.median() <= 250.0),
         Row::new("… until all of it is traced", &starts),
-        Row::new("… and what its memory has grown by", &growth),
     ])
 }

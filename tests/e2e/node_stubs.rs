@@ -198,6 +198,15 @@ fn a_bundles_libraries_are_left_out_by_its_comments_or_its_map() -> Result<()> {
         let scripted = done.trace.calls.iter().filter(|it| it.kind == "js");
         assert_eq!(scripted.map(|it| it.count.unwrap_or(1)).sum::<u64>(), 1202, "{bundle}");
         assert_has(&done.stderr, "to trace react, react-dom");
+
+        let includes = [format!("--js-include={bundle}.js"), "--js-include=react/*".into()];
+        let tracer = Tracer::start(&[&js(&node), &includes[0], &includes[1]])?;
+        node.ask("once")?;
+        let done = tracer.stop()?;
+        // It makes an element for each of the 801 components, and one or two in each of them.
+        assert!(done.trace.functions.iter().any(|it| it.calls == 1603), "{bundle}");
+        assert_has(&done.stderr, "to trace react-dom,");
+        assert!(!done.stderr.contains("matches nothing"), "{}", done.stderr);
     }
     Ok(())
 }

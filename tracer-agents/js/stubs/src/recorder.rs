@@ -336,12 +336,16 @@ impl Recorder {
     }
 
     pub fn has_loose_ends(&self) -> bool {
-        !self.frames.0.is_empty() || !self.generators.abandoned.is_empty()
+        !self.frames.0.is_empty() || self.bindings.0 > 0 || !self.generators.abandoned.is_empty()
     }
 
     /// No JavaScript is on the stack.
     pub fn after_task(&mut self, calls: Recording) {
         self.catch_up(0, calls);
+        // The agent cannot end a binding if the stack is full, and later work must not be that request's.
+        while let Some(calls) = calls.as_mut().filter(|_| self.bindings.0 > 0) {
+            self.unbind(calls);
+        }
         self.say_abandoned(calls);
     }
 

@@ -38,6 +38,8 @@ pub struct Source {
     functions: FxHashMap<u32, (String, Function)>,
     handlers: Handlers,
     is_parsed: bool,
+    /// The files of its libraries that a pattern has asked for.
+    pub included: BTreeSet<String>,
 }
 
 impl Source {
@@ -64,18 +66,21 @@ impl Source {
         let may_be_bundle = !is_pinned && modules::package_of(&path).is_none();
         let modules = if may_be_bundle { Modules::in_bundle(text) } else { Modules::default() };
         let (mut functions, mut left_out) = (FxHashMap::default(), (0, BTreeSet::new()));
+        let mut included = BTreeSet::new();
         for (start, definition) in by_position {
             let function = source_map::function(Kind::Js, &definition, &path, map.as_ref());
             let origin = modules.at(definition.line).or(function.file.as_deref()).unwrap_or(&path);
             let is_ignored = || map.as_ref().is_some_and(|map| map.ignores(&definition));
             let library = modules::package_of(origin).or_else(|| is_ignored().then_some(origin));
-            match library.filter(|_| may_be_bundle) {
-                Some(name) if !includes.iter().any(|glob| glob.matches(origin)) => {
+            if let Some(name) = library.filter(|_| may_be_bundle) {
+                if !includes.iter().any(|glob| glob.matches(origin)) {
                     left_out.0 += 1;
                     left_out.1.insert(name.to_owned());
+                    continue;
                 }
-                _ => _ = functions.insert(start, (definition.name, function)),
+                included.insert(origin.to_owned());
             }
+            functions.insert(start, (definition.name, function));
         }
         if let (count @ 1.., libraries) = left_out {
             let name =
@@ -90,7 +95,7 @@ impl Source {
         let top_level = is_parsed.then(|| vec![(0, 0, 0)]);
         let pieces = runs.flat_map(|run| run.chunks(FUNCTIONS_A_PIECE)).map(Piece::from);
         let pieces = top_level.into_iter().chain(pieces).collect();
-        (Self { path, functions, handlers, is_parsed }, pieces)
+        (Self { path, functions, handlers, is_parsed, included }, pieces)
     }
 
     /// Names the function that starts there.

@@ -151,12 +151,12 @@ impl Threads {
                 self.process
             )),
             Message::Source { id, path, source, is_pinned } => {
-                self.heard.push_back(Message::Scripts {
-                    selected: vec![path.clone()],
-                    hidden: Vec::new(),
-                });
-                let (source, pieces) =
+                let selected = vec![path.clone()];
+                let (mut source, pieces) =
                     Source::read(path, &source, is_pinned, (&self.process, &self.includes), out);
+                // They are no scripts, but a pattern that names one has matched.
+                let hidden = std::mem::take(&mut source.included).into_iter().collect();
+                self.heard.push_back(Message::Scripts { selected, hidden });
                 if let Some(lease) = self.leases.get_mut(&track).filter(|_| !is_pinned) {
                     if pieces.len() > MANY_PIECES && track == MAIN {
                         say(format!(

@@ -229,9 +229,11 @@ impl Forest {
         if node.holds > 0 {
             return;
         }
-        if tree.calls[node.position as usize].http().is_some() {
+        let call = &tree.calls[node.position as usize];
+        if call.http().is_some() {
             tree.ended_requests += 1;
-        } else if node.key.is_none() {
+        } else if node.key.is_none() && call.operation().is_none() {
+            // An operation is settled after this, though a token that was used twice took its key.
             let seat = self.nodes.remove(id.0 as usize).seat;
             tree.nodes.swap_remove(seat as usize);
             if let Some(moved) = tree.nodes.get(seat as usize) {

@@ -298,7 +298,7 @@ impl Assembler {
     fn pop(&mut self, stack: &mut Stack) -> Option<Frame> {
         let Some(mut frame) = stack.frames.pop() else {
             // Its entry fell in a gap, which makes this record a loss too.
-            self.catalog.lost_events += 1;
+            self.catalog.lost_events = self.catalog.lost_events.saturating_add(1);
             return None;
         };
         if let Some(mut muted) = frame.muted.take() {
@@ -413,7 +413,7 @@ impl Assembler {
         };
         let muted = stack.frames.last_mut().and_then(|frame| frame.muted.as_mut());
         let (Some(entry), Some(muted)) = (entry, muted) else {
-            self.catalog.lost_events += 1;
+            self.catalog.lost_events = self.catalog.lost_events.saturating_add(1);
             return;
         };
         muted.levels.truncate(level);
@@ -455,7 +455,7 @@ impl Assembler {
             return;
         }
         let Some(mut caller) = self.innermost(stack) else {
-            self.catalog.lost_events += 1;
+            self.catalog.lost_events = self.catalog.lost_events.saturating_add(1);
             return;
         };
         let entry = (syscall.muted_callers.iter())

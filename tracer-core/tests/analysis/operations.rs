@@ -105,3 +105,15 @@ fn the_html_report_lists_a_message_as_a_flow_and_not_as_a_request() {
         ["server", "database", "network"]
     );
 }
+
+#[test]
+fn an_operation_whose_token_a_call_takes_too_still_ends() {
+    let (token, protocol) = (Token(1), Protocol::Cache);
+    let (method, origin) = ("GET".into(), "redis://cache:6379".into());
+    let target = MaskedTarget::new(protocol, "user:7");
+    let sent = Sent { token, cause: None, method, target, origin, protocol };
+    let mut script = Script::new();
+    script.on(SERVER, 1).enter(0, "Orders.take").at(100, Action::Sent(sent.into()));
+    script.at(200, Action::HandOff(token)).at(300, Action::Completed { token, end: End::Return });
+    assert_eq!(script.exit(400).finish().only("GET").inclusive, micros(200));
+}

@@ -210,6 +210,9 @@ pub fn rewrite<'a>(
         Some(table) => frames::parse(table, locals)?,
         None => Vec::new(),
     };
+    if frames.last().is_some_and(|frame| frame.offset >= code.length) {
+        return Err(Error::Malformed);
+    }
     let initialising = code.initialising_call(&frames, pool).filter(|_| method.name == "<init>");
     if let (Some(call), Probe::Call(_) | Probe::Root(_)) = (initialising, probe)
         && let Some([class, name, descriptor]) = code.callee_at(call, pool)

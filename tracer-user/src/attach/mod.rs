@@ -3,6 +3,7 @@
 mod agent;
 pub mod bundle;
 pub mod chromium;
+mod copy;
 pub mod firefox;
 mod hotspot;
 pub mod jvm;

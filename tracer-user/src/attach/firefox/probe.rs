@@ -2,9 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{Read, Write},
-    os::{fd::AsRawFd, unix::fs::OpenOptionsExt},
-    path::PathBuf,
+    io::Write,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -12,7 +10,10 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use serde_json::{Value, json};
 
 use crate::{
-    attach::bundle::{bundle, expression, source},
+    attach::{
+        bundle::{bundle, expression, source},
+        copy::{self, own_path},
+    },
     binary::elf::Elf,
     kernel::{Kernel, Probes, Site, Slot, usdt},
     process::Process,
@@ -23,10 +24,6 @@ static PROBE: &[u8] = include_bytes!(env!("AJAXTRACE_FIREFOX_PROBE"));
 /// The body of a function that takes the name of a module, and the agent's settings.
 pub fn bootstrap() -> String {
     format!("{}(...arguments)", expression("firefox/bootstrap.js"))
-}
-
-fn own_path(file: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
 pub struct Library {
@@ -61,10 +58,7 @@ impl Library {
         let path = process.path(&format!("fd/{descriptor}"));
         let name = fs::read_link(&path).context("its probe is gone")?;
         ensure!(name.to_string_lossy().starts_with("/memfd:ajaxtrace"), "it has no probe");
-        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
-        let mut content = Vec::new();
-        (&file).take(PROBE.len() as u64 + 1).read_to_end(&mut content)?;
-        ensure!(content == PROBE, "its probe is not ours");
+        let file = copy::open(&path, PROBE)?.context("its probe is not ours")?;
         kernel.attach(&own_path(&file), &self.sites, process.pid, slot)
     }
 }

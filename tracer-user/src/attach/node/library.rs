@@ -5,17 +5,15 @@
 
 use std::{
     fs::{self, File},
-    io::Read,
-    os::{fd::AsRawFd, unix::fs::OpenOptionsExt},
     path::PathBuf,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::entry::AnonymousFile;
 use crate::{
-    attach::lease::Folder,
+    attach::{copy, lease::Folder},
     binary::elf::Elf,
     kernel::{Kernel, Probes, Slot, usdt},
     process::Process,
@@ -63,10 +61,7 @@ impl<'a> Delivery<'a> {
     pub fn taken(self, process: &Process) -> Result<Library> {
         let number = descriptor(process).context("it could neither open a file nor make one")?;
         let path = process.path(&format!("fd/{number}"));
-        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
-        let mut content = Vec::new();
-        (&file).take(STUBS.len() as u64 + 1).read_to_end(&mut content)?;
-        ensure!(content == STUBS, "its copy of the agent is not ours");
+        let file = copy::open(&path, STUBS)?.context("its copy of the agent is not ours")?;
         Ok(Library {
             file,
             whereabouts: Whereabouts { descriptor: Some(number), ..self.whereabouts },
@@ -93,7 +88,7 @@ pub struct Library {
 
 impl Library {
     pub fn probe(&self, process: &Process, kernel: &mut Kernel, slot: Slot) -> Result<Probes> {
-        let path = PathBuf::from(format!("/proc/self/fd/{}", self.file.as_raw_fd()));
+        let path = copy::own_path(&self.file);
         kernel.attach(&path, &usdt::batch_sites(&Elf::open(&path)?)?, process.pid, slot)
     }
 }

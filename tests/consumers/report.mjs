@@ -15,8 +15,11 @@ const requests = calls.filter(({ kind }) => kind === 'http').sort((a, b) => b.in
 
 /** @param {string} start */
 const named = (start) => calls.find(({ name }) => name.startsWith(start)) ?? assert.fail(`no ${start}`);
-/** @param {number} nanos */
-const millis = (nanos) => `${(nanos / 1e6).toFixed(2)} ms`;
+/** In the largest unit in which it does not round to less than 1. @param {number} nanos */
+function shown(nanos) {
+  const forms = [`${nanos} ns`, `${(nanos / 1e3).toFixed(1)} µs`, `${(nanos / 1e6).toFixed(2)} ms`];
+  return forms.find((form) => parseFloat(form) < 1000) ?? `${(nanos / 1e9).toFixed(2)} s`;
+}
 /** @param {string} table */
 const rowsOf = (table) => `[aria-label="${table}"] .window .row`;
 
@@ -40,8 +43,8 @@ const scenes = {
   async requests(page) {
     const [slowest, next] = requests;
     await sees(page, 'h1', slowest.name);
-    await sees(page, '[role=status]', `${requests.length} requests`, `slowest ${millis(slowest.inclusive_ns)}`);
-    await sees(page, `${rowsOf('List of requests')}:first-child`, slowest.name, millis(slowest.inclusive_ns));
+    await sees(page, '[role=status]', `${requests.length} requests`, `slowest ${shown(slowest.inclusive_ns)}`);
+    await sees(page, `${rowsOf('List of requests')}:first-child`, slowest.name, shown(slowest.inclusive_ns));
     await sees(page, '[aria-label=Waterfall] [aria-label=Network]', slowest.name);
     await sees(page, '[aria-label=Waterfall] [aria-label=JVM]', 'TruthServlet.pause');
     await sees(page, '[aria-label=Waterfall] [aria-label=Syscalls]', 'futex');
@@ -49,8 +52,8 @@ const scenes = {
     await sees(page, '.legend .most', 'Other syscalls');
     await sees(page, `${rowsOf('Call tree')}[aria-selected=true]`, 'futex');
     const servlet = calls.find(({ parent, kind }) => parent === slowest.id && kind === 'java');
-    await sees(page, rowsOf('Call tree'), 'TruthServlet.service', millis(servlet?.inclusive_ns ?? 0));
-    await sees(page, rowsOf('Call tree'), slowest.name, millis(slowest.inclusive_ns) + millis(slowest.exclusive_ns));
+    await sees(page, rowsOf('Call tree'), 'TruthServlet.service', shown(servlet?.inclusive_ns ?? 0));
+    await sees(page, rowsOf('Call tree'), slowest.name, shown(slowest.inclusive_ns) + shown(slowest.exclusive_ns));
 
     await page.locator('.waterfall .box', { hasText: 'TruthServlet.pause' }).click();
     await sees(page, `${rowsOf('Call tree')}[aria-selected=true]`, 'TruthServlet.pause');
@@ -67,7 +70,7 @@ const scenes = {
     await sees(page, `${rowsOf('List of requests')}:first-child`, requests[requests.length - 1].name);
 
     await page.locator('.buckets button:has(span)').last().click();
-    await sees(page, '[role=status]', `of ${requests.length} requests`, `slowest ${millis(slowest.inclusive_ns)}`);
+    await sees(page, '[role=status]', `of ${requests.length} requests`, `slowest ${shown(slowest.inclusive_ns)}`);
     await page.getByRole('button', { name: '×' }).click();
     await press(page, '2', '1');
     await sees(page, 'h1', 'GET');
@@ -104,7 +107,7 @@ const scenes = {
 
     await press(page, '3');
     const whole = functions.reduce((sum, { exclusive_ns }) => sum + exclusive_ns, 0);
-    await sees(page, '[role=status]', 'All flows', whole < 999_995_000 ? millis(whole) : `${(whole / 1e9).toFixed(2)} s`);
+    await sees(page, '[role=status]', 'All flows', whole < 999_995_000 ? shown(whole) : `${(whole / 1e9).toFixed(2)} s`);
     await page.locator('.flame .box', { hasText: 'GET /sleep' }).click();
     await press(page, 'ArrowDown');
     await sees(page, '[role=status]', 'truth.TruthServlet.service', '1 call');

@@ -4,6 +4,7 @@ use rustc_hash::FxHashSet;
 use wildmatch::WildMatch;
 
 use super::profile;
+use crate::assemble::Wanted;
 use crate::model::{
     catalog::Catalog,
     flow::{Call, Flow, Operation, Stage},
@@ -13,7 +14,7 @@ use crate::model::{
     url,
 };
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Criteria {
     /// Only these functions and what is beneath them.
     pub focus: Vec<WildMatch>,
@@ -68,6 +69,12 @@ impl Filter {
     pub fn new(criteria: Criteria) -> Self {
         let (kept_pending, gathered) = Default::default();
         Self { criteria, kept_pending, gathered, flows_in: 0, flows_out: 0 }
+    }
+
+    /// For [`Assembler::build_only`](crate::assemble::Assembler::build_only).
+    pub fn wanted(&self) -> Option<Wanted> {
+        let criteria = Some(&self.criteria).filter(|it| it.picks_requests())?.clone();
+        Some(Box::new(move |call| criteria.picks(call)))
     }
 
     pub fn compensates(&self) -> bool {

@@ -13,6 +13,7 @@ use super::{
     link::Key,
     recent::Recent,
     spares::{self, Spares},
+    unbuilt::{Step, Wanted},
 };
 use crate::model::{
     event::{End, ProcessId},
@@ -47,6 +48,9 @@ pub struct Node {
 pub struct Tree {
     /// Each after its parent.
     pub calls: Vec<Call>,
+    /// Further calls, and how many.
+    pub unbuilt: Vec<Step>,
+    pub unbuilt_calls: usize,
     pub nodes: SmallVec<[NodeId; 4]>,
     /// Given with the first part.
     pub flow: Option<u64>,
@@ -86,6 +90,8 @@ pub struct Forest {
     pub last_flow: u64,
     /// Whether only some requests count. A caller's work must then wait to hear if its own does.
     pub has_picker: bool,
+    /// With `None`, every flow is.
+    pub wanted: Option<Wanted>,
     named: FxHashMap<Key, NodeId>,
     /// The tree of each trigger.
     triggered: FxHashMap<Key, u32>,
@@ -316,6 +322,7 @@ impl Forest {
 
     /// Puts `onto` in the place of the root of another tree, with that root's children and holds.
     pub fn graft(&mut self, root: NodeId, onto: NodeId) {
+        self.build(self[root].tree as usize);
         let Node { tree: old_tree, holds, key, .. } = self.nodes.remove(root.0 as usize);
         let mut grafted = self.remove_tree(old_tree as usize);
         if let Some(name) = key {

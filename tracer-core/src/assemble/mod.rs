@@ -17,6 +17,7 @@ mod recent;
 mod scheduling;
 mod spares;
 mod stacks;
+mod unbuilt;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -30,6 +31,7 @@ use operations::{Sending, Serving};
 use postponed::Postponed;
 use rustc_hash::FxHashMap;
 use stacks::Stack;
+pub use unbuilt::Wanted;
 
 use crate::{
     assemble::link::{Key, Linker},
@@ -171,6 +173,8 @@ impl Assembler {
 
     fn end_process(&mut self, process: ProcessId, time: Time) {
         self.close_all(process, Some(time), End::Open);
+        // Its functions may be forgotten unless a call names them.
+        self.forest.build_all();
         self.ended.processes.extend(self.progress.remove(&process).map(|_| process));
         self.functions.retain(|key, _| key.0 != process);
         self.watching_cpu.retain(|&other| other != process);
@@ -221,6 +225,7 @@ impl Assembler {
         if !self.forest.is_crowded() {
             return;
         }
+        self.forest.build_all();
         self.deliver_large_trees(false);
         if self.forest.is_over_half_full() {
             self.deliver_large_trees(true);

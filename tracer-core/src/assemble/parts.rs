@@ -124,8 +124,10 @@ impl Forest {
 
     fn deliver(&mut self, tree: usize, cut: Cut, horizon: Time) -> Option<Flow> {
         let Tree { holds: 0, flow: None, .. } = self.trees[tree] else {
+            self.build(tree);
             return self.deliver_part(tree, cut, horizon);
         };
+        self.build_if_wanted(tree);
         let id = self.flow_of(tree);
         let Tree { calls, nodes, .. } = self.remove_tree(tree);
         nodes.into_iter().for_each(|node| self.dismiss(node, &calls, id));

@@ -21,6 +21,11 @@ impl Assembler {
         else {
             return 0;
         };
+        if self.forest.wanted.is_some()
+            && let taken @ 1.. = self.put_off(stack, base, events)
+        {
+            return taken;
+        }
         let (tree, outermost) = (self.forest[base].tree, self.forest[base].position);
         self.forest.make_room(tree);
         let calls = &mut self.forest.trees[tree as usize].calls;

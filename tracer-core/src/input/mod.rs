@@ -216,6 +216,11 @@ impl Input {
         })
     }
 
+    /// See [`Assembler::build_only`].
+    pub fn build_only(&mut self, wanted: Option<crate::assemble::Wanted>) {
+        self.assembler.build_only(wanted);
+    }
+
     pub fn catalog(&self) -> &Catalog {
         &self.assembler.catalog
     }

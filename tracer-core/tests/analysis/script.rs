@@ -2,7 +2,7 @@
 
 use tracer_core::{
     analyse::totals::Totals,
-    assemble::Assembler,
+    assemble::{Assembler, Wanted},
     export::Exporter,
     model::{
         Protocol,
@@ -230,15 +230,21 @@ impl Script {
 
     /// What is delivered before the stream ends.
     pub fn so_far(&self) -> Outcome {
-        self.assemble(|_| {})
+        self.assemble(None, |_| {})
     }
 
     pub fn finish(&self) -> Outcome {
-        self.assemble(Assembler::finish)
+        self.assemble(None, Assembler::finish)
     }
 
-    fn assemble(&self, end: impl Fn(&mut Assembler)) -> Outcome {
+    /// As under a filter that picks every request, or none.
+    pub fn finish_wanting(&self, is_wanted: bool) -> Outcome {
+        self.assemble(Some(Box::new(move |_| is_wanted)), Assembler::finish)
+    }
+
+    fn assemble(&self, wanted: Option<Wanted>, end: impl Fn(&mut Assembler)) -> Outcome {
         let mut assembler = Assembler::default();
+        assembler.build_only(wanted);
         self.records.iter().for_each(|record| assembler.push(record.clone()));
         end(&mut assembler);
         Outcome { flows: assembler.take_flows(), catalog: assembler.catalog }

@@ -248,8 +248,23 @@ proptest! {
             };
         }
         let one_by_one = format!("{:?}", script.finish().flows);
-        prop_assert_eq!(format!("{:?}", script.join_runs().finish().flows), one_by_one);
+        prop_assert_eq!(&format!("{:?}", script.join_runs().finish().flows), &one_by_one);
+        prop_assert_eq!(format!("{:?}", script.finish_wanting(true).flows), one_by_one);
     }
+}
+
+#[test]
+fn a_requests_plain_calls_are_built_only_if_it_is_wanted_or_linked() {
+    let serve = |script: &mut Script| {
+        script.on(SERVER, 1).take(20, 1, "/a", 5000, None).function("inner");
+        script.enter(21, "outer").call(22, 23, "inner").exit(24).let_go(25, 1);
+        script.progress(SECOND).progress(20 * SECOND).progress(21 * SECOND).join_runs();
+    };
+    let (mut alone, mut linked) = (Script::new(), Script::new());
+    linked.send(10, 1, "/a").connect(11, 1, 5000, None).answer(30, 1);
+    [&mut alone, &mut linked].into_iter().for_each(serve);
+    let inner = |script: &Script, is_wanted| script.finish_wanting(is_wanted).named("inner").len();
+    assert_eq!([inner(&alone, false), inner(&alone, true), inner(&linked, false)], [0, 1, 1]);
 }
 
 #[test]

@@ -96,10 +96,13 @@ impl Pipeline {
         let is_alone = paths.count() == 1 && text.is_none() && otlp.is_none();
         let shows_nothing = matches!(show, Show::Nothing);
         let recording = recording.as_ref().map(|it| Recorder::create(it, *max_size, is_alone));
+        let only_records = shows_nothing && json.is_none() && otlp.is_none() && !criteria.samples;
+        let (mut assembler, filter) = (Assembler::default(), Filter::new(criteria));
+        assembler.build_only(filter.wanted());
         Ok(Self {
-            only_records: shows_nothing && json.is_none() && otlp.is_none() && !criteria.samples,
-            assembler: Assembler::default(),
-            filter: Filter::new(criteria),
+            only_records,
+            assembler,
+            filter,
             totals: Totals::default(),
             recording: recording.transpose()?,
             json: json.as_ref().map(|path| Exporter::create(path, is_alone)).transpose()?,

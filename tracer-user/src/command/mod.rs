@@ -76,11 +76,10 @@ impl Saved {
     }
 
     fn open_files(files: &[PathBuf], filters: &Filters) -> Result<Self> {
-        Ok(Self {
-            input: Input::open_with_progress(files, &terminal::progress::begin())?,
-            filter: Filter::new(filters.criteria()),
-            takes_profile: false,
-        })
+        let mut input = Input::open_with_progress(files, &terminal::progress::begin())?;
+        let filter = Filter::new(filters.criteria());
+        input.build_only(filter.wanted());
+        Ok(Self { input, filter, takes_profile: false })
     }
 
     fn or_profile(self) -> Self {

@@ -318,3 +318,31 @@ fn a_source_beyond_the_limits_is_skipped_and_no_url_becomes_a_name() -> Result<(
     assert!(!(fs::read_to_string(folder.path().join("t.json"))? + &done.stderr).contains("hunter"));
     Ok(())
 }
+
+#[test]
+fn a_worker_that_is_busy_at_the_exit_and_a_program_that_is_killed_lose_no_calls() -> Result<()> {
+    // ajaxtrace opens a thread's buffer within a round of its loop.
+    let work = "function tiny() {}
+        function work(then) { for (let i = 0; i < 50; i++) tiny(); then(); }
+        const soon = (then) => setTimeout(() => work(then), 300);";
+    let worker = format!(
+        "{work} const {{ Worker, isMainThread, parentPort }} = require('node:worker_threads');
+        if (isMainThread) new Worker(__filename).on('message', () => process.exit());
+        else soon(() => {{ parentPort.postMessage(0); for (;;); }});"
+    );
+    let killed = format!("{work} soon(() => process.kill(process.pid, 'SIGKILL'));");
+    let folder = project(&[("worker.js", &worker), ("killed.js", &killed)])?;
+    for (name, script) in [("node20", "worker.js"), ("node26", "worker.js")]
+        .into_iter()
+        .chain(["node24", "bun", "deno"].map(|name| (name, "killed.js")))
+    {
+        let flags = ["record", "-o", "t.ajt", "--json", "t.json", "--"];
+        let mut tracer = ajaxtrace();
+        let output =
+            tracer.args(flags).args(runtime(name)).arg(script).current_dir(&folder).output()?;
+        let trace = Trace::read(&folder.path().join("t.json"))?;
+        assert_eq!((trace.count("tiny"), &*trace.only("work").end), (50, "open"), "{name}");
+        assert_has(&String::from_utf8(output.stderr)?, "the last muted calls, if any,");
+    }
+    Ok(())
+}

@@ -147,6 +147,38 @@ fn nothing_goes_beneath_a_call_whose_exception_compiled_code_has_caught() -> Res
 }
 
 #[test]
+fn a_call_ends_at_its_exception_though_compiled_code_catches_it_and_goes_on() -> Result<()> {
+    for major in NODES {
+        let mut node = demanding(major, &[])?;
+        node.ask("lingers 5000 0")?;
+        let tracer = Tracer::start(&[&js(&node)])?;
+        node.ask("lingers 1 200")?;
+        let trace = tracer.stop()?.trace;
+        for call in ["relay", "fail", "parse"].map(|name| trace.only(name)) {
+            assert!(call.end == "throw" && call.inclusive_ns < 199_000_000, "{major}: {call:?}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_killed_node_loses_none_of_its_last_calls() -> Result<()> {
+    // Its buffer is full after 1,024 calls.
+    for (major, calls, when, mute) in
+        [(20, 50, "after", "auto"), (24, 5000, "within", "off"), (26, 50, "within", "auto")]
+    {
+        let mut node = demanding(major, &[])?;
+        let tracer = Tracer::start(&[&js(&node), &format!("--mute={mute}")])?;
+        node.send(&format!("die {calls} {when}"))?;
+        let done = tracer.wait()?;
+        assert_counts(&done.trace, &[("tiny", calls), ("crunch", 1)], major);
+        assert_eq!(done.trace.only("die").end, if when == "after" { "return" } else { "open" });
+        assert_eq!(done.stderr.contains("skipped the last"), major == 26, "{}", done.stderr);
+    }
+    Ok(())
+}
+
+#[test]
 fn generators_go_on_after_collections_and_those_that_are_dropped_end_open() -> Result<()> {
     for major in NODES {
         let mut node = demanding(major, &["--expose-gc"])?;
@@ -207,6 +239,22 @@ fn a_bundles_libraries_are_left_out_by_its_comments_or_its_map() -> Result<()> {
         assert!(done.trace.functions.iter().any(|it| it.calls == 1603), "{bundle}");
         assert_has(&done.stderr, "to trace react-dom,");
         assert!(!done.stderr.contains("matches nothing"), "{}", done.stderr);
+    }
+    Ok(())
+}
+
+#[test]
+fn the_libraries_in_other_bundlers_output_are_left_out_too() -> Result<()> {
+    for bundler in ["bun", "rolldown", "webpack"] {
+        let mut node = Program::ready(&mut fixtures::busy_node(24, bundler))?;
+        let result = node.ask("once")?;
+        let tracer = Tracer::start(&[&js(&node), &format!("--js-include={bundler}.js")])?;
+        assert_eq!(node.ask("once")?, result);
+        let done = tracer.stop()?;
+        assert_counts(&done.trace, &[("render", 1), ("Row", 200), ("Cell", 600)], bundler);
+        let scripted = done.trace.calls.iter().filter(|it| it.kind == "js");
+        assert_eq!(scripted.map(|it| it.count.unwrap_or(1)).sum::<u64>(), 1202, "{bundler}");
+        assert_has(&done.stderr, "to trace react, react-dom");
     }
     Ok(())
 }

@@ -394,6 +394,15 @@ impl Decoder {
         }
     }
 
+    /// The batch that a thread would have sent next from this buffer.
+    pub fn unsent(&self, buffer: &[u8]) -> Option<Vec<u8>> {
+        self.tracks.unsent(buffer)
+    }
+
+    pub fn is_in_call(&self, track: u32) -> bool {
+        self.tracks.is_in_call(track)
+    }
+
     /// There will be no more records.
     pub fn finish(&mut self, out: &mut Emitter) {
         self.release_steps(Time(u64::MAX), out);

@@ -3,7 +3,10 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use tracer_common::{protocol::batch::Header, syscall::Syscall};
+use tracer_common::{
+    protocol::{batch::Header, record::Words},
+    syscall::Syscall,
+};
 use tracer_core::model::{
     event::{Action, End, Event, ThreadId},
     time::Time,
@@ -42,6 +45,29 @@ impl Tracks {
         if let Some(track) = self.tracks.get_mut(&ThreadId(call.position.track)) {
             track.blocked_in = Some(out.syscall(call, out.now.monotonic, false, Vec::new()));
         }
+    }
+
+    /// The batch of those records in a thread's buffer that have not come, as `BUFFER_BYTES` has it.
+    pub fn unsent(&self, buffer: &[u8]) -> Option<Vec<u8>> {
+        let (header, words) = buffer.split_at_checked(size_of::<Header>())?;
+        let mut header: Header = bytemuck::pod_read_unaligned(header);
+        let next = self.tracks.get(&ThreadId(header.track)).map_or(0, |track| track.next_record);
+        let mut words = Words(words);
+        // If the buffer starts later, a batch before it was lost.
+        while (next.wrapping_sub(header.first_record) as i32) > 0 {
+            words.record()?;
+            header.first_record = header.first_record.wrapping_add(1);
+        }
+        let (unsent, mut length) = (words.0, 0);
+        (header.records, header.complete_until, header.position) = (0, u64::MAX, 0);
+        while words.record().is_some() {
+            (header.records, length) = (header.records + 1, unsent.len() - words.0.len());
+        }
+        (length > 0).then(|| [bytemuck::bytes_of(&header), &unsent[..length]].concat())
+    }
+
+    pub fn is_in_call(&self, track: u32) -> bool {
+        self.tracks.get(&ThreadId(track)).is_some_and(|track| track.depth > 0)
     }
 
     pub fn doubt_all(&mut self) {

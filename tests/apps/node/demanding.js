@@ -12,12 +12,19 @@ const library = vm.runInThisContext(`({
     try { risky(); } catch { /* expected */ }
     return this.descend(next, depth);
   },
+  /** Goes on for a while after the catch, in which it throws again. */
+  linger(risky, millis) {
+    try { risky(); } catch { /* expected */ }
+    for (const end = Date.now() + millis; Date.now() < end;);
+    try { JSON.parse('{'); } catch { /* expected */ }
+  },
   descend(next, depth) { return depth ? this.descend(next, depth - 1) + 0 : next(); },
 })`, { filename: '/node_modules/library.js' });
 
 function tiny(x) { return x + 1; }
 function fail(nothing) { return nothing.field; }
 function relay() { return fail(); }
+function parse() { return JSON.parse('{'); }
 function after() { return 1; }
 function toJSON() { return 1; }
 function* upTo(count) { for (let i = 0; i < count; i++) yield i; }
@@ -57,6 +64,15 @@ require('./driver.cjs')({
     for (let i = 0; i < rounds; i++) library.attempt(relay, after, i % 8);
     JSON.stringify({ toJSON });
   },
+  lingers(rounds, millis) {
+    for (let i = 0; i < rounds; i++) [relay, parse].forEach((risky) => library.linger(risky, millis));
+  },
+  /** Is killed at once after so many calls, within this one or just after it. */
+  die(calls, when) {
+    crunch(calls);
+    if (when === 'within') process.kill(process.pid, 'SIGKILL');
+    else setImmediate(process.kill, process.pid, 'SIGKILL');
+  },
   /** Needs --expose-gc. */
   generators(count) {
     let running = Array.from({ length: count }, () => upTo(3));
@@ -86,7 +102,7 @@ require('./driver.cjs')({
     session.on('Debugger.scriptParsed', ({ params }) => params.url.endsWith('demanding.js') && ({ scriptId } = params));
     session.post('Debugger.enable');
     session.post('Debugger.setBreakpointsActive', { active: true });
-    session.post('Debugger.getPossibleBreakpoints', { start: { scriptId, lineNumber: 17, columnNumber: 20 }, restrictToFunction: true },
+    session.post('Debugger.getPossibleBreakpoints', { start: { scriptId, lineNumber: 23, columnNumber: 20 }, restrictToFunction: true },
       (_, { locations }) => session.post('Debugger.setBreakpoint', { location: locations.at(-1) }));
     crunch(calls);
     session.disconnect();

@@ -4,7 +4,7 @@
 const { setTimeout } = require('node:timers');
 const { isMainThread, parentPort } = require('node:worker_threads');
 const { measureOffset } = require('../shared/clock.js');
-const { HEADER_BYTES } = require('../shared/protocol.js');
+const { BUFFER_BYTES, HEADER_BYTES } = require('../shared/protocol.js');
 const { announcement } = require('../shared/records.js');
 const { followCallbacks, followMeasures } = require('../rewritten/callbacks.js');
 const { Evidence } = require('../rewritten/evidence.js');
@@ -27,6 +27,9 @@ function record(session, settings, sources, now) {
   // The kernel reads it until the thread's last syscall, when the runtime has freed its own memory.
   const position = settings.syscalls ? new Uint32Array(addon.lastingMemory()) : null;
   if (position) addon.fire(announcement(settings.track, addon.addressOf(position)), HEADER_BYTES);
+  const shared = addon.sharedMemory(BUFFER_BYTES);
+  const buffer = shared && new Uint32Array(shared);
+  if (buffer) session.tell({ type: 'buffer', track: settings.track, address: addon.addressOf(buffer) });
   const calibration = new Calibration(now, (nanos) => session.tell({ type: 'probeCost', nanos }));
   function leave() {
     session.tell({ type: 'scripts', selected: [], hidden: sources.finish() });
@@ -44,7 +47,7 @@ function record(session, settings, sources, now) {
     });
   }
   /** @type {Recorder} */
-  const recorder = new Recorder({ ...settings, tid: addon.tid() }, {
+  const recorder = new Recorder({ ...settings, tid: addon.tid(), buffer }, {
     now,
     send(batch, halves) {
       addon.fire(batch, 4 * halves);

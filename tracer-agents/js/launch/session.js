@@ -15,6 +15,7 @@ const { join } = require('node:path');
  * @property {() => number} monotonic
  * @property {() => number} tid
  * @property {() => ArrayBuffer} lastingMemory
+ * @property {(bytes: number) => ArrayBuffer | undefined} sharedMemory
  * @property {(bytes: number, factor: number) => void} enlargeStack
  */
 

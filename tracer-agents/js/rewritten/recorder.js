@@ -69,7 +69,7 @@ class Recorder {
   #lastTrigger = { key: undefined, token: 0 };
 
   /**
-   * @param {{track: number, tid: number, mute: boolean}} settings
+   * @param {{track: number, tid: number, mute: boolean, buffer?: Uint32Array}} settings
    * @param {Host} host
    * @param {Uint32Array | null} position
    */

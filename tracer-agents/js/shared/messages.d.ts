@@ -60,6 +60,8 @@ export type Message = { "type": "failed", cause: string, help?: string, }
   | { "type": "handedBack", track: number, id: number, }
   | { "type": "skipped" } & Skipped | { "type": "lost", count: number, }
   | { "type": "dropped", count: number, }
+  | { "type": "buffer", track: number, address: number, }
+  | { "type": "cutOff", track: number, }
   | { "type": "gone", track: number, hasExited: boolean, }
   | { "type": "stopped", outsideFlows: Array<number>, }
   | { "type": "restored" }

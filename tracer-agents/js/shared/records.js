@@ -4,7 +4,7 @@
 const { notesFor } = require('./note-writer.js');
 const protocol = require('./protocol.js');
 
-const { LEVEL_BITS, MAX_WORDS, OPERAND_BITS, TIME_BITS, Tag } = protocol;
+const { LEVEL_BITS, OPERAND_BITS, TIME_BITS, Tag } = protocol;
 // JavaScript has no cheap 64-bit integers, so places and lengths here count halves of words.
 const TRACK = protocol.HEADER_TRACK / 4;
 const TID = protocol.HEADER_TID / 4;
@@ -13,7 +13,7 @@ const RECORDS = protocol.HEADER_RECORDS / 4;
 const COMPLETE_UNTIL = protocol.HEADER_COMPLETE_UNTIL / 4;
 const POSITION = protocol.HEADER_POSITION / 4;
 const HEADER = protocol.HEADER_BYTES / 4;
-const CAPACITY = HEADER + 2 * MAX_WORDS;
+const CAPACITY = protocol.BUFFER_BYTES / 4;
 const LONGEST_RECORD = 6;
 const HALF = 2 ** 32;
 const OPERAND_SHIFT = TIME_BITS - 32;
@@ -46,17 +46,18 @@ function recordsIn(batch) {
  */
 
 class Records {
-  #halves = new Uint32Array(CAPACITY);
+  #halves;
   #length = HEADER;
   #count = 0;
   #outlet;
   flushedAt = 0;
 
   /**
-   * @param {{track: number, tid: number}} thread
+   * @param {{track: number, tid: number, buffer?: Uint32Array}} thread
    * @param {Outlet} outlet
    */
-  constructor({ track, tid }, outlet) {
+  constructor({ track, tid, buffer = new Uint32Array(CAPACITY) }, outlet) {
+    this.#halves = buffer;
     this.track = this.#halves[TRACK] = track;
     this.#halves[TID] = tid;
     this.notes = notesFor(track, (operand, fields, halves) => this.addNote(operand, fields, halves));
@@ -100,8 +101,9 @@ class Records {
   addNote(operand, fields, halves) {
     const time = this.now();
     if (this.#length + halves > CAPACITY - LONGEST_RECORD) this.flush(time);
+    // The fields go first, as the thread may be cut off between them.
+    for (let i = 0; i < halves; i++) this.#halves[this.#length + 2 + i] = fields[i];
     this.add(Tag.NOTE, operand, time);
-    for (let i = 0; i < halves; i++) this.#halves[this.#length + i] = fields[i];
     this.#length += halves;
   }
 
@@ -113,6 +115,7 @@ class Records {
     halves[COMPLETE_UNTIL] = complete;
     halves[COMPLETE_UNTIL + 1] = complete / HALF;
     this.#outlet.send(halves, this.#length);
+    for (let i = HEADER; i < this.#length; i++) halves[i] = 0;
     halves[FIRST_RECORD] += this.#count;
     this.#count = 0;
     this.#length = HEADER;

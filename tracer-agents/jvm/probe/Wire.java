@@ -18,6 +18,7 @@ final class Wire {
     static final int HEADER_COMPLETE_UNTIL = 16;
     static final int HEADER_POSITION = 24;
     static final int HEADER_BYTES = 32;
+    static final int BUFFER_BYTES = 16416;
     static final int POSITION_TRACK = 0;
     static final int POSITION_LEVELS = 4;
     static final int POSITION_MUTED = 8;

@@ -42,6 +42,9 @@ shared! {
     HEADER_COMPLETE_UNTIL: usize = core::mem::offset_of!(Header, complete_until);
     HEADER_POSITION: usize = core::mem::offset_of!(Header, position);
     HEADER_BYTES: usize = size_of::<Header>();
+    /// Of the memory in which a JavaScript thread gathers a batch, and which ajaxtrace reads if the
+    /// thread is cut off. It has a header with no count, then the records, then zeroes.
+    BUFFER_BYTES: usize = size_of::<Header>() + 8 * MAX_WORDS;
     POSITION_TRACK: usize = core::mem::offset_of!(Position, track);
     POSITION_LEVELS: usize = core::mem::offset_of!(Position, muted_levels);
     POSITION_MUTED: usize = core::mem::offset_of!(Position, muted);

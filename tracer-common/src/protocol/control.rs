@@ -105,6 +105,10 @@ json! {
         Lost { count: u64 },
         /// Calls whose probes found the stack or the heap full.
         Dropped { count: u64 },
+        /// A JavaScript thread gathers its records in the shared mapping that starts there.
+        Buffer { track: u32, address: u64 },
+        /// It has ended without sending what it had gathered. Its transport says this.
+        CutOff { track: u32 },
         /// A thread has sent its last records.
         Gone { track: u32, has_exited: bool },
         /// Every record has been sent. These functions also ran outside any flow.

@@ -65,6 +65,7 @@ symbols! {
     CurrentIsolate = "_ZN2v87Isolate10GetCurrentEv",
     DispatchTable = "_ZN2v88internal17ExternalReference34interpreter_dispatch_table_addressEPNS0_7IsolateE",
     BytecodeName = "_ZN2v88internal11interpreter9Bytecodes8ToStringENS1_8BytecodeE",
+    Unwind = "_ZN2v88internal37Runtime_UnwindAndFindExceptionHandlerEiPmPNS0_7IsolateE",
     ScriptId = "_ZNK2v88Function8ScriptIdEv",
     StartPosition = "_ZNK2v88internal18SharedFunctionInfo13StartPositionEv",
     IsAsyncFunction = "_ZNK2v85Value15IsAsyncFunctionEv",

@@ -22,7 +22,7 @@ use tracer_core::model::{
 };
 use tracer_decode::{Agent, Decoded, Decoder, Emitter, Options, replay::Input};
 
-use super::{Greeting, News, Session, Setup};
+use super::{Greeting, News, Session, Setup, buffers::Buffers};
 use crate::{clock, kernel::Kernel, messages::refusal, process::Process, rewrite::Rewriter};
 
 /// For a thread that is in a long task when its agent comes.
@@ -76,7 +76,10 @@ struct AgentSession<T> {
     transport: T,
     profile: Profile,
     options: Options,
+    /// Of the process.
+    name: String,
     decoder: Decoder,
+    buffers: Buffers,
     /// Tracks whose agents are on their way.
     coming: BTreeSet<u32>,
     /// What it said when it was ready and when, until the last of those tracks has come.
@@ -112,7 +115,9 @@ pub fn session(
         transport,
         profile,
         options,
+        name: process.to_string(),
         decoder: Decoder::new(options, look_up),
+        buffers: Buffers::of(process),
         coming: Default::default(),
         ready: None,
         probe_cost: Some(Nanos::ZERO),
@@ -144,6 +149,7 @@ impl<T: Transport> AgentSession<T> {
 
     fn hear(&mut self, message: Message, out: &mut Emitter) -> Result<()> {
         self.profile.selection.hear(&message);
+        self.buffers.hear(&message);
         if let Message::Live { track } | Message::Gone { track, .. } = message {
             self.coming.remove(&track);
         }
@@ -181,6 +187,25 @@ impl<T: Transport> AgentSession<T> {
             log_input(|| Input::record(kind, time, payload));
         }
         decoded
+    }
+
+    /// Decodes what threads had gathered when they were cut off. All that they sent has come.
+    fn recover(&mut self, out: &mut Emitter) {
+        while let Some((track, buffer)) = self.buffers.next_cut_off() {
+            out.now = clock::read();
+            if let Some(batch) = buffer.as_ref().and_then(|it| self.decoder.unsent(it)) {
+                self.record(kind::BATCH, &batch, out.now.monotonic, true, out);
+            }
+            let (part, reason) = match buffer {
+                None => ("last calls", "it ended without notice, before it had sent them"),
+                Some(_) if self.profile.settings.mute && self.decoder.is_in_call(track) => (
+                    "last muted calls, if any,",
+                    "it ended within a call, before it had sent their counts; --mute off keeps every call",
+                ),
+                Some(_) => continue,
+            };
+            out.skip(SkipCode::Exited, format!("the {part} of a thread of {}", self.name), reason);
+        }
     }
 
     fn greeting(&mut self, version: String, survey: Survey, out: &mut Emitter) -> Greeting {
@@ -253,6 +278,7 @@ impl<T: Transport> Session for AgentSession<T> {
 
     fn flush(&mut self, complete: Option<u64>, out: &mut Emitter) {
         let Some(complete) = self.transport.complete(complete) else { return };
+        self.recover(out);
         log_input(|| Input::CaughtUp(complete));
         self.decoder.caught_up(complete, out);
         // Only now has the ring room for the answers.
@@ -271,6 +297,7 @@ impl<T: Transport> Session for AgentSession<T> {
         self.transport.close(out);
         // Whatever has failed by now has been told of.
         let _ = self.receive_all(kernel, out);
+        self.recover(out);
         self.decoder.finish(out);
         self.profile.selection.finish(&self.decoder, out);
     }

@@ -1,6 +1,7 @@
 //! Gets into each runtime, a folder each, and keeps a session with it. Past that there are only records.
 
 mod agent;
+mod buffers;
 pub mod bundle;
 pub mod chromium;
 mod copy;

@@ -47,10 +47,13 @@ fn parse_as(source: &str, kind: SourceType) -> Option<Functions> {
     }
     let mut finder = Finder::default();
     finder.visit_program(&parsed.program);
-    let places = locate(source, finder.found.iter().map(|found| found.start)).into_values();
-    let mut starts: Vec<_> = places.map(|it| (it.units, it.line - 1, it.column - 1)).collect();
+    let mut starts = Vec::new();
+    let by_position = define(source, finder.found, |_, start| {
+        starts.push((start.units, start.line - 1, start.column - 1));
+        start.units
+    });
     starts.sort_unstable();
-    let by_position = define(source, finder.found, |_, start| start.units);
+    starts.dedup();
     let handlers = super::handlers::find(&parsed.program);
     Some(Functions { by_position, starts, handlers })
 }
@@ -77,7 +80,7 @@ fn name_offset(source: &str, found: &Found) -> Option<u32> {
 fn define(
     source: &str,
     found: Vec<Found>,
-    key: impl Fn(&Found, Place) -> u32,
+    mut key: impl FnMut(&Found, Place) -> u32,
 ) -> FxHashMap<u32, Definition> {
     let names: Vec<Option<u32>> = found.iter().map(|found| name_offset(source, found)).collect();
     let offsets = found.iter().flat_map(|found| [found.start, found.head]);

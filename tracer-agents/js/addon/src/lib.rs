@@ -10,7 +10,7 @@ mod stack;
 #[path = "../../../usdt.rs"]
 mod usdt;
 
-use std::os::fd::RawFd;
+use std::{ffi::c_void, os::fd::RawFd, ptr::null_mut};
 
 use napi::{CallInfo, Env, UNDEFINED, Value};
 
@@ -68,8 +68,33 @@ extern "C" fn address_of(env: Env, info: CallInfo) -> Value {
 extern "C" fn lasting_memory(env: Env, _: CallInfo) -> Value {
     /// It lies within one page, as eBPF cannot read from a page that nobody has touched yet.
     #[repr(align(256))]
-    struct Room([u32; 64]);
-    env.array_buffer(&mut Box::leak(Box::new(Room([0; 64]))).0)
+    struct Room(#[allow(dead_code, reason = "JavaScript uses it")] [u32; 64]);
+    // SAFETY: nothing else knows of the box, which is never freed.
+    unsafe {
+        env.array_buffer(Box::into_raw(Box::new(Room([0; 64]))).cast(), size_of::<Room>(), keep)
+    }
+}
+
+extern "C" fn keep(_: Env, _: *mut c_void, _: usize) {}
+
+/// A mapping that ajaxtrace can open and keep.
+extern "C" fn shared_memory(env: Env, info: CallInfo) -> Value {
+    extern "C" fn unmap(_: Env, data: *mut c_void, bytes: usize) {
+        // SAFETY: the runtime is done with the mapping.
+        unsafe { libc::munmap(data, bytes) };
+    }
+    let [bytes] = env.arguments(info).map(|it| env.number_of(it) as usize);
+    let (access, kind) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
+    // A main thread may run JavaScript after its finalisers, as the process exits.
+    let free = if thread_id() == std::process::id() { keep } else { unmap };
+    // SAFETY: the kernel chooses an address that is not in use, and only `free` unmaps it.
+    unsafe {
+        match libc::mmap(null_mut(), bytes, access, kind, -1, 0) {
+            libc::MAP_FAILED => UNDEFINED,
+            data => env.array_buffer(data, bytes, free),
+        }
+    }
 }
 
 extern "C" fn monotonic(env: Env, _: CallInfo) -> Value {
@@ -79,14 +104,18 @@ extern "C" fn monotonic(env: Env, _: CallInfo) -> Value {
     env.number(time.tv_sec as f64 * 1e9 + time.tv_nsec as f64)
 }
 
-extern "C" fn tid(env: Env, _: CallInfo) -> Value {
+fn thread_id() -> u32 {
     // SAFETY: gettid takes no arguments and cannot fail.
-    env.number(unsafe { libc::syscall(libc::SYS_gettid) } as f64)
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+extern "C" fn tid(env: Env, _: CallInfo) -> Value {
+    env.number(thread_id().into())
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn napi_register_module_v1(env: Env, exports: Value) -> Value {
-    let functions: [(_, napi::Callback); 11] = [
+    let functions: [(_, napi::Callback); 12] = [
         (c"connect", connect),
         (c"tell", tell),
         (c"ask", ask),
@@ -97,6 +126,7 @@ pub extern "C" fn napi_register_module_v1(env: Env, exports: Value) -> Value {
         (c"monotonic", monotonic),
         (c"tid", tid),
         (c"lastingMemory", lasting_memory),
+        (c"sharedMemory", shared_memory),
         (c"enlargeStack", enlarge_stack),
     ];
     functions.into_iter().for_each(|(name, callback)| env.export(exports, name, callback));

@@ -53,8 +53,8 @@ unsafe extern "C" {
         env: Env,
         data: *mut c_void,
         length: usize,
-        finalize: extern "C" fn(Env, *mut c_void, *mut c_void),
-        hint: *mut c_void,
+        finalize: extern "C" fn(Env, *mut c_void, usize),
+        hint: usize,
         result: *mut Value,
     ) -> i32;
     fn napi_create_function(
@@ -145,14 +145,17 @@ impl Env {
         value
     }
 
-    pub fn array_buffer(self, words: &'static mut [u32]) -> Value {
-        extern "C" fn keep(_: Env, _: *mut c_void, _: *mut c_void) {}
-        let (length, mut value) = (size_of_val(words), UNDEFINED);
-        let data = words.as_mut_ptr().cast();
-        // SAFETY: the memory is that long, is never freed, and has no other owner.
-        unsafe {
-            napi_create_external_arraybuffer(self, data, length, keep, null_mut(), &mut value)
-        };
+    /// # Safety
+    /// The memory must last, and have no other owner, until `free` gets its address and length.
+    pub unsafe fn array_buffer(
+        self,
+        data: *mut c_void,
+        bytes: usize,
+        free: extern "C" fn(Env, *mut c_void, usize),
+    ) -> Value {
+        let mut value = UNDEFINED;
+        // SAFETY: the caller promises it.
+        unsafe { napi_create_external_arraybuffer(self, data, bytes, free, bytes, &mut value) };
         value
     }
 

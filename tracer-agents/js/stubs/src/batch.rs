@@ -7,7 +7,7 @@ use core::sync::atomic::{
 
 use tracer_common::protocol::batch::{HEADER_BYTES, Header, MAX_WORDS, OPERAND_BITS, TIME_BITS};
 
-use crate::usdt;
+use crate::{posix::SharedWords, usdt};
 
 const HEADER_WORDS: usize = HEADER_BYTES / 8;
 
@@ -28,7 +28,8 @@ impl Extent {
 pub struct Batch {
     pub track: u32,
     tid: u32,
-    words: [AtomicU64; MAX_WORDS],
+    /// As `batch::BUFFER_BYTES` describes it.
+    buffer: SharedWords<{ HEADER_WORDS + MAX_WORDS }>,
     whole: AtomicU64,
     /// It changes only under the sender's lock.
     sent: AtomicU64,
@@ -45,9 +46,31 @@ pub fn send_header(header: Header) {
 }
 
 impl Batch {
-    pub fn new(track: u32, tid: u32) -> Self {
-        let words = [const { AtomicU64::new(0) }; MAX_WORDS];
-        Self { track, tid, words, whole: AtomicU64::new(0), sent: AtomicU64::new(0) }
+    pub fn new(track: u32, tid: u32) -> Option<Self> {
+        let (whole, sent) = Default::default();
+        let batch = Self { track, tid, buffer: SharedWords::new()?, whole, sent };
+        batch.clear();
+        Some(batch)
+    }
+
+    pub fn address(&self) -> usize {
+        self.buffer.get().as_ptr() as usize
+    }
+
+    fn words(&self) -> &[AtomicU64] {
+        &self.buffer.get()[HEADER_WORDS..]
+    }
+
+    /// Of the records between these.
+    fn header(&self, from: Extent, to: Extent) -> [u64; HEADER_WORDS] {
+        bytemuck::cast(Header {
+            track: self.track,
+            tid: self.tid,
+            first_record: from.records(),
+            records: to.records().wrapping_sub(from.records()),
+            complete_until: 0,
+            position: 0,
+        })
     }
 
     /// Only on its own thread. Returns false if there is no room.
@@ -55,11 +78,11 @@ impl Batch {
     pub fn add(&self, head: u64, rest: &[u64]) -> bool {
         let whole = Extent(self.whole.load(Relaxed));
         let length = 1 + rest.len();
-        let Some(room) = self.words.get(whole.words()..whole.words() + length) else {
+        let Some(room) = self.words().get(whole.words()..whole.words() + length) else {
             return false;
         };
-        room[0].store(head, Relaxed);
         room[1..].iter().zip(rest).for_each(|(slot, &word)| slot.store(word, Relaxed));
+        room[0].store(head, Release);
         self.whole.store(whole.0.wrapping_add((1 << 32) + length as u64), Release);
         true
     }
@@ -69,20 +92,12 @@ impl Batch {
     }
 
     /// Only under the sender's lock.
-    pub fn send(&self, complete_until: u64) {
+    pub fn send(&self) {
         let whole = Extent(self.whole.load(Acquire));
         let sent = Extent(self.sent.swap(whole.0, Relaxed));
-        let header = Header {
-            track: self.track,
-            tid: self.tid,
-            first_record: sent.records(),
-            records: whole.records().wrapping_sub(sent.records()),
-            complete_until,
-            position: 0,
-        };
         let mut copy = [core::mem::MaybeUninit::uninit(); HEADER_WORDS + MAX_WORDS];
-        let words = self.words.get(sent.words()..whole.words()).unwrap_or_default();
-        let header: [u64; HEADER_WORDS] = bytemuck::cast(header);
+        let words = self.words().get(sent.words()..whole.words()).unwrap_or_default();
+        let header = self.header(sent, whole);
         copy.iter_mut().zip(header).for_each(|(slot, word)| _ = slot.write(word));
         let rest = copy[HEADER_WORDS..].iter_mut().zip(words);
         rest.for_each(|(slot, word)| _ = slot.write(word.load(Relaxed)));
@@ -92,7 +107,10 @@ impl Batch {
     /// Only on its own thread, under the sender's lock. What was not sent is dropped.
     pub fn clear(&self) {
         let emptied = u64::from(Extent(self.sent.load(Relaxed)).records()) << 32;
-        self.whole.store(emptied, Relaxed);
+        let used = Extent(self.whole.swap(emptied, Relaxed)).words();
+        self.words()[..used].iter().for_each(|word| word.store(0, Release));
+        let header = self.header(Extent(emptied), Extent(emptied));
+        self.buffer.get().iter().zip(header).for_each(|(slot, word)| slot.store(word, Release));
         self.sent.store(emptied, Relaxed);
     }
 }

@@ -33,7 +33,7 @@ impl Frames {
         self.0.last().map_or(Frame::NONE, |running| running.frame)
     }
 
-    /// How many are among the callers of a function that is being entered.
+    /// How many are among the callers of a frame that is being entered, or that throws.
     #[inline(always)]
     pub fn callers_of(&self, entered: Frame) -> usize {
         let mut link = entered;

@@ -3,7 +3,7 @@
 //! Only data is written, and only by the isolate's own thread.
 
 use alloc::{boxed::Box, format, string::String, sync::Arc, vec::Vec};
-use core::ffi::CStr;
+use core::{cell::Cell, ffi::CStr};
 
 use bytemuck::Zeroable;
 use tracer_common::protocol::{
@@ -29,12 +29,11 @@ pub enum Hook {
     Return,
     Suspend,
     Loop,
-    Throw,
     Catch,
 }
 
 /// Each with its bytecode, and the row of the table for the width of its operands.
-pub const HOOKS: [(Hook, &CStr, usize); 10] = [
+pub const HOOKS: [(Hook, &CStr, usize); 8] = [
     (Hook::Return, c"Return", 0),
     (Hook::Suspend, c"SuspendGenerator", 0),
     (Hook::Suspend, c"SuspendGenerator", 1),
@@ -42,8 +41,6 @@ pub const HOOKS: [(Hook, &CStr, usize); 10] = [
     (Hook::Loop, c"JumpLoop", 0),
     (Hook::Loop, c"JumpLoop", 1),
     (Hook::Loop, c"JumpLoop", 2),
-    (Hook::Throw, c"Throw", 0),
-    (Hook::Throw, c"ReThrow", 0),
     (Hook::Catch, c"SetPendingMessage", 0),
 ];
 
@@ -64,6 +61,7 @@ pub struct Tables {
     /// The innermost traced frame.
     pub innermost: Frame,
     original: [usize; ENTRIES],
+    unwinder: &'static Cell<usize>,
     /// `None` once the stubs are out. A frame that is running may still be on `body` then.
     recorder: Option<Recorder>,
     position: Option<Arc<Position>>,
@@ -123,10 +121,17 @@ pub extern "C" fn on_hook<const INDEX: usize>(tables: &mut Tables, place: &Place
             Hook::Return => recorder.on_return(place, first_offset, calls),
             Hook::Suspend => recorder.on_suspend(place, 1 << row, calls),
             Hook::Loop => recorder.on_loop(place, 1 << row, calls),
-            Hook::Throw => recorder.on_throw(place, calls),
             Hook::Catch => recorder.on_catch(place, calls),
         },
     );
+}
+
+/// V8 calls it for every exception, whoever throws, to find the handler.
+pub extern "C" fn on_unwind(count: i32, arguments: usize, isolate: Isolate, from: Frame) -> usize {
+    if let Some(tables) = Tables::of(isolate).filter(|it| it.innermost != Frame::NONE) {
+        tables.step(|recorder, calls| recorder.on_throw(from, calls));
+    }
+    isolate.unwind(count, arguments)
 }
 
 /// The work must run no JavaScript, and nothing of V8's that may collect.
@@ -189,11 +194,11 @@ fn check(table: &[usize; ENTRIES]) -> Result<(Vec<usize>, Openings), String> {
     Ok((entries, Openings { resumable, wide: [code(c"Wide")? as u8, code(c"ExtraWide")? as u8] }))
 }
 
-fn new_track(options: &Options, track: u32, position: Option<Arc<Position>>) -> Arc<Track> {
+fn new_track(options: &Options, track: u32, position: Option<Arc<Position>>) -> Option<Arc<Track>> {
     let (batch, clock) =
-        (Arc::new(Batch::new(track, posix::tid())), Clock::new(options.uses_counter));
+        (Arc::new(Batch::new(track, posix::tid())?), Clock::new(options.uses_counter));
     let mutes = options.mutes && track != NO_TRACK;
-    Arc::new(Track::new(batch.clone(), Calls::new(batch, clock, mutes, position)))
+    Some(Arc::new(Track::new(batch.clone(), Calls::new(batch, clock, mutes, position))))
 }
 
 /// Has the kernel read this thread's position from there.
@@ -205,11 +210,18 @@ pub fn install(env: Env, options: Options, lease: &[u8]) -> Result<(), String> {
     let isolate = Isolate::current();
     let table = table_of(isolate);
     let (entries, openings) = check(table)?;
+    let unwinder = isolate.unwinder().ok_or("it does not throw as Node 18 to 26 do")?;
+    let position = options.has_position.then(Arc::<Position>::default);
+    let track = new_track(&options, options.track, position.clone());
+    let track = track.ok_or("it may map no more memory")?;
     sender::start(lease)?;
 
-    let position = options.has_position.then(Arc::<Position>::default);
+    sender::tell(format_args!(
+        r#"{{"type":"buffer","track":{},"address":{}}}"#,
+        options.track,
+        track.batch.address()
+    ));
     position.iter().for_each(|position| announce(NO_TRACK, position));
-    let track = new_track(&options, options.track, position.clone());
     let mut tables = Box::new(Tables {
         body: *table,
         hooked: core::array::from_fn(|index| table[entries[index]]),
@@ -217,6 +229,7 @@ pub fn install(env: Env, options: Options, lease: &[u8]) -> Result<(), String> {
         first_offset: v8::value_of(Symbol::BytecodeData) - 1,
         innermost: Frame::NONE,
         original: *table,
+        unwinder,
         recorder: Some(Recorder::new(isolate, track, openings, options.mailbox)),
         position,
         options,
@@ -225,6 +238,7 @@ pub fn install(env: Env, options: Options, lease: &[u8]) -> Result<(), String> {
     entries.iter().zip(arch::HOOKS).for_each(|(&at, stub)| tables.body[at] = stub as usize);
     table[SPARE] = Box::into_raw(tables) as usize;
     table[..CODES].fill(arch::enter as *const () as usize);
+    unwinder.set(arch::unwind as *const () as usize);
     isolate.subscribe(&CALLBACKS);
     env.add_cleanup(on_exit);
     Ok(())
@@ -233,7 +247,7 @@ pub fn install(env: Env, options: Options, lease: &[u8]) -> Result<(), String> {
 /// Times `calls`, which makes so many calls of a sample, and starts the budget.
 pub fn calibrate(calls: impl Fn() -> f64) -> Option<u64> {
     let options = Tables::of(Isolate::current())?.options;
-    let scratch = new_track(&options, NO_TRACK, None);
+    let scratch = new_track(&options, NO_TRACK, None)?;
     scratch.record_unsent();
     let own = with(|recorder| core::mem::replace(&mut recorder.track, scratch.clone()))?;
     let once = |_| {
@@ -256,6 +270,7 @@ pub fn remove() {
     let Some(recorder) = tables.recorder.take() else { return };
     table_of(isolate)[..CODES].copy_from_slice(&tables.original[..CODES]);
     tables.body = tables.original;
+    tables.unwinder.set(v8::value_of(Symbol::Unwind));
     if sender::finish(|track| Arc::ptr_eq(track, &recorder.track)) {
         let track = tables.options.track;
         sender::tell(format_args!(r#"{{"type":"gone","track":{track},"hasExited":false}}"#));

@@ -4,6 +4,7 @@ use core::{
     cell::UnsafeCell,
     ffi::{c_int, c_void},
     ptr::{null, null_mut},
+    sync::atomic::AtomicU64,
 };
 
 unsafe extern "C" {
@@ -24,6 +25,15 @@ unsafe extern "C" {
     fn connect(socket: c_int, address: *const u8, length: u32) -> c_int;
     fn send(socket: c_int, bytes: *const u8, length: usize, flags: c_int) -> isize;
     fn close(descriptor: c_int) -> c_int;
+    fn mmap(
+        at: usize,
+        bytes: usize,
+        access: c_int,
+        flags: c_int,
+        file: c_int,
+        offset: i64,
+    ) -> isize;
+    fn munmap(at: usize, bytes: usize) -> c_int;
     fn syscall(number: i64, ...) -> i64;
 }
 
@@ -42,6 +52,8 @@ const AF_UNIX: u8 = 1;
 const SOCK_STREAM_NONBLOCK_CLOEXEC: c_int = 1 | 0x800 | 0x80000;
 const MSG_NOSIGNAL: c_int = 0x4000;
 const POLLRDHUP: i16 = 0x2000;
+const PROT_READ_WRITE: c_int = 3;
+const MAP_SHARED_ANONYMOUS: c_int = 0x21;
 const SYS_GETTID: i64 = 186;
 
 /// In nanoseconds.
@@ -80,6 +92,29 @@ pub fn spawn(run: extern "C" fn(usize) -> usize) -> bool {
             pthread_detach(thread);
         }
         is_made
+    }
+}
+
+/// Words, zero at first, that another process can open and keep.
+pub struct SharedWords<const COUNT: usize>(usize);
+
+impl<const COUNT: usize> SharedWords<COUNT> {
+    pub fn new() -> Option<Self> {
+        // SAFETY: the kernel chooses an address that is not in use.
+        let address = unsafe { mmap(0, 8 * COUNT, PROT_READ_WRITE, MAP_SHARED_ANONYMOUS, -1, 0) };
+        usize::try_from(address).ok().map(Self)
+    }
+
+    pub fn get(&self) -> &[AtomicU64; COUNT] {
+        // SAFETY: so many are mapped until the drop, and any bits are a word.
+        unsafe { &*(self.0 as *const _) }
+    }
+}
+
+impl<const COUNT: usize> Drop for SharedWords<COUNT> {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is its own, and nothing borrows it.
+        unsafe { munmap(self.0, 8 * COUNT) };
     }
 }
 

@@ -47,7 +47,7 @@ pub struct Recorder {
     mailbox: *const Mailbox,
     /// The newest promise that ajaxtrace has been told of.
     made: f64,
-    /// When a traced function threw, if nothing has been seen since.
+    /// When an exception was thrown, if nothing has been seen since.
     thrown_at: Option<u64>,
     /// How many of the agent's bindings have not ended, and which of them is recorded.
     bindings: (u32, Option<u32>),
@@ -326,8 +326,9 @@ impl Recorder {
         }
     }
 
-    pub fn on_throw(&mut self, place: &Place, calls: Recording) {
-        self.arrive(place.frame, calls);
+    /// Which calls it ends is seen only later, but they end now.
+    pub fn on_throw(&mut self, from: Frame, calls: Recording) {
+        self.catch_up(self.frames.callers_of(from), calls);
         self.thrown_at = calls.as_mut().map(|calls| calls.clock.now());
     }
 

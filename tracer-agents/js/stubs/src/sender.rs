@@ -104,7 +104,7 @@ impl Sender {
             // One that is running is soon out of its stub. One that has lost its CPU is not.
             now = now.filter(|_| (0..1000).any(|_| !track.is_busy.load(Acquire)));
             if even_empty || track.batch.has_news() {
-                track.batch.send(0);
+                track.batch.send();
             }
         }
         now
@@ -136,6 +136,8 @@ pub fn tell(message: fmt::Arguments) {
     SENDER.with(|sender| {
         if sender.lease.is_some() {
             let _ = writeln!(sender.unsent, "{message}");
+            // The process may be killed before the next tick.
+            sender.send_messages();
         }
     });
 }
@@ -154,7 +156,7 @@ pub fn send_full(batch: &Batch) {
     SENDER.with(|sender| {
         if batch.track != NO_TRACK {
             sender.send_messages();
-            batch.send(0);
+            batch.send();
         }
         batch.clear();
     });
@@ -177,7 +179,7 @@ pub fn finish(is_meant: impl Fn(&Arc<Track>) -> bool) -> bool {
         }
         SENDER.with(|sender| {
             sender.send_messages();
-            track.batch.send(0);
+            track.batch.send();
             sender.tracks.retain(|other| !Arc::ptr_eq(other, track));
         });
     }

@@ -24,6 +24,8 @@ const REJECTED: u32 = 2;
 const EAGERLY: u32 = 1;
 /// The low bits of a `SharedFunctionInfo`'s flags.
 const KIND_MASK: u32 = 31;
+/// An isolate's table of the C functions that its code calls ends within so many words.
+const REFERENCES_WITHIN: usize = 4096;
 
 pub fn link(symbols: &Symbols) {
     SYMBOLS.iter().zip(symbols).for_each(|(own, &given)| own.store(given as usize, Relaxed));
@@ -93,6 +95,18 @@ impl Isolate {
 
     pub fn dispatch_table(self) -> *mut usize {
         call!(DispatchTable(self => Self) -> *mut usize)
+    }
+
+    /// The word by which V8's built-in code finds its unwinder. It holds as long as the isolate.
+    pub fn unwinder(self) -> Option<&'static Cell<usize>> {
+        // SAFETY: an isolate starts with more words than these, which only its own thread writes.
+        let words = unsafe { &*(self.0 as *const [Cell<usize>; REFERENCES_WITHIN]) };
+        words.iter().find(|word| word.get() == value_of(Symbol::Unwind))
+    }
+
+    /// It may allocate.
+    pub fn unwind(self, count: i32, arguments: usize) -> usize {
+        call!(Unwind(count => i32, arguments => usize, self => Self) -> usize)
     }
 
     pub fn subscribe(self, to: &Callbacks) {

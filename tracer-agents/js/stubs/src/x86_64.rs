@@ -141,11 +141,15 @@ extern "C" fn hook<const INDEX: usize>() {
     )
 }
 
+/// Takes the place of V8's unwinder, a C function that is called from an exit frame.
+#[unsafe(naked)]
+pub extern "C" fn unwind() {
+    naked_asm!("mov rcx, rbp", "jmp {function}", function = sym isolate::on_unwind)
+}
+
 /// In the order of `isolate::HOOKS`.
-pub const HOOKS: [extern "C" fn(); isolate::HOOKS.len()] = [
-    hook::<0>, hook::<1>, hook::<2>, hook::<3>, hook::<4>, hook::<5>, hook::<6>, hook::<7>,
-    hook::<8>, hook::<9>,
-];
+pub const HOOKS: [extern "C" fn(); isolate::HOOKS.len()] =
+    [hook::<0>, hook::<1>, hook::<2>, hook::<3>, hook::<4>, hook::<5>, hook::<6>, hook::<7>];
 
 /// A bytecode whose handler does next to nothing but go on to the next.
 pub const SIMPLEST: &CStr = c"LdaTrue";

@@ -164,7 +164,10 @@ impl Hub {
         if is_main {
             self.sessions.lock().unwrap_or_else(PoisonError::into_inner).remove(&pid);
         }
-        Ok(session.send(Report::Left { track, was_killed: is_main && is_recording })?)
+        if is_recording {
+            session.send(Report::Message(Message::CutOff { track }))?;
+        }
+        Ok(session.send(Report::Left { track })?)
     }
 
     fn obey(

@@ -16,7 +16,7 @@ use std::{
 use anyhow::{Context, Result};
 pub use hub::{Heard, Hub};
 use tracer_common::protocol::control::{Command, Message};
-use tracer_core::model::{SkipCode, event::Pid};
+use tracer_core::model::event::Pid;
 use tracer_decode::{Agent, Emitter};
 
 use super::{
@@ -41,7 +41,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_millis(20);
 /// What the hub passes on to a process's session.
 enum Report {
     Joined { track: u32, socket: UnixStream },
-    Left { track: u32, was_killed: bool },
+    Left { track: u32 },
     Message(Message),
 }
 
@@ -107,7 +107,7 @@ impl Transport for Launched {
         }
     }
 
-    fn receive(&mut self, _: &mut Kernel, out: &mut Emitter) -> Result<Option<Received>> {
+    fn receive(&mut self, _: &mut Kernel, _: &mut Emitter) -> Result<Option<Received>> {
         let message = loop {
             let until = self.wait_until.filter(|_| !self.has_left());
             let timeout = until.map(|it| it.saturating_duration_since(Instant::now()));
@@ -115,14 +115,12 @@ impl Transport for Launched {
                 Ok(Report::Joined { track, socket }) => {
                     _ = self.sockets.get_or_insert_default().insert(track, socket)
                 }
-                Ok(Report::Left { track, was_killed }) => {
+                Ok(Report::Left { track }) => {
                     self.sockets.get_or_insert_default().remove(&track);
-                    if was_killed && self.stopped.is_none() {
-                        let reason = "it was killed, or ended without notice, so any that it had not sent are missing";
-                        out.skip(SkipCode::Exited, "the last calls of a launched program", reason);
-                    }
                     break Message::Gone { track, has_exited: true };
                 }
+                // We have hung up on it, and it goes on.
+                Ok(Report::Message(Message::CutOff { .. })) if self.stopped.is_some() => {}
                 Ok(Report::Message(message)) => break message,
                 Err(_) => return Ok(None),
             }

@@ -238,8 +238,8 @@ impl Transport for Threads {
 
     fn close(&mut self, out: &mut Emitter) {
         if !self.has_sent_all && self.is_closed() {
-            let reason = "it was killed, so those of its last 20 ms may be missing";
-            out.skip(SkipCode::Exited, format!("the last calls of {}", self.process), reason);
+            let recording = self.threads.iter().filter(|(_, thread)| thread.is_recording);
+            self.heard.extend(recording.map(|(&track, _)| Message::CutOff { track }));
         }
         for cause in self.threads.values_mut().filter_map(|thread| thread.failure.take()) {
             out.skip(SkipCode::AgentFailed, "a worker thread", cause);

@@ -9,5 +9,6 @@ mod neighbours;
 mod nodes;
 mod pages;
 mod reflection;
+mod stacks;
 mod suites;
 mod tools;

@@ -21,6 +21,7 @@ const JARS: &[&str] = &[
     "io.projectreactor:reactor-core:3.7.6",
     "io.netty:netty-transport:4.1.121.Final",
     "org.springframework:spring-context:6.2.7",
+    "org.glassfish.grizzly:grizzly-http-server:4.0.2",
 ];
 const PACKAGES: &[&str] =
     &["p-queue@8.1.0", "p-limit@6.2.0", "generic-pool@3.9.0", "dataloader@2.2.3", "axios@1.12.2"];
@@ -89,7 +90,7 @@ fn no_java_library_or_loop_puts_work_under_another_request() -> Result<()> {
         ("pollingLoop", false),
         ("lockedLoop", false),
         ("serial", false),
-        ("netty", false),
+        ("netty", true),
     ];
     for jdk in [17, 25] {
         let server = java(jdk, "io.netty.Shaded")?;
@@ -139,10 +140,7 @@ fn an_unlinked_request_gets_its_true_reason_and_doctor_names_a_server_that_is_no
         (java(17, "evidence.Unfollowed")?, java(17, "evidence.Unfollowed")?);
     let doctor = ajaxtrace().args(["doctor", &unfollowed.program.pid().to_string()]).output()?;
     assert_eq!(doctor.status.code(), Some(1));
-    assert_has(
-        &String::from_utf8(doctor.stdout)?,
-        "not follow the requests of the JDK's HttpServer",
-    );
+    assert_has(&String::from_utf8(doctor.stdout)?, "not follow the requests of Grizzly");
 
     let mut node = Program::node(22, &[], "client.js")?;
     let tracer = Tracer::start(&[&js(&node), &jvm(&unfollowed.program)])?;
@@ -150,7 +148,7 @@ fn an_unlinked_request_gets_its_true_reason_and_doctor_names_a_server_that_is_no
     node.ask(&format!("run keptAlive {}/b 2 1", untraced.origin()))?;
     let done = tracer.stop()?;
     let named = format!(
-        "{}: java ({}) listens there, but ajaxtrace does not follow the requests of the JDK's HttpServer",
+        "{}: java ({}) listens there, but ajaxtrace does not follow the requests of Grizzly",
         unfollowed.origin(),
         unfollowed.program.pid()
     );

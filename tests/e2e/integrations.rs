@@ -1,27 +1,18 @@
 //! The JDK's HTTP clients, and the check that their hooks fit.
 
-use std::{
-    fs,
-    io::{BufRead, BufReader, Write},
-    net::{Ipv4Addr, TcpListener, TcpStream},
-    process::Command,
-    thread,
-    time::Duration,
-};
+use std::{fs, process::Command};
 
 use anyhow::Result;
 use testbed::{
     fixtures, install, paths,
     program::{Program, eventually},
-    server::Server,
+    server::{self, PAUSE, Server},
     tracer::{Tracer, jvm},
 };
 
 use crate::*;
 
 const ROOT: &str = "--java-root=clients.Clients.request";
-/// Between a reply's head and its body.
-const PAUSE: Duration = Duration::from_millis(150);
 const OWN_IDS: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-00";
 
 fn clients(jdk: u32, flags: &[&str]) -> Result<Program> {
@@ -33,49 +24,6 @@ fn clients(jdk: u32, flags: &[&str]) -> Result<Program> {
 
 fn ways(jdk: u32) -> &'static [&'static str] {
     &["urlConnection", "send", "sendAsync"][..if jdk < 11 { 1 } else { 3 }]
-}
-
-/// Frames each reply as its path says, and returns when the client has closed the connection.
-fn answer(mut socket: &TcpStream) -> std::io::Result<()> {
-    let mut lines = BufReader::new(socket).lines().map_while(Result::ok);
-    while let Some(request) = lines.next() {
-        let head = lines.by_ref().take_while(|line| !line.is_empty()).map(|it| it.to_lowercase());
-        let ids: Vec<_> = head.filter(|line| line.starts_with("traceparent:")).collect();
-        let ids = ids.join(",").replace("traceparent: ", "");
-        let chunked = "Transfer-Encoding: chunked";
-        let path = request.split(['/', '?']).nth(1).unwrap_or_default();
-        let (framing, body) = match path {
-            "ids" => (&*format!("Content-Length: {}", ids.len()), &*ids),
-            "empty" | "far" => ("Content-Length: 0", ""),
-            "sized" => ("Content-Length: 2", "ok"),
-            "sizedLast" => ("Content-Length: 2\r\nConnection: close", "ok"),
-            "chunked" => (chunked, "2\r\nok\r\n0\r\n\r\n"),
-            "cut" => (chunked, "2\r\nok\r\n"),
-            "endless" => (chunked, ""),
-            _ => ("Connection: close", "ok"),
-        };
-        write!(socket, "HTTP/1.1 200 OK\r\n{framing}\r\n\r\n")?;
-        if !body.is_empty() {
-            thread::sleep(PAUSE);
-            socket.write_all(body.as_bytes())?;
-        }
-        if path == "cut" || framing.ends_with("close") {
-            break;
-        }
-    }
-    Ok(())
-}
-
-/// Returns its origin.
-fn slow_server() -> Result<String> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    let origin = format!("http://{}", listener.local_addr()?);
-    thread::spawn(move || {
-        for socket in listener.incoming().flatten() {
-            thread::spawn(move || answer(&socket));
-        }
-    });
-    Ok(origin)
 }
 
 /// The call lasts until its body has come, and that wait is not its caller's own time.
@@ -91,8 +39,8 @@ fn assert_has_its_body(trace: &Trace, name: &str, end: &str, blocks: bool) {
 
 #[test]
 fn a_request_lasts_until_its_body_ends_and_a_refused_one_has_thrown_on_every_jdk() -> Result<()> {
-    let origin = slow_server()?;
-    let nobody = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+    let origin = server::slow()?;
+    let nobody = server::nowhere()?;
     for jdk in [8, 11, 17, 21, 25] {
         let mut program = clients(jdk, &[])?;
         let ways = &ways(jdk)[..ways(jdk).len().min(2)];
@@ -135,8 +83,8 @@ fn a_request_lasts_until_its_body_ends_and_a_refused_one_has_thrown_on_every_jdk
 
 #[test]
 fn the_wait_for_a_connection_is_its_requests_whether_it_fails_or_not() -> Result<()> {
-    let nobody = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-    let (mut program, origin) = (clients(17, &[])?, slow_server()?);
+    let nobody = server::nowhere()?;
+    let (mut program, origin) = (clients(17, &[])?, server::slow()?);
     program.ask(&format!("urlConnection read {origin}/empty"))?;
     let tracer = Tracer::start(&[&jvm(&program), ROOT, "--java-exclude=*SlowRoutes"])?;
     assert_eq!(program.ask(&format!("urlConnection read {origin}/far?open"))?, "");
@@ -153,7 +101,7 @@ fn the_wait_for_a_connection_is_its_requests_whether_it_fails_or_not() -> Result
 
 #[test]
 fn a_streamed_body_counts_in_http_2_and_one_that_is_left_unread_ends_at_its_head() -> Result<()> {
-    let (server, origin) = (Server::release("Tomcat 9", "9.0.111", &[])?, slow_server()?);
+    let (server, origin) = (Server::release("Tomcat 9", "9.0.111", &[])?, server::slow()?);
     let mut program = clients(25, &[])?;
     let tracer = Tracer::start(&[&jvm(&program), ROOT])?;
     program.ask(&format!("urlConnection leave {origin}/endless?left"))?;
@@ -178,7 +126,7 @@ fn a_streamed_body_counts_in_http_2_and_one_that_is_left_unread_ends_at_its_head
 
 #[test]
 fn a_request_never_gets_a_second_traceparent() -> Result<()> {
-    let origin = slow_server()?;
+    let origin = server::slow()?;
     let agent = fixtures::jars("agents").join("opentelemetry-javaagent-2.34.0.jar");
     let agent = format!("-javaagent:{}", agent.display());
     let quiet = ["traces", "metrics", "logs"].map(|it| format!("-Dotel.{it}.exporter=none"));
@@ -204,7 +152,7 @@ fn a_request_never_gets_a_second_traceparent() -> Result<()> {
 #[test]
 fn a_client_that_a_jdk_has_changed_gets_no_hook_and_is_named_and_the_other_is_traced() -> Result<()>
 {
-    let (folder, origin) = (paths::scratch()?, slow_server()?);
+    let (folder, origin) = (paths::scratch()?, server::slow()?);
     let (class, modules) = ("java.base/sun/net/www/http/HttpClient.class", "lib/jvm/lib/modules");
     install::run(
         Command::new(fixtures::jdk_home(17).join("lib/jvm/bin/jimage"))

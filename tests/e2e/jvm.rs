@@ -199,15 +199,35 @@ fn includes_and_excludes_choose_classes_and_a_pattern_that_matches_nothing_is_sa
 }
 
 #[test]
-fn a_trace_with_no_flows_says_where_the_calls_were() -> Result<()> {
+fn work_that_no_request_brings_is_in_the_totals_and_is_printed_if_it_is_slow() -> Result<()> {
     let mut java = Program::workloads(17, &[])?;
+    java.ask("unasked 300000")?;
     let tracer = Tracer::start(&[&jvm(&java)])?;
     java.ask("counts 1")?;
+    java.ask("unasked 0")?;
     let done = tracer.stop()?;
-    assert_has(
-        &done.stderr,
-        "workloads.Jobs.counts: these ran outside any request; name one with --java-root",
+    assert_counts(&done.trace, &[("add", 1000), ("tick", 1), ("compare", 300_000)], &done.stderr);
+    let trigger =
+        |name| done.trace.lineage(done.trace.named(name)[0]).last().unwrap().trigger.as_deref();
+    assert_eq!(["counts", "compare"].map(trigger), [Some("thread main"), Some("thread sorter")]);
+    assert_eq!(trigger("tick"), Some("scheduled job"));
+    assert!(
+        done.trace.named("compare").len() < 3000 && !done.stderr.contains("warning"),
+        "{}",
+        done.stderr
     );
+    assert_has(&done.stdout, "scheduled job");
+    assert!(done.stdout.matches("thread sorter").count() < 50 && !done.stdout.contains("secret"));
+    Ok(())
+}
+
+#[test]
+fn a_trace_with_no_flows_says_where_the_calls_were() -> Result<()> {
+    let mut java = Program::workloads(17, &[])?;
+    let tracer = Tracer::start(&[&jvm(&java), "--java-root=Jobs.thenHang"])?;
+    java.ask("counts 1")?;
+    let done = tracer.stop()?;
+    assert_has(&done.stderr, "workloads.Jobs.counts: these ran outside any request or root");
     assert_has(&done.stderr, "no calls were traced");
     Ok(())
 }

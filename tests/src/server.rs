@@ -1,11 +1,13 @@
-//! Servlet containers.
+//! Servlet containers, and a server that is slow on purpose.
 
 use std::{
     fs,
-    io::{Read, Write},
-    net::{Ipv4Addr, TcpStream},
+    io::{BufRead, BufReader, Read, Write},
+    net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream},
     path::Path,
     process::Command,
+    thread,
+    time::Duration,
 };
 
 use anyhow::{Result, bail};
@@ -168,4 +170,55 @@ pub fn get(port: u16, target: &str) -> Result<String> {
     let mut reply = Vec::new();
     send(port, target)?.read_to_end(&mut reply)?;
     Ok(String::from_utf8_lossy(&reply).into_owned())
+}
+
+/// An address at which nothing listens.
+pub fn nowhere() -> Result<SocketAddr> {
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?)
+}
+
+/// Between the head and the body of a reply of [`slow`].
+pub const PAUSE: Duration = Duration::from_millis(150);
+
+/// Frames each reply as its path says, and returns when the client has closed the connection.
+fn answer(mut socket: &TcpStream) -> std::io::Result<()> {
+    let mut lines = BufReader::new(socket).lines().map_while(Result::ok);
+    while let Some(request) = lines.next() {
+        let head = lines.by_ref().take_while(|line| !line.is_empty()).map(|it| it.to_lowercase());
+        let ids: Vec<_> = head.filter(|line| line.starts_with("traceparent:")).collect();
+        let ids = ids.join(",").replace("traceparent: ", "");
+        let chunked = "Transfer-Encoding: chunked";
+        let path = request.split(['/', '?']).nth(1).unwrap_or_default();
+        let (framing, body) = match path {
+            "ids" => (&*format!("Content-Length: {}", ids.len()), &*ids),
+            "empty" | "far" => ("Content-Length: 0", ""),
+            "sized" => ("Content-Length: 2", "ok"),
+            "sizedLast" => ("Content-Length: 2\r\nConnection: close", "ok"),
+            "chunked" => (chunked, "2\r\nok\r\n0\r\n\r\n"),
+            "cut" => (chunked, "2\r\nok\r\n"),
+            "endless" => (chunked, ""),
+            _ => ("Connection: close", "ok"),
+        };
+        write!(socket, "HTTP/1.1 200 OK\r\n{framing}\r\n\r\n")?;
+        if !body.is_empty() {
+            thread::sleep(PAUSE);
+            socket.write_all(body.as_bytes())?;
+        }
+        if path == "cut" || framing.ends_with("close") {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// A server whose bodies come late. Returns its origin.
+pub fn slow() -> Result<String> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let origin = format!("http://{}", listener.local_addr()?);
+    thread::spawn(move || {
+        for socket in listener.incoming().flatten() {
+            thread::spawn(move || answer(&socket));
+        }
+    });
+    Ok(origin)
 }

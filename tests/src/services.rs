@@ -1,4 +1,4 @@
-//! A database and a proxy, each in a folder of its own, and a client of databases.
+//! A database, a cache and a proxy, and a client of databases.
 
 use std::{
     fs,
@@ -31,6 +31,22 @@ fn as_if_unprivileged(program: PathBuf) -> Command {
     let mut command = Command::new("unshare");
     command.args(["--user", "--map-user=65534", "--map-group=65534"]).arg(program);
     command
+}
+
+pub struct Redis {
+    pub port: u16,
+    _program: Program,
+}
+
+impl Redis {
+    pub fn start() -> Result<Self> {
+        let (mut server, port) =
+            (Command::new(fixtures::program_of("redis-server", "redis-server")), free_port()?);
+        server.args(["--bind", "127.0.0.1", "--save", "", "--port", &port.to_string()]);
+        let program = Program::start(&mut server)?;
+        eventually("Redis", || TcpStream::connect(("127.0.0.1", port)).ok())?;
+        Ok(Self { port, _program: program })
+    }
 }
 
 pub struct PostgreSql {

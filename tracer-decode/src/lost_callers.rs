@@ -1,6 +1,6 @@
 //! Keeps calls together whose caller's entry was lost, or each would be a flow of its own.
 //!
-//! Only a root is ever traced with no caller. So other calls on an empty stack lie beneath a lost
+//! Only a root, or a call with a trigger, has no caller. So other calls on an empty stack lie beneath a lost
 //! one, and beneath the same until an exit with no entry. They get a partial call in its place.
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -20,6 +20,8 @@ struct Stack {
     /// Without the stand-in.
     depth: usize,
     has_stand_in: bool,
+    /// The call that comes next is a flow of its own.
+    is_triggered: bool,
 }
 
 #[derive(Default)]
@@ -48,7 +50,15 @@ impl LostCallers {
         let mut all = Vec::with_capacity(events.len() + 2);
         for event in events {
             let (step, needs_caller) = match event.action {
-                Action::Enter(function) => (1, stack.depth == 0 && !roots.contains(&function)),
+                Action::Triggered(_) => {
+                    stack.is_triggered = true;
+                    (0, false)
+                }
+                Action::Enter(function) => {
+                    let is_root =
+                        std::mem::take(&mut stack.is_triggered) || roots.contains(&function);
+                    (1, stack.depth == 0 && !is_root)
+                }
                 Action::Bind(_)
                 | Action::TakeUp(_)
                 | Action::StepAway

@@ -22,7 +22,10 @@ pub(crate) fn socket(ends: Option<Ends>) -> Option<Socket> {
 /// Whether it tells of an attempt, whose steps may each happen on another thread.
 pub(crate) fn is_step(note: &Note) -> bool {
     use Note::*;
-    matches!(note, Sent { .. } | Connected { .. } | Answered { .. } | Completed { .. })
+    matches!(
+        note,
+        Sent { .. } | Connected { .. } | Stream { .. } | Answered { .. } | Completed { .. }
+    )
 }
 
 fn context(token: Token, is_secure: bool, traceparent: &str, state: &str) -> Option<Action> {
@@ -80,6 +83,9 @@ pub fn decode(note: &Note, time: Time, events: &mut Vec<Event>, out: &mut Emitte
         }
         Note::Finished { token, status } => {
             (Action::Finished { token: Token(token.0), status }, None)
+        }
+        Note::Stream { token, number } => {
+            (Action::Stream { token: Token(token.0), number: number as u32 }, None)
         }
         Note::Blocks { token } => (Action::Blocks(Token(token.0)), None),
         Note::Triggered { token, name } => {

@@ -21,9 +21,9 @@ pub struct Capture {
     pub cpu: bool,
     pub sample: Option<u32>,
     pub objects: bool,
-    pub js_include: Vec<String>,
+    pub js_include: Includes,
     pub js_exclude: Vec<String>,
-    pub java_include: Vec<String>,
+    pub java_include: Includes,
     pub java_exclude: Vec<String>,
     pub java_root: Vec<String>,
     pub jvm_probes: JvmProbes,
@@ -122,4 +122,19 @@ pub enum Show {
 pub struct Look {
     pub full: bool,
     pub arrows: bool,
+}
+
+/// The patterns of `--js-include` or `--java-include`, without their pluses.
+#[derive(Clone)]
+pub struct Includes {
+    pub globs: Vec<String>,
+    /// Whether they take the place of the rule that finds the application. One with no plus does.
+    pub replace_default: bool,
+}
+
+impl From<Vec<String>> for Includes {
+    fn from(given: Vec<String>) -> Self {
+        let globs = given.iter().map(|it| it.strip_prefix('+').unwrap_or(it).to_owned()).collect();
+        Self { globs, replace_default: given.iter().any(|it| !it.starts_with('+')) }
+    }
 }

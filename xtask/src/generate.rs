@@ -7,7 +7,7 @@ use tracer_common::{
     protocol::{
         batch::{self, tag},
         control::*,
-        note::{self, FIRST_OF_JAVASCRIPT, Layout, Note, OWN_HEADER},
+        note::{self, Layout, Note, OF_JAVASCRIPT, OWN_HEADER},
         record::Type,
         stubs,
     },
@@ -88,7 +88,9 @@ fn java_notes() -> String {
     let mut code = format!(
         "{HEAD}package java.ajaxtrace;\n\nfinal class Notes {{\n    private Notes() {{}}\n"
     );
-    for (kind, layout) in Note::LAYOUTS[..FIRST_OF_JAVASCRIPT].iter().enumerate() {
+    for (kind, layout) in
+        Note::LAYOUTS.iter().enumerate().filter(|it| !OF_JAVASCRIPT.contains(&it.0))
+    {
         let (mut parameters, mut words, mut steps) = (String::new(), String::new(), String::new());
         for &(name, of_type, limit) in layout.fields {
             let name = camel(name);

@@ -19,7 +19,7 @@ function callMany(calls) {
 function measureProbeCost(settings) {
   const ignore = () => {};
   const host = { ...reading, send: ignore, report: ignore, wake: ignore };
-  const plain = { ...settings, include: [], exclude: [], mute: false, objects: false };
+  const plain = { ...settings, include: [], replacesDefault: false, exclude: [], mute: false, objects: false };
   const thread = new Thread(plain, { track: 0, tid: 0, clockOffset: 0 }, host, null);
   const sandbox = Cu.Sandbox(null);
   const run = Cu.evalInSandbox(`(${callMany})`, sandbox, 'latest', 'data:', 1, false);

@@ -43,10 +43,16 @@ function placeOfName({ source, sourceStart, startLine, startColumn }, name) {
   return word && [startLine, startColumn - (before.length - word.index)];
 }
 
+/** What globs match. Evaluated code is named as in `app.js line 3 > eval`. @param {string} url */
+function pathOf(url) {
+  return fileOf(url).split(' line ')[0].split(/[?;]/)[0];
+}
+
 class Scripts {
   #debug;
   #selects;
-  #hidesLibraries;
+  /** The libraries within a script that is named are traced too. */
+  #isNamed;
   #track;
   #report;
   /** @type {Map<string, number>} The same function comes again with each page load. */
@@ -65,7 +71,7 @@ class Scripts {
   constructor(debug, settings, track, report) {
     this.#debug = debug;
     this.#selects = selector(settings, isLibraryFile);
-    this.#hidesLibraries = settings.include.length === 0;
+    this.#isNamed = selector(settings, () => true);
     this.#track = track;
     this.#report = report;
   }
@@ -89,9 +95,7 @@ class Scripts {
   /** @param {string | null} url */
   isSelected(url) {
     if (url === null || !PAGE_URL.test(url)) return false;
-    // Evaluated code is named as in `app.js line 3 > eval`.
-    const [file] = fileOf(url).split(' line ');
-    const [path] = file.split(/[?;]/);
+    const path = pathOf(url);
     let isSelected = this.#selected.get(path);
     if (isSelected === undefined) {
       isSelected = this.#selects(path);
@@ -117,7 +121,7 @@ class Scripts {
 
   /** @param {Debugger.Script} script */
   #isInLibrary({ source, sourceStart, isFunction }) {
-    if (!this.#hidesLibraries || !isFunction) return false;
+    if (!isFunction || this.#isNamed(pathOf(source.url ?? ''))) return false;
     if (source.libraries === undefined) {
       source.libraries = librariesIn(this.#debug, source);
       for (const { name } of source.libraries) {

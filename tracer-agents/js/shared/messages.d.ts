@@ -12,7 +12,11 @@ export type Settings = {
 /**
  * Globs of classes, or regular expressions of scripts.
  */
-include: Array<string>, exclude: Array<string>,
+include: Array<string>,
+/**
+ * Whether only those are traced, and not the application's too.
+ */
+replacesDefault: boolean, exclude: Array<string>,
 /**
  * The origins whose requests get a `traceparent`.
  */
@@ -88,7 +92,11 @@ unmatched: Array<string>,
 /**
  * Every package outside the JDK, to suggest in their place.
  */
-packages: Array<string>, };
+packages: Array<string>,
+/**
+ * Those that look like the application's, and that the default rule did not pick.
+ */
+unpicked: Array<string>, };
 
 export type Named = { id: number, kind: Kind, name: string, signature?: string, line?: number, column?: number,
 /**

@@ -359,6 +359,17 @@ class Notes {
     out.token(token);
     out.end(20);
   }
+
+  /**
+   * An attempt, or a request that was read, has this stream of its HTTP/2 connection.
+   * @param {{token?: number, number?: number}} fields
+   */
+  stream({ token, number }) {
+    const out = this.#out.begin();
+    out.token(token);
+    out.number(number);
+    out.end(21);
+  }
 }
 
 module.exports = {

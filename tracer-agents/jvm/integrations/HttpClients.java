@@ -149,7 +149,7 @@ final class HttpClients {
                     return null;
                 }
                 sendings.put(self, sending);
-                final Path away = track.takeUp(0);
+                final Path away = track.takeUp(Cause.NOBODY);
                 return new Scope() {
                     @Override
                     public void exit(Object future, boolean threw) {

@@ -119,9 +119,9 @@ final class Jetty {
     }
 
     private void finish(Track track, Object channel, Getter reply) throws Exception {
-        long id = exchanges.withdraw(channel);
-        if (id != 0) {
-            Exchanges.finish(track, id, status.get(reply.get(channel)));
+        Cause served = exchanges.withdraw(channel);
+        if (served != null) {
+            Exchanges.finish(track, served, status.get(reply.get(channel)));
         }
     }
 }

@@ -35,7 +35,7 @@ final class Pools {
     private final Identities<Boolean> workers = new Identities<>(null);
 
     /** By track, the cause of the task that a ForkJoinPool is about to make for a later time. */
-    private final Identities<Long> scheduling = new Identities<>(null);
+    private final Identities<Cause> scheduling = new Identities<>(null);
 
     Pools(Integrations all) {
         tasks = all.tasks;
@@ -141,8 +141,8 @@ final class Pools {
         hooks.add(new Hook.Passive(SUBJECT, CONCURRENT + "ForkJoinPool", "schedule", "(") {
             @Override
             Scope enter(final Track track, Object self, Object work, Object second) throws Exception {
-                long cause = tasks.causeOf(track, work);
-                if (cause == 0) {
+                Cause cause = tasks.causeOf(track, work);
+                if (cause == Cause.NOBODY) {
                     return null;
                 }
                 scheduling.put(track, cause);
@@ -159,7 +159,7 @@ final class Pools {
     private void assignForkJoin(Track track, Object task) {
         if (task != null && Tasks.isInFlow(track)) {
             Author author = tasks.authors.ofClass(task);
-            Long scheduled = author == Author.MACHINERY ? scheduling.get(track) : null;
+            Cause scheduled = author == Author.MACHINERY ? scheduling.get(track) : null;
             tasks.assign(task, scheduled != null ? scheduled : Tasks.causeFor(track, author));
         }
     }
@@ -221,9 +221,9 @@ final class Pools {
         hooks.add(new Hook.Passive(SUBJECT, FUTURE + "$Uni*", "tryFire", "(") {
             @Override
             Scope enter(Track track, final Object stage, Object first, Object second) {
-                long cause = tasks.peek(stage);
+                Cause cause = tasks.peek(stage);
                 final Path root = Tasks.takeUp(track, cause);
-                return cause == 0 ? root : new Scope() {
+                return cause == Cause.NOBODY ? root : new Scope() {
                     @Override
                     public void exit(Object result, boolean threw) throws Exception {
                         if (root != null) {
@@ -263,7 +263,7 @@ final class Pools {
         return new Hook.Passive(SUBJECT, CONCURRENT + queue, method, "(") {
             @Override
             Scope enter(Track track, Object self, Object first, Object second) {
-                return Tasks.isInFlow(track) && track.top.token != Tasks.UNKNOWN ? took : null;
+                return Tasks.isInFlow(track) && track.top.cause != Cause.UNKNOWN ? took : null;
             }
         };
     }

@@ -2,18 +2,50 @@ package java.ajaxtrace;
 
 import java.util.List;
 
-/** Reactor's caches and sinks run one request's work on another's stack. */
+/** Reactor's subscribers, each of which works for the request that subscribed, whoever signals it. */
 @Integration(packages = "reactor.")
 final class Reactor {
     private static final String PACKAGE = "reactor/core/publisher/";
+    private static final String SCHEDULER = "reactor/core/scheduler/";
+
+    /** With these two patterns go all subscribers and subscriptions. */
+    private static final String NESTED = PACKAGE + "*$*";
+
+    private static final String OTHERS = PACKAGE + "*Subscriber";
+    private static final String STEPS = "onSubscribe|onNext|tryOnNext|request|run";
+    private static final String LAST_STEPS = "onComplete|onError|cancel";
 
     Reactor(Integrations all) {
-        String lost = "the requests of work that is shared through Reactor";
-        List<Hook> hooks = all.library("Reactor", PACKAGE + "Mono", lost).newVariant();
-        hooks.add(Tasks.servingAll(PACKAGE + "MonoCacheTime$CoordinatorSubscriber", "signalCached")
-                .also(PACKAGE + "FluxReplay$ReplaySubscriber", "onNext", "(")
-                .also(PACKAGE + "SinkOneMulticast", "tryEmitValue", "(").ifPresent());
-        hooks.add(all.tasks.making(PACKAGE + "MonoCacheTime$CacheMonoSubscriber"));
-        hooks.add(all.tasks.running(PACKAGE + "Operators$MonoSubscriber", "complete", "(").sees(Site.SELF));
+        Owners owners = all.owners;
+        List<Hook> hooks = all.library("Reactor", PACKAGE + "Mono", "the requests of work in Reactor").newVariant();
+        hooks.add(owners.making(NESTED).also(OTHERS, "<init>", "(")
+                .also(SCHEDULER + "*Task", "<init>", "(").also(SCHEDULER + "*Runnable", "<init>", "("));
+        hooks.add(owners.running(NESTED, STEPS, false).also(OTHERS, STEPS, "(")
+                .also(SCHEDULER + "*Task", "call|run", "()").also(SCHEDULER + "*Runnable", "run", "()"));
+        hooks.add(owners.running(NESTED, LAST_STEPS, true).also(OTHERS, LAST_STEPS, "("));
+        hooks.add(Tasks.servingAll("reactor/pool/SimpleDequePool", "drainLoop").ifPresent()
+                .also("reactor/netty/internal/shaded/reactor/pool/SimpleDequePool", "drainLoop", "(").ifPresent());
+        addConsumers(hooks);
+    }
+
+    /** A request may start the consumer of a sink into which all others emit, and that is nobody's work. */
+    private static void addConsumers(List<Hook> hooks) {
+        String consumer = "Ljava/util/function/Consumer;";
+        hooks.add(new Hook.Passive(Tasks.SUBJECT, PACKAGE + "Flux", "subscribe", "(" + consumer + consumer + "Ljava/lang/Runnable;L") {
+            @Override
+            Scope enter(Track track, Object self, Object first, Object second) {
+                Cause caller = Owners.current(track);
+                return caller == null ? null : track.takeUp(new Cause(caller.token, caller.life.inner()));
+            }
+        });
+        hooks.add(new Hook.Passive(Tasks.SUBJECT, PACKAGE + "FluxCreate", "subscribe", "(") {
+            @Override
+            Scope enter(Track track, Object self, Object first, Object second) {
+                if (Tasks.isInFlow(track) && track.top.life().isInner()) {
+                    track.top.life().forget();
+                }
+                return null;
+            }
+        }.also(PACKAGE + "SinkMany*", "subscribe", "(").also(PACKAGE + "*Processor", "subscribe", "(Lreactor/core/CoreSubscriber;"));
     }
 }

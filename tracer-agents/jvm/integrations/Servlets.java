@@ -102,9 +102,9 @@ final class Servlets {
     }
 
     private void finish(Object request, Object response) throws Exception {
-        long id = exchanges.withdraw(request);
-        if (id != 0) {
-            Exchanges.finish(Session.track(), id, status.get(response));
+        Cause served = exchanges.withdraw(request);
+        if (served != null) {
+            Exchanges.finish(Session.track(), served, status.get(response));
         }
     }
 

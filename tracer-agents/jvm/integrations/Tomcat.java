@@ -74,9 +74,9 @@ final class Tomcat {
             @Override
             Scope enter(Track track, Object self, Object first, Object second) throws Exception {
                 Object key = coyoteRequest.get(requestOfContext.get(self));
-                long id = exchanges.withdraw(key);
-                if (id != 0) {
-                    Exchanges.finish(track, id, status.get(response.get(key)));
+                Cause served = exchanges.withdraw(key);
+                if (served != null) {
+                    Exchanges.finish(track, served, status.get(response.get(key)));
                 }
                 return null;
             }
@@ -96,7 +96,7 @@ final class Tomcat {
         private Object request;
 
         /** Set while only this thread knows of the request, which is far cheaper than to share it. */
-        private long id;
+        private Cause served;
 
         Service(Track track, Object key, Object reply) {
             this.track = track;
@@ -111,17 +111,17 @@ final class Tomcat {
             return new Hook.Scope() {
                 @Override
                 public void exit(Object result, boolean threw) throws Exception {
-                    id = exchanges.begin(track, key, start, reader(request));
-                    if (id != 0 && track.isIdle()) {
-                        track.bind(id);
+                    served = exchanges.begin(track, key, start, reader(request));
+                    if (served != null && track.isIdle()) {
+                        track.bind(served);
                     }
                 }
             };
         }
 
         void share() {
-            exchanges.share(key, id);
-            id = 0;
+            exchanges.share(key, served);
+            served = null;
         }
 
         @Override
@@ -129,8 +129,8 @@ final class Tomcat {
             track.serving = null;
             try {
                 // Tomcat has cleared that field unless the request goes on.
-                if (id != 0 && asyncContext.get(request) == null) {
-                    Exchanges.finish(track, id, status.get(reply));
+                if (served != null && asyncContext.get(request) == null) {
+                    Exchanges.finish(track, served, status.get(reply));
                 } else {
                     share();
                 }

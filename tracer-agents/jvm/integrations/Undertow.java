@@ -2,18 +2,17 @@ package java.ajaxtrace;
 
 import java.util.List;
 
-/** Undertow's servlet deployments. A request is known by its exchange. */
-@Integration(
-        server = "Undertow",
-        part = "Undertow's servlets",
-        signs = {"undertow-servlet", "io.undertow.undertow-servlet"},
-        packages = "io.undertow.")
+/** Undertow, with servlets or without. A request is known by its exchange. */
+@Integration(server = "Undertow", signs = {"XNIO-", "undertow-core", "io.undertow.undertow-core"}, packages = "io.undertow.")
 final class Undertow {
     private static final String NAME = "requests to Undertow";
-    private static final String HANDLER = "io/undertow/servlet/handlers/ServletInitialHandler";
+    private static final String CONNECTORS = "io/undertow/server/Connectors";
     private static final String EXCHANGE = "io/undertow/server/HttpServerExchange";
-    private static final String TAKES_EXCHANGE = "(L" + EXCHANGE + ";";
 
+    /** So that a later dispatch of a request that {@code --one-in} left out does not draw again. */
+    private final Identities<Boolean> passedOver = new Identities<>(null);
+
+    private final Getter isComplete = new Getter("isComplete");
     private final Getter method = new Getter("getRequestMethod");
     private final Getter uri = new Getter("getRequestURI");
     private final Getter query = new Getter("getQueryString");
@@ -29,26 +28,31 @@ final class Undertow {
 
     Undertow(Integrations all) {
         final Exchanges exchanges = all.exchanges;
-        List<Hook> hooks = all.library("Undertow", HANDLER, NAME).instead(Exchanges.AT_SERVLETS).newVariant();
-        hooks.add(new Hook(NAME, HANDLER, "handleRequest", TAKES_EXCHANGE) {
+        List<Hook> hooks = all.library("Undertow", CONNECTORS, NAME).instead(Exchanges.AT_SERVLETS).newVariant();
+        // Each dispatch comes through here, on whichever thread.
+        hooks.add(new Hook(NAME, CONNECTORS, "executeRootHandler", "(") {
             @Override
-            Scope enter(Track track, Object self, Object exchange, Object second) throws Exception {
-                if (!exchanges.isShared(exchange)) {
-                    exchanges.share(exchange, exchanges.begin(track, exchange, Clock.now(), reader(exchange)));
+            Scope enter(Track track, Object self, Object handler, Object exchange) throws Exception {
+                if (!exchanges.isShared(exchange) && passedOver.get(exchange) == null && !(Boolean) isComplete.get(exchange)) {
+                    Cause request = exchanges.begin(track, null, Clock.now(), reader(exchange));
+                    exchanges.share(exchange, request);
+                    if (request == null) {
+                        passedOver.put(exchange, Boolean.TRUE);
+                    }
                 }
-                return null;
+                return exchanges.bind(track, exchange);
             }
-        }.reads(EXCHANGE, method, uri, query, protocol, scheme, fields, connection)
+        }.evenIfStatic()
+                .reads(EXCHANGE, isComplete, method, uri, query, protocol, scheme, fields, connection)
                 .reads("io/undertow/util/HeaderMap", header, headers)
                 .reads("io/undertow/server/ServerConnection", remote, local));
-        // Despite its name, it also runs each async dispatch.
-        hooks.add(exchanges.binding(NAME, HANDLER, "handleFirstRequest", TAKES_EXCHANGE));
         hooks.add(new Hook.Passive("ends of " + NAME, EXCHANGE, "invokeExchangeCompleteListeners", "()") {
             @Override
             Scope enter(Track track, Object exchange, Object first, Object second) throws Exception {
-                long id = exchanges.withdraw(exchange);
-                if (id != 0) {
-                    Exchanges.finish(Session.track(), id, status.get(exchange));
+                passedOver.remove(exchange);
+                Cause request = exchanges.withdraw(exchange);
+                if (request != null) {
+                    Exchanges.finish(Session.track(), request, status.get(exchange));
                 }
                 return null;
             }

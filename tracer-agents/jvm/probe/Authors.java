@@ -41,14 +41,6 @@ final class Authors {
         "org.springframework.security.concurrent.", "org.springframework.util.concurrent.",
     };
 
-    private static final String[] SINGLE_JOBS = {
-        "java.util.ArrayPrefixHelpers$", "java.util.ArraysParallelSortHelpers$",
-        "java.util.concurrent.ConcurrentHashMap$", "java.util.stream.",
-        "org.springframework.aop.interceptor.AsyncExecution",
-        "org.springframework.context.event.SimpleApplicationEventMulticaster$",
-        "org.springframework.web.context.request.async.WebAsyncManager$",
-    };
-
     /** Besides Runnable and Callable, the types of the fields in which a wrapper holds its task. */
     private static final String[] WRAPPED = {
         "java.lang.Thread$FieldHolder", "java.util.function.", "jdk.internal.vm.Continuation",
@@ -76,10 +68,28 @@ final class Authors {
         "java.util.concurrent.ThreadPoolExecutor$", "jdk.internal.", "sun.",
     };
 
+    private String[] singleJobs = {
+        "java.util.ArrayPrefixHelpers$", "java.util.ArraysParallelSortHelpers$",
+        "java.util.concurrent.ConcurrentHashMap$", "java.util.stream.",
+        "org.springframework.aop.interceptor.AsyncExecution",
+        "org.springframework.context.event.SimpleApplicationEventMulticaster$",
+        "org.springframework.web.context.request.async.WebAsyncManager$",
+    };
+
     /** For an integration's constructor. The tasks of classes whose names start so are {@link Author#MACHINERY}. */
     void addMachinery(String... prefixes) {
-        machinery = Arrays.copyOf(machinery, machinery.length + prefixes.length);
-        System.arraycopy(prefixes, 0, machinery, machinery.length - prefixes.length, prefixes.length);
+        machinery = joined(machinery, prefixes);
+    }
+
+    /** The same, for tasks that each do one job for whoever made them. */
+    void addSingleJobs(String... prefixes) {
+        singleJobs = joined(singleJobs, prefixes);
+    }
+
+    private static String[] joined(String[] first, String[] second) {
+        String[] all = Arrays.copyOf(first, first.length + second.length);
+        System.arraycopy(second, 0, all, first.length, second.length);
+        return all;
     }
 
     static native boolean isTraced(String className);
@@ -148,7 +158,7 @@ final class Authors {
             return Author.MACHINERY;
         } else if (FutureTask.class.isAssignableFrom(type)) {
             return Author.WRAPPER;
-        } else if (startsWithAny(name, SINGLE_JOBS)) {
+        } else if (startsWithAny(name, singleJobs)) {
             return Author.APPLICATION;
         }
         int lambda = name.indexOf("$$Lambda");

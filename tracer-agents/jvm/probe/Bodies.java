@@ -114,6 +114,17 @@ final class Bodies {
         }
     }
 
+    /** A hook on a method that releases its receiver. */
+    Hook releasing(String owner, String method, String descriptorPrefix) {
+        return new Hook.Passive(subject, owner, method, descriptorPrefix) {
+            @Override
+            Scope enter(Track track, Object self, Object first, Object second) {
+                release(self);
+                return null;
+            }
+        };
+    }
+
     /** Ends those that have been left, the oldest of too many, or at the end of tracing all that nobody is reading. */
     void sweep(boolean isLast) {
         long now = Clock.now();

@@ -20,12 +20,17 @@ final class Exchanges {
 
         /** The first of that name, or null. */
         final Object header(String name) throws Exception {
-            return first.get(holder, name);
+            return first.get(holder, key(name));
         }
 
         /** All of that name, as an {@code Iterable} or an {@code Enumeration}, or null. */
         final Object headers(String name) throws Exception {
-            return all.get(holder, name);
+            return all.get(holder, key(name));
+        }
+
+        /** A header's name, as the getters take it. */
+        Object key(String name) throws Exception {
+            return name;
         }
 
         /** All but the headers. */
@@ -33,7 +38,7 @@ final class Exchanges {
     }
 
     /** Weak, as a container drops some aborted requests without a word. */
-    private final Identities<Long> open = new Identities<>("the ends of some requests", Budget.limit() / 16);
+    private final Identities<Cause> open = new Identities<>("the ends of some requests", Budget.limit() / 16);
 
     private final RequestPicker picker;
 
@@ -44,37 +49,37 @@ final class Exchanges {
         this.picker = picker;
     }
 
-    /** Records a request and returns its id, or 0 if it is not traced. */
-    long serve(Track track, Object key, long time, Reader reader) throws Exception {
-        if (withdraw(key) != 0) {
+    /** Records a request and returns it, or null if it is not traced. The key is null if it is never shared. */
+    Cause serve(Track track, Object key, long time, Reader reader) throws Exception {
+        if (key != null && withdraw(key) != null) {
             Session.skip(Wire.SKIP_UNSUPPORTED, "the ends of some requests", "their container went on to the next without ending them");
         }
         Object standard = reader.header(Outgoing.TRACEPARENT);
         Object ids = standard != null ? standard : reader.header(Wire.OWN_HEADER);
         if (!picker.picks(ids)) {
-            return 0;
+            return null;
         }
         Incoming request = new Incoming();
         reader.read(request);
         String state = standard == null ? null : Incoming.joined(reader.headers(Outgoing.TRACESTATE));
         long id = Session.nextToken();
         request.record(track.records, time, id, ids, state);
-        return id;
+        return new Cause(id, new Life(null));
     }
 
     /** The same, for a container's own hook. */
-    long begin(Track track, Object key, long time, Reader reader) throws Exception {
-        long id = serve(track, key, time, reader);
-        if (id == 0 && !isContainerPicking) {
+    Cause begin(Track track, Object key, long time, Reader reader) throws Exception {
+        Cause request = serve(track, key, time, reader);
+        if (request == null && !isContainerPicking) {
             isContainerPicking = true;
         }
-        return id;
+        return request;
     }
 
     /** Lets any thread find a request. */
-    void share(Object key, long id) {
-        if (id != 0) {
-            open.put(key, id);
+    void share(Object key, Cause request) {
+        if (request != null) {
+            open.put(key, request);
         }
     }
 
@@ -82,22 +87,26 @@ final class Exchanges {
         return open.get(key) != null;
     }
 
-    /** Returns the id of a request that was shared, or 0. */
-    long withdraw(Object key) {
-        Long id = open.remove(key);
-        return id == null ? 0 : id;
+    /** Returns a request that was shared, or null. */
+    Cause withdraw(Object key) {
+        return open.remove(key);
     }
 
     /** Makes the thread work for a shared request, unless it is in a flow already. May return null. */
     Path bind(Track track, Object key) {
-        Long id = track.isIdle() ? open.get(key) : null;
-        return id == null ? null : track.bind(id);
+        Cause request = track.isIdle() ? open.get(key) : null;
+        return request == null ? null : track.bind(request);
     }
 
     /** A status that is null or 0 is unknown. The track is null once tracing is over. */
-    static void finish(Track track, long id, Object status) {
+    static void finish(Track track, Cause request, Object status) {
+        request.life.forget();
+        recordEnd(track, request, status);
+    }
+
+    static void recordEnd(Track track, Cause request, Object status) {
         if (track != null && track.live) {
-            Notes.finished(track.records, Clock.now(), id, status == null ? 0 : (Integer) status);
+            Notes.finished(track.records, Clock.now(), request.token, status == null ? 0 : (Integer) status);
         }
     }
 

@@ -48,7 +48,8 @@ abstract class Hook {
 
     /**
      * The owner is a class's internal name, which may hold wildcards. With {@code +} in front it
-     * stands for every class outside the JDK whose objects have that type.
+     * stands for every class outside the JDK whose objects have that type. Several methods may
+     * have {@code |} between them, and one of them is enough.
      */
     Hook(String subject, String owner, String method, String descriptorPrefix) {
         this.subject = subject;
@@ -57,7 +58,7 @@ abstract class Hook {
 
     final Hook also(String owner, String method, String descriptorPrefix) {
         latest = sites.size();
-        sites.add(new Site(this, owner, new String[] {method}, descriptorPrefix));
+        sites.add(new Site(this, owner, method.split("\\|"), descriptorPrefix));
         return this;
     }
 
@@ -81,6 +82,12 @@ abstract class Hook {
         for (Site site : sites.subList(latest, sites.size())) {
             site.isExpected = JDK >= jdk;
         }
+        return this;
+    }
+
+    /** The method that was named last may be missing. */
+    final Hook optional() {
+        last().isExpected = false;
         return this;
     }
 

@@ -10,7 +10,7 @@ import java.util.concurrent.atomic.AtomicReferenceArray;
  * <p>It takes no lock, since the scheduler of virtual threads runs through it. A bucket is copied
  * for each insertion, which also sweeps it.
  */
-final class Identities<V> {
+class Identities<V> {
     private static final int MAX_BUCKETS = 1 << 14;
     private static final int MAX_PER_BUCKET = 16;
 
@@ -47,6 +47,11 @@ final class Identities<V> {
         buckets = new AtomicReferenceArray<>(subject == null ? MAX_BUCKETS : count);
     }
 
+    /** Whether an entry may go though its key lives, now or only because its bucket is full. */
+    boolean isStale(V value, boolean isFull) {
+        return false;
+    }
+
     V get(Object key) {
         return value(find(key));
     }
@@ -81,7 +86,7 @@ final class Identities<V> {
             Object other = entry.get();
             if (other == key) {
                 found = entry.value;
-            } else if (other != null) {
+            } else if (other != null && !isStale(value(entry), entries.length >= MAX_PER_BUCKET)) {
                 kept[count++] = entry;
             }
         }

@@ -13,12 +13,9 @@ package java.ajaxtrace;
     /** The server whose requests it follows, if any. It is named once a hook that is not passive is in. */
     String server() default "";
 
-    /** Names that server only where no other has got hooks. */
+    /** Names that server only where there is no other, as it may be just a client or a side door. */
     boolean isFallback() default false;
 
     /** How the names of that server's threads and jars start, by which {@code doctor} finds it. */
     String[] signs() default {};
-
-    /** What {@code doctor} calls the part of the server that is followed, unless that is all of it. */
-    String part() default "";
 }

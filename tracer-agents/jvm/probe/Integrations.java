@@ -6,11 +6,13 @@ import java.util.List;
 /** The hooks of one session, and what its integrations share. */
 final class Integrations {
     final Authors authors = new Authors();
-    final Tasks tasks = new Tasks(authors);
+    final Tasks tasks = new Tasks(authors, false);
 
     /** Threads that have been started, and have not yet needed a track. */
-    final Tasks starting = new Tasks(authors);
+    final Tasks starting = new Tasks(authors, false);
 
+    final Owners owners = new Owners();
+    final Coroutines coroutines = new Coroutines(owners);
     final Exchanges exchanges;
     final Outgoing outgoing;
     final boolean watchesSyscalls;

@@ -14,16 +14,25 @@ final class Launch {
 
     /** Returns null if that cannot be told. */
     static String mainClass() {
-        String command = System.getProperty("sun.java.command", "");
+        String name = System.getProperty("sun.java.command", "").split(" ", 2)[0];
+        return isJar() ? fromManifest("Main-Class") : name.substring(name.indexOf('/') + 1);
+    }
+
+    /** The class that Spring Boot's launcher starts, or null. */
+    static String startClass() {
+        return isJar() ? fromManifest("Start-Class") : null;
+    }
+
+    /** With -jar, the class path is the jar, whose name may hold spaces. */
+    private static boolean isJar() {
         String classPath = System.getProperty("java.class.path", "");
-        // With -jar, the class path is the jar, whose name may hold spaces.
-        if (classPath.isEmpty() || !(command + " ").startsWith(classPath + " ")) {
-            String name = command.split(" ", 2)[0];
-            return name.substring(name.indexOf('/') + 1);
-        }
-        try (JarFile jar = new JarFile(classPath, false)) {
+        return !classPath.isEmpty() && (System.getProperty("sun.java.command", "") + " ").startsWith(classPath + " ");
+    }
+
+    private static String fromManifest(String name) {
+        try (JarFile jar = new JarFile(System.getProperty("java.class.path"), false)) {
             Manifest manifest = jar.getManifest();
-            return manifest == null ? null : manifest.getMainAttributes().getValue("Main-Class");
+            return manifest == null ? null : manifest.getMainAttributes().getValue(name);
         } catch (IOException e) {
             return null;
         }

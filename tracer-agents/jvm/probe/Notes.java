@@ -135,4 +135,14 @@ final class Notes {
         at = out.put(at, isMounted ? 1 : 0);
         out.endNote(9, at, time);
     }
+
+    /**
+     * An attempt, or a request that was read, has this stream of its HTTP/2 connection.
+     */
+    static void stream(Records out, long time, long token, long number) {
+        int at = out.beginNote(2);
+        at = out.put(at, token);
+        at = out.put(at, number);
+        out.endNote(21, at, time);
+    }
 }

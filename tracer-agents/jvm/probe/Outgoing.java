@@ -1,5 +1,6 @@
 package java.ajaxtrace;
 
+import java.net.InetSocketAddress;
 import java.net.Socket;
 import java.util.Arrays;
 import java.util.List;
@@ -28,25 +29,54 @@ final class Outgoing {
     }
 
     static String origin(String scheme, String host, int port) {
-        String name = (scheme + "://" + host).toLowerCase(Locale.ROOT);
+        boolean isBareIpv6 = host.indexOf(':') >= 0 && !host.startsWith("[");
+        String name = (scheme + "://" + (isBareIpv6 ? "[" + host + "]" : host)).toLowerCase(Locale.ROOT);
         return port < 0 || port == (name.startsWith("https:") ? 443 : 80) ? name : name + ":" + port;
+    }
+
+    /** A request that goes through a proxy has its whole URL for a target. */
+    private static String pathOf(String target) {
+        if (target.startsWith("http://") || target.startsWith("https://")) {
+            return pathOf(target.replaceFirst("^https?://[^/?]*", ""));
+        }
+        return target.startsWith("/") ? target : "/" + target;
+    }
+
+    private static String redisOrigin(Object address) {
+        InetSocketAddress server = address instanceof InetSocketAddress ? (InetSocketAddress) address : null;
+        return server == null ? "redis:" : origin("redis", server.getHostString(), server.getPort());
     }
 
     /** The thread does nothing but wait for a reply, until the root that this returns ends. */
     static Path block(Track track) {
-        Path root = Tasks.takeUp(track, 0);
+        Path root = Tasks.takeUp(track, Cause.NOBODY);
         if (root != null) {
             Notes.blocks(track.records, Clock.now(), 0);
         }
         return root;
     }
 
-    /** The same, told afterwards, for what is too frequent to be told each time. The track may be null. */
+    /** A hook on a method in which a thread only waits for a connection or a reply. */
+    static Hook waiting(String subject, String owner, String method) {
+        return new Hook.Passive(subject, owner, method, "(") {
+            @Override
+            Scope enter(Track track, Object self, Object first, Object second) {
+                return block(track);
+            }
+        };
+    }
+
+    /** Whether a request that the thread makes now, and waits for, keeps its caller waiting. Only within a flow. */
+    static boolean blocksCaller(Track track) {
+        return track.top.function != Path.TASK;
+    }
+
+    /** As {@link #block}, but told afterwards, for what is too frequent to be told each time. The track may be null. */
     static void blockedSince(Track track, long start) {
         if (track != null && track.live && track.top != null && Clock.now() - start >= MIN_WAIT_NANOS) {
             Notes.blocks(track.records, start, 0);
             // Any record ends the wait.
-            track.takeUp(0).exit(null, false);
+            track.takeUp(Cause.NOBODY).exit(null, false);
         }
     }
 
@@ -78,14 +108,24 @@ final class Outgoing {
 
         /** The start is 0 for now, or else when the request began to wait for its connection. */
         Attempt(long cause, boolean blocks, long start, String method, String origin, String target, String header) {
+            this(Wire.PROTOCOL_HTTP, cause, blocks, start, method, origin, pathOf(target), header);
+        }
+
+        /** A command to a cache, at an address that may be null. It has no steps but its end. */
+        Attempt(long cause, boolean blocks, long start, String command, Object address) {
+            this(Wire.PROTOCOL_CACHE, cause, blocks, start, command, redisOrigin(address), "", null);
+            isAnswered = true;
+        }
+
+        private Attempt(
+                int protocol, long cause, boolean blocks, long start, String method, String origin, String target, String header) {
             isTraceparentNew = header == null && propagated.contains(origin);
             traceparent = isTraceparentNew ? picker.newTraceparent() : header;
             Records records = records();
             if (records != null) {
                 long now = Clock.now();
                 long ago = now - stepAt(start == 0 ? now : Math.min(start, now));
-                String path = target.startsWith("/") ? target : "/" + target;
-                Notes.sent(records, now, id, Math.max(cause, 0), Wire.PROTOCOL_HTTP, blocks, ago, method, origin, path);
+                Notes.sent(records, now, id, Math.max(cause, 0), protocol, blocks, ago, method, origin, target);
             }
         }
 
@@ -96,10 +136,22 @@ final class Outgoing {
 
         /** Before any of the request is written. */
         void connected(Socket socket) {
-            Ends ends = socket == null ? null : Ends.of(socket.getLocalSocketAddress(), socket.getRemoteSocketAddress());
+            connected(socket == null ? null : Ends.of(socket.getLocalSocketAddress(), socket.getRemoteSocketAddress()));
+        }
+
+        /** The same. They are null if they are unknown. */
+        void connected(Ends ends) {
             Records records = records();
             if (records != null) {
                 Notes.connected(records, stepAt(Clock.now()), id, true, ends, traceparent, state);
+            }
+        }
+
+        /** In HTTP/2, before the reply. */
+        void hasStream(int number) {
+            Records records = records();
+            if (records != null) {
+                Notes.stream(records, stepAt(Clock.now()), id, number);
             }
         }
 

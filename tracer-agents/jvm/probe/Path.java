@@ -12,6 +12,9 @@ final class Path implements Hook.Scope {
     static final int TASK = -2;
     static final int AWAY = -3;
 
+    /** This root has no record, so each call beneath it is a flow of its own. It outlasts those. */
+    static final int OWN = -4;
+
     /** This many calls decide whether to mute, and one in this many muted calls is timed. */
     private static final int WINDOW = 100;
 
@@ -30,6 +33,23 @@ final class Path implements Hook.Scope {
 
     /** What work that the running call hands off has for its cause, or 0 if there is none yet. */
     long token;
+
+    /** The same, once it has been asked for. It is that of an earlier call if its token differs. */
+    Cause cause;
+
+    final Path root;
+
+    /** Of a root. Null until it is needed. */
+    private Life life;
+
+    /** Of a call beneath {@link #OWN}: what sets it off. */
+    String trigger;
+
+    /** Of a running Kotlin suspend function: the continuation by which it is known. */
+    Object continuation;
+
+    /** Whether that function will make a continuation of its own. */
+    boolean isMachine;
 
     /** An open-addressed table by function, never more than half full. */
     Path[] children = NO_CHILDREN;
@@ -71,14 +91,17 @@ final class Path implements Hook.Scope {
     private int windowCalls;
     private long windowNanos;
 
-    Path(Track track, int function, long token, Path outer, int outerPaths) {
+    Path(Track track, int function, Cause cause, Path outer, int outerPaths) {
         this.track = track;
         this.parent = null;
         this.function = function;
         this.depth = outer == null ? 0 : outer.depth + 1;
         this.outer = outer;
         this.outerPaths = outerPaths;
-        this.token = token;
+        this.token = cause.token;
+        this.cause = cause;
+        this.life = function == OWN ? null : cause.life;
+        this.root = this;
     }
 
     private Path(Path parent, int function) {
@@ -88,6 +111,19 @@ final class Path implements Hook.Scope {
         this.depth = parent.depth + 1;
         this.outer = null;
         this.outerPaths = 0;
+        this.root = parent.root;
+    }
+
+    Life life() {
+        return root.life != null ? root.life : (root.life = new Life(null));
+    }
+
+    /** For a root whose call has ended, or is suspended and so keeps what it owns. */
+    void leaveLife(boolean isSuspended) {
+        if (life != null && !isSuspended) {
+            life.forget();
+        }
+        life = function == OWN ? null : life;
     }
 
     /** The running call is a timed one from now on. */

@@ -11,7 +11,7 @@ package java.ajaxtrace;
 public final class Probe {
     private Probe() {}
 
-    /** Returns the call's path, or null if the thread is in no flow. */
+    /** Returns the call's path, or null if it is not recorded. */
     public static Object enter(int function) {
         try {
             Track track = Session.existingTrack();
@@ -19,11 +19,7 @@ public final class Probe {
             if (caller != null && caller.awaited != 0) {
                 caller = track.callerOf(function);
             }
-            if (caller == null) {
-                Session.noteOutsideFlow(function);
-                return null;
-            }
-            return track.enter(caller, function);
+            return caller == null ? Session.enterOutsideFlow(function) : track.enter(caller, function);
         } catch (RuntimeException | VirtualMachineError e) {
             Session.dropped += e == Budget.SPENT ? 0 : 1;
             return null;
@@ -128,6 +124,36 @@ public final class Probe {
             }
         } catch (RuntimeException | VirtualMachineError e) {
             // The method's own exit unwinds too.
+        }
+    }
+
+    /** These three are for a Kotlin suspend function, whose form is one of {@link Coroutines}. */
+    public static Object enterSuspending(int function, int form, Object continuation) {
+        try {
+            Session session = Session.current;
+            return session == null ? null : session.integrations.coroutines.enter(function, form, continuation);
+        } catch (ReflectiveOperationException | RuntimeException | VirtualMachineError e) {
+            Session.dropped += e == Budget.SPENT ? 0 : 1;
+            return null;
+        }
+    }
+
+    public static void exitSuspending(Object result, Object token) {
+        leaveSuspending(result, token, false);
+    }
+
+    public static void thrownSuspending(Object token) {
+        leaveSuspending(null, token, true);
+    }
+
+    private static void leaveSuspending(Object result, Object token, boolean threw) {
+        try {
+            Session session = Session.current;
+            if (token != null && session != null) {
+                session.integrations.coroutines.leave((Path) token, result, threw);
+            }
+        } catch (RuntimeException | VirtualMachineError e) {
+            // The caller's exit ends this call.
         }
     }
 

@@ -54,6 +54,12 @@ final class Session {
 
     final Integrations integrations;
 
+    /** Whether a call that no request brings opens a flow. */
+    final boolean opensFlows;
+
+    /** It may run the application's class loaders. */
+    private final Thread agent = Thread.currentThread();
+
     private final boolean mute;
     private final Queue<Track> tracks = new ConcurrentLinkedQueue<>();
 
@@ -76,7 +82,8 @@ final class Session {
         }
     }
 
-    private Session(boolean mute, Integrations integrations) {
+    private Session(boolean mute, boolean opensFlows, Integrations integrations) {
+        this.opensFlows = opensFlows;
         this.mute = mute;
         this.integrations = integrations;
     }
@@ -125,8 +132,8 @@ final class Session {
 
     private Track firstTrack() {
         Track track = byThread.get(Thread.currentThread());
-        long cause = track == null ? integrations.starting.take(Thread.currentThread()) : 0;
-        if (cause != 0) {
+        Cause cause = track == null ? integrations.starting.take(Thread.currentThread()) : Cause.NOBODY;
+        if (cause != Cause.NOBODY) {
             try {
                 track = newTrack();
             } catch (RuntimeException spent) {
@@ -163,7 +170,18 @@ final class Session {
         return LAST_TOKEN.incrementAndGet();
     }
 
-    static void noteOutsideFlow(int function) {
+    /** Returns the call's path if it opens a flow of its own, and else null. */
+    static Path enterOutsideFlow(int function) {
+        Session session = current;
+        Track track = session != null && session.opensFlows && Thread.currentThread() != session.agent ? track() : null;
+        if (track != null) {
+            return track.enterOwn(function);
+        }
+        noteOutsideFlow(function);
+        return null;
+    }
+
+    private static void noteOutsideFlow(int function) {
         long[] bits = outsideFlows;
         int word = function >>> 6;
         if (word < bits.length && (bits[word] & 1L << function) == 0) {
@@ -190,8 +208,8 @@ final class Session {
     }
 
     /** Returns the {@link Integrations}, which have no hooks yet. */
-    static Object prepare(boolean mute, boolean watchesSyscalls, int oneIn, String origins) {
-        prepared = new Session(mute, new Integrations(new RequestPicker(oneIn), origins, watchesSyscalls));
+    static Object prepare(boolean mute, boolean opensFlows, boolean watchesSyscalls, int oneIn, String origins) {
+        prepared = new Session(mute, opensFlows, new Integrations(new RequestPicker(oneIn), origins, watchesSyscalls));
         return prepared.integrations;
     }
 

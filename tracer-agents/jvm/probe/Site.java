@@ -25,7 +25,7 @@ final class Site {
     /** Whether it can stand in for the site before it. */
     boolean isAlternative;
 
-    /** Whether this JDK should have it. */
+    /** Whether this JDK, or any release that fits, must have it. */
     boolean isExpected = true;
 
     boolean isOptional;

@@ -11,56 +11,60 @@ import java.util.concurrent.FutureTask;
 final class Tasks {
     static final String SUBJECT = "handed-off work";
 
-    /** The cause of work that a flow set off, but that may be anybody's. Its calls are flows of their own. */
-    static final long UNKNOWN = -1;
-
     private static final class Waiting {
-        final long cause;
+        final Cause cause;
         final int times;
 
-        Waiting(long cause, int times) {
+        Waiting(Cause cause, int times) {
             this.cause = cause;
             this.times = times;
         }
     }
 
     /** Nothing tells whose a run of the task is, now or later. */
-    private static final Waiting SHARED = new Waiting(UNKNOWN, 0);
+    private static final Waiting SHARED = new Waiting(Cause.UNKNOWN, 0);
 
     final Authors authors;
 
-    private final Identities<Waiting> waiting = new Identities<>("some " + SUBJECT, Budget.limit() / 12);
+    private final Identities<Waiting> waiting;
 
-    Tasks(Authors authors) {
+    /** With {@code mayNeverRun}, those of requests that have ended make way for others unsaid. */
+    Tasks(Authors authors, final boolean mayNeverRun) {
         this.authors = authors;
+        waiting = new Identities<Waiting>("some " + SUBJECT, Budget.limit() / 12) {
+            @Override
+            boolean isStale(Waiting task, boolean isFull) {
+                return isFull && mayNeverRun && task != SHARED && task.cause.life.isForgotten();
+            }
+        };
     }
 
     static boolean isInFlow(Track track) {
         return track != null && track.top != null;
     }
 
-    /** The cause of a task by this author that the thread hands off now, or 0 if it is not followed. */
-    static long causeFor(Track track, Author author) {
+    /** The cause of a task by this author that the thread hands off now, which is nobody if it is not followed. */
+    static Cause causeFor(Track track, Author author) {
         if (!isInFlow(track) || author == Author.MACHINERY || author == Author.WRAPPER) {
-            return 0;
+            return Cause.NOBODY;
         }
-        return author == Author.APPLICATION ? track.handOff() : UNKNOWN;
+        return author == Author.APPLICATION ? track.cause() : Cause.UNKNOWN;
     }
 
-    long causeOf(Track track, Object work) throws IllegalAccessException {
-        return isInFlow(track) ? causeFor(track, authors.of(work)) : 0;
+    Cause causeOf(Track track, Object work) throws IllegalAccessException {
+        return isInFlow(track) ? causeFor(track, authors.of(work)) : Cause.NOBODY;
     }
 
     /** For a task that runs once. A later call replaces the earlier. */
-    void assign(Object task, long cause) {
-        if (cause != 0) {
+    void assign(Object task, Cause cause) {
+        if (cause != Cause.NOBODY) {
             waiting.put(task, new Waiting(cause, 1));
         }
     }
 
     /** For a constructor's hook: gives the new object a cause. May return null. */
-    Hook.Scope assigning(final long cause) {
-        return cause == 0 ? null : new Hook.Scope() {
+    Hook.Scope assigning(final Cause cause) {
+        return cause == Cause.NOBODY ? null : new Hook.Scope() {
             @Override
             public void exit(Object made, boolean threw) {
                 if (made != null) {
@@ -94,30 +98,31 @@ final class Tasks {
     }
 
     /** Others may have queued the task too, even from outside any flow. */
-    private void count(Object task, long cause) {
+    void count(Object task, Cause cause) {
         Waiting old;
         do {
             old = waiting.get(task);
-        } while (old != SHARED && !waiting.replace(task, old, joined(old, cause)));
+        } while (old != SHARED && !waiting.replace(task, old, joined(task, old, cause)));
     }
 
-    private static Waiting joined(Waiting old, long cause) {
-        if (old == null || old.cause == cause) {
+    private static Waiting joined(Object task, Waiting old, Cause cause) {
+        if (old == null || old.cause.token == cause.token) {
             return new Waiting(cause, old == null ? 1 : old.times + 1);
+        } else if (task instanceof Runnable) {
+            Session.skip(
+                    Wire.SKIP_AMBIGUOUS,
+                    "the callers of a Runnable that several calls had queued at once",
+                    "nothing tells its runs apart; submit() makes a task for each, and execute() does not");
         }
-        Session.skip(
-                Wire.SKIP_AMBIGUOUS,
-                "the callers of a Runnable that several calls had queued at once",
-                "nothing tells its runs apart; submit() makes a task for each, and execute() does not");
         return SHARED;
     }
 
-    /** Returns the cause of a task that is about to run, or 0. */
-    long take(Object task) {
+    /** Returns the cause of a task that is about to run. */
+    Cause take(Object task) {
         while (true) {
             Waiting old = waiting.get(task);
             if (old == null || old == SHARED) {
-                return old == null ? 0 : UNKNOWN;
+                return old == null ? Cause.NOBODY : Cause.UNKNOWN;
             }
             Waiting rest = old.times == 1 ? null : new Waiting(old.cause, old.times - 1);
             if (waiting.replace(task, old, rest)) {
@@ -126,14 +131,18 @@ final class Tasks {
         }
     }
 
-    long peek(Object task) {
+    Cause peek(Object task) {
         Waiting found = waiting.get(task);
-        return found == null ? 0 : found.cause;
+        return found == null ? Cause.NOBODY : found.cause;
     }
 
-    /** Makes the thread work for a cause, or with 0 in no flow. The track, and the result, may be null. */
-    static Path takeUp(Track track, long cause) {
-        Track own = track == null && cause != 0 ? Session.track() : track;
+    boolean isWaiting(Object task) {
+        return waiting.get(task) != null;
+    }
+
+    /** Makes the thread work for a cause. The track, and the result, may be null. */
+    static Path takeUp(Track track, Cause cause) {
+        Track own = track == null && cause.token != 0 ? Session.track() : track;
         return own == null ? null : own.takeUp(cause);
     }
 
@@ -175,7 +184,7 @@ final class Tasks {
         return new Hook.Passive(SUBJECT, owner, method, "(") {
             @Override
             Scope enter(Track track, Object self, Object first, Object second) {
-                return isInFlow(track) ? track.takeUp(UNKNOWN) : null;
+                return isInFlow(track) ? track.takeUp(Cause.UNKNOWN) : null;
             }
         };
     }
@@ -200,15 +209,15 @@ final class Tasks {
     /** Ends a task's running calls as open, since what they do next is not known to be its request's. */
     static void disown(Track track) {
         Path root = rootOf(track);
-        if (root != null && root.function == Path.TASK && root.token != UNKNOWN && track.statement == null) {
+        if (root != null && root.function == Path.TASK && root.cause != Cause.UNKNOWN && track.statement == null) {
             track.endAbove(root.depth, Wire.TAG_LEFT_OPEN);
-            track.takeUp(UNKNOWN);
+            track.takeUp(Cause.UNKNOWN);
         }
     }
 
     /** Takes up a task if it was handed off, and otherwise changes nothing. May return null. */
     Path takeUpIfWaiting(Track track, Object task) {
-        long cause = take(task);
-        return cause == 0 ? null : takeUp(track, cause);
+        Cause cause = take(task);
+        return cause == Cause.NOBODY ? null : takeUp(track, cause);
     }
 }

@@ -1,5 +1,7 @@
 package java.ajaxtrace;
 
+import java.util.ArrayList;
+
 /**
  * One thread's stack of traced calls.
  *
@@ -14,6 +16,12 @@ final class Track {
 
     /** So that one flow does not take all of {@link Budget#PATHS}. */
     private static final int MAX_PATHS = 20_000;
+
+    /** What a thread keeps of its own flows' paths between them. */
+    private static final int MAX_OWN_PATHS = 64;
+
+    /** After so many flows of its own, a thread records the counts of the muted ones. */
+    private static final int OWN_CALLS_A_RECORD = 1 << 16;
 
     final Thread thread = Thread.currentThread();
     final Records records;
@@ -30,11 +38,26 @@ final class Track {
     /** The root that stands while the thread has stepped out of its flow. */
     private Path away;
 
+    /** The root of the calls that the thread makes outside any flow, which learns to mute the hot ones. */
+    private Path own;
+
+    private int ownPaths;
+    private int ownCalls;
+
     /** The root that a pool's worker keeps until it asks for its next task. */
     Path pooled;
 
     /** The scope of a container's hook, while the thread serves a request within it. */
     Hook.Scope serving;
+
+    /** The scope of a client's hook, while the thread sends a request within it. */
+    Hook.Scope sending;
+
+    /** For each of Vert.x's dispatches that have begun, the root that it opened, or null. */
+    ArrayList<Path> dispatches;
+
+    /** Whether the dispatch that comes next is known to be for the present flow. */
+    boolean ownsDispatch;
 
     /** The SQL statement that is running. */
     Path statement;
@@ -62,9 +85,9 @@ final class Track {
         return top != null ? top : away;
     }
 
-    /** Whether no traced call or request is running, so that a container may bind the thread. */
+    /** Whether no request's call is running, so that a container may bind the thread. */
     boolean isIdle() {
-        return top == null || top.function == Path.TASK;
+        return top == null || top.function == Path.TASK || top.root.function == Path.OWN;
     }
 
     /** Makes room for a new path. Returns whether it may be kept after its call. */
@@ -79,25 +102,102 @@ final class Track {
     }
 
     Path openRoot(int function) {
-        Path root = newRoot(function, 0);
+        Path root = newRoot(function, new Cause(0, new Life(null)));
         records.enter(function, Clock.now());
         return open(root);
     }
 
+    /** Enters a call that nothing traced has asked for. */
+    Path enterOwn(int function) {
+        if (own == null || own.outer != away || own.outerPaths != paths) {
+            dropOwn();
+            own = new Path(this, Path.OWN, Cause.NOBODY, away, paths);
+        }
+        paths = ownPaths;
+        goTo(own);
+        try {
+            // Beneath a muted call with no caller, a syscall would have no place.
+            own.child(function).muted &= position == null;
+            return enter(own, function);
+        } finally {
+            if (top == own) {
+                leaveOwn(false);
+            }
+        }
+    }
+
+    private void leaveOwn(boolean isSuspended) {
+        Path root = top;
+        goTo(root.outer);
+        root.leaveLife(isSuspended);
+        if (root != own) {
+            allPaths -= paths;
+        } else if ((ownPaths = paths) > MAX_OWN_PATHS) {
+            dropOwn();
+        }
+        paths = root.outerPaths;
+        if (root != own || ++ownCalls % OWN_CALLS_A_RECORD == 0) {
+            recordOwnCounts(root);
+        }
+        if (own == null && top == null && away == null) {
+            allowance.trim();
+        }
+    }
+
+    /** If it is running, beneath other roots, it settles its paths when it ends. */
+    private void dropOwn() {
+        if (own != null && !isRunning(own)) {
+            recordOwnCounts(own);
+            allPaths -= ownPaths;
+        }
+        own = null;
+        ownPaths = 0;
+    }
+
+    private boolean isRunning(Path root) {
+        Path path = innermost();
+        while (path != null && path.root != root) {
+            path = path.root.outer;
+        }
+        return path != null;
+    }
+
+    /** Counts need a record to lie beneath. */
+    private void recordOwnCounts(Path root) {
+        if (root.hasCountedChildren) {
+            records.takeUp(0, Clock.now());
+            recordCountedChildren(root, 0);
+            records.exit(Wire.TAG_RETURN, Clock.now());
+        }
+    }
+
+    /** Before a call's first record. */
+    private void announce(Path path) {
+        if (path.parent.function == Path.OWN) {
+            recordOwnCounts(path.parent);
+            // Its first call is timed, and so comes here on its own thread.
+            path.trigger = path.trigger != null ? path.trigger : Triggers.find();
+            Notes.triggered(records, Clock.now(), Session.nextToken(), path.trigger);
+        } else if (path.counted > 0) {
+            recordCounted(path, 0);
+        }
+    }
+
     /** Begins work for a request. */
-    Path bind(long request) {
+    Path bind(Cause request) {
         Path root = newRoot(Path.REQUEST, request);
-        records.bind(request, Clock.now());
+        records.bind(request.token, Clock.now());
         return open(root);
     }
 
-    /** Begins work that a call handed off, or with 0 work that is nobody's. Null if it is no change. */
-    Path takeUp(long cause) {
-        if (top == null ? cause == 0 : cause != 0 && top.level == 0 && top.token == cause) {
+    /** Begins work that a call handed off, or work that is nobody's. Null if it is no change. */
+    Path takeUp(Cause cause) {
+        boolean isAway = cause.token == 0;
+        if (top == null ? isAway : !isAway && top.level == 0 && top.token == cause.token && top.life() == cause.life) {
             return null;
         }
-        Path root = newRoot(cause == 0 ? Path.AWAY : Path.TASK, cause);
-        records.takeUp(cause == Tasks.UNKNOWN ? 0 : cause, Clock.now());
+        Path root = newRoot(isAway ? Path.AWAY : Path.TASK, cause);
+        records.takeUp(Math.max(cause.token, 0), Clock.now());
         return open(root);
     }
 
@@ -114,6 +214,15 @@ final class Track {
             call.token = token;
         }
         return call.token;
+    }
+
+    /** The innermost call, as the cause of work that it hands off. Only within a flow. */
+    Cause cause() {
+        long token = handOff();
+        if (top.cause == null || top.cause.token != token) {
+            top.cause = new Cause(token, top.life());
+        }
+        return top.cause;
     }
 
     /**
@@ -135,7 +244,7 @@ final class Track {
     /** Goes on with a suspended call of this function, in or outside a flow. */
     Path resume(int function, long token) {
         unmuteAll();
-        Path call = top == null ? newRoot(function, token) : top.child(function);
+        Path call = top == null ? newRoot(function, new Cause(token, new Life(null))) : top.child(function);
         if (call.counted > 0) {
             recordCounted(call, 0);
         }
@@ -145,9 +254,9 @@ final class Track {
         return top == null ? open(call) : (top = call);
     }
 
-    private Path newRoot(int function, long token) {
+    private Path newRoot(int function, Cause cause) {
         unmuteAll();
-        return new Path(this, function, token, innermost(), paths);
+        return new Path(this, function, cause, innermost(), paths);
     }
 
     private Path open(Path root) {
@@ -210,7 +319,7 @@ final class Track {
     Path running(int function) {
         for (Path path = innermost(); path != null; path = path.parent != null ? path.parent : path.outer) {
             // Beneath such a root, calls were ended while they still ran.
-            if (path.unrecorded > 0 || path.parent == null && path.token == Tasks.UNKNOWN) {
+            if (path.unrecorded > 0 || path.parent == null && path.cause == Cause.UNKNOWN) {
                 return null;
             } else if (path.function == function) {
                 return path;
@@ -239,9 +348,7 @@ final class Track {
 
     private void enterTimed(Path path) {
         unmuteAll();
-        if (path.counted > 0) {
-            recordCounted(path, 0);
-        }
+        announce(path);
         long now = Clock.now();
         records.enter(path.function, now);
         path.begin(now);
@@ -259,9 +366,7 @@ final class Track {
         if (path.parent.level > 0) {
             unmute(path.parent, now);
         }
-        if (path.counted > 0) {
-            recordCounted(path, 0);
-        }
+        announce(path);
         records.enter(path.function, now);
         path.begin(0);
         if (position != null) {
@@ -308,11 +413,14 @@ final class Track {
         }
         path.parent.hasCountedChildren = true;
         top = path.parent;
+        if (top.function == Path.OWN) {
+            leaveOwn(false);
+        }
     }
 
     private void leaveTimed(Path path, int how) {
         // Before the time is read, or a syscall could fall after the end of its flow.
-        if (path.parent == null && position != null) {
+        if (position != null && (path.parent == null || path.parent.function == Path.OWN)) {
             position.setTrack(0);
         }
         long now = Clock.now();
@@ -325,6 +433,9 @@ final class Track {
             records.exit(path.function < 0 ? Wire.TAG_RETURN : how, now);
         }
         if (path.parent == null) {
+            if (path.function >= 0) {
+                path.leaveLife(how == Wire.TAG_SUSPEND);
+            }
             goTo(path.outer);
             allPaths -= paths;
             paths = path.outerPaths;
@@ -336,6 +447,9 @@ final class Track {
         }
         if (mute && path.start != 0) {
             path.measured(now - path.start);
+        }
+        if (path.parent != null && top.function == Path.OWN) {
+            leaveOwn(how == Wire.TAG_SUSPEND);
         }
     }
 
@@ -367,13 +481,17 @@ final class Track {
         // It may be a carrier's, which runs another thread by now.
         position = null;
         serving = null;
+        sending = null;
         unmuteAll();
         for (Path path = innermost(); path != null; path = path.parent != null ? path.parent : path.outer) {
-            leaveTimed(path, Wire.TAG_LEFT_OPEN);
+            if (path.function != Path.OWN) {
+                leaveTimed(path, Wire.TAG_LEFT_OPEN);
+            }
         }
         pooled = null;
         top = null;
         away = null;
+        dropOwn();
     }
 
     /** Gives back its memory, once its last records have been sent. */

@@ -7,30 +7,12 @@ package java.ajaxtrace;
  */
 final class TypedHook extends Hook {
     private final Hook hook;
-    private final ClassValue<Boolean> hasType;
+    private final Type type;
 
     TypedHook(Site site) {
         super(site.subject, site.owner, site.names[0], site.descriptorPrefix);
         hook = site.hook;
-        final String name = site.owner.replace('/', '.');
-        hasType = new ClassValue<Boolean>() {
-            @Override
-            protected Boolean computeValue(Class<?> type) {
-                return isA(type, name);
-            }
-        };
-    }
-
-    private static boolean isA(Class<?> type, String name) {
-        if (type == null) {
-            return false;
-        }
-        for (Class<?> supertype : type.getInterfaces()) {
-            if (isA(supertype, name)) {
-                return true;
-            }
-        }
-        return type.getName().equals(name) || isA(type.getSuperclass(), name);
+        type = new Type(site.owner);
     }
 
     @Override
@@ -40,6 +22,6 @@ final class TypedHook extends Hook {
 
     @Override
     Scope enter(Track none, Object self, Object first, Object second) throws Exception {
-        return self != null && hasType.get(self.getClass()) ? hook.enter(hook.track(), self, first, second) : null;
+        return type.has(self) ? hook.enter(hook.track(), self, first, second) : null;
     }
 }

@@ -160,6 +160,10 @@ impl Helper {
         text(self.env, "Launch", c"mainClass", &[])
     }
 
+    pub fn start_class(&self) -> Result<Option<String>> {
+        text(self.env, "Launch", c"startClass", &[])
+    }
+
     pub fn java_version(&self) -> Result<String> {
         text(self.env, "Launch", c"javaVersion", &[]).map(Option::unwrap_or_default)
     }
@@ -182,8 +186,13 @@ impl Helper {
     ) -> Result<Catalog> {
         let (env, mut catalog) = (self.env, Catalog::default());
         let origins = env.new_text(&settings.propagate.join(" "))?;
-        let arguments =
-            [Flag(settings.mute), Flag(settings.syscalls), Number(settings.one_in as i32), origins];
+        let arguments = [
+            Flag(settings.mute),
+            Flag(settings.opens_own_flows()),
+            Flag(settings.syscalls),
+            Number(settings.one_in as i32),
+            origins,
+        ];
         let all =
             self.call(c"prepare", "Ljava/lang/Object;", &arguments)?.object.ok_or("no session")?;
         for integration in integrations {

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use tracer_classfile::{Class, Method, Probe, Sites};
+use tracer_classfile::{Class, Method, Probe, Role, Sites};
 use tracer_common::{
     protocol::control::{Message, Named},
     vocabulary::{Kind, SkipCode},
@@ -48,7 +48,7 @@ pub struct Rewriter {
     /// The names of the loaded classes that could not be rewritten.
     pub passed_over: HashSet<String>,
     pub ledger: Ledger,
-    /// Set when a servlet brought in a package whose loaded classes must be looked at again.
+    /// Set when a class brought in a package whose loaded classes must be looked at again.
     pub selection_grew: bool,
     pub statements: Statements,
     counts_objects: bool,
@@ -122,6 +122,7 @@ impl Rewriter {
         {
             self.selection_grew |= self.selection.adopt(&name);
         }
+        self.selection_grew |= self.selection.adopt_by_location(&name, location);
         let is_selected = self.selection.selects(&name, location);
         if !(is_selected || self.selection.may_have_roots(&name)) {
             return None;
@@ -154,6 +155,11 @@ impl Rewriter {
             let Some((probe, id)) = self.probe_for(&name, method, is_selected, recurses) else {
                 continue;
             };
+            let probe = match (probe, class.role_of(index)) {
+                (Probe::Root(_), _) | (_, Role::Ordinary) => probe,
+                (_, Role::Suspends(form, argument)) => Probe::Suspending(id, form, argument),
+                (_, Role::Generated) => continue,
+            };
             let is_root = matches!(probe, Probe::Root(_));
             let sites = self.counts_objects.then_some(&mut number_site as Sites);
             let added = class.add_probe(index, probe, &self.probe_class, sites);
@@ -180,8 +186,11 @@ impl Rewriter {
             let reason = "a JVM can have 32,768 sites that create them; select fewer classes";
             self.outbox.skip(SkipCode::Limit, "some objects", reason);
         }
-        if !methods.is_empty() {
+        // A continuation has no probes, but is the application's.
+        if !methods.is_empty() || (is_selected && class.is_continuation()) {
             self.traced.insert(name.clone());
+        }
+        if !methods.is_empty() {
             let file = class.source_file.clone();
             self.outbox.send(&Message::Functions {
                 track: None,

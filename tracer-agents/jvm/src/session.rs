@@ -151,8 +151,8 @@ impl Session<'_> {
             main_class.iter().filter(|_| settings.from_start).map(|class| format!("{class}.main"));
         let roots = settings.roots.iter().cloned().chain(main).collect();
         let mut selection = Selection::new(&Settings { roots, ..settings.clone() });
-        if let Some(main_class) = main_class {
-            selection.adopt(&main_class);
+        for class in main_class.into_iter().chain(self.helper.start_class()?) {
+            selection.adopt_with_siblings(&class);
         }
         let mut hooks = Hooks::new(self.helper.prepare(settings, &INTEGRATIONS)?, outbox.clone());
         fitting::check_jdk(self.classes.env, &mut hooks);
@@ -179,6 +179,7 @@ impl Session<'_> {
                 .cloned()
                 .collect(),
             packages: survey.packages.into_iter().collect(),
+            unpicked: survey.unpicked.into_iter().collect(),
         });
         outbox.send(&Message::ProbeCost { nanos: probe_cost_ns });
         outbox.send(&Message::Ready { version: self.helper.java_version()?, survey });

@@ -24,6 +24,7 @@ pub enum Need {
 pub struct Survey {
     pub matched_patterns: BTreeSet<String>,
     pub packages: BTreeSet<String>,
+    pub unpicked: BTreeSet<String>,
 }
 
 /// The path of a code source. `getFile` reads a field, where `toString` may run a URL handler.
@@ -90,11 +91,15 @@ impl Classes {
         let roots = self.root_patterns(loaded);
         survey.packages.insert(package_of(name).to_owned());
         let probes = with_rewriter(|rewriter| {
+            rewriter.selection_grew |= rewriter.selection.adopt_by_location(name, path.as_deref());
             let selection = &rewriter.selection;
             let need = match roots.is_empty() {
                 true => selection.selects(name, path.as_deref()).then_some(Need::Calls),
                 false => Some(Need::Roots),
             };
+            if need.is_none() && selection.looks_like_own(name) {
+                survey.unpicked.insert(package_of(name).to_owned());
+            }
             survey.matched_patterns.extend(selection.includes_matching(name).chain(roots));
             need.filter(|_| !rewriter.traced.contains(name))
         });

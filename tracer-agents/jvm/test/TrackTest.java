@@ -104,6 +104,22 @@ final class TrackTest {
         assertEquals(asList("enter 2", "hand off " + token, "return", "return"), end());
     }
 
+    public void flowsOfTheirOwnAreMutedTooAndTheirCountsStayExact() {
+        end();
+        Runnable own = () -> {
+            Path path = track.enterOwn(OUTER);
+            call(INNER, 40);
+            track.exit(path, Wire.TAG_RETURN);
+            assertEquals(null, track.top);
+        };
+        assertEquals(100L, repeat(100, own).stream().filter("enter 2"::equals).count());
+        assertEquals(asList(), repeat(50, own));
+        List<String> counts = repeat(1, track::close);
+        assertEquals(
+                asList("counted 2 level 0: 50 calls, 0 threw, 2000 ns", "counted 3 level 1: 50 calls, 0 threw, 2000 ns"),
+                counts.subList(1, counts.size() - 1));
+    }
+
     public void anExitEndsTheCallsThatWereLeftAboveItAsThrown() {
         repeat(100, () -> call(OUTER, 40));
         track.enter(root, OUTER);

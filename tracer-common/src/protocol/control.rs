@@ -40,6 +40,8 @@ json! {
     pub struct Settings {
         /// Globs of classes, or regular expressions of scripts.
         pub include: Vec<String>,
+        /// Whether only those are traced, and not the application's too.
+        pub replaces_default: bool,
         pub exclude: Vec<String>,
         /// The origins whose requests get a `traceparent`.
         pub propagate: Vec<String>,
@@ -158,6 +160,8 @@ json! {
         pub unmatched: Vec<String>,
         /// Every package outside the JDK, to suggest in their place.
         pub packages: Vec<String>,
+        /// Those that look like the application's, and that the default rule did not pick.
+        pub unpicked: Vec<String>,
     }
 
     pub struct Named {
@@ -251,6 +255,14 @@ json! {
         pub is_lexed: bool,
         /// Tail calls are to stay that, and `import()` is to be announced.
         pub is_for_bun: bool,
+    }
+}
+
+impl Settings {
+    /// Whether a JVM's calls that no request brings open flows. Roots say where those are wanted,
+    /// and under `--one-in` they may be any request's.
+    pub fn opens_own_flows(&self) -> bool {
+        self.roots.is_empty() && self.one_in <= 1
     }
 }
 

@@ -83,8 +83,8 @@ macro_rules! notes {
     };
 }
 
-/// The notes from this one on are for JavaScript's agents alone.
-pub const FIRST_OF_JAVASCRIPT: usize = Place::Lineage as usize;
+/// The kinds that are for JavaScript's agents alone.
+pub const OF_JAVASCRIPT: core::ops::Range<usize> = Place::Lineage as usize..Place::Stream as usize;
 
 notes! {
     /// One attempt at an operation began `ago` nanoseconds before. With no `cause`, its caller is
@@ -159,6 +159,9 @@ notes! {
     Running { reaction: u64, listening: Token, reply: Token }
     /// A suspended call will never go on, or never be seen to.
     Abandoned { token: Token }
+
+    /// An attempt, or a request that was read, has this stream of its HTTP/2 connection.
+    Stream { token: Token, number: u64 }
 }
 
 const _: () = assert!(

@@ -41,6 +41,8 @@ pub struct Node {
     /// How many things it waits for: its own end, and for a request the link and the server.
     pub holds: u8,
     pub is_suspended: bool,
+    /// How often it has gone on in one thread before another had left it.
+    pub overtaken: u8,
     pub key: Option<Key>,
 }
 
@@ -214,6 +216,7 @@ impl Forest {
             seat: tree.nodes.len() as u32,
             holds: 1,
             is_suspended: false,
+            overtaken: 0,
             key: None,
         }) as u32);
         tree.holds += 1;

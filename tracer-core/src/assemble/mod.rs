@@ -17,6 +17,7 @@ mod recent;
 mod scheduling;
 mod spares;
 mod stacks;
+mod suspension;
 mod unbuilt;
 
 use std::{

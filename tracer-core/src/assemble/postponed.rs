@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Assembler;
 use crate::model::{
-    event::{Action, Event, ProcessId, Run, ThreadId},
+    event::{Action, Event, ProcessId, Role, Run, ThreadId, Token},
     time::Time,
 };
 
@@ -73,17 +73,21 @@ impl Assembler {
     /// Whether the event's cause may yet be reported. The process is `complete` until then, if that
     /// is later than its progress.
     pub(super) fn must_wait(&mut self, run: &Run, event: &Event, complete: Option<Time>) -> bool {
-        let cause = match &event.action {
-            Action::TakeUp(cause) => Some(*cause),
+        let mut is_unknown = |cause| !self.forest.knows((run.process, cause));
+        let may_be_early = match &event.action {
+            Action::TakeUp(cause) => is_unknown(*cause),
             // A thread of no call's own sends for others.
-            Action::Sent(sent) if run.tid == 0 => sent.cause,
-            _ => None,
+            Action::Sent(sent) if run.tid == 0 => sent.cause.is_some_and(is_unknown),
+            // A coroutine's stretches are on any threads, and must be taken in their order.
+            Action::Resume { token: Token(1..), .. } => {
+                self.catalog.processes.get(&run.process).is_some_and(|it| it.role == Role::Java)
+            }
+            _ => false,
         };
-        cause.is_some_and(|cause| {
+        may_be_early && {
             let complete = complete.or_else(|| self.progress.get(&run.process).copied());
             let held_back = self.postponed.first_of(run.process).map(|(time, _)| time);
-            !self.forest.knows((run.process, cause))
-                && complete.into_iter().chain(held_back).any(|settled| event.time > settled)
-        })
+            complete.into_iter().chain(held_back).any(|settled| event.time > settled)
+        }
     }
 }

@@ -6,8 +6,7 @@ use super::{Assembler, forest::NodeId, link::Key, muted::MutedCalls, scheduling:
 use crate::model::{
     SkipCode,
     event::{
-        Action, Callback, Counted, End, Event, FunctionId, ProcessId, Run, Span, Syscall, Token,
-        Trigger,
+        Action, Callback, Counted, End, Event, FunctionId, ProcessId, Run, Span, Syscall, Trigger,
     },
     flow::{Call, Detail, Idle},
     function::{Function, FunctionKey, Kind},
@@ -170,6 +169,7 @@ impl Assembler {
                     self.forest.call_mut(request).add_context(told.1);
                 }
             }
+            Action::Stream { token, number } => self.linker.stream((process, token), number),
             Action::Cached { token, status } => self.cached((process, token), time, status),
             Action::Triggered(trigger) => stack.trigger = Some(trigger),
             Action::Span(span) => self.span(stack, &span),
@@ -295,7 +295,7 @@ impl Assembler {
     }
 
     /// Takes the innermost frame off, and settles its time with the muted calls beneath it.
-    fn pop(&mut self, stack: &mut Stack) -> Option<Frame> {
+    pub(super) fn pop(&mut self, stack: &mut Stack) -> Option<Frame> {
         let Some(mut frame) = stack.frames.pop() else {
             // Its entry fell in a gap, which makes this record a loss too.
             self.catalog.lost_events = self.catalog.lost_events.saturating_add(1);
@@ -306,7 +306,10 @@ impl Assembler {
             if let Owner::Call(node) = frame.owner {
                 self.forest.call_mut(node).has_muted_callees |= !muted.is_empty();
             }
-            frame.own -= muted.close(frame.own, stack.now, &mut self.forest);
+            // Flows of their own are counted over a while, and recorded at once.
+            let is_alone = matches!(frame.owner, Owner::Task(None));
+            let left = if is_alone { Nanos(u64::MAX) } else { frame.own };
+            frame.own -= muted.close(left, stack.now, &mut self.forest);
         }
         if let Owner::Call(node) = frame.owner {
             self.forest.call_mut(node).exclusive += frame.own;
@@ -340,45 +343,6 @@ impl Assembler {
         let function = self.function(stack.process, function);
         let call = Call { is_async: parent.is_some(), ..self.new_call(stack, function) };
         stack.push(Owner::Call(self.forest.open(call, parent)));
-    }
-
-    fn suspend(&mut self, stack: &mut Stack, token: Token) {
-        if let Some(Owner::Request(_) | Owner::Task(_)) =
-            stack.frames.last().map(|frame| frame.owner)
-        {
-            return;
-        }
-        let Some(Frame { owner: Owner::Call(id), .. }) = self.pop(stack) else { return };
-        self.forest.name(id, (stack.process, token));
-        self.forest.touch(id, stack.now);
-        self.forest[id].is_suspended = true;
-        let call = self.forest.call_mut(id);
-        (call.is_async, call.inclusive) = (call.parent.is_some(), stack.now - call.start);
-    }
-
-    fn resume(&mut self, stack: &mut Stack, function: FunctionId, token: Token) {
-        let known = self.forest.find((stack.process, token));
-        let id = if let Some(id) = known.filter(|&id| self.forest[id].is_suspended) {
-            self.forest[id].is_suspended = false;
-            let call = self.forest.call_mut(id);
-            call.wait += stack.now - call.finish_time();
-            self.forest.touch(id, stack.now);
-            id
-        } else {
-            let function = self.function(stack.process, function);
-            let call = Call { partial: true, ..self.new_call(stack, function) };
-            let caller = self.innermost(stack);
-            self.forest.open(call, caller)
-        };
-        stack.push(Owner::Call(id));
-    }
-
-    /// Ends a suspended call or a sent request at `time`, or else where it was last heard of.
-    pub(super) fn abandon(&mut self, key: Key, time: Option<Time>, end: End) {
-        self.completed(key, time, end);
-        if let Some(id) = self.forest.find(key) {
-            self.forest.close_suspended(id, time, end);
-        }
     }
 
     /// The entry for a muted function beneath the innermost frame, or beneath another entry.

@@ -291,6 +291,11 @@ pub enum Action {
     Context(Box<(Token, Context)>),
     /// So many of the calls of the [`Action::Counted`] just before it threw.
     Threw(u64),
+    /// An attempt, or a request that was read, has this stream of its HTTP/2 connection.
+    Stream {
+        token: Token,
+        number: u32,
+    },
 }
 
 // Millions of these wait between threads, so whatever is larger and rarer is boxed.

@@ -298,6 +298,15 @@ impl Flow {
         self.calls.iter().all(|call| matches!(catalog[call.function].kind, Kind::Gc | Kind::Layout))
     }
 
+    /// Whether it is a JVM's work that no request brought, and that made none.
+    pub fn is_background(&self, catalog: &Catalog) -> bool {
+        let is_own = |root: &Call| root.trigger.is_some() || root.muted;
+        self.calls
+            .first()
+            .is_some_and(|root| is_own(root) && catalog[root.function].kind == Kind::Java)
+            && self.calls.iter().all(|call| call.http().is_none())
+    }
+
     fn parent_of(&self, call: &Call) -> Option<&Call> {
         call.parent_index().map(|parent| &self.calls[parent])
     }

@@ -108,9 +108,9 @@ pub(crate) fn span(flow: &Flow, catalog: &Catalog) -> Nanos {
     calls.map(Call::finish_time).max().unwrap_or_default() - start
 }
 
-/// A runtime's upkeep is in the totals, and has a flow printed only if a user could feel it.
+/// Upkeep and background work are in the totals, and have a flow printed only if a user could feel it.
 pub fn is_worth_printing(flow: &Flow, catalog: &Catalog) -> bool {
-    !flow.is_upkeep(catalog) || span(flow, catalog) >= NOTICEABLE
+    !(flow.is_upkeep(catalog) || flow.is_background(catalog)) || span(flow, catalog) >= NOTICEABLE
 }
 
 pub(super) fn title(flow: &Flow, catalog: &Catalog) -> Cell {

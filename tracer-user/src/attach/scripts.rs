@@ -56,7 +56,8 @@ impl Glob {
 pub fn settings(options: &Capture) -> Settings {
     let sources = |globs| Glob::all(globs).iter().map(|it| it.expression.to_string()).collect();
     Settings {
-        include: sources(&options.js_include),
+        include: sources(&options.js_include.globs),
+        replaces_default: options.js_include.replace_default,
         exclude: sources(&options.js_exclude),
         propagate: options.propagate.clone(),
         mute: options.mute,

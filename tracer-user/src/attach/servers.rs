@@ -16,17 +16,9 @@ use crate::process::Process;
 type Marks = (&'static str, &'static [&'static str]);
 
 const UNFOLLOWED: &[Marks] = &[
-    ("Vert.x, as in Quarkus", &["vert.x-acceptor"]),
-    ("the JDK's HttpServer", &["HTTP-Dispatcher"]),
-    ("gRPC", &["grpc-default-bo", "grpc-nio-boss"]),
     ("Armeria", &["armeria-boss"]),
     ("Helidon", &["helidon-webserver"]),
-    ("Grizzly", &["grizzly-http-se"]),
-];
-/// These are clients too, so they count only where no other server is.
-const PERHAPS_CLIENTS: &[Marks] = &[
-    ("Reactor Netty, as in WebFlux", &["reactor-http-", "reactor-netty-http"]),
-    ("Netty", &["nioEventLoop", "epollEventLoop", "multiThreadIoEv", "netty-codec-http"]),
+    ("Grizzly", &["grizzly-http-se", "grizzly-nio-ker"]),
 ];
 
 /// The kernel takes tens of milliseconds to list its sockets, so each pause is longer than the last.
@@ -39,39 +31,36 @@ pub struct JavaServers {
 
 impl JavaServers {
     pub fn of(process: &Process) -> Self {
-        let entries = |folder| fs::read_dir(process.path(folder)).into_iter().flatten().flatten();
-        let threads = entries("task").flat_map(|it| fs::read_to_string(it.path().join("comm")));
-        let files = entries("fd").flat_map(|it| fs::read_link(it.path()));
-        let files = files.filter_map(|path| Some(path.file_name()?.to_str()?.to_owned()));
-        Self::among(&threads.collect::<Vec<_>>(), &files.collect::<Vec<_>>())
+        let threads =
+            entries(process, "task").flat_map(|it| fs::read_to_string(it.path().join("comm")));
+        Self::among(&threads.collect::<Vec<_>>(), &open_files(process))
     }
 
     /// A jar may be open and never used, so it counts only where no thread shows a server.
     fn among(threads: &[String], files: &[String]) -> Self {
-        let first = |all: &[Marks], names: &[String]| {
-            let has = |mark: &&str| names.iter().any(|name| name.starts_with(mark));
-            all.iter().find(|it| it.1.iter().any(has)).map(|it| it.0)
+        let is_among = |sign: &str, names: &[String]| names.iter().any(|it| it.starts_with(sign));
+        let of = |names: &[String]| {
+            let shown =
+                INTEGRATIONS.iter().filter(|it| it.signs.iter().any(|it| is_among(it, names)));
+            let followed =
+                shown.min_by_key(|it| it.is_fallback).and_then(|it| it.server.as_deref());
+            let unfollowed = UNFOLLOWED.iter().find(|it| it.1.iter().any(|it| is_among(it, names)));
+            Self { followed, unfollowed: unfollowed.map(|it| it.0) }
         };
-        let first_followed = |names: &[String]| {
-            let has = |sign: &String| names.iter().any(|name| name.starts_with(sign));
-            let found = INTEGRATIONS.iter().find(|it| it.signs.iter().any(has))?;
-            found.part.as_deref().or(found.server.as_deref())
-        };
-        let (followed, unfollowed) = (first_followed(threads), first(UNFOLLOWED, threads));
-        if followed.or(unfollowed).is_some() {
-            return Self { followed, unfollowed };
-        }
-        let followed = first_followed(files);
-        let unfollowed = first(PERHAPS_CLIENTS, threads).or(first(UNFOLLOWED, files)
-            .or(first(PERHAPS_CLIENTS, files))
-            .filter(|_| followed.is_none()));
-        // In a fat jar, only its threads show Undertow, and not whether it runs servlets.
-        let has_undertow = threads.iter().any(|name| name.starts_with("XNIO-"));
-        match unfollowed.is_some() && (followed.is_some() || has_undertow) {
-            true => Self { followed: None, unfollowed: None },
-            false => Self { followed, unfollowed },
-        }
+        Some(of(threads))
+            .filter(|it| it.followed.or(it.unfollowed).is_some())
+            .unwrap_or_else(|| of(files))
     }
+}
+
+fn entries(process: &Process, folder: &str) -> impl Iterator<Item = fs::DirEntry> {
+    fs::read_dir(process.path(folder)).into_iter().flatten().flatten()
+}
+
+/// Their names, without their folders.
+pub fn open_files(process: &Process) -> Vec<String> {
+    let paths = entries(process, "fd").flat_map(|it| fs::read_link(it.path()));
+    paths.filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())).collect()
 }
 
 pub fn addresses(process: &Process) -> Vec<SocketAddr> {
@@ -129,8 +118,8 @@ mod tests {
             let found = JavaServers::among(&threads, &files);
             (found.followed, found.unfollowed)
         };
-        assert_eq!(among("main reactor-http-ep"), (None, Some("Reactor Netty, as in WebFlux")));
+        assert_eq!(among("main reactor-http-ep"), (Some("Netty"), None));
         assert_eq!(among("reactor-http-ep http-nio-8080-e"), (Some("Tomcat"), None));
-        assert_eq!(among("reactor-http-ep catalina.jar"), (None, None));
+        assert_eq!(among("grizzly-http-se catalina.jar"), (None, Some("Grizzly")));
     }
 }

@@ -19,7 +19,7 @@ use tracer_core::{
         flow::Flow,
         text::{count, counted},
     },
-    view::{flood, warnings},
+    view::{flood, flow::is_worth_printing, warnings},
 };
 
 use super::{
@@ -234,7 +234,11 @@ impl Pipeline {
         }
         self.totals.add(flow, catalog);
         self.failure.guard(&mut self.json, |json| json.add(flow, catalog));
-        self.failure.guard(&mut self.spans, |sender| Ok(sender.add(flow, catalog)?));
+        if self.spans.is_some()
+            && (!flow.is_background(catalog) || is_worth_printing(flow, catalog))
+        {
+            self.failure.guard(&mut self.spans, |sender| Ok(sender.add(flow, catalog)?));
+        }
         self.print(|printer, catalog| printer.add(flow, catalog));
     }
 

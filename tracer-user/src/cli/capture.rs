@@ -48,13 +48,13 @@ pub struct Capture {
     /// Count the objects that each line creates, and how many are still alive
     #[arg(long)]
     pub objects: bool,
-    /// Trace these scripts, by path or URL, instead of the application's (repeatable)
+    /// Trace these scripts, by path or URL, instead of the application's; with a leading +, besides (repeatable)
     #[arg(long, value_name = "GLOB")]
     pub js_include: Vec<String>,
     /// Leave these scripts out (repeatable)
     #[arg(long, value_name = "GLOB")]
     pub js_exclude: Vec<String>,
-    /// Trace these classes, as in 'com.acme.*', instead of the application's (repeatable)
+    /// Trace these classes, as in 'com.acme.*', instead of the application's; with a leading +, besides (repeatable)
     #[arg(long, value_name = "GLOB")]
     pub java_include: Vec<String>,
     /// Leave these classes out (repeatable)
@@ -108,9 +108,9 @@ impl Capture {
             cpu: self.cpu,
             sample: self.sample,
             objects: self.objects,
-            js_include: self.js_include,
+            js_include: self.js_include.into(),
             js_exclude: self.js_exclude,
-            java_include: self.java_include,
+            java_include: self.java_include.into(),
             java_exclude: self.java_exclude,
             java_root: self.java_root,
             jvm_probes: self.jvm_probes,

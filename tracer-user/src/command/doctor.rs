@@ -12,7 +12,7 @@ use tracer_core::{
 
 use crate::{
     attach::{
-        Runtime,
+        Runtime, jvm,
         servers::{self, JavaServers},
     },
     kernel::{Kernel, requirements},
@@ -53,14 +53,19 @@ fn programs() -> Result<String> {
     Ok(format!("they load, and attach by {links}"))
 }
 
-/// A JVM's calls are recorded only within a request, so a server that is not followed shows nothing.
+/// A server that is not followed shows its handlers, and no requests.
 fn java_requests(process: &Process, command: &str) -> Result<String> {
-    let traced = format!("{process} can be traced: {command}");
+    let mut traced = format!("{process} can be traced: {command}");
+    if let others @ [_, ..] = &jvm::unfollowed::among_jars(&servers::open_files(process))[..] {
+        traced += &format!("; if it uses {}, that is not followed", others.join(" or "));
+    }
     if servers::addresses(process).is_empty() {
-        return Ok(format!("{traced}; it listens on no port, so name a method with --java-root"));
+        return Ok(format!(
+            "{traced}; it listens on no port, so its threads' calls open the flows"
+        ));
     }
     let instead =
-        "open flows at its handlers with --java-root, or profile it with `ajaxtrace sample`";
+        "trace it all the same: its handlers are flows of their own, which are not linked";
     match JavaServers::of(process) {
         JavaServers { followed: Some(server), unfollowed: None } => {
             Ok(format!("{traced}; requests to {server} are followed"))
@@ -73,7 +78,7 @@ fn java_requests(process: &Process, command: &str) -> Result<String> {
         }
         _ => Ok(format!(
             "{process} can be attached to: {command}; its server was not recognised, and unless \
-             that is Tomcat, Jetty or runs servlets, no request will show"
+             it runs servlets or is built on Netty, no request will show"
         )),
     }
 }

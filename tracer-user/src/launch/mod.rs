@@ -72,7 +72,7 @@ impl Launcher {
         let (waiting, arrivals) = mpsc::channel();
         let (installed, folder) = mpsc::channel();
         let (settings, as_user) = (scripts::settings(options), user.clone());
-        let scripts = Arc::new(Mutex::new(Scripts::new(&options.js_include, "")));
+        let scripts = Arc::new(Mutex::new(Scripts::new(&options.js_include.globs, "")));
         let heard = Arc::<Heard>::default();
         let (shared, hearing) = (scripts.clone(), heard.clone());
         // This thread, and those that it starts, touch only what the user could.

@@ -9,8 +9,8 @@ mod overhead;
 mod reading;
 mod reports;
 mod sampling;
+mod saturated;
 mod serving;
-mod tomcat;
 
 use std::{fmt, process::Command};
 
@@ -32,13 +32,15 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("launched-call", launched::call),
     ("chromium-call", launched::chromium_call),
     ("start-up", launched::start_up),
-    ("tomcat-calls-17", tomcat::calls::<17>),
-    ("tomcat-calls-25", tomcat::calls::<25>),
-    ("tomcat-syscalls-17", tomcat::syscalls::<17>),
-    ("tomcat-syscalls-25", tomcat::syscalls::<25>),
-    ("tomcat-flows-17", tomcat::flows::<17>),
-    ("tomcat-flows-25", tomcat::flows::<25>),
-    ("tomcat-attach", tomcat::attach::throughput),
+    ("tomcat-calls-17", saturated::calls::<17>),
+    ("tomcat-calls-25", saturated::calls::<25>),
+    ("tomcat-syscalls-17", saturated::syscalls::<17>),
+    ("tomcat-syscalls-25", saturated::syscalls::<25>),
+    ("tomcat-flows-17", saturated::flows::<17>),
+    ("tomcat-flows-25", saturated::flows::<25>),
+    ("tomcat-attach", saturated::attach::throughput),
+    ("webflux", saturated::webflux),
+    ("vertx", saturated::vertx),
     ("small-calls", overhead::small_calls),
     ("node-busy", node::busy),
     ("node-client", node::client),

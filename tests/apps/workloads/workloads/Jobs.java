@@ -47,6 +47,15 @@ public final class Jobs {
         return Heap.collect(kept);
     }
 
+    public static int unasked(int comparisons) {
+        if (comparisons > 0) {
+            Unasked.prepare(comparisons);
+        } else {
+            Unasked.letGo();
+        }
+        return 0;
+    }
+
     public static int late(int amount) {
         return Late.twice(amount);
     }

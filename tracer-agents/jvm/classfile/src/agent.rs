@@ -18,7 +18,6 @@ const OTHER_LIBRARIES: &[&str] = &[
     "io.javalin.",
     "io.micrometer.",
     "io.micronaut.",
-    "io.netty.",
     "io.opentelemetry.",
     "io.prometheus.",
     "io.quarkus.",
@@ -26,7 +25,6 @@ const OTHER_LIBRARIES: &[&str] = &[
     "java.",
     "javax.",
     "jdk.",
-    "kotlin.",
     "org.apache.cxf.",
     "org.apache.struts",
     "org.apache.wicket.",
@@ -56,7 +54,6 @@ pub struct Integration {
     pub server: Option<String>,
     pub is_fallback: bool,
     pub signs: Vec<String>,
-    pub part: Option<String>,
 }
 
 impl Integration {
@@ -79,7 +76,6 @@ impl Integration {
                 b"packages" => found.packages = texts.collect::<Result<_>>()?,
                 b"signs" => found.signs = texts.collect::<Result<_>>()?,
                 b"server" => found.server = Some(pool.text(operand)?),
-                b"part" => found.part = Some(pool.text(operand)?),
                 b"isFallback" => found.is_fallback = pool.is_true(operand),
                 _ => return Err(super::Error::TooNew),
             }

@@ -329,6 +329,7 @@ fn assemble(
     // No more than is needed, as HotSpot's first compiler sizes a frame by it.
     let (more, least) = match probe {
         Probe::Hook(_, wiring) => (2, 4 + u16::from(wiring.boxes_arguments)),
+        Probe::Suspending(..) => (creations::STACK.max(2), 3),
         _ if creations.around.is_empty() => (1, 2),
         _ => (creations::STACK, 2),
     };

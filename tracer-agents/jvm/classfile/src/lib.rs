@@ -5,6 +5,7 @@
 pub mod agent;
 mod bytes;
 mod code;
+mod coroutines;
 mod creations;
 mod frames;
 mod instructions;
@@ -20,6 +21,7 @@ mod wiring;
 use std::{fmt, ops::Range};
 
 use bytes::Reader;
+pub use coroutines::{Form, Role};
 pub use creations::Sites;
 pub use parameters::{Parameter, ParameterNames};
 pub use pool::Constants;

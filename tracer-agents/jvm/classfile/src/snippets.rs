@@ -1,7 +1,7 @@
 //! The instructions that call `Probe.java`.
 
 use super::{
-    Method, Result,
+    Form, Method, Result,
     creations::Creations,
     frames::Type,
     instructions::{Instruction, on_local, op, with_operand},
@@ -13,6 +13,7 @@ const TAKES_TOKEN: &str = "(Ljava/lang/Object;)V";
 const ENTER: &str = "(I)Ljava/lang/Object;";
 const ENTER_HOOK: &str =
     "(ILjava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;)Ljava/lang/Object;";
+const ENTER_SUSPENDING: &str = "(IILjava/lang/Object;)Ljava/lang/Object;";
 const EXIT_HOOK: &str = "(Ljava/lang/Object;Ljava/lang/Object;)V";
 const TAKES_ID: &str = "(I)V";
 
@@ -24,6 +25,8 @@ pub enum Probe {
     Recursive(u32),
     /// A traced method that opens a flow.
     Root(u32),
+    /// A Kotlin suspend function, with the argument that is its continuation.
+    Suspending(u32, Form, Option<u8>),
     /// A hooked method, by its index among the hooks' sites.
     Hook(u32, Wiring),
 }
@@ -45,7 +48,11 @@ impl Snippets {
         helper: &str,
         pool: &mut Pool,
     ) -> Result<Self> {
-        let (Probe::Call(id) | Probe::Recursive(id) | Probe::Root(id) | Probe::Hook(id, _)) = probe;
+        let (Probe::Call(id)
+        | Probe::Recursive(id)
+        | Probe::Root(id)
+        | Probe::Suspending(id, ..)
+        | Probe::Hook(id, _)) = probe;
         let id = push_number(id, pool)?;
         let (keep, load) = (on_local(op::ASTORE, token), on_local(op::ALOAD, token));
         let (mut arguments, mut replacement, mut result) = Default::default();
@@ -53,6 +60,17 @@ impl Snippets {
             let mut wires = Wires { wiring, method, locals, helper, pool };
             (arguments, replacement, result) =
                 (wires.arguments()?, wires.replacement(token)?, wires.result()?);
+        }
+        if let Probe::Suspending(_, form, argument) = probe {
+            let wiring = Wiring {
+                arguments: [argument; 3],
+                boxes_arguments: false,
+                boxes_result: false,
+                replaced: None,
+            };
+            let form = push_number(form as u32, pool)?;
+            let mut wires = Wires { wiring, method, locals, helper, pool };
+            (arguments, result) = ([form, wires.argument(argument)?].concat(), wires.result()?);
         }
         let mut call = |arguments: &[&[u8]], name, descriptor| {
             let method = pool.add_method(helper, name, descriptor)?;
@@ -70,6 +88,12 @@ impl Snippets {
                 call(&[&result, &load], "exitHook", EXIT_HOOK)?,
                 call(&[&load], "thrownHook", TAKES_TOKEN)?,
                 Vec::new(),
+            ],
+            Probe::Suspending(..) => [
+                [call(&[&id, &arguments], "enterSuspending", ENTER_SUSPENDING)?, keep].concat(),
+                call(&[&result, &load], "exitSuspending", EXIT_HOOK)?,
+                call(&[&load], "thrownSuspending", TAKES_TOKEN)?,
+                call(&[&load], "caught", TAKES_TOKEN)?,
             ],
             Probe::Call(_) | Probe::Root(_) => {
                 let name = if matches!(probe, Probe::Root(_)) { "enterRoot" } else { "enter" };

@@ -68,15 +68,16 @@ impl Wires<'_, '_> {
         Ok([push, widen, &self.call("box", wide)?].concat())
     }
 
+    pub fn argument(&mut self, argument: Option<u8>) -> Result<Vec<u8>> {
+        let (of, slot) = self.local(argument).unwrap_or((Type::TOP, 0));
+        self.as_object(&on_local(of.load_and_store().0, slot), of, self.wiring.boxes_arguments)
+    }
+
     /// Pushes three objects.
     pub fn arguments(&mut self) -> Result<Vec<u8>> {
-        let mut code = Vec::new();
-        for argument in self.wiring.arguments {
-            let (of, slot) = self.local(argument).unwrap_or((Type::TOP, 0));
-            let load = on_local(of.load_and_store().0, slot);
-            code.extend(self.as_object(&load, of, self.wiring.boxes_arguments)?);
-        }
-        Ok(code)
+        let all: Result<Vec<_>> =
+            self.wiring.arguments.into_iter().map(|it| self.argument(it)).collect();
+        Ok(all?.concat())
     }
 
     /// Pushes what the method is about to return, or a constructor's object.

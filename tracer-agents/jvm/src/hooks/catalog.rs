@@ -77,7 +77,9 @@ impl Catalog {
 
     /// The sites that name a class, outright or by a pattern.
     pub fn naming(&self, class: &str) -> Sites {
-        let patterns = self.by_pattern.iter().filter(|(pattern, _)| pattern.matches(class));
+        // A lambda's class has no file, and takes no hook.
+        let patterns =
+            self.by_pattern.iter().filter(|it| it.0.matches(class) && !class.contains("$$"));
         let outright = self.by_name.get(class).into_iter().flatten();
         outright.chain(patterns.map(|it| &it.1)).copied().collect()
     }

@@ -128,7 +128,7 @@ fn run_hooked(vm: Vm, folder: &Path) -> Result<()> {
     let sockets = tempfile::tempdir()?;
     let listener = UnixListener::bind(sockets.path().join("lease"))?;
     let outbox = Lease::connect(&listener.local_addr()?)?.outbox;
-    let settings = Settings { include: vec!["none".into()], one_in: 1, ..Settings::default() };
+    let settings = Settings { replaces_default: true, one_in: 1, ..Settings::default() };
     let (helper, gauge) = (Helper::find(env)?, Gauge::new(env, settings.limits)?);
     helper.set_heap_budget(&settings)?;
     let mut hooks = Hooks::new(helper.prepare(&settings, integrations.leak())?, outbox.clone());

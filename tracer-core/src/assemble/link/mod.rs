@@ -76,6 +76,8 @@ struct Request {
     method: CompactString,
     target: CompactString,
     status: Option<u16>,
+    /// In HTTP/2, if it is known.
+    stream: Option<u32>,
     socket: Option<Clue>,
     trace: Option<Clue>,
 }
@@ -83,7 +85,7 @@ struct Request {
 impl Request {
     fn new(start: Time, method: &str, target: &str) -> Self {
         let (method, target) = (method.into(), target.into());
-        Self { start, method, target, status: None, socket: None, trace: None }
+        Self { start, method, target, status: None, stream: None, socket: None, trace: None }
     }
 
     fn likeness(&self) -> u64 {
@@ -235,6 +237,13 @@ impl Linker {
         }
         self.records
             .insert((process, served.token), Record { request, multiplexed: served.multiplexed });
+    }
+
+    /// Of an attempt or a record.
+    pub fn stream(&mut self, key: Key, number: u32) {
+        let attempt = self.attempts.get_mut(&key).map(|it| &mut it.request);
+        let request = attempt.or(self.records.get_mut(&key).map(|it| &mut it.request));
+        request.into_iter().for_each(|request| request.stream = Some(number));
     }
 
     pub fn finished(&mut self, key: Key, status: u16) {

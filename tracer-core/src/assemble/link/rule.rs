@@ -78,6 +78,11 @@ fn is_minted(ids: TraceParent) -> bool {
     ids.span == (ids.trace >> 64) as u64
 }
 
+/// A proxy numbers its streams anew.
+fn is_on_one_socket(attempt: &Attempt, record: &Record) -> bool {
+    attempt.request.socket.is_some() && attempt.request.socket == record.request.socket
+}
+
 impl<'a> Round<'a> {
     fn has_ended(&self, attempt: &Attempt) -> bool {
         attempt.end.is_some_and(|end| end <= self.horizon)
@@ -111,8 +116,10 @@ impl<'a> Round<'a> {
 
     fn is_compatible(&self, attempt: &Attempt, record: &Record) -> bool {
         let statuses = attempt.request.status.zip(record.request.status);
+        let streams = attempt.request.stream.zip(record.request.stream);
         self.is_in_window(attempt, record)
             && attempt.request.target == record.request.target
+            && (!is_on_one_socket(attempt, record) || streams.is_none_or(|(own, its)| own == its))
             && statuses.is_none_or(|(seen, sent)| seen == sent)
     }
 
@@ -146,7 +153,10 @@ impl<'a> Round<'a> {
                 && !self.linked.contains(&other_key)
                 && is_candidate(self, other, record)
         };
-        if candidates.next().is_some() || group.attempts.iter().any(is_rival) {
+        let is_on_its_stream = is_on_one_socket(attempt, record)
+            && attempt.request.stream.is_some_and(|it| Some(it) == record.request.stream);
+        if candidates.next().is_some() || (!is_on_its_stream && group.attempts.iter().any(is_rival))
+        {
             self.ambiguous.insert(key);
         } else {
             self.link((key, attempt), record_key, link);

@@ -33,7 +33,7 @@ use crate::{
         agent::Profile,
         bundle,
         lease::random_name,
-        scripts::{self, Scripts},
+        scripts::{self, Glob, Scripts},
     },
     clock,
     messages::{command_line, refusal, say},
@@ -150,7 +150,7 @@ impl Candidate for Blink {
             scripts: rewriter.clone(),
             hashes: Default::default(),
             documents: Default::default(),
-            hides_libraries: options.js_include.is_empty(),
+            include: Glob::all(&options.js_include.globs),
             counts_objects: options.objects,
             bytes_in_work: 0.into(),
         };
@@ -177,7 +177,7 @@ impl Candidate for Blink {
             agent: tracer_decode::Agent::Rewritten,
             probes: "rewritten",
             settings: scripts::settings(options),
-            selection: Box::new(Scripts::new(&options.js_include, remark)),
+            selection: Box::new(Scripts::new(&options.js_include.globs, remark)),
             rewriter: Some(rewriter),
             then,
         };

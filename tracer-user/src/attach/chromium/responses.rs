@@ -34,6 +34,7 @@ const STORED: &str =
 pub struct Responses {
     pub rewriter: Arc<ReplyRewriter>,
     include: Vec<Glob>,
+    replaces_default: bool,
     exclude: Vec<Glob>,
     /// Whether the browser ends with us, as the permissions that we grant do.
     is_ours: bool,
@@ -47,15 +48,24 @@ fn media_of(headers: &Headers) -> String {
 
 impl Responses {
     pub fn new(rewriter: ReplyRewriter, options: &Capture, is_ours: bool) -> Self {
-        let (include, exclude) = (Glob::all(&options.js_include), Glob::all(&options.js_exclude));
-        Self { rewriter: rewriter.into(), include, exclude, is_ours, seen: HashSet::new() }
+        let (include, exclude) =
+            (Glob::all(&options.js_include.globs), Glob::all(&options.js_exclude));
+        let replaces_default = options.js_include.replace_default;
+        Self {
+            rewriter: rewriter.into(),
+            include,
+            replaces_default,
+            exclude,
+            is_ours,
+            seen: HashSet::new(),
+        }
     }
 
     fn selects(&self, url: &str) -> bool {
         let plain = plain(url);
         let path = path_of(&plain);
         let is_among = |globs: &[Glob]| globs.iter().any(|glob| glob.matches(path));
-        let is_default = self.include.is_empty() && !is_library_file(path);
+        let is_default = !self.replaces_default && !is_library_file(path);
         let is_selected = (is_default || is_among(&self.include)) && !is_among(&self.exclude);
         if !(is_selected && is_default) {
             self.rewriter.reporter.script(name_of(url), is_selected);

@@ -23,6 +23,7 @@ use super::{
     protocol::{BROWSER, HeldRequest, Protocol, TIMEOUT, bytes},
     reports::Reporter,
 };
+use crate::attach::scripts::Glob;
 use crate::rewrite::{
     Place, Rewriter, Script,
     probes::{Goal, Options},
@@ -47,7 +48,8 @@ pub struct ReplyRewriter {
     pub scripts: Arc<Rewriter>,
     pub hashes: Hashes,
     pub documents: Documents,
-    pub hides_libraries: bool,
+    /// The libraries within a script that one of these names are traced too.
+    pub include: Vec<Glob>,
     pub counts_objects: bool,
     pub bytes_in_work: AtomicUsize,
 }
@@ -206,7 +208,7 @@ impl ReplyRewriter {
             is_marked: true,
             ..Options::default()
         };
-        let hides_libraries = self.hides_libraries;
+        let hides_libraries = !self.include.iter().any(|it| it.matches(path_of(&plain(&url))));
         let script = Script { file: &url, text, options, place, hides_libraries };
         let rewritten = self.scripts.rewrite(&script, |map| self.load(job, map, began));
         for skipped in rewritten.skipped {

@@ -158,7 +158,7 @@ impl Candidate for Gecko {
             agent: Agent::Firefox,
             probes: "firefox-debugger",
             settings: scripts::settings(options),
-            selection: Box::new(Scripts::new(&options.js_include, "")),
+            selection: Box::new(Scripts::new(&options.js_include.globs, "")),
             rewriter: None,
             then: self.url.map(|url| Command::Show { url }),
         };

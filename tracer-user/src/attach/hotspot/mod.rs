@@ -73,9 +73,9 @@ impl Candidate for Probed {
         kernel.set_rules(slot, &rules.prefixes())?;
         kernel
             .set_target(slot, Target { hotspot: self.arguments, ..bytemuck::Zeroable::zeroed() })?;
-        let classes = match options.java_include.is_empty() {
-            true => "all classes but the JDK's and well-known libraries'".into(),
-            false => some_of(&options.java_include),
+        let classes = match options.java_include.replace_default {
+            false => "all classes but the JDK's and well-known libraries'".into(),
+            true => some_of(&options.java_include.globs),
         };
         let roots = some_of(
             ["HttpServlet.service"].into_iter().chain(options.java_root.iter().map(String::as_str)),

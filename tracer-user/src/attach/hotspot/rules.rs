@@ -6,6 +6,8 @@ use tracer_classfile::agent::library_packages;
 use tracer_common::hotspot::{Name, rule};
 use wildmatch::WildMatch;
 
+use crate::settings::Includes;
+
 /// Left out with the libraries, unless an include pattern is given. An agent can do without these,
 /// which hold applications too, as it sees where each class came from.
 const VENDORS: [&str; 4] = ["com.google.", "org.apache.", "org.eclipse.", "org.springframework."];
@@ -50,15 +52,16 @@ fn root_prefixes(glob: &WildMatch) -> Vec<Prefix> {
 }
 
 impl Rules {
-    pub fn new(include: &[String], exclude: &[String], roots: &[String]) -> Self {
+    pub fn new(include: &Includes, exclude: &[String], roots: &[String]) -> Self {
         let rule = |glob: &str, is_traced| (WildMatch::new(glob), is_traced);
-        let mut classes: Vec<_> = include.iter().map(|glob| rule(glob, true)).collect();
-        if include.is_empty() {
+        let mut classes = Vec::new();
+        if !include.replace_default {
             classes.push(rule("*", true));
             let libraries = library_packages().chain(VENDORS);
             classes.extend(libraries.map(|start| rule(&format!("{start}*"), false)));
             classes.push(rule(JSP, true));
         }
+        classes.extend(include.globs.iter().map(|glob| rule(glob, true)));
         classes.extend(exclude.iter().map(|glob| rule(glob, false)));
         classes.push(rule("*$$Lambda*", false));
         let roots = SERVLETS.into_iter().chain(roots.iter().map(String::as_str));
@@ -116,9 +119,11 @@ mod tests {
     #[test]
     fn the_kernel_lets_through_what_is_traced_and_no_library() {
         let words = |text: &str| text.split_whitespace().map(String::from).collect::<Vec<_>>();
-        let by_default = Rules::new(&[], &words("a.Big* *Test"), &words("a.Jobs.run* b.*.main"));
-        let chosen = Rules::new(&words("java.util.*Map"), &[], &[]);
-        let short = Rules::new(&[], &[], &words("Jobs.run"));
+        let by_default =
+            Rules::new(&words("").into(), &words("a.Big* *Test"), &words("a.Jobs.run* b.*.main"));
+        let chosen = Rules::new(&words("java.util.*Map").into(), &[], &[]);
+        let short = Rules::new(&words("").into(), &[], &words("Jobs.run"));
+        let added = Rules::new(&words("+java.util.*Map").into(), &[], &[]);
         for (rules, class, method, exactly, at_least) in [
             (&by_default, "a.Small", "go", rule::TRACE, rule::TRACE),
             (&by_default, "a.Bigger", "go", 0, 0),
@@ -130,6 +135,8 @@ mod tests {
             (&by_default, "javax.servlet.http.HttpServlet", "service", rule::ROOT, rule::ROOT),
             (&chosen, "java.util.HashMap", "get", rule::TRACE, rule::TRACE),
             (&chosen, "a.Small", "go", 0, 0),
+            (&added, "java.util.HashMap", "get", rule::TRACE, rule::TRACE),
+            (&added, "a.Small", "go", rule::TRACE, rule::TRACE),
             (&short, "a.b.Jobs", "run", rule::TRACE | rule::ROOT, rule::TRACE | rule::ROOT),
             (&short, "a.b.MyJobs", "run", rule::TRACE, rule::TRACE | rule::ROOT),
             (&short, "java.lang.String", "length", 0, 0),

@@ -21,6 +21,7 @@ use crate::{
         Candidate, Session, Setup,
         agent::{self, Profile},
         lease::{self, Lease, Rendezvous},
+        servers::JavaServers,
     },
     binary::{elf::Elf, jvm::tables},
     clock,
@@ -184,7 +185,8 @@ fn session(
         setup.slot,
     )?;
     let settings = Settings {
-        include: options.java_include.clone(),
+        include: options.java_include.globs.clone(),
+        replaces_default: options.java_include.replace_default,
         exclude: options.java_exclude.clone(),
         roots: options.java_root.clone(),
         propagate: options.propagate.clone(),
@@ -200,7 +202,9 @@ fn session(
         limits: room.limits,
         ..Settings::default()
     };
-    let selection = Box::new(Classes { settings: settings.clone(), ..Classes::default() });
+    let listening = JavaServers::of(process).followed;
+    let selection =
+        Box::new(Classes { settings: settings.clone(), listening, ..Classes::default() });
     let profile = Profile {
         agent: Agent::Jvm,
         probes: "jvm-agent",

@@ -6,6 +6,7 @@ use tracer_common::protocol::control::{Message, Settings, Survey};
 use tracer_core::model::{SkipCode, text::counted};
 use tracer_decode::{Decoder, Emitter};
 
+use super::unfollowed;
 use crate::{
     attach::agent::Selection,
     messages::{nothing_matches, some_of},
@@ -14,6 +15,8 @@ use crate::{
 #[derive(Default)]
 pub struct Classes {
     pub settings: Settings,
+    /// The server that its threads show, which may not have loaded the classes that get hooks yet.
+    pub listening: Option<&'static str>,
     /// Before tracing began.
     pub rewritten: BTreeSet<String>,
     /// Calls whose probes found the stack or the heap full.
@@ -53,6 +56,21 @@ impl Selection for Classes {
             };
             out.skip(SkipCode::NoMatch, format!("the pattern {pattern}"), reason);
         }
+        if let [first, ..] = &survey.unpicked[..] {
+            let reason = format!(
+                "they look like the application's, and lie in jars; add one with --java-include '+{first}.*'"
+            );
+            out.skip(
+                SkipCode::NoMatch,
+                format!("the classes in {}", some_of(&survey.unpicked)),
+                reason,
+            );
+        }
+        for library in unfollowed::among_packages(&survey.packages) {
+            let reason =
+                "ajaxtrace does not follow it, so what it sends or serves is no call of its own";
+            out.skip(SkipCode::Unsupported, format!("the requests of {library}"), reason);
+        }
         let classes = std::mem::take(&mut self.rewritten);
         if classes.is_empty() && self.settings.include.is_empty() {
             let packages = some_of(top_packages(&survey.packages));
@@ -70,13 +88,19 @@ impl Selection for Classes {
             selected += &format!(" in {}", some_of(packages));
         }
 
-        let requests = survey.servers.iter().map(|name| format!("requests to {name}"));
+        let listening = self.listening.filter(|_| survey.servers.is_empty());
+        let servers = survey.servers.iter().map(String::as_str).chain(listening);
+        let requests = servers.map(|name| format!("requests to {name}"));
         let roots: Vec<String> = requests.chain(self.settings.roots.iter().cloned()).collect();
-        if roots.is_empty() {
-            let reason = "no servlet container is loaded, so nothing opens one; name a method with --java-root";
-            out.skip(SkipCode::OutsideFlows, "Java flows", reason);
-        } else {
+        if !roots.is_empty() {
             selected += &format!(", beneath {}", some_of(roots));
+        } else if !self.settings.opens_own_flows() {
+            let reason =
+                "--one-in picks among requests, and no server that ajaxtrace follows is running";
+            out.skip(SkipCode::OutsideFlows, "Java flows", reason);
+        }
+        if self.settings.opens_own_flows() {
+            selected += "; work that no request brings is printed only if it is slow";
         }
         selected
     }
@@ -90,7 +114,7 @@ impl Selection for Classes {
             let (code, reason) = match self.settings.one_in {
                 1 => (
                     SkipCode::OutsideFlows,
-                    "these ran outside any request; name one with --java-root to open flows there",
+                    "these ran outside any request or root; name one with --java-root too, or give no root",
                 ),
                 _ => (
                     SkipCode::NotPicked,

@@ -4,6 +4,7 @@ mod attach;
 mod classes;
 mod limits;
 mod socket;
+pub mod unfollowed;
 
 use anyhow::Result;
 pub use attach::{AGENT, AGENT_NAME, Starting, examine};

@@ -170,15 +170,15 @@ impl Candidate for Attachable {
         };
         let selection = Box::new(Chosen {
             process: process.try_clone()?,
-            scripts: Scripts::new(&options.js_include, ""),
-            has_includes: !options.js_include.is_empty(),
+            scripts: Scripts::new(&options.js_include.globs, ""),
+            has_includes: !options.js_include.globs.is_empty(),
             wants_objects: options.objects,
             is_one_of_all: options.all,
             has_handed_back: false,
         });
         let search =
             Search::start(process.try_clone()?, entrance, rendezvous.loading(&library.whereabouts));
-        let includes = Glob::all(&options.js_include);
+        let includes = Glob::all(&options.js_include.globs);
         let threads =
             Threads::new(process.try_clone()?, (rendezvous, lease), search, includes, probes);
         let (agent, probes) = (Agent::Node, "v8-stubs");

@@ -105,7 +105,7 @@ public final class Shared extends HttpServlet {
         boolean isFirst = arrivals.computeIfAbsent(way, unused -> new AtomicInteger()).getAndIncrement() == 0;
         CountDownLatch done = new CountDownLatch(1);
         try {
-            handOff(way, isFirst, () -> {
+            handOff(way, job, isFirst, () -> {
                 awaitAll(way);
                 work(job);
                 done.countDown();
@@ -117,7 +117,7 @@ public final class Shared extends HttpServlet {
         }
     }
 
-    private void handOff(String way, boolean isFirst, Runnable task) {
+    private void handOff(String way, int job, boolean isFirst, Runnable task) {
         switch (way) {
             case "sequential" -> sequential.execute(task);
             case "decorated" -> decorated.execute(task);
@@ -129,7 +129,7 @@ public final class Shared extends HttpServlet {
                     future.set(null);
                 }
             }
-            case "okhttp" -> enqueue(task);
+            case "okhttp" -> enqueue(job, task);
             case "monoCache" -> scheduled.subscribe(value -> task.run());
             case "monoCacheInline" -> inline.subscribe(value -> task.run());
             case "netty" -> netty.execute(task);
@@ -139,8 +139,8 @@ public final class Shared extends HttpServlet {
         }
     }
 
-    private void enqueue(Runnable task) {
-        client.newCall(new Request.Builder().url(backend).build()).enqueue(new Callback() {
+    private void enqueue(int job, Runnable task) {
+        client.newCall(new Request.Builder().url(backend + "/?job=" + job).build()).enqueue(new Callback() {
             @Override
             public void onResponse(Call call, Response response) {
                 response.close();

@@ -1,22 +1,27 @@
 package evidence;
 
-import com.sun.net.httpserver.HttpServer;
 import java.io.IOException;
-import java.net.InetSocketAddress;
+import org.glassfish.grizzly.http.server.HttpHandler;
+import org.glassfish.grizzly.http.server.HttpServer;
+import org.glassfish.grizzly.http.server.Request;
+import org.glassfish.grizzly.http.server.Response;
 
 /** A server whose requests ajaxtrace does not follow. */
 public final class Unfollowed {
     static int start() throws IOException {
-        HttpServer server = HttpServer.create(new InetSocketAddress("127.0.0.1", 0), 300);
-        server.createContext("/", exchange -> {
-            exchange.sendResponseHeaders(204, -1);
-            exchange.close();
+        HttpServer server = HttpServer.createSimpleServer(null, "127.0.0.1", 0);
+        server.getServerConfiguration().addHttpHandler(new HttpHandler() {
+            @Override
+            public void service(Request request, Response response) {
+                response.setStatus(204);
+            }
         });
         server.start();
-        return server.getAddress().getPort();
+        return server.getListener("grizzly").getPort();
     }
 
-    public static void main(String[] arguments) throws IOException {
+    public static void main(String[] arguments) throws Exception {
         System.out.println("ready " + start());
+        Thread.currentThread().join();
     }
 }

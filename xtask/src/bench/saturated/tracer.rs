@@ -1,4 +1,4 @@
-//! The ways to run ajaxtrace on a saturated Tomcat, each with a check that it missed nothing.
+//! The ways to run ajaxtrace on a saturated server, each with a check that it missed nothing.
 
 use std::{
     fs::{self, File},
@@ -18,7 +18,7 @@ use testbed::{
     tracer::live,
 };
 
-use super::wrk::{STEP, STEPS, Tomcat};
+use super::wrk::Jvm;
 use crate::bench::ajaxtrace;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,7 +50,7 @@ fn sink() -> Result<(String, Receiver<Vec<u8>>)> {
     Ok((url, heard))
 }
 
-/// An ajaxtrace on a Tomcat. It writes to the file `out` in the server's folder.
+/// An ajaxtrace on a JVM. It writes to the file `out` in the server's folder.
 pub struct Tracer {
     way: Way,
     program: Program,
@@ -60,10 +60,10 @@ pub struct Tracer {
 }
 
 impl Tracer {
-    pub fn start(tomcat: &mut Tomcat, way: Way) -> Result<Self> {
-        let (target, mut spans) = (format!("--jvm-pid={}", tomcat.inner_pid()?), None);
-        let mut command = tomcat.machine.command("sh");
-        command.current_dir(&tomcat.server.folder);
+    pub fn start(jvm: &mut Jvm, way: Way) -> Result<Self> {
+        let (target, mut spans) = (format!("--jvm-pid={}", jvm.inner_pid()?), None);
+        let mut command = jvm.machine.command("sh");
+        command.current_dir(&jvm.server.folder);
         command.args(["-c", r#"exec "$@" >out"#, "sh"]).arg(paths::ajaxtrace("release"));
         match way {
             Way::Printing => command.arg(target),
@@ -77,13 +77,7 @@ impl Tracer {
         command.args((way == Way::OneInHundred).then_some("--one-in=100"));
         command.args((way == Way::Syscalls).then_some("--syscalls"));
         let program = live(&mut command)?;
-        Ok(Self {
-            way,
-            pid: program.only_child()?,
-            program,
-            served_before: tomcat.served()?,
-            spans,
-        })
+        Ok(Self { way, pid: program.only_child()?, program, served_before: jvm.served()?, spans })
     }
 
     pub fn cpu_seconds(&self) -> f64 {
@@ -106,16 +100,16 @@ impl Tracer {
     }
 
     /// Fails unless every call was counted.
-    pub fn finish(mut self, tomcat: &mut Tomcat) -> Result<()> {
-        let (way, requests) = (self.way, tomcat.served()? - self.served_before);
+    pub fn finish(mut self, jvm: &mut Jvm) -> Result<()> {
+        let (way, requests) = (self.way, jvm.served()? - self.served_before);
         if let Some(spans) = &self.spans {
             spans.try_iter().for_each(drop);
-            tomcat.server.get("/sleep?n=201")?;
+            jvm.server.get("/sleep?n=201")?;
             spans.recv_timeout(Duration::from_secs(20)).context("a slow request was not sent")?;
         }
-        let (said, folder) = (self.stop()?, tomcat.server.folder.path());
-        let steps =
-            STEPS * if way == Way::OneInHundred { requests.div_ceil(100) } else { requests };
+        let (said, folder) = (self.stop()?, jvm.server.folder.path());
+        let (step, each) = jvm.app.step();
+        let steps = each * if way == Way::OneInHundred { requests.div_ceil(100) } else { requests };
         let counted = match way {
             // Its totals are of the slow requests alone.
             Way::AlwaysOn => {
@@ -124,7 +118,7 @@ impl Tracer {
                 return Ok(());
             }
             Way::Printing => printed_steps(File::open(folder.join("out"))?),
-            _ => recorded_steps(ajaxtrace().current_dir(folder))?,
+            _ => recorded_steps(ajaxtrace().current_dir(folder), step)?,
         };
         ensure!(counted == Some(steps), "{counted:?} calls, not {steps}:\n{said}");
         Ok(())
@@ -138,10 +132,10 @@ fn printed_steps(output: File) -> Option<u64> {
     total.split_whitespace().next()?.replace(',', "").parse().ok()
 }
 
-fn recorded_steps(ajaxtrace: &mut Command) -> Result<Option<u64>> {
+fn recorded_steps(ajaxtrace: &mut Command, step: &str) -> Result<Option<u64>> {
     let report = ajaxtrace.args(["report", "--json", "t.ajt"]).output()?;
     let report: Value = serde_json::from_slice(&report.stdout)?;
     ensure!(report["lost_events"] == 0, "{} events were lost", report["lost_events"]);
     let mut functions = report["functions"].as_array().context("no functions")?.iter();
-    Ok(functions.find(|it| it["name"] == STEP).and_then(|it| it["calls"].as_u64()))
+    Ok(functions.find(|it| it["name"] == step).and_then(|it| it["calls"].as_u64()))
 }

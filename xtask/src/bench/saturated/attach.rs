@@ -11,7 +11,7 @@ use testbed::fixtures;
 use super::{
     JVMS,
     tracer::{Tracer, Way},
-    wrk::Tomcat,
+    wrk::{App, Jvm},
 };
 use crate::{
     bench::{Row, Samples},
@@ -22,45 +22,42 @@ const BEFORE: Duration = Duration::from_secs(2);
 /// From when the tool says that it is tracing.
 const AFTER: Duration = Duration::from_secs(4);
 
-fn requests_a_second(tomcat: &mut Tomcat, spell: Duration) -> Result<f64> {
-    let (served, began) = (tomcat.served()?, Instant::now());
+fn requests_a_second(jvm: &mut Jvm, spell: Duration) -> Result<f64> {
+    let (served, began) = (jvm.served()?, Instant::now());
     sleep(spell);
-    Ok((tomcat.served()? - served) as f64 / began.elapsed().as_secs_f64())
+    Ok((jvm.served()? - served) as f64 / began.elapsed().as_secs_f64())
 }
 
 /// The throughput in each of the two spells after `attach`, as percentages of that before it.
-fn dip<T>(
-    tomcat: &mut Tomcat,
-    attach: impl FnOnce(&mut Tomcat) -> Result<T>,
-) -> Result<([f64; 2], T)> {
-    let load = tomcat.load()?;
-    let before = requests_a_second(tomcat, BEFORE)?;
-    let tool = attach(tomcat)?;
-    let after = [requests_a_second(tomcat, AFTER)?, requests_a_second(tomcat, AFTER)?];
+fn dip<T>(jvm: &mut Jvm, attach: impl FnOnce(&mut Jvm) -> Result<T>) -> Result<([f64; 2], T)> {
+    let load = jvm.load()?;
+    let before = requests_a_second(jvm, BEFORE)?;
+    let tool = attach(jvm)?;
+    let after = [requests_a_second(jvm, AFTER)?, requests_a_second(jvm, AFTER)?];
     load.stop()?;
     Ok((after.map(|rate| 100.0 * rate / before), tool))
 }
 
 fn ours(jdk: u32) -> Result<[f64; 2]> {
-    let mut tomcat = Tomcat::hot(jdk, &[])?;
-    let (shares, mut tracer) = dip(&mut tomcat, |tomcat| Tracer::start(tomcat, Way::Record))?;
+    let mut jvm = Jvm::hot(App::Tomcat, jdk, &[])?;
+    let (shares, mut tracer) = dip(&mut jvm, |jvm| Tracer::start(jvm, Way::Record))?;
     tracer.stop()?;
     Ok(shares)
 }
 
 /// It traces the same 20 calls, and knows nothing of requests or hand-offs.
 fn jfr() -> Result<[f64; 2]> {
-    let mut tomcat = Tomcat::hot(25, &[])?;
-    let jcmd = |tomcat: &Tomcat, words: &str| {
-        let mut jcmd = tomcat.machine.command(fixtures::jdk_tool(25, "jcmd"));
-        shell::output(jcmd.arg(tomcat.inner_pid()?.to_string()).args(words.split(' ')))
+    let mut jvm = Jvm::hot(App::Tomcat, 25, &[])?;
+    let jcmd = |jvm: &Jvm, words: &str| {
+        let mut jcmd = jvm.machine.command(fixtures::jdk_tool(25, "jcmd"));
+        shell::output(jcmd.arg(jvm.inner_pid()?.to_string()).args(words.split(' ')))
     };
     let event = ["enabled=true", "filter=truth.TruthServlet", "stackTrace=false", "threshold=0ms"];
     let event = event.map(|setting| format!("+jdk.MethodTrace#{setting}")).join(" ");
     let start = format!("JFR.start name=calls settings=none {event}");
-    let (shares, _) = dip(&mut tomcat, |tomcat| jcmd(tomcat, &start))?;
-    let file = tomcat.server.folder.path().join("calls.jfr");
-    jcmd(&tomcat, &format!("JFR.stop name=calls filename={}", file.display()))?;
+    let (shares, _) = dip(&mut jvm, |jvm| jcmd(jvm, &start))?;
+    let file = jvm.server.folder.path().join("calls.jfr");
+    jcmd(&jvm, &format!("JFR.stop name=calls filename={}", file.display()))?;
     let mut summary = std::process::Command::new(fixtures::jdk_tool(25, "jfr"));
     let summary = shell::output(summary.arg("summary").arg(file))?;
     let events = summary.lines().find_map(|line| {

@@ -1,4 +1,4 @@
-//! What tracing costs a saturated Tomcat that was hot at the attach, with ajaxtrace's own CPU time.
+//! What tracing costs a saturated server that was hot at the attach, with ajaxtrace's own CPU time.
 //!
 //! Two JVMs compile one program differently, and the machine's speed drifts. So each of several JVMs
 //! is compared with itself before the attach, and takes turns with one that is never traced.
@@ -18,7 +18,7 @@ use testbed::fixtures;
 
 use self::{
     tracer::{Tracer, Way},
-    wrk::Tomcat,
+    wrk::{App, Jvm},
 };
 use super::{Row, Samples};
 
@@ -27,8 +27,9 @@ const ROUNDS: usize = 9;
 /// ajaxtrace puts some of its work off, for up to a second.
 const SETTLING: Duration = Duration::from_millis(1200);
 
-fn describe(way: Way) -> (&'static str, &'static str, f64) {
+fn describe(app: App, way: Way) -> (&'static str, &'static str, f64) {
     match way {
+        Way::Record if app != App::Tomcat => ("… recorded", "≤ 1.3", 1.3),
         Way::Record => ("… with 20 calls recorded", "≤ 1.15", 1.15),
         Way::OneInHundred => ("… with `--one-in 100`", "≤ 1.03", 1.03),
         Way::Syscalls => ("… with `--syscalls`", "≤ 1.3", 1.3),
@@ -58,9 +59,9 @@ impl Turns {
         Self { micros: Samples::new("µs"), requests: 0, length: Duration::ZERO }
     }
 
-    fn take(&mut self, tomcat: &mut Tomcat) -> Result<()> {
+    fn take(&mut self, jvm: &mut Jvm) -> Result<()> {
         let began = Instant::now();
-        let (requests, time) = tomcat.round()?;
+        let (requests, time) = jvm.round()?;
         self.micros.add(time.as_secs_f64() * 1e6 / requests as f64);
         self.requests += requests;
         self.length += began.elapsed();
@@ -69,11 +70,7 @@ impl Turns {
 }
 
 /// The yardstick's turns lie in the middle of the others', so as to be near them all.
-fn race(
-    yardstick: &mut Tomcat,
-    others: &mut [Tomcat],
-    rounds: usize,
-) -> Result<(Samples, Vec<Turns>)> {
+fn race(yardstick: &mut Jvm, others: &mut [Jvm], rounds: usize) -> Result<(Samples, Vec<Turns>)> {
     let (mut own, mut turns) = (Turns::new(), Vec::from_iter(others.iter().map(|_| Turns::new())));
     for round in 0..rounds {
         for place in 0..others.len() {
@@ -93,26 +90,26 @@ fn pooled<'a>(all: impl IntoIterator<Item = &'a Samples>) -> Samples {
 
 /// Hot JVMs.
 struct Field {
-    yardstick: Tomcat,
-    subjects: Vec<Tomcat>,
+    yardstick: Jvm,
+    subjects: Vec<Jvm>,
     /// What each subject took before any attach, as a multiple of what the yardstick took.
     untraced: Vec<f64>,
 }
 
 impl Field {
     /// Returns the rows of what is not traced by ajaxtrace too.
-    fn new(jdk: u32, has_peer: bool) -> Result<(Self, Vec<Row>)> {
-        let mut yardstick = Tomcat::hot(jdk, &[])?;
+    fn new(app: App, jdk: u32, has_peer: bool) -> Result<(Self, Vec<Row>)> {
+        let mut yardstick = Jvm::hot(app, jdk, &[])?;
         let mut subjects: Vec<_> =
-            (0..JVMS).map(|_| Tomcat::hot(jdk, &[])).collect::<Result<_>>()?;
+            (0..JVMS).map(|_| Jvm::hot(app, jdk, &[])).collect::<Result<_>>()?;
         if has_peer {
-            subjects.push(Tomcat::hot(jdk, &open_telemetry_flags()?)?);
+            subjects.push(Jvm::hot(app, jdk, &open_telemetry_flags()?)?);
         }
         let (own, turns) = race(&mut yardstick, &mut subjects, ROUNDS + 2)?;
         subjects.truncate(JVMS);
         let (plain, peer) = turns.split_at(JVMS);
         let untraced: Vec<_> = plain.iter().map(|it| it.micros.ratio_to(&own)).collect();
-        let work = format!("CPU a request on a saturated Tomcat 10, JDK {jdk}");
+        let work = format!("CPU a request on a saturated {}, JDK {jdk}", app.name());
         let mut rows = vec![Row::new(work, pooled(plain.iter().map(|it| &it.micros)))];
         rows.extend(peer.iter().map(|peer| {
             let ratios = Ratios::of(plain.iter().map(|it| peer.micros.ratio_to(&it.micros)));
@@ -148,7 +145,7 @@ impl Field {
         let ours = all.iter().map(|it| it.ours).sum::<f64>() / JVMS as f64;
         let peak = all.iter().map(|it| it.peak_megabytes).max().unwrap_or(0);
         let figure = format!("{total}: {ratios}; ajaxtrace {ours:.1} µs and {peak} MB");
-        let (work, target, most) = describe(way);
+        let (work, target, most) = describe(self.yardstick.app, way);
         let is_met = ratios.mean() <= most && peak <= 200;
         let mut rows = vec![Row::new(work, figure).against(target, is_met)];
         if way == Way::Syscalls {
@@ -169,11 +166,11 @@ struct Traced {
     peak_megabytes: u64,
 }
 
-fn race_traced(yardstick: &mut Tomcat, subjects: &mut [Tomcat], way: Way) -> Result<Vec<Traced>> {
+fn race_traced(yardstick: &mut Jvm, subjects: &mut [Jvm], way: Way) -> Result<Vec<Traced>> {
     let mut tracers = Vec::new();
-    for tomcat in &mut *subjects {
-        tracers.push(Tracer::start(tomcat, way)?);
-        tomcat.warm_up()?;
+    for jvm in &mut *subjects {
+        tracers.push(Tracer::start(jvm, way)?);
+        jvm.warm_up()?;
     }
     let read = || {
         sleep(SETTLING);
@@ -215,8 +212,8 @@ impl std::fmt::Display for Ratios {
     }
 }
 
-fn compare(jdk: u32, has_peer: bool, ways: &[Way]) -> Result<Vec<Row>> {
-    let (mut field, mut rows) = Field::new(jdk, has_peer)?;
+fn compare(app: App, jdk: u32, has_peer: bool, ways: &[Way]) -> Result<Vec<Row>> {
+    let (mut field, mut rows) = Field::new(app, jdk, has_peer)?;
     for &way in ways {
         rows.extend(field.measure(way)?);
     }
@@ -224,13 +221,21 @@ fn compare(jdk: u32, has_peer: bool, ways: &[Way]) -> Result<Vec<Row>> {
 }
 
 pub fn calls<const JDK: u32>() -> Result<Vec<Row>> {
-    compare(JDK, true, &[Way::Record, Way::OneInHundred])
+    compare(App::Tomcat, JDK, true, &[Way::Record, Way::OneInHundred])
 }
 
 pub fn syscalls<const JDK: u32>() -> Result<Vec<Row>> {
-    compare(JDK, false, &[Way::Syscalls])
+    compare(App::Tomcat, JDK, false, &[Way::Syscalls])
 }
 
 pub fn flows<const JDK: u32>() -> Result<Vec<Row>> {
-    compare(JDK, false, &[Way::Printing, Way::AlwaysOn])
+    compare(App::Tomcat, JDK, false, &[Way::Printing, Way::AlwaysOn])
+}
+
+pub fn webflux() -> Result<Vec<Row>> {
+    compare(App::Stack("webflux"), 25, true, &[Way::Record])
+}
+
+pub fn vertx() -> Result<Vec<Row>> {
+    compare(App::Stack("vertx"), 25, true, &[Way::Record])
 }

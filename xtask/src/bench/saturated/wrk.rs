@@ -1,4 +1,4 @@
-//! Tomcat 10, kept saturated by wrk.
+//! A server, kept saturated by wrk.
 
 use std::{
     fs,
@@ -16,10 +16,28 @@ use testbed::{
     server::{Container, Server},
 };
 
-/// Calls `service`, `spell`, `many` and 17 of `step`.
-const TARGET: &str = "/many?n=17";
-pub const STEP: &str = "truth.TruthServlet.step";
-pub const STEPS: u64 = 17;
+#[derive(Clone, Copy, PartialEq)]
+pub enum App {
+    /// A request calls `service`, `spell`, `many` and 17 of `step`.
+    Tomcat,
+    /// One of `tests/apps/stacks`, whose request makes about as many calls.
+    Stack(&'static str),
+}
+
+impl App {
+    pub fn name(self) -> &'static str {
+        if let Self::Stack(name) = self { name } else { "Tomcat 10" }
+    }
+
+    /// A method, and how often a request calls it.
+    pub fn step(self) -> (&'static str, u64) {
+        if self == Self::Tomcat {
+            ("truth.TruthServlet.step", 17)
+        } else {
+            ("stacks.Truth.work", 1)
+        }
+    }
+}
 
 /// wrk looks every 100 ms whether it should stop, so a round lasts half a second.
 const ROUND: Duration = Duration::from_millis(450);
@@ -28,7 +46,8 @@ const LAST_BATCH: Duration = Duration::from_millis(25);
 const LONGEST_WARM_UP: Duration = Duration::from_secs(120);
 
 /// It has a PID namespace to itself, where `--all` finds nothing else.
-pub struct Tomcat {
+pub struct Jvm {
+    pub app: App,
     pub server: Server,
     pid: u32,
     pub machine: Namespace,
@@ -47,16 +66,21 @@ impl Load {
     }
 }
 
-impl Tomcat {
-    pub fn hot(jdk: u32, flags: &[String]) -> Result<Self> {
+impl Jvm {
+    pub fn hot(app: App, jdk: u32, flags: &[String]) -> Result<Self> {
         let machine = Namespace::new(&[])?;
         let mut java = machine.command(fixtures::jdk_tool(jdk, "java"));
         java.arg("-Dcounts=true").arg(format!("-Dpages={}", paths::app("pages").display()));
         java.args(flags);
-        let server = Server::truth_on(java, Container::Tomcat10)?;
-        let mut tomcat = Self { pid: server.program.only_child()?, server, machine };
-        tomcat.warm_up()?;
-        Ok(tomcat)
+        let server = match app {
+            App::Tomcat => Server::truth_on(java, Container::Tomcat10)?,
+            App::Stack(name) => {
+                Server::start(java.args(["-cp", &fixtures::stacks(jdk), "stacks.Main", name, "0"]))?
+            }
+        };
+        let mut jvm = Self { app, pid: server.program.only_child()?, server, machine };
+        jvm.warm_up()?;
+        Ok(jvm)
     }
 
     /// As its own namespace knows it.
@@ -72,7 +96,9 @@ impl Tomcat {
     pub fn load(&self) -> Result<Load> {
         let mut wrk = Command::new("wrk");
         wrk.args(["--threads=1", "--connections=16", "--duration=5m", "--timeout=30s"]);
-        Program::start(wrk.arg(self.server.origin() + TARGET)).map(Load)
+        let target = if self.app == App::Tomcat { "/many?n=17" } else { "/direct" };
+        wrk.args((self.app != App::Tomcat).then_some("--header=job: 37"));
+        Program::start(wrk.arg(self.server.origin() + target)).map(Load)
     }
 
     /// Returns how many requests it had, and the CPU time that it took for them.

@@ -1,0 +1,23 @@
+package stacks;
+
+import io.undertow.Undertow;
+import io.undertow.server.HttpHandler;
+import io.undertow.server.handlers.BlockingHandler;
+import java.net.InetSocketAddress;
+
+/** With no servlets. */
+final class OnUndertow {
+    static int start() {
+        HttpHandler serve = exchange -> {
+            var headers = exchange.getRequestHeaders();
+            exchange.getResponseSender().send(Blocking.serve(exchange.getRequestPath(), headers.getFirst("job"), headers.getFirst("url")));
+        };
+        HttpHandler onWorker = new BlockingHandler(serve);
+        Undertow server = Undertow.builder()
+                .addHttpListener(0, "127.0.0.1")
+                .setHandler(exchange -> (exchange.getRequestPath().equals("/back") ? serve : onWorker).handleRequest(exchange))
+                .build();
+        server.start();
+        return ((InetSocketAddress) server.getListenerInfo().get(0).getAddress()).getPort();
+    }
+}

@@ -1,0 +1,48 @@
+package java.ajaxtrace;
+
+/** For how long a request, or a root call, owns the objects that were made for it. */
+final class Life {
+    /** Of work that is nobody's. */
+    static final Life NONE = new Life(null);
+
+    static {
+        NONE.forget();
+    }
+
+    /** If not null, this is a subscription that was started within that life, and not waited for. */
+    private final Life outer;
+
+    private volatile boolean isOver;
+    private boolean isForgotten;
+
+    Life(Life outer) {
+        this.outer = outer;
+    }
+
+    boolean isInner() {
+        return outer != null;
+    }
+
+    /** Its objects' last steps may still come, such as those that follow the writing of a reply. */
+    void end() {
+        isOver = true;
+    }
+
+    void forget() {
+        isForgotten = true;
+        isOver = true;
+    }
+
+    boolean isOver() {
+        return isOver || outer != null && outer.isOver;
+    }
+
+    boolean isForgotten() {
+        return isOver && isForgotten || outer != null && outer.isForgotten();
+    }
+
+    /** One for a subscription that starts now. They never nest deeper than this. */
+    Life inner() {
+        return new Life(outer != null ? outer : this);
+    }
+}

@@ -246,6 +246,25 @@ fn vertx() -> Result<()> {
 }
 
 #[test]
+fn quarkus_is_found_in_its_jars() -> Result<()> {
+    for release in compat::releases("Quarkus") {
+        let port = testbed::server::nowhere()?.port();
+        let mut java = Command::new(fixtures::jdk_tool(21, "java"));
+        java.args(pick(&["-XX:TieredStopAtLevel=1"][..], &[]));
+        java.args(["-Dquarkus.http.host=127.0.0.1", &format!("-Dquarkus.http.port={port}")]);
+        let server = Server::start(java.arg("-jar").arg(fixtures::quarkus(&release)))?;
+        let stack = Stack { server, name: format!("Quarkus {release}"), _redis: None };
+        let ways = ["/blocking", "/direct", "/timer", "/pool"].map(|it| (it, &[][..]));
+        let trace = load(&stack, &ways, &[])?;
+        for call in trace.calls.iter().filter(|it| it.kind == "java") {
+            let own = ["com.acme.shop.Shop.", "com.acme.shop.Truth."];
+            assert!(own.iter().any(|it| call.name.starts_with(it)), "{call:?}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn ktor_has_one_call_for_each_of_a_suspend_function() -> Result<()> {
     let ways = ["/quote", "/queue", "/pause", "/offload", "/async", "/permit", "/fail"];
     let [ktor, kotlin] = ["Ktor", "Kotlin"].map(compat::releases);

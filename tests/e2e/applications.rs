@@ -4,7 +4,7 @@ use std::{fs, net::TcpListener, process::Command};
 
 use anyhow::Result;
 use testbed::{
-    fixtures, paths,
+    fixtures, install, paths,
     program::{Program, eventually},
     server::{Server, get},
     tracer::{Tracer, js, jvm},
@@ -122,6 +122,34 @@ fn the_demo_from_a_jar() -> Result<()> {
         "▶ showResult",
     ] {
         assert_has(&done.stdout, part);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_sibling_module_is_picked_and_another_is_named_until_a_plus_adds_it() -> Result<()> {
+    let (folder, classes) = (paths::scratch()?, install::compile("modules", 17, &[], &[])?);
+    let jar = folder.path().join("app.jar");
+    let mut pack = Command::new(fixtures::jdk_tool(17, "jar"));
+    pack.arg("cfe").arg(&jar).args(["com.acme.shop.web.Main", "-C", &classes, "."]);
+    assert!(pack.status()?.success());
+    let mut java =
+        Program::ready(Command::new(fixtures::jdk_tool(17, "java")).arg("-jar").arg(jar))?;
+    for (flags, sends) in [(&[][..], 0), (&["--java-include=+com.acme.billing.*"], 1)] {
+        let tracer = Tracer::start(&[&[&*jvm(&java)], flags].concat())?;
+        java.ask("")?;
+        let done = tracer.stop()?;
+        assert_counts(
+            &done.trace,
+            &[("job", 1), ("place", 1), ("copy", 0), ("send", sends)],
+            &done.stderr,
+        );
+        assert_eq!(
+            done.stderr.contains("--java-include '+com.acme.billing.*'"),
+            sends == 0,
+            "{}",
+            done.stderr
+        );
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! A database, a cache and a proxy, and a client of databases.
+//! Databases, a cache and a proxy, and a client of databases.
 
 use std::{
     fs,
@@ -49,9 +49,34 @@ impl Redis {
     }
 }
 
+/// It has no users and no databases.
+pub struct MariaDb {
+    pub port: u16,
+    _program: Program,
+    _folder: TempDir,
+}
+
+impl MariaDb {
+    pub fn start() -> Result<Self> {
+        fixtures::debian(&["mariadb-server-core"]);
+        let (folder, port) = (paths::scratch()?, free_port()?);
+        let options = format!(
+            "--no-defaults --user=root --skip-grant-tables --skip-innodb --default-storage-engine=MEMORY \
+             --bind-address=127.0.0.1 --port={port} --socket=socket --pid-file=pid"
+        );
+        let mut server = Command::new("/usr/sbin/mariadbd");
+        let program =
+            Program::start(server.args(options.split(' ')).arg("--datadir").arg(folder.path()))?;
+        eventually("MariaDB", || {
+            program.stderr.text().contains("ready for connections").then_some(())
+        })?;
+        Ok(Self { port, _program: program, _folder: folder })
+    }
+}
+
 pub struct PostgreSql {
     program: Program,
-    port: u16,
+    pub port: u16,
     _folder: TempDir,
 }
 

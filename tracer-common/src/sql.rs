@@ -1,4 +1,4 @@
-//! Takes the literals and comments out of SQL, before it leaves the JVM.
+//! Takes the literals and comments out of SQL, before it leaves a JVM or is recorded.
 //!
 //! A statement is read in every way that its database might read it, and a character is kept only
 //! if it is code in all of them. Nothing is written until every reading is done.
@@ -18,7 +18,7 @@ const MAX_READINGS: usize = 64;
 /// `Statements.java` ends a text that it has cut with this.
 const CUT: &str = " …";
 
-/// `driver` is the name of the statement's class.
+/// `driver` is the name of the statement's class, or its origin.
 pub fn masked(sql: &str, driver: &str) -> String {
     let is_cut = sql.ends_with(CUT);
     let sql = sql.strip_suffix(CUT).unwrap_or(sql);

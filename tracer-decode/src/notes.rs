@@ -40,8 +40,8 @@ pub fn decode(note: &Note, time: Time, events: &mut Vec<Event>, out: &mut Emitte
         Note::Sent { token, cause, protocol, blocks, ago, method, origin, target } => {
             time = time - Nanos(ago);
             let (token, cause) = (Token(token.0), optional(cause));
+            let target = MaskedTarget::sent_to(origin, protocol, target);
             let (method, origin) = (method.into(), origin.into());
-            let target = MaskedTarget::new(protocol, target);
             let sent = Sent { token, cause, method, target, origin, protocol };
             (Action::Sent(sent.into()), blocks.then_some(Action::Blocks(token)))
         }

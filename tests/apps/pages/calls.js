@@ -56,7 +56,8 @@ window.jobs = {
   },
   inline() {},
   nap(ms) { fib(5); spin(ms); },
-  async dozing(ms) { await doze(ms); },
+  // The timer starts once the call is suspended, so that all its time is a wait.
+  async dozing(ms) { await Promise.resolve(ms).then(doze); },
   overflow() {
     try { bottomless(); } catch (error) { return error.name + down(100); }
   },

@@ -54,6 +54,7 @@ function followHttp2(requests) {
       if (event === 'ready') {
         const [traceparent, tracestate] = ['traceparent', 'tracestate'].map((name) => headerIn(stream.sentHeaders, name));
         attempt?.connected(stream.session?.socket, traceparent, false, tracestate);
+        if (attempt && stream.id) requests.host.notes.stream({ token: attempt.token, number: stream.id });
       }
       if (event === 'response') attempt?.answered(headers[':status'] ?? 0);
       if (event === 'end' || event === 'close' || event === 'error') attempt?.completed(event === 'error' || Boolean(stream.rstCode));

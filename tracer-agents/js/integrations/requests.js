@@ -25,10 +25,10 @@ const IS_NODE = !process.versions.bun && !process.versions.deno;
  * @typedef {object} Host
  * @property {import('../shared/protocol.js').Notes} notes
  * @property {() => number} newToken Gives 0 once tracing is over.
- * @property {(fields: {token: number, method: string, origin: string, target: string}, cause: Cause) => void} sent
+ * @property {(fields: {token: number, protocol?: number, method: string, origin: string, target: string}, cause: Cause) => void} sent
  * @property {(token: number, status: number) => void} [answered]
  * @property {(token: number, emitter?: object, event?: unknown) => number} listening The listeners of
- *   this request run now, or with 0 nobody's. Returns whose did before.
+ *   this request run now, or with 0 nobody's. A callback stands for an emitter. Returns whose did before.
  * @property {(token: number) => void} [replyingThisTurn] Promises settle because of this request, until the microtasks run out.
  * @property {(token: number, work: () => unknown) => unknown} serving Runs work for a served request.
  * @property {(code: SkipCode, name: string, reason: string) => void} skip
@@ -98,10 +98,10 @@ class Requests {
     this.#undo = undo;
   }
 
-  /** @param {unknown} method @param {string} origin @param {unknown} target @param {Cause} cause */
-  begin(method, origin, target, cause) {
+  /** @param {unknown} method @param {string} origin @param {unknown} target @param {Cause} cause @param {number} [protocol] */
+  begin(method, origin, target, cause, protocol) {
     const attempt = new Attempt(this.host, origin);
-    this.host.sent({ token: attempt.token, method: String(method), origin, target: String(target) }, cause);
+    this.host.sent({ token: attempt.token, protocol, method: String(method), origin, target: String(target) }, cause);
     return attempt;
   }
 
@@ -130,6 +130,14 @@ class Requests {
     } finally {
       this.host.listening(outer);
     }
+  }
+
+  /**
+   * Runs the callback that an operation was given as that operation's.
+   * @param {Attempt | undefined} attempt @param {Function} callback @param {unknown} self @param {unknown[]} args
+   */
+  callBack(attempt, callback, self, args) {
+    return this.emitFor(attempt, () => callback.apply(self, args), callback, []);
   }
 
   /**

@@ -4,6 +4,7 @@
 const { IncomingMessage, Server, ServerResponse } = require('node:http');
 const net = require('node:net');
 const { OWN_HEADER } = require('../shared/protocol.js');
+const { followStreams } = require('./http2-server.js');
 const { NONE, SWITCHING_PROTOCOLS, statusSent, watchStatus } = require('./replies.js');
 const { IS_NODE } = require('./requests.js');
 const { wrap } = require('./wrap.js');
@@ -57,6 +58,7 @@ function followServers(requests, knowsSockets) {
   /** @type {Exchange | undefined} */
   let current;
   let hasMentionedHttp2 = false;
+  const emitForStream = followStreams(requests);
 
   /** @param {Exchange} exchange @param {number} status */
   function finish(exchange, status) {
@@ -127,7 +129,7 @@ function followServers(requests, knowsSockets) {
         servers.delete(server);
       } else if (event === 'stream' && !hasMentionedHttp2) {
         hasMentionedHttp2 = true;
-        host.skip('unsupported', 'the requests that its HTTP/2 servers take', 'only those of HTTP/1 are followed; their handlers are traced as flows of their own');
+        host.skip('unsupported', 'the requests that its HTTP/2 servers take', 'in Bun and Deno only those of HTTP/1 are followed; their handlers are traced as flows of their own');
       }
     },
   );
@@ -138,6 +140,7 @@ function followServers(requests, knowsSockets) {
     function emit(...args) {
       const [event, request, response] = args;
       if (!(request instanceof IncomingMessage)) {
+        if (IS_NODE && (event === 'stream' || event === 'request')) return emitForStream(original, this, args);
         notice(this, event);
         return original.apply(this, args);
       }

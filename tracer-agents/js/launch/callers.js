@@ -42,7 +42,7 @@ function hostFor(recorder, fetching, skip) {
     listening(token, emitter, event) {
       const [outer, attempt] = [listening, attempts.get(token)];
       const isOwn = attempt !== undefined && (attempt.turnovers === recorder.turnovers
-        || (emitter !== undefined && Reflect.apply(listeners, emitter, [event]).some(isTraced)));
+        || isTraced(emitter) || (typeof emitter === 'object' && Reflect.apply(listeners, emitter, [event]).some(isTraced)));
       listening = token;
       recorder.cause = recorder.reply = isOwn ? token : 0;
       recorder.causeFlow = attempt?.flow ?? 0;

@@ -38,8 +38,10 @@ function hook(sources) {
   }
   const hooks = registerHooks({
     load(url, context, next) {
-      const loaded = next(url, context);
       const isRequired = context.conditions?.includes('require');
+      // Deno compiles any source that it gets for a `require`, even JSON. Only a built-in may have none.
+      if (isRequired && !CODE.test(url)) return /** @type {any} */ ({ source: null, format: 'builtin', shortCircuit: true });
+      const loaded = next(url, context);
       // With no source, Deno goes its own way.
       const untouched = isRequired ? loaded : /** @type {any} */ ({ ...loaded, source: null });
       if (!CODE.test(url) || url.startsWith('data:') || context.importAttributes?.type) return untouched;

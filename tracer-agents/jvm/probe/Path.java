@@ -222,4 +222,27 @@ final class Path implements Hook.Scope {
             windowNanos = 0;
         }
     }
+
+    /** Records the muted calls that have ended on this path, and beneath it. */
+    void recordCounted(Records records, int level) {
+        records.counted(function, level, counted, thrown, counted * meanNanos + surplusNanos);
+        thrown = 0;
+        surplusNanos = 0;
+        counted = 0;
+        if (hasCountedChildren) {
+            recordCountedChildren(records, level + 1);
+        }
+    }
+
+    void recordCountedChildren(Records records, int level) {
+        boolean remaining = false;
+        for (Path child : children) {
+            if (child != null && child.counted > 0) {
+                child.recordCounted(records, level);
+            }
+            // What is left belongs to a call that is still running.
+            remaining |= child != null && child.hasCountedChildren;
+        }
+        hasCountedChildren = remaining;
+    }
 }

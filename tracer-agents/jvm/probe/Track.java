@@ -166,7 +166,7 @@ final class Track {
     private void recordOwnCounts(Path root) {
         if (root.hasCountedChildren) {
             records.takeUp(0, Clock.now());
-            recordCountedChildren(root, 0);
+            root.recordCountedChildren(records, 0);
             records.exit(Wire.TAG_RETURN, Clock.now());
         }
     }
@@ -179,7 +179,7 @@ final class Track {
             path.trigger = path.trigger != null ? path.trigger : Triggers.find();
             Notes.triggered(records, Clock.now(), Session.nextToken(), path.trigger);
         } else if (path.counted > 0) {
-            recordCounted(path, 0);
+            path.recordCounted(records, 0);
         }
     }
 
@@ -246,7 +246,7 @@ final class Track {
         unmuteAll();
         Path call = top == null ? newRoot(function, new Cause(token, new Life(null))) : top.child(function);
         if (call.counted > 0) {
-            recordCounted(call, 0);
+            call.recordCounted(records, 0);
         }
         records.resume(function, token, Clock.now());
         call.begin(0);
@@ -425,7 +425,7 @@ final class Track {
         }
         long now = Clock.now();
         if (path.hasCountedChildren) {
-            recordCountedChildren(path, 0);
+            path.recordCountedChildren(records, 0);
         }
         if (how == Wire.TAG_SUSPEND) {
             records.suspend(path.token, now);
@@ -451,29 +451,6 @@ final class Track {
         if (path.parent != null && top.function == Path.OWN) {
             leaveOwn(how == Wire.TAG_SUSPEND);
         }
-    }
-
-    private void recordCounted(Path path, int level) {
-        long nanos = path.counted * path.meanNanos + path.surplusNanos;
-        records.counted(path.function, level, path.counted, path.thrown, nanos);
-        path.thrown = 0;
-        path.surplusNanos = 0;
-        path.counted = 0;
-        if (path.hasCountedChildren) {
-            recordCountedChildren(path, level + 1);
-        }
-    }
-
-    private void recordCountedChildren(Path path, int level) {
-        boolean remaining = false;
-        for (Path child : path.children) {
-            if (child != null && child.counted > 0) {
-                recordCounted(child, level);
-            }
-            // What is left belongs to a call that is still running.
-            remaining |= child != null && child.hasCountedChildren;
-        }
-        path.hasCountedChildren = remaining;
     }
 
     /** Records the calls that are still open, with their counts, once the thread has let go. */

@@ -62,10 +62,12 @@ const SQLITE: Dialect = dialect(BRACKETS | BACKTICKS | DOLLAR_PARAMETERS, DOUBLE
 const H2: Dialect = dialect(BACKTICKS | SLASH_COMMENTS | DOLLARS | DOLLAR_PARAMETERS, BRACKETS);
 const SNOWFLAKE: Dialect = dialect(BACKSLASH | SLASH_COMMENTS | DOLLARS | DOLLAR_PARAMETERS, 0);
 
-/// By the packages of their drivers. Others, such as Spark's and BigQuery's, get every rule.
+/// By the packages of their drivers, or the schemes of their origins. Others, such as Spark's and BigQuery's, get every rule.
 const DRIVERS: &[(&str, Dialect)] = &[
     ("org.postgresql.", POSTGRESQL),
+    ("postgresql:", POSTGRESQL),
     ("com.mysql.", MYSQL),
+    ("mysql:", MYSQL),
     ("org.mariadb.", MYSQL),
     ("com.microsoft.sqlserver.", SQL_SERVER),
     ("oracle.jdbc.", ORACLE),
@@ -79,7 +81,7 @@ const DRIVERS: &[(&str, Dialect)] = &[
 ];
 
 impl Dialect {
-    /// By the name of a statement's class.
+    /// By the name of a statement's class, or its origin.
     pub fn of(class: &str) -> Self {
         let known = DRIVERS.iter().find(|(package, _)| class.starts_with(package));
         known.map_or(UNKNOWN, |&(_, dialect)| dialect)

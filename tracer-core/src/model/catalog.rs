@@ -23,6 +23,9 @@ use super::{
 /// Paths may hold ids, so requests beyond this many distinct ones are totalled together.
 const MAX_REQUEST_PATHS: usize = 1000;
 const OTHER_PATHS: &str = "(other paths)";
+/// The same goes for statements, commands and topics.
+const MAX_OPERATIONS: usize = 10_000;
+const OTHER_OPERATIONS: &str = "(other statements)";
 const MAX_SKIPPED: usize = 10_000;
 
 /// How one recording's clock was set by another's, from the requests that both saw.
@@ -73,6 +76,8 @@ pub struct Catalog {
     requests: FxHashMap<String, FunctionKey>,
     /// Kept so that a look-up allocates nothing.
     request_name: String,
+    /// How many functions stand for operations other than requests.
+    operations: usize,
 }
 
 impl Catalog {
@@ -145,7 +150,14 @@ impl Catalog {
     ) -> FunctionKey {
         if protocol != Protocol::Http {
             let name = format!("{method} {target}");
-            return self.intern(Function::named(protocol.kind(), name.trim()));
+            let mut function = Function::named(protocol.kind(), name.trim());
+            if self.operations >= MAX_OPERATIONS && !self.keys.contains_key(&function) {
+                function = Function::named(protocol.kind(), OTHER_OPERATIONS);
+            }
+            let known = self.keys.len();
+            let key = self.intern(function);
+            self.operations += self.keys.len() - known;
+            return key;
         }
         self.request_name.clear();
         self.request_name.extend([method, " ", url::path_of(target)]);

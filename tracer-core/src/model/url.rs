@@ -32,6 +32,14 @@ impl MaskedTarget {
             Protocol::Cache => String::new(),
         })
     }
+
+    /// The origin tells a statement's dialect, so that its quoted names can stay.
+    pub fn sent_to(origin: &str, protocol: Protocol, target: &str) -> Self {
+        match protocol {
+            Protocol::Sql => Self(tracer_common::sql::masked(target, origin)),
+            _ => Self::new(protocol, target),
+        }
+    }
 }
 
 impl Deref for MaskedTarget {

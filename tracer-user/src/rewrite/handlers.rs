@@ -123,7 +123,7 @@ impl<'a> Visit<'a> for Finder {
         };
         match (last_name(&it.callee), arguments().next()) {
             (Some("then" | "catch" | "finally"), _) => give(Receiver::Promise, 0),
-            (Some("get" | "request"), _) => give(Receiver::Request, 1),
+            (Some("get" | "request" | "query" | "execute"), _) => give(Receiver::Request, 1),
             (Some("on" | "once" | "addListener"), Some(Expression::StringLiteral(event)))
                 if EVENTS.contains(&event.value.as_str()) =>
             {

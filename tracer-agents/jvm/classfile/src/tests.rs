@@ -81,8 +81,7 @@ fn every_file_in_integrations_is_found_in_order_with_what_it_declares() {
     assert_eq!(INTEGRATIONS.iter().map(|it| it.class.clone()).collect::<Vec<_>>(), classes);
     let server = |name| INTEGRATIONS.iter().find(|it| it.server.as_deref() == Some(name)).unwrap();
     assert!(server("servlets").is_fallback && !server("Undertow").is_fallback);
-    assert_eq!(server("Undertow").part.as_deref(), Some("Undertow's servlets"));
-    assert_eq!(server("Undertow").signs, ["undertow-servlet", "io.undertow.undertow-servlet"]);
+    assert_eq!(server("Undertow").signs, ["XNIO-", "undertow-core", "io.undertow.undertow-core"]);
     assert!(library_packages().any(|package| package == "org.eclipse.jetty."));
 }
 

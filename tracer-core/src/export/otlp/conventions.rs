@@ -50,6 +50,9 @@ impl Attributes {
     fn peer<'a>(&mut self, operation: Option<&'a Operation>) -> Option<&'a str> {
         let Operation { origin, protocol, .. } = operation?;
         let origin = origin.as_deref()?;
+        if let Some(scheme) = origin.strip_suffix(':') {
+            return Some(scheme);
+        }
         let (scheme, authority) = origin.split_once("://").unzip();
         let authority = authority.unwrap_or(origin);
         let with_port =

@@ -3,13 +3,15 @@ package evidence;
 import java.io.IOException;
 import org.glassfish.grizzly.http.server.HttpHandler;
 import org.glassfish.grizzly.http.server.HttpServer;
+import org.glassfish.grizzly.http.server.NetworkListener;
 import org.glassfish.grizzly.http.server.Request;
 import org.glassfish.grizzly.http.server.Response;
 
 /** A server whose requests ajaxtrace does not follow. */
 public final class Unfollowed {
     static int start() throws IOException {
-        HttpServer server = HttpServer.createSimpleServer(null, "127.0.0.1", 0);
+        HttpServer server = new HttpServer();
+        server.addListener(new NetworkListener("grizzly", "127.0.0.1", 0));
         server.getServerConfiguration().addHttpHandler(new HttpHandler() {
             @Override
             public void service(Request request, Response response) {

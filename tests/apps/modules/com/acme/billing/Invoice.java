@@ -1,0 +1,5 @@
+package com.acme.billing;
+
+public final class Invoice {
+    public static void send() {}
+}

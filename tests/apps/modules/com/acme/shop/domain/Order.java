@@ -1,0 +1,5 @@
+package com.acme.shop.domain;
+
+public final class Order {
+    public static void place() {}
+}

@@ -254,7 +254,7 @@ fn quarkus_is_found_in_its_jars() -> Result<()> {
         java.args(["-Dquarkus.http.host=127.0.0.1", &format!("-Dquarkus.http.port={port}")]);
         let server = Server::start(java.arg("-jar").arg(fixtures::quarkus(&release)))?;
         let stack = Stack { server, name: format!("Quarkus {release}"), _redis: None };
-        let ways = ["/blocking", "/direct", "/timer", "/pool"].map(|it| (it, &[][..]));
+        let ways = ["/blocking", "/direct", "/timer", "/cache", "/pool"].map(|it| (it, &[][..]));
         let trace = load(&stack, &ways, &[])?;
         for call in trace.calls.iter().filter(|it| it.kind == "java") {
             let own = ["com.acme.shop.Shop.", "com.acme.shop.Truth."];

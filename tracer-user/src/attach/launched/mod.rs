@@ -36,6 +36,8 @@ pub const ADDON_NAME: &str = "ajaxtrace.node";
 /// A thread that is idle has sent everything, and hears of a stop only when it next runs.
 const STOP_TIMEOUT: Duration = Duration::from_millis(200);
 /// A process that has exited has closed its sockets, and the hub is about to say so.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
+/// For one that lives on.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(20);
 
 /// What the hub passes on to a process's session.
@@ -57,6 +59,7 @@ pub struct Waiting {
 /// Each thread has a lease of its own, which the hub reads.
 struct Launched {
     _probes: Probes,
+    process: Process,
     reports: Receiver<Report>,
     /// By track. `None` until the first has joined.
     sockets: Option<HashMap<u32, UnixStream>>,
@@ -83,6 +86,7 @@ impl Candidate for Waiting {
         };
         let transport = Launched {
             _probes,
+            process: process.try_clone()?,
             reports: self.reports,
             sockets: None,
             stopped: None,
@@ -120,7 +124,8 @@ impl Transport for Launched {
                     break Message::Gone { track, has_exited: true };
                 }
                 // We have hung up on it, and it goes on.
-                Ok(Report::Message(Message::CutOff { .. })) if self.stopped.is_some() => {}
+                Ok(Report::Message(Message::CutOff { .. }))
+                    if self.stopped.is_some() && !self.process.has_exited() => {}
                 Ok(Report::Message(message)) => break message,
                 Err(_) => return Ok(None),
             }
@@ -133,6 +138,7 @@ impl Transport for Launched {
     }
 
     fn close(&mut self, _: &mut Emitter) {
-        self.wait_until = Some(Instant::now() + CLOSE_TIMEOUT);
+        let timeout = if self.process.has_exited() { EXIT_TIMEOUT } else { CLOSE_TIMEOUT };
+        self.wait_until = Some(Instant::now() + timeout);
     }
 }

@@ -12,6 +12,9 @@ import java.time.Duration;
 
 @Path("/")
 public class Shop {
+    /** All requests wait for the one that came first. */
+    private final Uni<Integer> shared = Uni.createFrom().item(1).onItem().delayIt().by(Duration.ofMillis(200)).memoize().forFixedDuration(Duration.ofMillis(300));
+
     @Inject
     Truth truth;
 
@@ -41,6 +44,13 @@ public class Shop {
     @Path("timer")
     public Uni<String> timer(@HeaderParam("job") int job) {
         return Uni.createFrom().item(truth.first(job)).onItem().delayIt().by(Duration.ofMillis(20)).map(it -> truth.work(it));
+    }
+
+    @GET
+    @Path("cache")
+    public Uni<String> cache(@HeaderParam("job") int job) {
+        truth.first(job);
+        return shared.map(it -> truth.work(job));
     }
 
     @GET

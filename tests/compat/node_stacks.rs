@@ -67,6 +67,15 @@ fn jobs(trace: &Trace, call: &Call) -> Vec<u64> {
     trace.subtree(call).into_iter().flat_map(|call| trace.spelled(call)).collect()
 }
 
+/// So many times, and no other.
+fn assert_each_has_its_job(done: &Finished, way: &str, times: usize) {
+    let requests = done.trace.named(&format!("GET /{way}"));
+    let mut found: Vec<_> = requests.iter().map(|it| jobs(&done.trace, it)).collect();
+    found.sort_unstable();
+    let expected: Vec<_> = (1..=AT_ONCE).map(|job| vec![job; times]).collect();
+    assert_eq!(found, expected, "{way}: {}", done.stderr);
+}
+
 fn check_stores(done: &Finished, rounds: u64, context: &str) -> Result<()> {
     let trace = &done.trace;
     let mut found = BTreeMap::new();
@@ -160,6 +169,28 @@ fn identical_requests_on_one_http2_connection_link_by_their_streams() -> Result<
 }
 
 #[test]
+fn a_fastify_handler_is_under_its_request_after_hooks_that_wait_and_ws_is_named() -> Result<()> {
+    let fastify = format!("fastify@{}", all_releases("`fastify`")[0]);
+    let modules = install::from_npm(&[&fastify, "ws@8.18.3"])?.display().to_string();
+    let (node, script) = ([fixtures::node(22).display().to_string()], app("fastify.cjs"));
+    let server = Server::start(Command::new(&node[0]).args([&script, &modules]))?;
+    let plain = ask(server.port, "later", AT_ONCE)?;
+    let tracer = Tracer::start(&["record", &js(&server.program)])?;
+    assert_eq!(ask(server.port, "later", AT_ONCE)?, plain);
+    let attached = tracer.stop()?;
+
+    let mut tracer = Tracer::launch(ajaxtrace().arg("record"), &node, &[&script, &modules])?;
+    let port = tracer.program.expect("ready")?.parse()?;
+    assert_eq!(ask(port, "later", AT_ONCE)?, plain);
+    server::get(port, "/exit")?;
+    for done in [attached, tracer.wait()?] {
+        assert_each_has_its_job(&done, "later", 2);
+        assert!(done.stderr.contains("skipped the messages of ws"), "{}", done.stderr);
+    }
+    Ok(())
+}
+
+#[test]
 fn bun_serve_and_deno_serve() -> Result<()> {
     let ways = [
         ("now", Some(200), 1),
@@ -182,10 +213,7 @@ fn bun_serve_and_deno_serve() -> Result<()> {
         for (way, status, works) in ways {
             let requests = done.trace.named(&format!("GET /{way}"));
             assert!(requests.iter().all(|it| it.status == status), "{name} {way}");
-            let mut found: Vec<_> = requests.iter().map(|it| jobs(&done.trace, it)).collect();
-            found.sort_unstable();
-            let expected: Vec<_> = (1..=AT_ONCE).map(|job| vec![job; works]).collect();
-            assert_eq!(found, expected, "{name} {way}: {}", done.stderr);
+            assert_each_has_its_job(&done, way, works);
         }
     }
     Ok(())

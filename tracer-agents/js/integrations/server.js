@@ -1,6 +1,7 @@
 'use strict';
 // The requests that a `node:http` server takes, and so Express's.
 
+const { channel } = require('node:diagnostics_channel');
 const { IncomingMessage, Server, ServerResponse } = require('node:http');
 const net = require('node:net');
 const { OWN_HEADER } = require('../shared/protocol.js');
@@ -14,6 +15,7 @@ const WITH_RESPONSE = new Set(['request', 'checkContinue', 'checkExpectation']);
 const WITH_SOCKET = new Set(['upgrade', 'connect']);
 /** Of those that have an `emit` of ours and have not closed. */
 const MAX_SERVERS = 1000;
+const FASTIFY_HANDLER = 'tracing:fastify.request.handler:start';
 
 /**
  * @typedef {object} Exchange
@@ -173,6 +175,15 @@ function followServers(requests, knowsSockets) {
         reach(server);
         take(request, response);
       });
+    }
+    if (IS_NODE && 'runStores' in channel(FASTIFY_HANDLER)) {
+      // Fastify 5 calls a handler through this, after any hooks that it has awaited.
+      hooks.subscribe(FASTIFY_HANDLER, () => {});
+      hooks.wrap(channel(FASTIFY_HANDLER), 'runStores', (original) =>
+        /** @this {object} @param {any[]} args */
+        function runStores(...args) {
+          return emitFor(args[0]?.request?.raw, original, this, args);
+        });
     }
 
     // A handler that needs the body is called when that has been read.

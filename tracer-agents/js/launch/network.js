@@ -7,11 +7,10 @@ const { followFetch } = require('../integrations/fetch.js');
 const { followHttp } = require('../integrations/http.js');
 const { followHttp2 } = require('../integrations/http2.js');
 const { followPackages } = require('../integrations/modules.js');
-const { REDIS_PACKAGES } = require('../integrations/redis.js');
+const { PACKAGES } = require('../integrations/packages.js');
 const { Requests } = require('../integrations/requests.js');
 const { followServe } = require('../integrations/serve.js');
 const { followServers } = require('../integrations/server.js');
-const { SQL_PACKAGES } = require('../integrations/sql.js');
 const { intercept } = require('../rewritten/callbacks.js');
 const { OWN_HEADER } = require('../shared/protocol.js');
 const { hostFor } = require('./callers.js');
@@ -83,7 +82,7 @@ function followNetwork(runtime, session, { propagate }, recorder, replies) {
   const begin = followHttp(requests);
   followServers(requests, runtime !== 'bun');
   if (runtime === 'bun') followBunHttp(begin);
-  else followPackages(requests, [...SQL_PACKAGES, ...REDIS_PACKAGES]);
+  else followPackages(requests, PACKAGES);
   if (runtime !== 'node') {
     followServe(requests);
     return followOpaqueFetch(requests, (promise, { token }) => replies.set(promise, { token }));

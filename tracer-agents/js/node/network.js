@@ -5,10 +5,9 @@ const { followFetch } = require('../integrations/fetch.js');
 const { followHttp } = require('../integrations/http.js');
 const { followHttp2 } = require('../integrations/http2.js');
 const { followPackages } = require('../integrations/modules.js');
-const { REDIS_PACKAGES } = require('../integrations/redis.js');
+const { PACKAGES } = require('../integrations/packages.js');
 const { Attempt, Requests } = require('../integrations/requests.js');
 const { followServers } = require('../integrations/server.js');
-const { SQL_PACKAGES } = require('../integrations/sql.js');
 const { LISTENING } = require('./mailbox.js');
 const { followPromises } = require('./promises.js');
 
@@ -52,7 +51,7 @@ function followNetwork(mailbox, propagate, skip, undo) {
   followHttp2(requests);
   followFetch(requests);
   followServers(requests, true);
-  followPackages(requests, [...SQL_PACKAGES, ...REDIS_PACKAGES]);
+  followPackages(requests, PACKAGES);
   return requests;
 }
 

@@ -11,12 +11,14 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use testbed::{
+    browser::Firefox,
     compat::{self, pick},
-    fixtures,
+    fixtures, install, paths,
+    program::eventually,
     server::Server,
-    services::Redis,
+    services::{PostgreSql, Redis},
     trace::{Call, Trace},
-    tracer::{Tracer, jvm},
+    tracer::{Tracer, js, jvm},
 };
 
 const AT_ONCE: u64 = 200;
@@ -166,7 +168,7 @@ fn abort(stack: &Stack) -> Result<()> {
     let tracer = Tracer::start(&[&jvm(&stack.server.program)])?;
     Connection::open(stack)?.send("/never", &[7], "")?;
     let is_printed = || tracer.program.stdout.text().contains("/never").then_some(());
-    testbed::program::eventually("the request that was left", is_printed)?;
+    eventually("the request that was left", is_printed)?;
     let trace = tracer.stop()?.trace;
     let request = trace.only("GET /never");
     assert_eq!((request.status, &*request.end), (None, "return"), "{}", stack.name);
@@ -233,6 +235,38 @@ fn webflux() -> Result<()> {
         load(stack, &[&own[..], &others].concat(), &["/direct", "/timer"])?;
         abort(stack).and_then(|()| mishaps(stack, &["/client"]))
     })
+}
+
+#[test]
+fn a_click_goes_through_node_webflux_and_grpc_to_postgresql_in_one_flow() -> Result<()> {
+    let postgresql = PostgreSql::start()?;
+    let release = compat::all_releases("PostgreSQL JDBC").pop().unwrap();
+    let driver = install::from_maven(&[&format!("org.postgresql:postgresql:{release}")])?;
+    let class_path = format!("{}:{}", fixtures::stacks(25), driver.display());
+    let mut java = Command::new(fixtures::jdk_tool(25, "java"));
+    java.args([&format!("-Ddatabase={}", postgresql.url()), "-cp", &class_path]);
+    let webflux = Server::start(java.args(["stacks.Main", "webflux", "0"]))?;
+    let mut node = Command::new(fixtures::node(24));
+    let gateway =
+        Server::start(node.arg(paths::app("stacks-node/gateway.cjs")).arg(webflux.origin()))?;
+    gateway.get("/order")?;
+    let firefox = Firefox::showing(&gateway.origin())?;
+
+    let tracer =
+        Tracer::start(&[&js(&firefox.program), &js(&gateway.program), &jvm(&webflux.program)])?;
+    let mut session = firefox.session()?;
+    session.click("order")?;
+    eventually("the reply", || (session.run("document.title").ok()? == "ok").then_some(()))?;
+    drop(session);
+    let done = tracer.stop()?;
+    let statement = done.trace.only("select count(*) from pg_class");
+    let callers = done.trace.lineage(statement).map(short_name);
+    let expected =
+        ["count", "POST /shop.Stock/Count", "GET /grpc", "forward", "GET /order", "order"];
+    let callers: Vec<_> = callers.filter(|name| expected.contains(name)).collect();
+    assert_eq!(callers, expected, "{}", done.stderr);
+    assert!(["work", "show"].iter().all(|name| done.trace.only(name).flow == statement.flow));
+    Ok(())
 }
 
 #[test]

@@ -7,6 +7,9 @@ import io.grpc.stub.ServerCalls;
 import io.grpc.stub.StreamObserver;
 import java.io.*;
 import java.net.InetSocketAddress;
+import java.sql.Connection;
+import java.sql.DriverManager;
+import java.sql.SQLException;
 import java.util.function.Consumer;
 
 /** A gRPC server and its client, whose message is the job's number. */
@@ -31,8 +34,21 @@ final class Rpc {
         }
     }
 
+    /** Only if there is a database. */
+    private static void count() {
+        String url = System.getProperty("database");
+        if (url != null) {
+            try (Connection connection = DriverManager.getConnection(url)) {
+                connection.createStatement().execute("select count(*) from pg_class");
+            } catch (SQLException e) {
+                throw new IllegalStateException(e);
+            }
+        }
+    }
+
     private static Channel start() {
         ServerCallHandler<String, String> handler = ServerCalls.asyncUnaryCall((job, reply) -> {
+            count();
             reply.onNext(Truth.back(job));
             reply.onCompleted();
         });

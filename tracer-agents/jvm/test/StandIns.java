@@ -64,6 +64,8 @@ public final class StandIns {
                 found.add("note");
             } else if (tag == Wire.TAG_HAND_OFF) {
                 found.add("hand off " + words[at++]);
+            } else if (tag == Wire.TAG_TAKE_UP) {
+                found.add("take up " + words[at++]);
             } else if (tag == Wire.TAG_ENTER) {
                 found.add("enter " + operand);
             } else {

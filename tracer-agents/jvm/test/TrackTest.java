@@ -114,10 +114,13 @@ final class TrackTest {
         };
         assertEquals(100L, repeat(100, own).stream().filter("enter 2"::equals).count());
         assertEquals(asList(), repeat(50, own));
-        List<String> counts = repeat(1, track::close);
         assertEquals(
-                asList("counted 2 level 0: 50 calls, 0 threw, 2000 ns", "counted 3 level 1: 50 calls, 0 threw, 2000 ns"),
-                counts.subList(1, counts.size() - 1));
+                asList(
+                        "take up 0",
+                        "counted 2 level 0: 50 calls, 0 threw, 2000 ns",
+                        "counted 3 level 1: 50 calls, 0 threw, 2000 ns",
+                        "return"),
+                repeat(1, track::close));
     }
 
     public void anExitEndsTheCallsThatWereLeftAboveItAsThrown() {

@@ -84,7 +84,7 @@ fn the_agent_loads_nothing_and_sees_what_the_program_loads_before_or_after() -> 
                 let found = (parent, request.status, &*request.end);
                 assert_eq!(found, (Some(caller), Some(status), "return"), "{release}, {attach}");
             }
-            assert!(done.stderr.contains("its HTTP/2 servers"), "{release}: {}", done.stderr);
+            assert!(done.trace.only("GET /multiplexes").link.is_some(), "{release}, {attach}");
         }
         Ok(())
     })

@@ -75,6 +75,8 @@ fn nothing_that_the_scheduler_of_virtual_threads_runs_takes_a_lock() {
 #[test]
 fn every_file_in_integrations_is_found_in_order_with_what_it_declares() {
     let files = std::fs::read_dir("../integrations").unwrap().map(|it| it.unwrap().path());
+    // The others are parts of one.
+    let files = files.filter(|it| std::fs::read_to_string(it).unwrap().contains("@Integration"));
     let mut classes: Vec<_> =
         files.map(|it| format!("java/ajaxtrace/{}", it.file_stem().unwrap().display())).collect();
     classes.sort();

@@ -96,6 +96,7 @@ fn check_stores(done: &Finished, rounds: u64, context: &str) -> Result<()> {
         ((way.to_owned(), calls.iter().map(|&it| it.to_owned()).collect()), rounds * AT_ONCE)
     };
     assert_eq!(found, STORES.iter().map(row).collect(), "{context}: {}", done.stderr);
+    assert!(trace.count("select ? as opened") > 0, "{context}");
     assert!(!done.stderr.contains("do not fit"), "{context}: {}", done.stderr);
     assert!(!std::fs::read_to_string(done.folder().join("t.json"))?.contains("secret"));
     Ok(())
@@ -210,6 +211,7 @@ fn bun_serve_and_deno_serve() -> Result<()> {
         assert_eq!(load(port)?, plain, "{name}");
         ask(port, "exit", 1)?;
         let done = tracer.wait()?;
+        assert!(!done.stderr.contains("do not fit"), "{name}: {}", done.stderr);
         for (way, status, works) in ways {
             let requests = done.trace.named(&format!("GET /{way}"));
             assert!(requests.iter().all(|it| it.status == status), "{name} {way}");

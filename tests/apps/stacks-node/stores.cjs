@@ -14,7 +14,8 @@ const host = '127.0.0.1';
 const made = {};
 
 // Each is loaded at its first use.
-const pg = (port = pgPort) => (made[port] ??= new (load('pg').Pool)({ host, port, user: 'test', database: 'postgres', max: 2 }));
+const pg = (port = pgPort) => (made[port] ??= new (load('pg').Pool)({ host, port, user: 'test', database: 'postgres', max: 2 })
+  .on('connect', (client) => client.query('select 1 as opened')));
 const mysql = (port = mysqlPort) => (made[-port] ??= load('mysql2').createPool({ host, port, user: 'test', connectionLimit: 2 }));
 const ioredis = () => (made.ioredis ??= new (load('ioredis'))(redisPort, host));
 async function connectRedis() {

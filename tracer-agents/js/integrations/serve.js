@@ -15,7 +15,7 @@ const { then } = Promise.prototype;
 function changed(options, changes) {
   if (Object(options) !== options) return options;
   const get = (/** @type {unknown} */ _, /** @type {any} */ key) => (Object.hasOwn(changes, key) ? changes[key](options[key]) : options[key]);
-  return new Proxy(Object.create(options), { get });
+  return new Proxy(Object.setPrototypeOf({ ...options }, options), { get });
 }
 
 /** @param {import('./requests.js').Requests} requests */

@@ -6,6 +6,7 @@
 
 const { MAX_TARGET, Protocol } = require('../shared/protocol.js');
 const { endBy, originOf } = require('./modules.js');
+const { wrap } = require('./wrap.js');
 
 /**
  * @typedef {import('./requests.js').Attempt} Attempt
@@ -138,10 +139,17 @@ function followPgClient(requests, hooks, { exports: { prototype, Query } }) {
 /** @type {import('./modules.js').Package['follow']} */
 function followPgPool(requests, hooks, { exports: { prototype } }) {
   followAcquiring(hooks, prototype, 'connect');
+  // A statement that has waited since before the attach would pass for that of whoever frees a connection.
+  const disown = hooks.guarded((/** @type {{callback: Function}} */ waiter) => wrap(waiter, 'callback', (callback) =>
+    /** @this {unknown} @param {unknown[]} results */
+    function (...results) {
+      return handingOver(null, callback, this, results);
+    }));
   hooks.wrap(prototype, '_acquireClient', (original) =>
-    /** @this {unknown} @param {unknown[]} args */
+    /** @this {unknown} @param {any[]} args */
     function _acquireClient(...args) {
-      return handingOver(null, original, this, args);
+      disown(args[1]);
+      return original.apply(this, args);
     });
   followMethod(requests, hooks, prototype, 'query', {
     begin(pool, statement) {

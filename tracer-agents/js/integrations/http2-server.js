@@ -1,7 +1,6 @@
 'use strict';
 // The requests that a `node:http2` server takes. `server.js` hears the server's events.
 
-const { OWN_HEADER } = require('../shared/protocol.js');
 const { NONE } = require('./replies.js');
 
 /** @typedef {import('node:http2').ServerHttp2Stream} Stream */
@@ -54,18 +53,8 @@ function followStreams(requests) {
     }
     const token = typeof subject.respondWithFD === 'function' && !subject.destroyed ? host.newToken() : 0;
     if (token === 0) return;
-    const { remoteAddress, remotePort, localAddress, localPort, encrypted } = subject.session?.socket ?? {};
-    const { ':method': method, ':path': target, traceparent, tracestate, [OWN_HEADER]: ours } = headers;
-    host.notes.served({
-      token,
-      isMultiplexed: true,
-      isSecure: Boolean(encrypted),
-      socket: [remoteAddress, remotePort, localAddress, localPort],
-      method: String(method ?? ''),
-      target: String(target ?? ''),
-      traceparent: String(traceparent ?? ours ?? ''),
-      tracestate: String((traceparent && tracestate) ?? ''),
-    });
+    const request = { socket: subject.session?.socket, method: headers[':method'], url: headers[':path'], headers };
+    requests.announce(token, request, { knowsSockets: true, isMultiplexed: true });
     host.notes.stream({ token, number: subject.id });
     exchanges.set(subject, { token, isOver: false });
     followEvents(subject, true);

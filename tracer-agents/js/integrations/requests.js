@@ -2,6 +2,7 @@
 // Reports each attempt at a request: its start, its socket, its reply and its end.
 // `http.js`, `http2.js` and `fetch.js` find those moments in Node's clients.
 
+const { OWN_HEADER } = require('../shared/protocol.js');
 const { bounded } = require('../shared/text.js');
 const { newTraceparent } = require('../shared/traceparent.js');
 const { Integration } = require('./integration.js');
@@ -82,7 +83,7 @@ class Attempt {
   }
 }
 
-/** What the clients' hooks share. */
+/** What the hooks on clients and servers share. */
 class Requests {
   #nameFor;
   #undo;
@@ -103,6 +104,27 @@ class Requests {
     const attempt = new Attempt(this.host, origin);
     this.host.sent({ token: attempt.token, protocol, method: String(method), origin, target: String(target) }, cause);
     return attempt;
+  }
+
+  /**
+   * Reports the head of a request that a server has taken.
+   * @param {number} token
+   * @param {{socket?: any, method?: string, url?: string, headers?: import('node:http').IncomingHttpHeaders}} request
+   * @param {{knowsSockets: boolean, isMultiplexed?: boolean}} connection
+   */
+  announce(token, request, { knowsSockets, isMultiplexed }) {
+    const { remoteAddress, remotePort, localAddress, localPort, encrypted } = request.socket ?? {};
+    const { traceparent, tracestate, [OWN_HEADER]: ours } = request.headers ?? {};
+    this.host.notes.served({
+      token,
+      isMultiplexed,
+      isSecure: Boolean(encrypted),
+      socket: knowsSockets ? [remoteAddress, remotePort, localAddress, localPort] : undefined,
+      method: String(request.method ?? ''),
+      target: String(request.url ?? ''),
+      traceparent: String(traceparent ?? ours ?? ''),
+      tracestate: String((traceparent && tracestate) ?? ''),
+    });
   }
 
   /**

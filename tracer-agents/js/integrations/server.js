@@ -4,7 +4,6 @@
 const { channel } = require('node:diagnostics_channel');
 const { IncomingMessage, Server, ServerResponse } = require('node:http');
 const net = require('node:net');
-const { OWN_HEADER } = require('../shared/protocol.js');
 const { followStreams } = require('./http2-server.js');
 const { NONE, SWITCHING_PROTOCOLS, statusSent, watchStatus } = require('./replies.js');
 const { IS_NODE } = require('./requests.js');
@@ -25,24 +24,6 @@ const FASTIFY_HANDLER = 'tracing:fastify.request.handler:start';
  * @property {number} rawStatus That of a reply that went past the response.
  * @property {boolean} isOver
  */
-
-/**
- * @param {import('./requests.js').Requests} requests
- * @param {IncomingMessage} request @param {number} token @param {boolean} knowsSockets
- */
-function announce({ host }, request, token, knowsSockets) {
-  const { remoteAddress, remotePort, localAddress, localPort, encrypted } = /** @type {any} */ (request.socket ?? {});
-  const { traceparent, tracestate, [OWN_HEADER]: ours } = request.headers ?? {};
-  host.notes.served({
-    token,
-    isSecure: Boolean(encrypted),
-    socket: knowsSockets ? [remoteAddress, remotePort, localAddress, localPort] : undefined,
-    method: String(request.method ?? ''),
-    target: String(request.url ?? ''),
-    traceparent: String(traceparent ?? ours ?? ''),
-    tracestate: String((traceparent && tracestate) ?? ''),
-  });
-}
 
 /**
  * @param {import('./requests.js').Requests} requests
@@ -85,7 +66,7 @@ function followServers(requests, knowsSockets) {
       /** @type {Exchange} */
       const exchange = { token, socket, writtenBefore: socket?.bytesWritten, rawStatus: NONE, isOver: false };
       exchanges.set(request, exchange);
-      announce(requests, request, token, knowsSockets);
+      requests.announce(token, request, { knowsSockets });
       if (response) exchanges.set(response, exchange);
       if (!IS_NODE || !(socket instanceof net.Socket)) return;
       const answering = Reflect.get(socket, '_httpMessage');

@@ -278,3 +278,23 @@ fn a_slow_request_that_was_picked_keeps_what_its_caller_did_before() {
     let kept = Outcome { flows, catalog };
     assert_eq!(["prepare", "GET /picked", "GET /passed"].map(|it| kept.named(it).len()), [1, 1, 0]);
 }
+
+#[test]
+fn streams_tell_identical_requests_apart_though_their_numbers_overtake_the_servers_thread() {
+    let mut script = Script::new();
+    let stream = |job| Action::Stream { token: Token(job), number: job as u32 };
+    for job in [1, 3] {
+        ask(script.on(CLIENT, 0), 10 * job, job);
+        script.reuse(10 * job, job, 5000).on(SERVER, 0).at(100 + job, stream(job));
+    }
+    [3, 1].into_iter().for_each(|job| serve(&mut script, 100 - 10 * job, job, 5000, None));
+    for record in &mut script.records {
+        if let Record::Run(run) = record
+            && let Action::Served(served) = &mut run.events[0].action
+        {
+            served.multiplexed = true;
+        }
+    }
+    [1, 3].into_iter().for_each(|job| _ = script.at(200, stream(job)).answer(200, job));
+    assert_eq!(linked(&script.progress(100_000).finish()), [(1, Link::Socket), (3, Link::Socket)]);
+}

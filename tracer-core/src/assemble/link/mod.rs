@@ -133,6 +133,8 @@ pub struct Linker {
     doubt_all_until: Time,
     /// The ids that each process has been sent, and so may pass on.
     received: Recent<(ProcessId, Clue), (), 20_000>,
+    /// A stream's number is sent apart from its thread's events, and so may come before its record.
+    early_streams: Recent<Key, u32>,
     /// By method and target, the last record that nobody claimed while attempts were undecided.
     unclaimed: Recent<u64, (Time, ProcessId), 20_000>,
 }
@@ -232,6 +234,7 @@ impl Linker {
     pub fn served(&mut self, process: ProcessId, time: Time, served: &Served) {
         let mut request = Request::new(time, &served.method, &served.target);
         (request.socket, request.trace) = self.clues(process, served.socket, served.traceparent);
+        request.stream = self.early_stream((process, served.token));
         if let Some(ids) = request.trace {
             self.received.insert((process, ids), ());
         }
@@ -242,8 +245,14 @@ impl Linker {
     /// Of an attempt or a record.
     pub fn stream(&mut self, key: Key, number: u32) {
         let attempt = self.attempts.get_mut(&key).map(|it| &mut it.request);
-        let request = attempt.or(self.records.get_mut(&key).map(|it| &mut it.request));
-        request.into_iter().for_each(|request| request.stream = Some(number));
+        match attempt.or(self.records.get_mut(&key).map(|it| &mut it.request)) {
+            Some(request) => request.stream = Some(number),
+            None => self.early_streams.insert(key, number),
+        }
+    }
+
+    pub fn early_stream(&self, key: Key) -> Option<u32> {
+        self.early_streams.get(&key).copied()
     }
 
     pub fn finished(&mut self, key: Key, status: u16) {

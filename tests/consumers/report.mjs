@@ -72,7 +72,12 @@ const scenes = {
     await page.locator('.buckets button:has(span)').last().click();
     await sees(page, '[role=status]', `of ${requests.length} requests`, `slowest ${shown(slowest.inclusive_ns)}`);
     await page.getByRole('button', { name: '×' }).click();
-    await press(page, '2', '1');
+    // A tab takes the focus when it opens, which is some time after its key.
+    const list = page.getByRole('grid', { name: 'List of requests' });
+    await press(page, '2');
+    await list.waitFor({ state: 'detached' });
+    await press(page, '1');
+    await list.waitFor();
     await sees(page, 'h1', 'GET');
     await press(page, '/');
     await page.keyboard.type('THROW 500');

@@ -6,6 +6,7 @@ mod databases;
 mod launched;
 mod moments;
 mod neighbours;
+mod node_frameworks;
 mod node_stacks;
 mod nodes;
 mod pages;

@@ -2,13 +2,13 @@
 
 use std::{
     collections::BTreeMap,
-    io::{self, Write},
+    io::{self, BufRead, BufReader, Read, Write},
     net::TcpStream,
     process::Command,
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use testbed::{
     compat::{all_releases, pick},
     fixtures, install, paths,
@@ -19,13 +19,14 @@ use testbed::{
     tracer::{Finished, Tracer, ajaxtrace, js},
 };
 
-const AT_ONCE: u64 = 200;
+pub const AT_ONCE: u64 = 200;
 
 /// A way, and the calls beneath each of its requests. `#` stands for the job, and `!` for a throw.
 const STORES: &[(&str, &[&str])] = &[
     ("pg", &[r#"select ? as "job_#", $1::text"#]),
     ("pgCallback", &[r#"select ? as "job_#""#, "work"]),
     ("pgClient", &["BEGIN", r#"select ? as "job_#""#, "COMMIT"]),
+    ("pgConnect", &["work", r#"select ? as "job_#""#]),
     ("pgFails", &[r#"select ? as "job_#" from nothing!"#]),
     ("pgRefused", &[r#"select ? as "job_#"!"#]),
     ("mysql", &["select ? as `job_#`, ?"]),
@@ -43,37 +44,48 @@ const STORES: &[(&str, &[&str])] = &[
     ("redisFails", &["INCR!"]),
 ];
 
-fn app(name: &str) -> String {
+pub fn app(name: &str) -> String {
     paths::app("stacks-node").join(name).display().to_string()
 }
 
 /// All at once. Returns the replies, without their dates.
-fn ask(port: u16, way: &str, count: u64) -> Result<Vec<String>> {
+pub fn ask(port: u16, way: &str, count: u64) -> Result<Vec<String>> {
     let send = |job| {
         let mut socket = TcpStream::connect(("127.0.0.1", port))?;
         socket.set_read_timeout(Some(Duration::from_secs(300)))?;
-        let head = format!("GET /{way} HTTP/1.1\r\nHost: shop\r\nConnection: close\r\njob: {job}");
+        // Only a test of a queue reads the query, where a request may hold no work to tell it by.
+        let query = if way.starts_with("queued") { format!("?{job}={job}") } else { String::new() };
+        let head =
+            format!("GET /{way}{query} HTTP/1.1\r\nHost: shop\r\nConnection: close\r\njob: {job}");
         socket.write_all(format!("{head}\r\n\r\n").as_bytes()).map(|()| socket)
     };
+    // Bun's `node:http` does not close the connection.
     let read = |socket| {
-        let reply = io::read_to_string(socket)?;
-        Ok(reply.lines().filter(|line| !line.to_lowercase().starts_with("date: ")).collect())
+        let mut reply = BufReader::new(socket);
+        let lines =
+            reply.by_ref().lines().take_while(|it| !it.as_ref().is_ok_and(String::is_empty));
+        let mut head: Vec<_> = lines.map(|it| Ok(it?.to_lowercase())).collect::<Result<_>>()?;
+        head.retain(|line| !line.starts_with("date: "));
+        let length = head.iter().find_map(|it| it.strip_prefix("content-length: ")?.parse().ok());
+        Ok(head.concat() + &io::read_to_string(reply.take(length.unwrap_or(u64::MAX)))?)
     };
     (1..=count).map(send).collect::<io::Result<Vec<_>>>()?.into_iter().map(read).collect()
 }
 
 /// The jobs of the work beneath a call.
-fn jobs(trace: &Trace, call: &Call) -> Vec<u64> {
+pub fn jobs(trace: &Trace, call: &Call) -> Vec<u64> {
     trace.subtree(call).into_iter().flat_map(|call| trace.spelled(call)).collect()
 }
 
 /// So many times, and no other.
-fn assert_each_has_its_job(done: &Finished, way: &str, times: usize) {
+pub fn assert_each_has_its_job(done: &Finished, way: &str, times: usize, rounds: u64) {
     let requests = done.trace.named(&format!("GET /{way}"));
     let mut found: Vec<_> = requests.iter().map(|it| jobs(&done.trace, it)).collect();
     found.sort_unstable();
-    let expected: Vec<_> = (1..=AT_ONCE).map(|job| vec![job; times]).collect();
-    assert_eq!(found, expected, "{way}: {}", done.stderr);
+    let expected: Vec<_> =
+        (1..=AT_ONCE).flat_map(|job| vec![vec![job; times]; rounds as usize]).collect();
+    let odd: Vec<_> = found.iter().filter(|it| it.len() != times).collect();
+    assert!(found == expected, "{way}: {} as {:?}: {}", odd.len(), odd.last(), done.stderr);
 }
 
 fn check_stores(done: &Finished, rounds: u64, context: &str) -> Result<()> {
@@ -109,7 +121,7 @@ fn statements_and_commands_are_under_their_own_requests_attached_and_launched() 
     let rounds = pick(1, 3);
     let load = |port| -> Result<Vec<_>> {
         let ways = (0..rounds).flat_map(|_| STORES);
-        ways.map(|(way, _)| ask(port, way, AT_ONCE)).collect()
+        ways.map(|(way, _)| ask(port, way, AT_ONCE).context(*way)).collect()
     };
     for (age, major) in [(0, 20), (1, 24)] {
         let named = |name| format!("{name}@{}", all_releases(&format!("`{name}`"))[age]);
@@ -135,11 +147,14 @@ fn statements_and_commands_are_under_their_own_requests_attached_and_launched() 
             let deno = fixtures::launched("deno").display().to_string();
             let server = Server::start(Command::new(&deno).args(["run", "-A"]).args(arguments))?;
             runtimes.push((vec![deno, "run".into(), "-A".into()], load(server.port)?));
+            let bun = fixtures::launched("bun").display().to_string();
+            let server = Server::start(Command::new(&bun).args(arguments))?;
+            runtimes.push((vec![bun], load(server.port)?));
         }
         for (runtime, plain) in runtimes {
             let mut tracer = Tracer::launch(ajaxtrace().arg("record"), &runtime, &arguments)?;
             let port = tracer.program.expect("ready")?.parse()?;
-            let launched = load(port)?;
+            let launched = load(port).with_context(|| format!("{runtime:?}"))?;
             server::get(port, "/exit")?;
             check_stores(&tracer.wait()?, rounds, &format!("{runtime:?} with {packages:?}"))?;
             assert_eq!(launched, plain);
@@ -170,28 +185,6 @@ fn identical_requests_on_one_http2_connection_link_by_their_streams() -> Result<
 }
 
 #[test]
-fn a_fastify_handler_is_under_its_request_after_hooks_that_wait_and_ws_is_named() -> Result<()> {
-    let fastify = format!("fastify@{}", all_releases("`fastify`")[0]);
-    let modules = install::from_npm(&[&fastify, "ws@8.18.3"])?.display().to_string();
-    let (node, script) = ([fixtures::node(22).display().to_string()], app("fastify.cjs"));
-    let server = Server::start(Command::new(&node[0]).args([&script, &modules]))?;
-    let plain = ask(server.port, "later", AT_ONCE)?;
-    let tracer = Tracer::start(&["record", &js(&server.program)])?;
-    assert_eq!(ask(server.port, "later", AT_ONCE)?, plain);
-    let attached = tracer.stop()?;
-
-    let mut tracer = Tracer::launch(ajaxtrace().arg("record"), &node, &[&script, &modules])?;
-    let port = tracer.program.expect("ready")?.parse()?;
-    assert_eq!(ask(port, "later", AT_ONCE)?, plain);
-    server::get(port, "/exit")?;
-    for done in [attached, tracer.wait()?] {
-        assert_each_has_its_job(&done, "later", 2);
-        assert!(done.stderr.contains("skipped the messages of ws"), "{}", done.stderr);
-    }
-    Ok(())
-}
-
-#[test]
 fn bun_serve_and_deno_serve() -> Result<()> {
     let ways = [
         ("now", Some(200), 1),
@@ -200,7 +193,10 @@ fn bun_serve_and_deno_serve() -> Result<()> {
         ("throws", None, 1),
         ("rejects", None, 1),
     ];
-    let load = |port| ways.iter().map(|way| ask(port, way.0, AT_ONCE)).collect::<Result<Vec<_>>>();
+    let rounds = pick(1, 10);
+    let load = |port| -> Result<Vec<_>> {
+        (0..rounds).flat_map(|_| ways).map(|way| ask(port, way.0, AT_ONCE)).collect()
+    };
     for (name, flags) in [("bun", &[][..]), ("deno", &["run", "-A"])] {
         let (program, script) = (fixtures::launched(name), app("serve.mjs"));
         let arguments = [flags, &[&script]].concat();
@@ -215,7 +211,7 @@ fn bun_serve_and_deno_serve() -> Result<()> {
         for (way, status, works) in ways {
             let requests = done.trace.named(&format!("GET /{way}"));
             assert!(requests.iter().all(|it| it.status == status), "{name} {way}");
-            assert_each_has_its_job(&done, way, works);
+            assert_each_has_its_job(&done, way, works, rounds);
         }
     }
     Ok(())

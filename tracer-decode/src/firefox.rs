@@ -129,7 +129,7 @@ fn sent(token: Token, cause: Option<Token>, address: &Address) -> Action {
         cause,
         method,
         origin,
-        target: MaskedTarget::new(Protocol::Http, &target),
+        target: MaskedTarget::new(Protocol::Http, "", &target),
         protocol: Protocol::Http,
     }))
 }

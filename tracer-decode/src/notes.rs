@@ -40,7 +40,7 @@ pub fn decode(note: &Note, time: Time, events: &mut Vec<Event>, out: &mut Emitte
         Note::Sent { token, cause, protocol, blocks, ago, method, origin, target } => {
             time = time - Nanos(ago);
             let (token, cause) = (Token(token.0), optional(cause));
-            let target = MaskedTarget::sent_to(origin, protocol, target);
+            let target = MaskedTarget::new(protocol, origin, target);
             let (method, origin) = (method.into(), origin.into());
             let sent = Sent { token, cause, method, target, origin, protocol };
             (Action::Sent(sent.into()), blocks.then_some(Action::Blocks(token)))
@@ -72,7 +72,7 @@ pub fn decode(note: &Note, time: Time, events: &mut Vec<Event>, out: &mut Emitte
             let served = Served {
                 token: Token(token.0),
                 method: method.into(),
-                target: MaskedTarget::new(protocol, target),
+                target: MaskedTarget::new(protocol, "", target),
                 socket: socket(ends),
                 traceparent: TraceParent::parse(traceparent),
                 multiplexed: is_multiplexed,

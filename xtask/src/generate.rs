@@ -7,7 +7,7 @@ use tracer_common::{
     protocol::{
         batch::{self, tag},
         control::*,
-        note::{self, Layout, Note, OF_JAVASCRIPT, OWN_HEADER},
+        note::{self, Layout, Note, OWN_HEADER},
         record::Type,
         stubs,
     },
@@ -89,7 +89,7 @@ fn java_notes() -> String {
         "{HEAD}package java.ajaxtrace;\n\nfinal class Notes {{\n    private Notes() {{}}\n"
     );
     for (kind, layout) in
-        Note::LAYOUTS.iter().enumerate().filter(|it| !OF_JAVASCRIPT.contains(&it.0))
+        Note::LAYOUTS.iter().enumerate().filter(|it| !note::is_of_javascript(it.0))
     {
         let (mut parameters, mut words, mut steps) = (String::new(), String::new(), String::new());
         for &(name, of_type, limit) in layout.fields {

@@ -40,6 +40,12 @@ const ways = {
     client.release();
     return rows;
   },
+  pgConnect: (job) => new Promise((resolve) => {
+    pg().connect((_, client, release) => {
+      work(job);
+      client.query(select(job, '"'), (error, result) => resolve(error ?? result.rows, release()));
+    });
+  }),
   async pgFails(job) {
     const client = await pg().connect();
     return client.query(select(job, '"', ' from nothing')).finally(() => client.release());

@@ -7,6 +7,7 @@ const { followCallbacks, followMeasures, intercept } = require('../rewritten/cal
 const { Recorder, estimateProbeCost, install } = require('../rewritten/recorder.js');
 const { hideProbes } = require('../rewritten/text.js');
 const { followRequests } = require('./requests.js');
+const { followWebSockets } = require('./websockets.js');
 
 /**
  * @typedef {object} Settings
@@ -109,13 +110,14 @@ function start(settings) {
     },
     trigger() {
       const trigger = handled();
-      return trigger && { ...trigger, reply: tokenOf(trigger.target) };
+      return trigger && { ...trigger, reply: tokenOf(trigger.target) ?? messageOf(trigger) };
     },
   }, null);
   install(recorder);
   hideProbes(Function.prototype);
   followMeasures(recorder);
   const tokenOf = followRequests(recorder, report, followCallbacks(recorder));
+  const messageOf = followWebSockets(recorder);
   followIntegrity((hashes) => report({ type: 'integrity', hashes: hashes.toWellFormed() }));
 
   let spare = MAX_MISSED;

@@ -3,6 +3,7 @@
 
 const { Tag } = require('../shared/protocol.js');
 const { bounded } = require('../shared/text.js');
+const { reportReceived } = require('../shared/websocket.js');
 
 /** @type {Record<string, string | undefined>} */
 const TIMERS = {
@@ -76,9 +77,14 @@ class Causes {
       return;
     }
     // Each listener is notified apart, and those of one event share a flow.
-    if (event !== this.#lastEvent) this.#lastToken = stack.newToken();
+    const isNew = event !== this.#lastEvent;
+    if (isNew) this.#lastToken = stack.newToken();
     this.#lastEvent = event;
-    this.#trigger = { name: bounded(String(host.read(event, 'type')), 64), token: this.#lastToken };
+    const name = bounded(String(host.read(event, 'type')), 64);
+    const socket = name === 'message' && notification.targetType === 'websocket' && host.readObject(event, 'target');
+    if (socket && isNew) reportReceived(this.#thread.records.notes, this.#lastToken, host.read(socket, 'url'));
+    if (socket) this.cause = this.#lastToken;
+    else this.#trigger = { name, token: this.#lastToken };
   }
 
   end() {

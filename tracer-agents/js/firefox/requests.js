@@ -6,8 +6,10 @@
 
 const { Tag } = require('../shared/protocol.js');
 const { addressOf } = require('../shared/text.js');
+const { reportSent } = require('../shared/websocket.js');
 
 const XHR_DONE = 4;
+const SOCKET_OPEN = 1;
 /** A submission that has not started by then was cancelled. */
 const SUBMITS_WITHIN_MILLIS = 1000;
 const NORMALISED_METHOD = /^(delete|get|head|options|post|put)$/i;
@@ -75,6 +77,7 @@ class Requests {
 
   /** @param {any} xhr @param {Debugger.Frame} frame */
   #send(xhr, frame) {
+    if (xhr?.class === 'WebSocket') return this.#sendMessage(xhr);
     if (xhr?.class !== 'XMLHttpRequest') return undefined;
     const request = (xhr.request ??= { token: 0 });
     if (request.token !== 0) return undefined;
@@ -85,6 +88,14 @@ class Requests {
       this.#making = undefined;
       if (request.blocks) this.heardOf(xhr);
     };
+  }
+
+  /** @param {Debugger.Object} socket */
+  #sendMessage(socket) {
+    const { causes, host, records, stack } = this.#thread;
+    const cause = causes.current();
+    if (cause === 0) causes.announceTrigger();
+    reportSent(records.notes, { token: stack.newToken(), cause, url: host.read(socket, 'url'), isOpen: host.read(socket, 'readyState') === SOCKET_OPEN });
   }
 
   /** @param {any[]} args @param {Debugger.Frame} frame */

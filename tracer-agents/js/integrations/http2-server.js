@@ -5,11 +5,8 @@ const { NONE } = require('./replies.js');
 
 /** @typedef {import('node:http2').ServerHttp2Stream} Stream */
 
-/**
- * @param {import('./requests.js').Requests} requests
- * @returns {(emit: Function, server: object, args: any[]) => unknown} Emits a server's `stream` or `request`.
- */
-function followStreams(requests) {
+/** @param {import('./requests.js').Requests} requests */
+function followHttp2Servers(requests) {
   const { host } = requests;
   const hooks = requests.integration('the requests that its HTTP/2 servers take', 'node:http2');
   /** @type {WeakMap<object, {token: number, isOver: boolean}>} By stream, and by the request that stands for one. */
@@ -21,13 +18,13 @@ function followStreams(requests) {
     const exchange = exchanges.get(stream);
     if (!exchange || exchange.isOver) return;
     exchange.isOver = true;
-    host.notes.finished({ token: exchange.token, status: Number(stream.sentHeaders?.[':status'] ?? NONE) });
+    requests.finish(exchange.token, Number(stream.sentHeaders?.[':status'] ?? NONE));
   });
 
-  /** @param {object} subject @param {Function} emit @param {object} emitter @param {unknown[]} args */
+  /** @param {object} subject @param {Function} emit @param {unknown} emitter @param {unknown[]} args */
   function emitFor(subject, emit, emitter, args) {
     const exchange = hooks.isIn && exchanges.get(subject);
-    return exchange && !exchange.isOver ? host.serving(exchange.token, () => emit.apply(emitter, args)) : emit.apply(emitter, args);
+    return exchange && !exchange.isOver ? requests.scopes.serving(exchange.token, () => emit.apply(emitter, args)) : emit.apply(emitter, args);
   }
 
   /** @param {object} subject @param {boolean} isStream */
@@ -51,19 +48,23 @@ function followStreams(requests) {
       exchanges.set(subject, exchange);
       return followEvents(subject, false);
     }
-    const token = typeof subject.respondWithFD === 'function' && !subject.destroyed ? host.newToken() : 0;
-    if (token === 0) return;
+    if (typeof subject.respondWithFD !== 'function' || subject.destroyed) return;
     const request = { socket: subject.session?.socket, method: headers[':method'], url: headers[':path'], headers };
-    requests.announce(token, request, { knowsSockets: true, isMultiplexed: true });
+    const token = requests.takeRequest(request, { knowsSockets: true, isMultiplexed: true });
+    if (token === 0) return;
     host.notes.stream({ token, number: subject.id });
     exchanges.set(subject, { token, isOver: false });
     followEvents(subject, true);
   });
 
-  return (emit, server, args) => {
-    take(args);
-    return emitFor(args[1], emit, server, args);
+  return {
+    emitFor,
+    /** Emits a server's `stream` or `request`. @param {Function} emit @param {object} server @param {any[]} args */
+    emit(emit, server, args) {
+      take(args);
+      return emitFor(args[1], emit, server, args);
+    },
   };
 }
 
-module.exports = { followStreams };
+module.exports = { followHttp2Servers };

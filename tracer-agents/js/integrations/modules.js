@@ -1,5 +1,5 @@
 'use strict';
-// Finds a package's files among the CommonJS modules, whether they were loaded before we came or are later.
+// Finds a package's files among the modules, whether they were loaded before we came or are later.
 
 const Module = /** @type {any} */ (require('node:module'));
 const { wrap } = require('./wrap.js');
@@ -10,29 +10,62 @@ const { wrap } = require('./wrap.js');
  * @property {string} lost What is not seen if its hooks do not fit.
  * @property {RegExp} files
  * @property {(requests: import('./requests.js').Requests, hooks: import('./integration.js').Integration,
- *   module: NodeJS.Module) => void} follow
+ *   module: {exports: any, children?: NodeJS.Module[]}) => void} follow
  */
 
-/** @param {import('./requests.js').Requests} requests @param {Package[]} packages */
+/** Of the packages, only this one comes as ES modules. */
+const ES_MODULES = '/@nestjs/core/';
+
+/** @type {Set<string>} Files that may be a package's, and that `require` may not know of. */
+const compiled = new Set();
+
+/** @param {string} path Of a script that the runtime has compiled, or is about to. */
+function noticeScript(path) {
+  if (path.includes(ES_MODULES)) compiled.add(path);
+}
+
+/**
+ * @param {import('./requests.js').Requests} requests @param {Package[]} packages
+ * @returns {() => void} Follows the ES modules, which have all run by the time of a request.
+ */
 function followPackages(requests, packages) {
-  const hooks = requests.integration('the calls of its database clients', 'node:module');
-  const consider = hooks.guarded((/** @type {NodeJS.Module} */ module) => {
-    const found = module?.loaded && packages.find(({ files }) => files.test(module.filename));
+  const hooks = requests.integration('the calls of its frameworks and clients', 'node:module');
+  /** @type {WeakSet<object>} */
+  const followed = new WeakSet();
+  const consider = hooks.guarded((/** @type {string} */ path, /** @type {() => NodeJS.Module} */ find) => {
+    const found = packages.find(({ files }) => files.test(path));
     if (!found) return;
     const own = requests.integration(found.lost, found.name);
-    own.guarded(found.follow)(requests, own, module);
+    own.guarded(() => {
+      const module = find();
+      if (followed.has(module)) return;
+      followed.add(module);
+      found.follow(requests, own, module);
+    })();
   });
 
   hooks.guarded(() => {
-    Object.values(Module._cache).forEach((module) => consider(module));
-    hooks.wrap(Module.prototype, 'load', (original) =>
-      /** @this {NodeJS.Module} @param {unknown[]} args */
+    for (const module of Object.values(Module._cache)) if (module?.loaded) consider(module.filename, () => module);
+    // Bun's modules have no `load`.
+    const [loader, name] = process.versions.bun ? [Module._extensions, '.js'] : [Module.prototype, 'load'];
+    hooks.wrap(loader, name, (original) =>
+      /** @this {NodeJS.Module} @param {any[]} args */
       function load(...args) {
         const result = original.apply(this, args);
-        consider(this);
+        const [module, path] = name === 'load' ? [this, args[0]] : args;
+        consider(path, () => module);
         return result;
       });
   })();
+  return () => {
+    for (const path of compiled) {
+      compiled.delete(path);
+      consider(path, () => {
+        Module.createRequire(path)(path);
+        return Module._cache[path];
+      });
+    }
+  };
 }
 
 /** @param {string} scheme @param {{host?: unknown, port?: unknown}} [address] */
@@ -65,4 +98,4 @@ function endBy(attempt, hooks, object, methods) {
   }
 }
 
-module.exports = { endBy, followPackages, originOf };
+module.exports = { endBy, followPackages, noticeScript, originOf };

@@ -35,7 +35,7 @@ function followIoredis(requests, hooks, { exports }) {
  * A command's `resolve` is in sight only as it goes into the queue's private list.
  * @type {import('./modules.js').Package['follow']}
  */
-function followNodeRedis(requests, hooks, { children }) {
+function followNodeRedis(requests, hooks, { children = [] }) {
   const follow = commandsOf(requests, hooks);
   const list = children.find(({ filename }) => /\/(linked-list|yallist)\.js$/.test(filename))?.exports;
   const isOwnList = Boolean(list?.DoublyLinkedList);

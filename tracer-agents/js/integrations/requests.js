@@ -31,7 +31,6 @@ const IS_NODE = !process.versions.bun && !process.versions.deno;
  * @property {(token: number, emitter?: object, event?: unknown) => number} listening The listeners of
  *   this request run now, or with 0 nobody's. A callback stands for an emitter. Returns whose did before.
  * @property {(token: number) => void} [replyingThisTurn] Promises settle because of this request, until the microtasks run out.
- * @property {(token: number, work: () => unknown) => unknown} serving Runs work for a served request.
  * @property {(code: SkipCode, name: string, reason: string) => void} skip
  */
 
@@ -87,14 +86,20 @@ class Attempt {
 class Requests {
   #nameFor;
   #undo;
+  #hasMentionedBlindness = false;
+  beforeServing = () => {};
+  /** @type {(request: unknown, work: Function, self: unknown, args: unknown[]) => unknown} For a server's request object. */
+  workFor = (_, work, self, args) => work.apply(self, args);
 
   /**
    * @param {Host} host
+   * @param {import('./scopes.js').Scopes} scopes
    * @param {(origin: string) => string | undefined} nameFor The header in which an origin gets new ids, if any.
    * @param {(() => void)[]} undo
    */
-  constructor(host, nameFor, undo) {
+  constructor(host, scopes, nameFor, undo) {
     this.host = host;
+    this.scopes = scopes;
     this.#nameFor = nameFor;
     this.#undo = undo;
   }
@@ -107,16 +112,40 @@ class Requests {
   }
 
   /**
-   * Reports the head of a request that a server has taken.
-   * @param {number} token
+   * Reports a request or a message that has come.
+   * @param {Omit<Parameters<Host['notes']['served']>[0], 'token'>} head
+   * @returns {number} Its token, or 0 once tracing is over.
+   */
+  take(head) {
+    const token = this.host.newToken();
+    if (token === 0) return 0;
+    this.beforeServing();
+    this.scopes.arrived(token);
+    this.host.notes.served({ token, ...head });
+    return token;
+  }
+
+  /** @param {number} token @param {number} status */
+  finish(token, status) {
+    this.scopes.open.delete(token);
+    this.host.notes.finished({ token, status });
+  }
+
+  mentionBlindness() {
+    if (this.#hasMentionedBlindness) return;
+    this.#hasMentionedBlindness = true;
+    const reason = "some of the application is not traced, so its queues cannot be told from the framework's awaits; trace all of it, with --mute off";
+    this.host.skip('ambiguous', 'the requests of some calls that Next.js or NestJS makes', reason);
+  }
+
+  /**
    * @param {{socket?: any, method?: string, url?: string, headers?: import('node:http').IncomingHttpHeaders}} request
    * @param {{knowsSockets: boolean, isMultiplexed?: boolean}} connection
    */
-  announce(token, request, { knowsSockets, isMultiplexed }) {
+  takeRequest(request, { knowsSockets, isMultiplexed }) {
     const { remoteAddress, remotePort, localAddress, localPort, encrypted } = request.socket ?? {};
     const { traceparent, tracestate, [OWN_HEADER]: ours } = request.headers ?? {};
-    this.host.notes.served({
-      token,
+    return this.take({
       isMultiplexed,
       isSecure: Boolean(encrypted),
       socket: knowsSockets ? [remoteAddress, remotePort, localAddress, localPort] : undefined,

@@ -20,25 +20,16 @@ function changed(options, changes) {
 
 /** @param {import('./requests.js').Requests} requests */
 function followServe(requests) {
-  const { host } = requests;
   const hooks = requests.integration('the requests that its servers take', 'serve');
   const finish = hooks.guarded((/** @type {number} */ token, /** @type {unknown} */ reply) => {
-    host.notes.finished({ token, status: reply instanceof Response ? reply.status : NONE });
+    requests.finish(token, reply instanceof Response ? reply.status : NONE);
   });
   const take = hooks.guarded((/** @type {unknown} */ request) => {
-    const token = request instanceof Request ? host.newToken() : 0;
-    if (token === 0) return 0;
-    const { method, url, headers } = /** @type {Request} */ (request);
-    const traceparent = headers.get('traceparent');
-    host.notes.served({
-      token,
-      isSecure: url.startsWith('https:'),
-      method,
-      target: url.replace(/^\w+:\/\/[^/]*/, ''),
-      traceparent: traceparent ?? headers.get(OWN_HEADER) ?? '',
-      tracestate: (traceparent && headers.get('tracestate')) ?? '',
-    });
-    return token;
+    if (!(request instanceof Request)) return 0;
+    const { method, url } = request;
+    const headers = Object.fromEntries(['traceparent', 'tracestate', OWN_HEADER].map((name) => [name, request.headers.get(name) ?? undefined]));
+    const socket = { encrypted: url.startsWith('https:') };
+    return requests.takeRequest({ socket, method, url: url.replace(/^\w+:\/\/[^/]*/, ''), headers }, { knowsSockets: false });
   });
 
   /** @param {Function} handler @param {unknown} self @param {unknown[]} args */
@@ -47,7 +38,7 @@ function followServe(requests) {
     if (!token) return apply(handler, self, args);
     let reply;
     try {
-      reply = host.serving(token, () => apply(handler, self, args));
+      reply = requests.scopes.serving(token, () => apply(handler, self, args));
     } finally {
       if (!(reply instanceof Promise)) finish(token, reply);
     }

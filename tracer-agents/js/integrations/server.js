@@ -1,10 +1,9 @@
 'use strict';
 // The requests that a `node:http` server takes, and so Express's.
 
-const { channel } = require('node:diagnostics_channel');
 const { IncomingMessage, Server, ServerResponse } = require('node:http');
 const net = require('node:net');
-const { followStreams } = require('./http2-server.js');
+const { followHttp2Servers } = require('./http2-server.js');
 const { NONE, SWITCHING_PROTOCOLS, statusSent, watchStatus } = require('./replies.js');
 const { IS_NODE } = require('./requests.js');
 const { wrap } = require('./wrap.js');
@@ -14,7 +13,6 @@ const WITH_RESPONSE = new Set(['request', 'checkContinue', 'checkExpectation']);
 const WITH_SOCKET = new Set(['upgrade', 'connect']);
 /** Of those that have an `emit` of ours and have not closed. */
 const MAX_SERVERS = 1000;
-const FASTIFY_HANDLER = 'tracing:fastify.request.handler:start';
 
 /**
  * @typedef {object} Exchange
@@ -38,16 +36,14 @@ function followServers(requests, knowsSockets) {
   const pipelined = new WeakMap();
   /** @type {Map<object, () => void>} Each with how to take our `emit` off it. */
   const servers = new Map();
-  /** @type {Exchange | undefined} */
-  let current;
   let hasMentionedHttp2 = false;
-  const emitForStream = followStreams(requests);
+  const http2 = followHttp2Servers(requests);
 
   /** @param {Exchange} exchange @param {number} status */
   function finish(exchange, status) {
     if (exchange.isOver) return;
     exchange.isOver = true;
-    host.notes.finished({ token: exchange.token, status });
+    requests.finish(exchange.token, status);
     // When a socket closes, Node tells only the response whose turn it is.
     const waiting = exchange.socket && pipelined.get(exchange.socket);
     waiting?.delete(exchange);
@@ -60,13 +56,12 @@ function followServers(requests, knowsSockets) {
   const take = hooks.guarded(
     /** @param {IncomingMessage} request @param {ServerResponse} [response] */
     (request, response) => {
-      const token = exchanges.has(request) ? 0 : host.newToken();
+      const token = exchanges.has(request) ? 0 : requests.takeRequest(request, { knowsSockets });
       if (token === 0) return;
       const { socket } = request;
       /** @type {Exchange} */
       const exchange = { token, socket, writtenBefore: socket?.bytesWritten, rawStatus: NONE, isOver: false };
       exchanges.set(request, exchange);
-      requests.announce(token, request, { knowsSockets });
       if (response) exchanges.set(response, exchange);
       if (!IS_NODE || !(socket instanceof net.Socket)) return;
       const answering = Reflect.get(socket, '_httpMessage');
@@ -92,17 +87,14 @@ function followServers(requests, knowsSockets) {
     },
   );
 
-  /** @param {object} request @param {Function} emit @param {unknown} emitter @param {unknown[]} args */
+  /** @param {any} request @param {Function} emit @param {unknown} emitter @param {unknown[]} args */
   function emitFor(request, emit, emitter, args) {
-    const [outer, exchange] = [current, exchanges.get(request)];
-    if (!exchange || exchange.isOver || exchange === outer || !hooks.isIn) return emit.apply(emitter, args);
-    current = exchange;
-    try {
-      return host.serving(exchange.token, () => emit.apply(emitter, args));
-    } finally {
-      current = outer;
-    }
+    const exchange = exchanges.get(request);
+    if (!exchange) return http2.emitFor(request, emit, emitter, args);
+    if (exchange.isOver || !hooks.isIn) return emit.apply(emitter, args);
+    return requests.scopes.serving(exchange.token, () => emit.apply(emitter, args));
   }
+  requests.workFor = emitFor;
 
   const notice = hooks.guarded(
     /** @param {object} server @param {unknown} event */
@@ -123,7 +115,7 @@ function followServers(requests, knowsSockets) {
     function emit(...args) {
       const [event, request, response] = args;
       if (!(request instanceof IncomingMessage)) {
-        if (IS_NODE && (event === 'stream' || event === 'request')) return emitForStream(original, this, args);
+        if (IS_NODE && (event === 'stream' || event === 'request')) return http2.emit(original, this, args);
         notice(this, event);
         return original.apply(this, args);
       }
@@ -156,15 +148,6 @@ function followServers(requests, knowsSockets) {
         reach(server);
         take(request, response);
       });
-    }
-    if (IS_NODE && 'runStores' in channel(FASTIFY_HANDLER)) {
-      // Fastify 5 calls a handler through this, after any hooks that it has awaited.
-      hooks.subscribe(FASTIFY_HANDLER, () => {});
-      hooks.wrap(channel(FASTIFY_HANDLER), 'runStores', (original) =>
-        /** @this {object} @param {any[]} args */
-        function runStores(...args) {
-          return emitFor(args[0]?.request?.raw, original, this, args);
-        });
     }
 
     // A handler that needs the body is called when that has been read.

@@ -79,8 +79,13 @@ function followMethod(requests, hooks, prototype, name, driver) {
     });
 }
 
-/** @param {Integration} hooks @param {object} pool A prototype. @param {string} name Of the method that finds a connection. */
-function followAcquiring(hooks, pool, name) {
+/**
+ * A pool calls back on the stack of whoever has freed a connection.
+ * @param {Requests} requests @param {Integration} hooks @param {object} pool A prototype.
+ * @param {string} name Of the method that finds a connection.
+ */
+function followAcquiring({ scopes }, hooks, pool, name) {
+  const giver = hooks.guarded((/** @type {Function} */ callback) => (scopes.calls.mayBeGiven(callback) ? scopes.calls.mark() : undefined));
   const fail = hooks.guarded((/** @type {Attempt | undefined} */ attempt) => attempt?.completed(true));
   hooks.wrap(pool, name, (original) =>
     /** @this {unknown} @param {any[]} args */
@@ -88,9 +93,11 @@ function followAcquiring(hooks, pool, name) {
       const [attempt, callback] = [asking, args[0]];
       asking = undefined;
       if (typeof callback === 'function') {
+        const mark = attempt ? undefined : giver(callback);
         args[0] = /** @this {unknown} @param {unknown[]} results */ function (...results) {
           if (results[0]) fail(attempt);
-          return handingOver(results[0] ? undefined : attempt, callback, this, results);
+          const work = () => handingOver(results[0] ? undefined : attempt, callback, this, results);
+          return attempt || !hooks.isIn ? work() : scopes.takingUp(mark, work);
         };
       }
       return original.apply(this, args);
@@ -138,12 +145,12 @@ function followPgClient(requests, hooks, { exports: { prototype, Query } }) {
 
 /** @type {import('./modules.js').Package['follow']} */
 function followPgPool(requests, hooks, { exports: { prototype } }) {
-  followAcquiring(hooks, prototype, 'connect');
-  // A statement that has waited since before the attach would pass for that of whoever frees a connection.
+  followAcquiring(requests, hooks, prototype, 'connect');
+  // What has waited since before the attach would pass for the work of whoever frees a connection.
   const disown = hooks.guarded((/** @type {{callback: Function}} */ waiter) => wrap(waiter, 'callback', (callback) =>
     /** @this {unknown} @param {unknown[]} results */
     function (...results) {
-      return handingOver(null, callback, this, results);
+      return requests.scopes.takingUp(undefined, () => handingOver(null, callback, this, results));
     }));
   hooks.wrap(prototype, '_acquireClient', (original) =>
     /** @this {unknown} @param {any[]} args */
@@ -165,7 +172,7 @@ function followMysql(requests, hooks, { exports: { prototype } }) {
   // Later releases have moved the methods to a base class.
   if (!Object.hasOwn(prototype, 'query')) return;
   const isPool = Object.hasOwn(prototype, 'getConnection');
-  if (isPool) followAcquiring(hooks, prototype, 'getConnection');
+  if (isPool) followAcquiring(requests, hooks, prototype, 'getConnection');
   for (const name of ['query', 'execute']) {
     followMethod(requests, hooks, prototype, name, {
       begin: ({ config }, statement) => begin(requests, originOf('mysql', config.connectionConfig ?? config), statement?.sql ?? statement),

@@ -6,8 +6,7 @@ const { isMainThread, parentPort } = require('node:worker_threads');
 const { measureOffset } = require('../shared/clock.js');
 const { BUFFER_BYTES, HEADER_BYTES } = require('../shared/protocol.js');
 const { announcement } = require('../shared/records.js');
-const { followCallbacks, followMeasures } = require('../rewritten/callbacks.js');
-const { Evidence } = require('../rewritten/evidence.js');
+const { followMeasures } = require('../rewritten/callbacks.js');
 const { Recorder, estimateProbeCost, install } = require('../rewritten/recorder.js');
 const { Calibration } = require('./calibration.js');
 const { findLaunch, removeFrom } = require('./environment.js');
@@ -91,7 +90,7 @@ function trace(launch) {
     install(recorder);
     session.unwatched = (work) => recorder.stack.unwatched(work);
     followMeasures(recorder);
-    require('./network.js').followNetwork(RUNTIME, session, settings, recorder, followCallbacks(recorder, new Evidence()));
+    require('./network.js').followNetwork(RUNTIME, session, settings, recorder);
     if (RUNTIME === 'bun') require('./bun.js').hookBun(sources, recorder, launch.entry);
     else require('../rewritten/text.js').hideProbes(Function.prototype);
     if (RUNTIME === 'node') {

@@ -22,7 +22,6 @@ function hostFor(recorder, fetching, skip) {
     notes: recorder.notes,
     skip,
     newToken: () => (recorder.isLive ? recorder.stack.newToken() : 0),
-    serving: (token, work) => (recorder.stack.top === null ? recorder.serving(token, work) : work()),
 
     sent(fields, how) {
       const fetch = how === 'context' ? fetching() : undefined;

@@ -6,14 +6,16 @@ const http = require('node:http');
 const { followFetch } = require('../integrations/fetch.js');
 const { followHttp } = require('../integrations/http.js');
 const { followHttp2 } = require('../integrations/http2.js');
-const { followPackages } = require('../integrations/modules.js');
-const { PACKAGES } = require('../integrations/packages.js');
 const { Requests } = require('../integrations/requests.js');
 const { followServe } = require('../integrations/serve.js');
-const { followServers } = require('../integrations/server.js');
-const { intercept } = require('../rewritten/callbacks.js');
+const { followServing } = require('../integrations/serving.js');
+const { followOwnWebSocket } = require('../integrations/websockets.js');
+const { followCallbacks, intercept } = require('../rewritten/callbacks.js');
+const { Evidence } = require('../rewritten/evidence.js');
 const { OWN_HEADER } = require('../shared/protocol.js');
+const { isNarrowed } = require('../shared/selection.js');
 const { hostFor } = require('./callers.js');
+const { scopesFor } = require('./scopes.js');
 const { followOpaqueFetch } = require('../integrations/opaque-fetch.js');
 
 /** @typedef {import('../rewritten/callbacks.js').Reply} Reply */
@@ -64,12 +66,13 @@ function followBunHttp(begin) {
  * @param {import('./session.js').Session} session
  * @param {import('../shared/messages.js').Settings} settings
  * @param {import('../rewritten/recorder.js').Recorder} recorder
- * @param {WeakMap<object, Reply>} replies
  */
-function followNetwork(runtime, session, { propagate }, recorder, replies) {
+function followNetwork(runtime, session, settings, recorder) {
+  const replies = followCallbacks(recorder, new Evidence());
+  const scopes = scopesFor(recorder, { isPartial: isNarrowed(settings), hasHooks: runtime === 'node' });
   /** @type {AsyncLocalStorage<Reply & {cause: number}>} undici gets to its request some awaits later. */
   const fetching = new AsyncLocalStorage();
-  const given = new Set(propagate.map((origin) => new URL(origin).origin));
+  const given = new Set(settings.propagate.map((origin) => new URL(origin).origin));
   const isTraced = tracedOrigins(session);
   /** @param {string} origin */
   function headerName(origin) {
@@ -78,17 +81,17 @@ function followNetwork(runtime, session, { propagate }, recorder, replies) {
     return recorder.isLive && runtime !== 'node' && isTraced(origin) ? OWN_HEADER : undefined;
   }
 
-  const requests = new Requests(hostFor(recorder, () => fetching.getStore(), session.skip.bind(session)), headerName, []);
+  const requests = new Requests(hostFor(recorder, () => fetching.getStore(), session.skip.bind(session)), scopes, headerName, recorder.whenStopped);
   const begin = followHttp(requests);
-  followServers(requests, runtime !== 'bun');
+  followServing(requests, runtime !== 'bun');
   if (runtime === 'bun') followBunHttp(begin);
-  else followPackages(requests, PACKAGES);
   if (runtime !== 'node') {
     followServe(requests);
     return followOpaqueFetch(requests, (promise, { token }) => replies.set(promise, { token }));
   }
   followHttp2(requests);
   followFetch(requests);
+  followOwnWebSocket(requests);
   intercept(globalThis, 'fetch', (fetch, self, args) => {
     if (!recorder.isLive) return Reflect.apply(fetch, self, args);
     const work = { cause: recorder.current(), token: 0 };

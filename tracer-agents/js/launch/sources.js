@@ -1,6 +1,7 @@
 'use strict';
 // Has ajaxtrace rewrite the sources that are selected, and names those that ran as they are.
 
+const { noticeScript } = require('../integrations/modules.js');
 const { Selection } = require('../shared/node-selection.js');
 
 /** In characters. ajaxtrace would refuse a longer source, so none is copied to it. */
@@ -37,7 +38,7 @@ class Sources {
    */
   constructor(session, settings, marksEvaluated) {
     this.#session = session;
-    this.#selection = new Selection(settings);
+    this.#selection = new Selection(settings, noticeScript);
     this.#marksEvaluated = marksEvaluated;
   }
 

@@ -12,6 +12,7 @@ const { Mailbox } = require('./mailbox.js');
  *   hasPosition: number, usesCounter: number) => string | undefined} install
  * @property {() => void} remove
  * @property {(script: number, from: number, to: number, role: number) => number} assign
+ * @property {(callback: Function) => number} isTraced
  * @property {(calls: () => number) => number} calibrate
  * @property {() => void} record
  * @property {() => void} collect

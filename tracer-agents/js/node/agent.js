@@ -9,6 +9,7 @@ const { followNetwork } = require('./network.js');
 const { Pins } = require('./pins.js');
 const { Scripts, expectedPause } = require('./scripts.js');
 const { Selection } = require('../shared/node-selection.js');
+const { noticeScript } = require('../integrations/modules.js');
 const { followTimings } = require('../integrations/timings.js');
 
 /** In milliseconds. */
@@ -40,9 +41,9 @@ function start(addon, lease, name, settings) {
   const pins = new Pins();
   undo.push(() => pins.release());
   const { mailbox, probeCost } = install(addon, pins, name, settings, undo);
-  const [scripts, selection] = [new Scripts(pins, addon, lease), new Selection(settings)];
+  const [scripts, selection] = [new Scripts(pins, addon, lease), new Selection(settings, noticeScript)];
   scripts.trace((url) => (tracesFunctions ? selection.pathIfSelected(url, true) : undefined), () => {
-    const requests = followNetwork(mailbox, settings.propagate, lease.skip, undo);
+    const requests = followNetwork(mailbox, addon, settings, lease.skip, undo);
     requests.integration('its new worker threads', 'node:worker_threads')
       .subscribe('worker_threads', ({ worker }) => lease.isBackedUp() || lease.send({ type: 'worker', threadId: worker.threadId }));
     followTimings(mailbox.notes, undo, lease.guarded);

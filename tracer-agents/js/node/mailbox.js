@@ -13,7 +13,12 @@ const MADE = protocol.MAILBOX_MADE / 8;
 const REACTION = protocol.MAILBOX_REACTION / 8;
 const LISTENING = protocol.MAILBOX_LISTENING / 8;
 const REPLY = protocol.MAILBOX_REPLY / 8;
+const OWNER = protocol.MAILBOX_OWNER / 8;
+const IS_GIVEN = protocol.MAILBOX_IS_GIVEN / 8;
 const LENGTH = protocol.MAILBOX_LENGTH / 8;
+/** Indices into `Mailbox.memory`. */
+const INNERMOST = protocol.MAILBOX_INNERMOST / 4;
+const IS_BLIND = protocol.MAILBOX_IS_BLIND / 4;
 const WORDS = protocol.MAILBOX_WORDS / 4;
 
 class Mailbox {
@@ -45,6 +50,13 @@ class Mailbox {
     this.#send(WORDS + 4);
   }
 
+  /** @param {number} mark Of the call that the thread works for, until `unbind`. With 0 it works for nobody. */
+  takeUp(mark) {
+    if (mark !== 0) this.notes.owned({ mark });
+    this.memory[WORDS + 1] = headOf(Tag.TAKE_UP, 0);
+    this.#send(WORDS + 2);
+  }
+
   unbind() {
     this.memory[WORDS + 1] = headOf(Tag.RETURN, 0);
     this.#send(WORDS + 2);
@@ -74,4 +86,4 @@ class Mailbox {
   }
 }
 
-module.exports = { Mailbox, MADE, REACTION, LISTENING, REPLY };
+module.exports = { Mailbox, MADE, REACTION, LISTENING, REPLY, OWNER, IS_GIVEN, INNERMOST, IS_BLIND };

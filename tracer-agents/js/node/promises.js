@@ -7,6 +7,7 @@
 const { queueMicrotask } = globalThis;
 const { max } = Math;
 const { promiseHooks } = require('node:v8');
+const { Stamped } = require('../shared/stamped.js');
 const { MADE, REACTION, REPLY } = require('./mailbox.js');
 
 /** How many reactions back a request's caller is looked for. */
@@ -49,20 +50,13 @@ function newest(reaction, count) {
   return reaction && count > 0 ? link(reaction.id, newest(reaction.parent, count - 1), reaction.woken) : undefined;
 }
 
-/** Lets a subclass put private fields, which the program cannot see, on any object. */
-class Stamped {
-  /** @param {object} object */
-  constructor(object) {
-    return object;
-  }
-}
-
 /**
  * @param {import('./mailbox.js').Mailbox} mailbox
+ * @param {import('../integrations/scopes.js').Scopes} scopes
  * @param {(() => void)[]} undo
  * @returns {Promises}
  */
-function followPromises({ context }, undo) {
+function followPromises({ context }, scopes, undo) {
   /** @type {Reaction | undefined} */
   let reaction;
   let replying = 0;
@@ -75,6 +69,7 @@ function followPromises({ context }, undo) {
   const endTurnAfterMicrotasks = () => process.nextTick(endTurn);
 
   class Stamp extends Stamped {
+    #scope = scopes.inherited();
     #id = ++context[MADE];
     #madeIn = reaction;
     /** @type {object | undefined} The promise that this one waits for, until its reaction. */
@@ -103,12 +98,14 @@ function followPromises({ context }, undo) {
       const woken = !source ? 0 : #id in source ? source.#woken : context[MADE];
       reaction = link(promise.#id, promise.#madeIn, woken);
       promise.#source = undefined;
+      scopes.enter(promise.#scope);
       context[REACTION] = promise.#id;
       context[REPLY] = replying = source && #id in source ? source.#reply : 0;
     }
 
     static after() {
       reaction = undefined;
+      scopes.enter(undefined);
       context[REACTION] = context[REPLY] = 0;
       replying = turn ?? 0;
     }

@@ -55,12 +55,20 @@ class Recorder {
   /** The served request or the root that the running code stems from, and that `cause` does. */
   flow = 0;
   causeFlow = 0;
+  /** @type {{cause: number, flow: number} | undefined} The call that a root call or a request is otherwise for. */
+  owner;
+  /** @type {unknown} The function that a call last wrote as a callback's argument. */
+  given;
+  /** @type {Path | null} */
+  giver = null;
   /** How often one flow has taken the thread from another. */
   turnovers = 0;
   #lastInTurn = 0;
   #lastRoot = 0;
   /** @type {(() => void) | null} */
   afterStop = null;
+  /** @type {(() => void)[]} Each takes out a hook that costs the program time. */
+  whenStopped = [];
   /** @type {((specifier: unknown, id: number) => void) | null} */
   onImport = null;
   #host;
@@ -92,13 +100,18 @@ class Recorder {
 
   /** @returns {number} The token of what a request or a promise should be put beneath, or 0. */
   current() {
-    return this.isLive ? this.stack.nameInnermost() || this.behind : 0;
+    return this.isLive ? this.stack.nameInnermost() || this.behind || (this.owner?.cause ?? 0) : 0;
   }
 
   /** @param {number} flow */
   workFor(flow) {
     if (flow !== this.#lastInTurn) this.turnovers++;
     this.flow = this.#lastInTurn = flow;
+  }
+
+  /** @param {Function} callback */
+  isGiving(callback) {
+    return callback === this.given && this.giver === this.stack.top;
   }
 
   triggeringReply() {
@@ -116,11 +129,12 @@ class Recorder {
   enterRoot(id) {
     if (!this.isLive) return null;
     const { records, stack, reply } = this;
-    const cause = this.cause || reply || this.triggeringReply();
+    const owner = this.cause || reply ? undefined : this.owner;
+    const cause = owner?.cause ?? (this.cause || reply || this.triggeringReply());
     if (cause === 0) this.announceTrigger();
     // What a library calls within a chain, such as an interceptor, takes nothing from that chain.
     if (cause === 0 && this.behind !== 0) this.flow = --this.#lastRoot;
-    else this.workFor(cause === 0 ? --this.#lastRoot : this.causeFlow);
+    else this.workFor(cause === 0 ? --this.#lastRoot : (owner?.flow ?? this.causeFlow));
     const path = stack.enterTimed(id, cause === 0 ? Tag.ENTER : Tag.CALLBACK);
     if (cause !== 0) {
       records.addToken(cause);
@@ -146,6 +160,7 @@ class Recorder {
   /** No traced call is running any more. */
   idle() {
     const { records } = this;
+    this.given = this.giver = null;
     if (this.isExiting || records.now() - records.flushedAt > PACE_NANOS) records.flush();
     else this.#sendLater();
   }
@@ -184,24 +199,27 @@ class Recorder {
     this.afterStop = null;
     this.isLive = this.objects.isLive = false;
     this.leaveOpen();
+    this.whenStopped.splice(0).reverse().forEach((step) => step());
     then?.();
     return null;
   }
 
   /**
-   * Runs `work` for a request that this program serves.
+   * Runs `work` for a request that this program serves, or for a call that has handed it off.
    * @template T
-   * @param {number} token @param {() => T} work
+   * @param {number} tag @param {number} token @param {number} flow With 0 it is nobody's. @param {() => T} work
    */
-  serving(token, work) {
+  turnTo(tag, token, flow, work) {
     if (!this.isLive) return work();
-    this.workFor(token);
-    const path = this.stack.enterTimed(0, Tag.BIND);
+    const outer = this.flow;
+    this.workFor(flow || --this.#lastRoot);
+    const path = this.stack.enterTimed(0, tag);
     this.records.addToken((path.token = token));
     try {
       return work();
     } finally {
       this.leave(path, Tag.RETURN);
+      if (path.parent !== null) this.workFor(outer);
     }
   }
 
@@ -322,6 +340,12 @@ function probesOf(recorder) {
     i(specifier, id) {
       if (recorder.isLive) stack.unwatched(() => recorder.onImport?.(specifier, id));
       return specifier;
+    },
+    /** @param {unknown} callback It is the running call's own, and an argument of a timer or the like. */
+    g(callback) {
+      recorder.giver = stack.top;
+      recorder.given = stack.top && callback;
+      return callback;
     },
     /** @param {unknown} evaluate It is about to be given code. */
     v: (evaluate) => recorder.preparerFor(evaluate),

@@ -30,11 +30,13 @@ function nameOf(url) {
 
 class Selection {
   #selects;
+  #onScript;
   /** @type {string[]} */
   hidden = [];
 
-  /** @param {import('./messages.js').Settings} settings */
-  constructor(settings) {
+  /** @param {import('./messages.js').Settings} settings @param {(path: string) => void} onScript */
+  constructor(settings, onScript) {
+    this.#onScript = onScript;
     this.#selects = selector(settings, (path) => path.includes('/node_modules/'));
   }
 
@@ -45,6 +47,7 @@ class Selection {
   pathIfSelected(url, takesInline) {
     if (NEVER.test(url) || (INLINE.test(url) && !takesInline)) return undefined;
     const path = nameOf(url);
+    this.#onScript(path);
     if (this.#selects(path)) return path;
     if (this.hidden.length < MAX_REMEMBERED) this.hidden.push(path);
     return undefined;

@@ -34,9 +34,13 @@ const MAILBOX_MADE = 0;
 const MAILBOX_REACTION = 8;
 const MAILBOX_LISTENING = 16;
 const MAILBOX_REPLY = 24;
-const MAILBOX_LENGTH = 32;
-const MAILBOX_WORDS = 40;
-const MAILBOX_BYTES = 16424;
+const MAILBOX_OWNER = 32;
+const MAILBOX_IS_GIVEN = 40;
+const MAILBOX_INNERMOST = 48;
+const MAILBOX_IS_BLIND = 56;
+const MAILBOX_LENGTH = 64;
+const MAILBOX_WORDS = 72;
+const MAILBOX_BYTES = 16456;
 const OWN_HEADER = 'ajaxtrace-id';
 
 const Tag = {
@@ -370,6 +374,19 @@ class Notes {
     out.number(number);
     out.end(21);
   }
+
+  /**
+   * In an attached Node, the root call, the attempt or the `TAKE_UP` that follows is for the call
+   * that made this mark, which is numbered among the promises. With `is_given`, only a function
+   * that the source of that call gives to one of Node's own is.
+   * @param {{mark?: number, isGiven?: boolean}} fields
+   */
+  owned({ mark, isGiven }) {
+    const out = this.#out.begin();
+    out.number(mark);
+    out.flag(isGiven);
+    out.end(22);
+  }
 }
 
 module.exports = {
@@ -406,6 +423,10 @@ module.exports = {
   MAILBOX_REACTION,
   MAILBOX_LISTENING,
   MAILBOX_REPLY,
+  MAILBOX_OWNER,
+  MAILBOX_IS_GIVEN,
+  MAILBOX_INNERMOST,
+  MAILBOX_IS_BLIND,
   MAILBOX_LENGTH,
   MAILBOX_WORDS,
   MAILBOX_BYTES,

@@ -10,4 +10,7 @@ function selector({ include, replacesDefault, exclude }, isLibrary) {
   return (path) => (included.test(path) || !(replacesDefault || isLibrary(path))) && !excluded.test(path);
 }
 
-module.exports = { selector };
+/** Whether some of the application may be left out. @param {import('./messages.js').Settings} settings */
+const isNarrowed = ({ replacesDefault, exclude }) => replacesDefault || exclude.length > 0;
+
+module.exports = { isNarrowed, selector };

@@ -210,6 +210,8 @@ json! {
     pub enum Receiver {
         Promise,
         Request,
+        /// A timer, or another of Node's own functions.
+        BuiltIn,
     }
 
     /// What has become of one site's objects since the last message.

@@ -83,8 +83,10 @@ macro_rules! notes {
     };
 }
 
-/// The kinds that are for JavaScript's agents alone.
-pub const OF_JAVASCRIPT: core::ops::Range<usize> = Place::Lineage as usize..Place::Stream as usize;
+/// Whether a kind is for JavaScript's agents alone.
+pub const fn is_of_javascript(kind: usize) -> bool {
+    kind >= Place::Lineage as usize && kind != Place::Stream as usize
+}
 
 notes! {
     /// One attempt at an operation began `ago` nanoseconds before. With no `cause`, its caller is
@@ -162,10 +164,16 @@ notes! {
 
     /// An attempt, or a request that was read, has this stream of its HTTP/2 connection.
     Stream { token: Token, number: u64 }
+
+    /// In an attached Node, the root call, the attempt or the `TAKE_UP` that follows is for the call
+    /// that made this mark, which is numbered among the promises. With `is_given`, only a function
+    /// that the source of that call gives to one of Node's own is.
+    Owned { mark: u64, is_given: bool }
 }
 
 const _: () = assert!(
     Place::Made as u32 == stubs::note::MADE
         && Place::Running as u32 == stubs::note::RUNNING
         && Place::Abandoned as u32 == stubs::note::ABANDONED
+        && Place::Owned as u32 == stubs::note::OWNED
 );

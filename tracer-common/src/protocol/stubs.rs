@@ -1,6 +1,6 @@
 //! What the stubs in an attached Node are given, and what they share with the agent's JavaScript.
 
-use core::mem::offset_of;
+use core::{cell::Cell, mem::offset_of};
 
 use super::batch::{MAX_WORDS, shared};
 
@@ -15,6 +15,10 @@ shared! {
     MAILBOX_REACTION: usize = offset_of!(Mailbox, reaction);
     MAILBOX_LISTENING: usize = offset_of!(Mailbox, listening);
     MAILBOX_REPLY: usize = offset_of!(Mailbox, reply);
+    MAILBOX_OWNER: usize = offset_of!(Mailbox, owner);
+    MAILBOX_IS_GIVEN: usize = offset_of!(Mailbox, is_given);
+    MAILBOX_INNERMOST: usize = offset_of!(Mailbox, innermost);
+    MAILBOX_IS_BLIND: usize = offset_of!(Mailbox, is_blind);
     MAILBOX_LENGTH: usize = offset_of!(Mailbox, length);
     MAILBOX_WORDS: usize = offset_of!(Mailbox, words);
     MAILBOX_BYTES: usize = size_of::<Mailbox>();
@@ -25,9 +29,10 @@ pub mod note {
     pub const MADE: u32 = 18;
     pub const RUNNING: u32 = 19;
     pub const ABANDONED: u32 = 20;
+    pub const OWNED: u32 = 22;
 }
 
-/// JavaScript writes it, and the stubs read it. Its numbers are doubles, which cost JavaScript least.
+/// JavaScript writes the doubles, which cost it least, and the stubs write the cells.
 #[repr(C)]
 pub struct Mailbox {
     /// The number of the newest promise.
@@ -38,6 +43,14 @@ pub struct Mailbox {
     pub listening: f64,
     /// The request whose reply led to the running reaction.
     pub reply: f64,
+    /// The mark of the call that the running library code works for.
+    pub owner: f64,
+    /// Whether what runs is a callback, which that call must have given itself.
+    pub is_given: f64,
+    /// A number that only the innermost traced call has, or 0 if there is none.
+    pub innermost: Cell<u64>,
+    /// Whether a function that makes promises was handed back, and so passes for a library's.
+    pub is_blind: Cell<u64>,
     /// How many words wait for the next call of the agent's marker function.
     pub length: f64,
     /// Records without their times. The operand of each has the count of its further words.

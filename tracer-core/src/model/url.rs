@@ -24,21 +24,14 @@ const CUT: char = '…';
 pub struct MaskedTarget(String);
 
 impl MaskedTarget {
-    /// From a path and query, a statement, a key or a topic.
-    pub fn new(protocol: Protocol, target: &str) -> Self {
+    /// From a path and query, a statement, a key or a topic. The origin tells a statement's dialect,
+    /// so that its quoted names can stay.
+    pub fn new(protocol: Protocol, origin: &str, target: &str) -> Self {
         Self(match protocol {
             Protocol::Http | Protocol::Message => for_storage(target),
-            Protocol::Sql => tracer_common::sql::masked(target, ""),
+            Protocol::Sql => tracer_common::sql::masked(target, origin),
             Protocol::Cache => String::new(),
         })
-    }
-
-    /// The origin tells a statement's dialect, so that its quoted names can stay.
-    pub fn sent_to(origin: &str, protocol: Protocol, target: &str) -> Self {
-        match protocol {
-            Protocol::Sql => Self(tracer_common::sql::masked(target, origin)),
-            _ => Self::new(protocol, target),
-        }
     }
 }
 

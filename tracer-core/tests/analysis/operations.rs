@@ -29,7 +29,7 @@ fn order() -> Outcome {
     let served = Served {
         token: Token(1),
         method: "process".into(),
-        target: MaskedTarget::new(Protocol::Message, "orders"),
+        target: MaskedTarget::new(Protocol::Message, "", "orders"),
         socket: None,
         traceparent: Some(PRODUCER),
         multiplexed: false,
@@ -45,7 +45,7 @@ fn order() -> Outcome {
         (4, Protocol::Message, "send", "refunds", "kafka://broker:9092", End::Return),
     ] {
         let (token, time, target) =
-            (Token(1 + step), 1000 * step, MaskedTarget::new(protocol, target));
+            (Token(1 + step), 1000 * step, MaskedTarget::new(protocol, "", target));
         let (method, origin) = (method.into(), origin.into());
         let sent = Sent { token, cause: None, method, target, origin, protocol };
         script.at(time, Action::Sent(sent.into())).syscall(time, time + 900, "futex", &[]);
@@ -110,7 +110,7 @@ fn the_html_report_lists_a_message_as_a_flow_and_not_as_a_request() {
 fn an_operation_whose_token_a_call_takes_too_still_ends() {
     let (token, protocol) = (Token(1), Protocol::Cache);
     let (method, origin) = ("GET".into(), "redis://cache:6379".into());
-    let target = MaskedTarget::new(protocol, "user:7");
+    let target = MaskedTarget::new(protocol, "", "user:7");
     let sent = Sent { token, cause: None, method, target, origin, protocol };
     let mut script = Script::new();
     script.on(SERVER, 1).enter(0, "Orders.take").at(100, Action::Sent(sent.into()));

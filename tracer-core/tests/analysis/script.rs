@@ -139,7 +139,7 @@ impl Script {
 
     pub fn send(&mut self, time: u64, token: u64, target: &str) -> &mut Self {
         let (method, target, origin) =
-            ("GET".into(), MaskedTarget::new(Protocol::Http, target), "http://shop".into());
+            ("GET".into(), MaskedTarget::new(Protocol::Http, "", target), "http://shop".into());
         self.at(
             time,
             Action::Sent(Box::new(Sent {
@@ -190,7 +190,7 @@ impl Script {
         traceparent: Option<TraceParent>,
     ) -> &mut Self {
         let (token, method, target) =
-            (Token(token), "GET".into(), MaskedTarget::new(Protocol::Http, target));
+            (Token(token), "GET".into(), MaskedTarget::new(Protocol::Http, "", target));
         let served = Served {
             token,
             method,

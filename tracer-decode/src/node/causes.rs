@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tracer_common::protocol::control::{Handler, Handling, Receiver};
 use tracer_core::model::event::{FunctionId, Token};
 
@@ -73,6 +73,10 @@ pub struct Context {
     pub listening: Option<Token>,
     /// The request whose reply led to the reaction.
     pub reply: Option<Token>,
+    /// The mark of the call that it is for, or 0.
+    pub owner: u64,
+    /// Whether it is for that call only if that gave it. A queue passes another's function to a timer.
+    pub is_given: bool,
 }
 
 /// What the agent knows of an attempt's caller.
@@ -81,6 +85,8 @@ pub struct Lineage {
     pub listening: Option<Token>,
     /// The running reaction and those that led to it, if they bear on it.
     pub promises: Option<Vec<u64>>,
+    /// As in [`Context`].
+    pub owner: u64,
 }
 
 struct Attempt {
@@ -109,6 +115,8 @@ pub struct Causes {
     flow: Token,
     /// The flow that has had the thread to itself, and since which promise and which attempt.
     alone: (Token, u64, Token),
+    /// The served requests that have not ended.
+    pub open: FxHashSet<Token>,
     pub newest: u64,
     last_reaction: u64,
 }
@@ -133,6 +141,15 @@ impl Causes {
         self.makers.advance(newest, top);
     }
 
+    pub fn maker_of(&self, mark: u64) -> Option<Maker> {
+        self.makers.of(mark)
+    }
+
+    /// A mark counts only while its request lasts, or what that made for all would be its own for ever.
+    fn owner(&self, mark: u64) -> Option<Maker> {
+        self.makers.of(mark).filter(|maker| self.open.contains(&maker.flow))
+    }
+
     /// The flow of the request whose listeners run, if this function is one of them.
     fn listener_of(&mut self, id: Token, function: FunctionId, roles: &Roles) -> Option<Token> {
         let &Attempt { caller, has_called_back, .. } = self.attempts.get(&id)?;
@@ -149,7 +166,7 @@ impl Causes {
         &mut self,
         own: Token,
         function: FunctionId,
-        &Context { reaction, listening, .. }: &Context,
+        &Context { reaction, listening, owner, is_given, .. }: &Context,
         roles: &Roles,
     ) -> Option<Token> {
         let found = if let Some(request) = listening {
@@ -161,6 +178,10 @@ impl Causes {
                 |&maker: &Maker| is_first && gives(roles, maker, Receiver::Promise, function);
             self.makers.of(reaction).filter(gave_it).map(|maker| (maker.token, maker.flow))
         };
+        let may_own =
+            |&maker: &Maker| !is_given || gives(roles, maker, Receiver::BuiltIn, function);
+        let found =
+            found.or_else(|| self.owner(owner).filter(may_own).map(|it| (it.token, it.flow)));
         match found {
             Some((_, flow)) => self.work_for(flow),
             // Such as an interceptor, which takes nothing from the chain that calls it.
@@ -172,10 +193,10 @@ impl Causes {
 
     /// Returns the caller of a request, if that is not the call on the stack.
     pub fn sent(&mut self, id: Token, on_stack: Option<Maker>, lineage: Lineage) -> Option<Token> {
-        let Lineage { repeats, listening, promises } = lineage;
+        let Lineage { repeats, listening, promises, owner } = lineage;
         let caller = on_stack.or_else(|| match (repeats, listening) {
             (Some(earlier), _) => self.attempts.get(&earlier)?.caller,
-            (None, None) => self.caller_in(&promises?),
+            (None, None) => self.caller_in(&promises?).or_else(|| self.owner(owner)),
             (None, Some(earlier)) => promises.and_then(|_| self.follow_redirect(earlier)),
         });
         if let Some(caller) = caller {

@@ -54,6 +54,7 @@ fn in_child<T: Serialize + DeserializeOwned>(
     work: impl FnOnce() -> T,
 ) -> Result<T, &'static str> {
     super::libraries::prepare();
+    super::callbacks::prepare();
     let (mut reader, mut writer) = io::pipe().map_err(|_| FAILED)?;
     // SAFETY: the child only computes and allocates, which the C library keeps safe across a fork,
     // and it leaves by `_exit`. If it ever met a lock that another thread held, its alarm ends it.

@@ -64,10 +64,15 @@ pub fn find(program: &Program) -> Handlers {
     });
     let mut finder = Finder { surplus: surplus.collect(), within: 0, found: Handlers::default() };
     finder.visit_program(program);
+    for given in super::callbacks::find(program) {
+        let (giver, handler) =
+            (finder.units(given.giver), Handler::At(finder.units(given.function)));
+        finder.found.given.entry(giver).or_default().push((Receiver::BuiltIn, handler));
+    }
     finder.found
 }
 
-fn last_name<'a>(expression: &'a Expression) -> Option<&'a str> {
+pub(super) fn last_name<'a>(expression: &'a Expression) -> Option<&'a str> {
     match expression.without_parentheses() {
         Expression::Identifier(name) => Some(name.name.as_str()),
         // Compilers call an import as `(0, module.name)(…)`.

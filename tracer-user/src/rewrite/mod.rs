@@ -1,7 +1,9 @@
 //! JavaScript as text, for every runtime: its functions' names, its source maps, and its rewriting.
 
 mod bounded;
+pub mod bundled;
 mod cache;
+mod callbacks;
 pub mod functions;
 pub mod handlers;
 pub mod libraries;

@@ -82,7 +82,9 @@ pub fn attach_pause() -> Result<Vec<Row>> {
     };
     let next = || {
         let mut node = Command::new(fixtures::node(24));
-        Server::start(node.env("NODE_ENV", "production").arg(fixtures::next_server()))
+        Server::start(
+            node.env("NODE_ENV", "production").arg(fixtures::next_server("node/next", "15.5.6")),
+        )
     };
     let servers: [Case; 3] = [
         ("Spring Boot", &spring, "/items?count=5"),

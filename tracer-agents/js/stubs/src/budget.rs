@@ -93,7 +93,7 @@ mod tests {
 
     /// In each of so many milliseconds, each function that is still traced costs its nanoseconds.
     fn run(budget: &mut Budget, costs: &[u64], millis: u64) -> Vec<bool> {
-        let traced = |_| Function { state: State::Traced, is_async: false, work: 0 };
+        let traced = |_| Function::new(false);
         let mut functions: Vec<_> = costs.iter().map(traced).collect();
         for now in 1..=millis {
             for (at, &cost) in costs.iter().enumerate() {

@@ -15,6 +15,8 @@ pub struct Running {
     /// What the frame holds, which tells it from a later one at its address.
     pub function: v8::Function,
     pub id: u32,
+    /// Tells it from the calls before and after it. It is odd, so that its low half is never 0.
+    pub serial: u64,
     /// Whether it is among the recorded calls.
     pub is_recorded: bool,
     /// Of a call that has been resumed.

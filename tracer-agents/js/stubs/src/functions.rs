@@ -31,8 +31,15 @@ pub enum State {
 pub struct Function {
     pub state: State,
     pub is_async: bool,
+    pub makes_promises: bool,
     /// What it has cost in the budget's window.
     pub work: u64,
+}
+
+impl Function {
+    pub fn new(is_async: bool) -> Self {
+        Self { state: State::Traced, is_async, makes_promises: is_async, work: 0 }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -68,7 +75,7 @@ pub struct Functions {
 impl Functions {
     pub fn new() -> Self {
         Self {
-            all: vec![Function { state: State::Traced, is_async: false, work: 0 }],
+            all: vec![Function::new(false)],
             known: BTreeMap::new(),
             ranges: BTreeMap::new(),
             cache: Box::new([(0, Identity::Untraced); 1 << CACHED_BITS]),
@@ -116,14 +123,25 @@ impl Functions {
         (identity, news)
     }
 
+    fn role(&self, script: u32, start: u32) -> Option<Role> {
+        let (_, &(end, role)) = self.ranges.range((script, 0)..=(script, start)).next_back()?;
+        (start < end).then_some(role)
+    }
+
+    /// It may be a bound function or a proxy too, which has no script.
+    pub fn is_traced(&self, function: v8::Function) -> bool {
+        let script = function.script();
+        let has_ranges = self.ranges.range((script, 0)..=(script, u32::MAX)).next().is_some();
+        has_ranges && self.role(script, function.start()) == Some(Role::Traced)
+    }
+
     fn look_up(&mut self, function: v8::Function) -> (Identity, Option<News>) {
         let (script, start) = (function.script(), function.start());
-        let range = self.ranges.range((script, 0)..=(script, start)).next_back();
         let kind = 1 << function.kind();
-        let known = match range.filter(|(_, (end, _))| start < *end) {
-            Some((_, (_, Role::Marker))) => Some(Identity::Marker),
-            Some((_, (_, Role::Sample))) if kind == 1 => Some(Identity::Traced(0)),
-            Some((_, (_, Role::Sample))) => {
+        let known = match self.role(script, start) {
+            Some(Role::Marker) => Some(Identity::Marker),
+            Some(Role::Sample) if kind == 1 => Some(Identity::Traced(0)),
+            Some(Role::Sample) => {
                 self.implicit_kinds |= kind;
                 Some(Identity::Untraced)
             }
@@ -138,7 +156,7 @@ impl Functions {
             return (Identity::Untraced, is_news.then_some(News::Full));
         }
         let id = self.all.len() as u32;
-        self.all.push(Function { state: State::Traced, is_async: function.is_async(), work: 0 });
+        self.all.push(Function::new(function.is_async()));
         let (identity, news) = match self.implicit_kinds & kind {
             0 => (Identity::Traced(id), Some(News::Defined { id, script, start })),
             _ => (Identity::Implicit(id), None),

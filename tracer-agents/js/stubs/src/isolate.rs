@@ -94,6 +94,7 @@ impl Tables {
             let track = unsafe { &*Arc::as_ptr(&recorder.track) };
             track.with(|mut calls| step(recorder, &mut calls));
             self.innermost = recorder.frames.innermost();
+            recorder.show_innermost();
         }
     }
 }

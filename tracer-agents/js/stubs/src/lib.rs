@@ -76,6 +76,14 @@ extern "C" fn assign(env: Env, info: CallInfo) -> Value {
     env.number(has_room.unwrap_or_default().into())
 }
 
+/// The agent gives only what is callable.
+extern "C" fn is_traced(env: Env, info: CallInfo) -> Value {
+    let [value] = env.arguments(info);
+    // SAFETY: a value is a `v8::Local`, which is the address of a word that points at the object.
+    let function = v8::Function(unsafe { *core::mem::transmute::<Value, *const usize>(value) });
+    env.number(isolate::with(|it| it.functions.is_traced(function)).unwrap_or(false).into())
+}
+
 /// Returns what recording adds to a call of this sample, in nanoseconds, or 0 if none was seen.
 extern "C" fn calibrate(env: Env, info: CallInfo) -> Value {
     let [calls] = env.arguments(info);
@@ -107,11 +115,12 @@ extern "C" fn is_collecting(env: Env, _: CallInfo) -> Value {
 // Only Node has the functions that this leads to.
 #[cfg_attr(not(test), unsafe(no_mangle))]
 pub extern "C" fn napi_register_module_v1(env: Env, exports: Value) -> Value {
-    let functions: [(_, napi::Callback); 8] = [
+    let functions: [(_, napi::Callback); 9] = [
         (c"connect", connect),
         (c"install", install),
         (c"remove", remove),
         (c"assign", assign),
+        (c"isTraced", is_traced),
         (c"calibrate", calibrate),
         (c"record", record),
         (c"collect", collect),

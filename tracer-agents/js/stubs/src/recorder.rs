@@ -45,12 +45,13 @@ pub struct Recorder {
     openings: Openings,
     /// The agent keeps it alive until it has removed the stubs.
     mailbox: *const Mailbox,
+    last_serial: u64,
     /// The newest promise that ajaxtrace has been told of.
     made: f64,
     /// When an exception was thrown, if nothing has been seen since.
     thrown_at: Option<u64>,
-    /// How many of the agent's bindings have not ended, and which of them is recorded.
-    bindings: (u32, Option<u32>),
+    /// For each of the agent's bindings that has not ended, how many frames are beneath it.
+    bindings: Vec<usize>,
 }
 
 impl Recorder {
@@ -71,9 +72,10 @@ impl Recorder {
             isolate,
             openings,
             mailbox,
+            last_serial: 1,
             made: 0.0,
             thrown_at: None,
-            bindings: (0, None),
+            bindings: Vec::new(),
         }
     }
 
@@ -81,6 +83,11 @@ impl Recorder {
     fn mailbox<'a>(&self) -> &'a Mailbox {
         // SAFETY: it is alive, and only this thread's JavaScript writes to it, which is not running.
         unsafe { &*self.mailbox }
+    }
+
+    #[inline(always)]
+    pub fn show_innermost(&self) {
+        self.mailbox().innermost.set(self.frames.0.last().map_or(0, |running| running.serial));
     }
 
     /// Whether the entry of this function needs nothing, as that of most untraced ones does.
@@ -101,7 +108,10 @@ impl Recorder {
         match identity {
             Identity::Traced(id) if self.keeps(id, place, calls) => self.call(id, place, calls),
             Identity::Implicit(id) => self.run_implicit(id, place.frame.function()),
-            Identity::Marker if let Some(calls) = calls => self.read_mailbox(calls),
+            Identity::Marker if let Some(recording) = calls => {
+                self.read_mailbox(recording);
+                self.end_handed_back(calls);
+            }
             _ => {}
         }
     }
@@ -150,6 +160,8 @@ impl Recorder {
         {
             if is_maker_known {
                 calls.name_innermost();
+                let id = self.frames.0.last().map_or(0, |running| running.id);
+                self.functions.all[id as usize].makes_promises = true;
             }
             let now = calls.clock.now();
             calls.note(note::MADE, now, &[made as u64, is_maker_known.into()]);
@@ -161,6 +173,9 @@ impl Recorder {
     #[inline(always)]
     fn pop(&mut self, tag: u8, calls: Recording) -> (u32, Option<Handle>) {
         let Some(running) = self.frames.0.pop() else { return (0, None) };
+        if self.bindings.last().is_some_and(|&beneath| beneath > self.frames.0.len()) {
+            self.end_bindings(self.frames.0.len() + 1, calls);
+        }
         let calls = calls.as_mut().filter(|_| running.is_recorded);
         (calls.map_or(0, |calls| calls.leave(tag, self.thrown_at)), running.generator)
     }
@@ -181,7 +196,9 @@ impl Recorder {
             };
         }
         let (frame, is_recorded) = (place.frame, calls.is_some());
+        self.last_serial += 2;
         self.frames.0.push(Running {
+            serial: self.last_serial,
             frame,
             function: frame.function(),
             id,
@@ -192,7 +209,11 @@ impl Recorder {
     }
 
     fn say_what_runs(&self, calls: &mut Calls) {
-        let &Mailbox { reaction, listening, reply, .. } = self.mailbox();
+        let &Mailbox { reaction, listening, reply, owner, is_given, .. } = self.mailbox();
+        if owner != 0.0 {
+            let now = calls.clock.now();
+            calls.note(note::OWNED, now, &[owner as u64, is_given as u64]);
+        }
         if reaction != 0.0 || listening != 0.0 {
             let token = |own: f64| if own == 0.0 { 0 } else { calls.qualified(own as u32) };
             let (fields, now) =
@@ -269,6 +290,9 @@ impl Recorder {
     #[cold]
     fn hand_back(&mut self, id: u32, function: v8::Function, calls: Recording) {
         self.unpin(id, function);
+        if self.functions.all[id as usize].makes_promises {
+            self.mailbox().is_blind.set(1);
+        }
         self.generators.abandon(|call, _| call.function == id);
         let track = self.track.batch.track;
         tell(calls, format_args!(r#"{{"type":"handedBack","track":{track},"id":{id}}}"#));
@@ -280,6 +304,7 @@ impl Recorder {
     fn end_handed_back(&mut self, calls: Recording) {
         while let Some(running) = self.frames.0.last()
             && self.functions.all[running.id as usize].state == State::HandedBack
+            && self.bindings.last() != Some(&self.frames.0.len())
         {
             self.pop(tag::LEFT_OPEN, calls);
         }
@@ -337,17 +362,24 @@ impl Recorder {
     }
 
     pub fn has_loose_ends(&self) -> bool {
-        !self.frames.0.is_empty() || self.bindings.0 > 0 || !self.generators.abandoned.is_empty()
+        !(self.frames.0.is_empty()
+            && self.bindings.is_empty()
+            && self.generators.abandoned.is_empty())
     }
 
     /// No JavaScript is on the stack.
     pub fn after_task(&mut self, calls: Recording) {
         self.catch_up(0, calls);
-        // The agent cannot end a binding if the stack is full, and later work must not be that request's.
-        while let Some(calls) = calls.as_mut().filter(|_| self.bindings.0 > 0) {
-            self.unbind(calls);
-        }
+        self.end_bindings(0, calls);
         self.say_abandoned(calls);
+    }
+
+    /// The agent cannot end a binding if the stack is full, and later work must not be that request's.
+    #[cold]
+    fn end_bindings(&mut self, from: usize, calls: Recording) {
+        while self.bindings.pop_if(|beneath| *beneath >= from).is_some() {
+            calls.iter_mut().for_each(|calls| _ = calls.leave(tag::RETURN, None));
+        }
     }
 
     fn say_abandoned(&mut self, calls: Recording) {
@@ -376,8 +408,12 @@ impl Recorder {
             let length = (operand & ((1 << NOTE_LENGTH_BITS) - 1)) as usize;
             let Some((fields, later)) = rest.split_at_checked(length) else { return };
             match ((head >> (TIME_BITS + OPERAND_BITS)) as u8, fields) {
-                (tag::BIND, &[token]) => self.bind(token as u32, calls),
-                (tag::RETURN, _) => self.unbind(calls),
+                (tag::BIND, &[token]) => self.bind(tag::BIND, token as u32, calls),
+                // ajaxtrace puts the owner's token in the place of this one.
+                (tag::TAKE_UP, _) => self.bind(tag::TAKE_UP, calls.new_token(), calls),
+                (tag::RETURN, _) => {
+                    self.bindings.pop().into_iter().for_each(|_| _ = calls.leave(tag::RETURN, None))
+                }
                 (tag::HAND_OFF, _) => calls.name_innermost(),
                 _ => {
                     calls.unmute();
@@ -389,22 +425,9 @@ impl Recorder {
         }
     }
 
-    /// A request takes the thread only if no call or other request has it.
-    fn bind(&mut self, token: u32, calls: &mut Calls) {
-        let (depth, recorded) = &mut self.bindings;
-        *depth += 1;
-        if calls.is_idle() {
-            *recorded = Some(*depth);
-            calls.enter_timed(tag::BIND, 0, token);
-        }
-    }
-
-    fn unbind(&mut self, calls: &mut Calls) {
-        let (depth, recorded) = &mut self.bindings;
-        if recorded.take_if(|at| at == depth).is_some() {
-            calls.leave(tag::RETURN, None);
-        }
-        *depth = depth.saturating_sub(1);
+    fn bind(&mut self, tag: u8, token: u32, calls: &mut Calls) {
+        self.bindings.push(self.frames.0.len());
+        calls.enter_timed(tag, 0, token);
     }
 }
 

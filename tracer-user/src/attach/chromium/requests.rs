@@ -299,7 +299,7 @@ impl Requests {
             let trigger = Trigger { name: "navigation".into(), token: own };
             actions.push(Action::Triggered(Box::new(trigger)));
         }
-        let (protocol, target) = (Protocol::Http, MaskedTarget::new(Protocol::Http, target));
+        let (protocol, target) = (Protocol::Http, MaskedTarget::new(Protocol::Http, "", target));
         actions.push(Action::Sent(Box::new(Sent {
             token: own,
             cause,

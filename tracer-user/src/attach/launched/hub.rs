@@ -23,7 +23,7 @@ use tracer_core::model::{SkipCode, Skipped, event::Pid};
 use super::{Report, Waiting};
 use crate::{
     attach::{Runtime, agent::Selection, listeners::Listeners, scripts::Scripts},
-    rewrite::{Place, Rewriter, Script, map_file, probes::Options},
+    rewrite::{Place, Rewriter, Script, bundled, map_file, probes::Options},
 };
 
 /// A message may hold a script's whole source.
@@ -194,7 +194,9 @@ impl Hub {
                     json!({ "firstId": rewritten.first_id }),
                     &rewritten.code.unwrap_or_default(),
                 );
-                for skipped in rewritten.skipped {
+                for skipped in
+                    rewritten.skipped.into_iter().chain(bundled::unfollowed(&file, source))
+                {
                     session.send(Report::Message(Message::Skipped(skipped)))?;
                 }
                 if is_rewritten && !options.goal.is_evaluated() {

@@ -19,6 +19,7 @@ use crate::{
     messages::some_of,
     process::Process,
     rewrite::{
+        bundled,
         functions::{self, Functions},
         handlers::Handlers,
         map_file,
@@ -51,6 +52,7 @@ impl Source {
         (process, includes): (&Process, &[Glob]),
         out: &mut Emitter,
     ) -> (Self, Vec<Piece>) {
+        bundled::unfollowed(&path, text).for_each(|skipped| out.add_skipped(skipped));
         let found = functions::find(text);
         let is_parsed = found.is_some();
         if !is_parsed {

@@ -16,7 +16,7 @@ use super::{
     shapes,
     snippets::{Snippet, Then},
 };
-use crate::rewrite::{functions, libraries::libraries_in};
+use crate::rewrite::{callbacks, functions, libraries::libraries_in};
 
 /// The code that is being walked.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,6 +32,8 @@ struct Planner<'a> {
     plan: Plan,
     /// By where each function's body starts.
     definitions: FxHashMap<u32, Definition>,
+    /// Where each argument starts that is a callback of the function that gives it.
+    callbacks: FxHashSet<u32>,
     /// The entries whose lines are still to be found.
     unplaced: Vec<usize>,
     within: Within,
@@ -65,6 +67,7 @@ pub fn plan(program: &Program, options: Options) -> Option<Plan> {
         names: options.is_for_bun.then(names),
         tail: Tail::default(),
         definitions,
+        callbacks: callbacks::find(program).into_iter().map(|it| it.argument).collect(),
         unplaced: Vec::new(),
         within: Within::Untraced,
         statement: u32::MAX,
@@ -268,7 +271,7 @@ impl<'a> Planner<'a> {
         self.visit_block_statement(block);
     }
 
-    /// Passes the code that `eval` or `Function` is given through the recorder.
+    /// Passes the code that `eval` or `Function` is given through the recorder, and a callback too.
     fn arguments_of(&mut self, callee: &Expression<'a>, arguments: &[Argument<'a>]) {
         let name = match callee.without_parentheses() {
             Expression::SequenceExpression(sequence) => sequence.expressions.last(),
@@ -283,7 +286,13 @@ impl<'a> Planner<'a> {
             name.into_iter().for_each(|name| {
                 self.insert(argument.span().start, Snippet::Evaluating(name.into()))
             });
-            self.visit_argument(argument);
+            if self.within != Within::Untraced && self.callbacks.remove(&argument.span().start) {
+                self.insert(argument.span().start, Snippet::Through("g".into()));
+                self.visit_argument(argument);
+                self.insert_text(argument.span().end, "))");
+            } else {
+                self.visit_argument(argument);
+            }
             name.into_iter().for_each(|_| self.insert_text(argument.span().end, ")"));
         }
     }

@@ -1,0 +1,1 @@
+module.exports = { pageExtensions: ['mjs', 'js'], outputFileTracingRoot: `${__dirname}/..` };

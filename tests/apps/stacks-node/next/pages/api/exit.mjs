@@ -1,0 +1,3 @@
+export default function exit(_, response) {
+  response.on('close', () => process.exit()).end();
+}

@@ -116,6 +116,8 @@ fn check(line: &str, release: &str) -> Result<()> {
     assert_eq!(trace.requests().len(), TARGETS.len() + 3 + CONNECTIONS, "{context}");
     assert!(trace.requests().iter().all(|request| request.end == "return"), "{context}");
     let container = line.split(' ').next().filter(|&it| it != "Spring").unwrap_or("Tomcat");
+    let started = trace.lineage(trace.only("Answers.started")).last();
+    assert_eq!(started.map(|root| &*root.name), Some("GET /async"), "{context}");
     assert!(done.stderr.contains(&format!("beneath requests to {container}")), "{}", done.stderr);
     let mut skipped = trace.skipped.iter().map(|it| it.to_string());
     assert!(!skipped.any(|it| it.contains("requests") || it.contains("hooks")), "{}", done.stderr);

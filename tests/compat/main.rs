@@ -4,6 +4,7 @@ mod comparison;
 mod containers;
 mod databases;
 mod launched;
+mod messages;
 mod moments;
 mod neighbours;
 mod node_frameworks;

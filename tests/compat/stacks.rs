@@ -198,11 +198,8 @@ fn mishaps(stack: &Stack, paths: &[&str]) -> Result<()> {
             );
             assert!(call.parent.is_some() && call.trace_id.is_some(), "{call:?}");
         }
-        // Vert.x makes a request only once it has a connection.
-        if !stack.name.starts_with("vertx") {
-            let refused = trace.only(&format!("GET /refused?{way}"));
-            assert_eq!((refused.status, &*refused.end), (None, "throw"), "{}", stack.name);
-        }
+        let refused = trace.only(&format!("GET /refused?{way}"));
+        assert_eq!((refused.status, &*refused.end), (None, "throw"), "{}", stack.name);
     }
     Ok(())
 }
@@ -211,13 +208,24 @@ fn mishaps(stack: &Stack, paths: &[&str]) -> Result<()> {
 fn the_jdks_server_and_the_clients_that_block() -> Result<()> {
     each_generation("jdk", |stack| {
         load(stack, BLOCKING, &[])?;
-        mishaps(stack, &["/apache4", "/apache5", "/okhttp"])
+        mishaps(stack, &["/apache4", "/apache5", "/okhttp"])?;
+        let tracer = Tracer::start(&[&jvm(&stack.server.program)])?;
+        let (mut connection, nobody) = (Connection::open(stack)?, testbed::server::nowhere()?);
+        connection.send("/grpcRefused", &[7], &format!("url: http://{nobody}\r\n"))?;
+        connection.reply()?;
+        let trace = tracer.stop()?.trace;
+        let refused = trace.only(RPC[0]);
+        assert!(
+            refused.end == "throw" && trace.parent(refused).is_some_and(|it| it.is("callNobody"))
+        );
+        Ok(())
     })
 }
 
 #[test]
 fn undertow_without_servlets() -> Result<()> {
-    each_generation("undertow", |stack| load(stack, &BLOCKING[..3], &["/pool"]).map(drop))
+    let ways = [&BLOCKING[..3], &[("/task", &[])]].concat();
+    each_generation("undertow", |stack| load(stack, &ways, &["/pool"]).map(drop))
 }
 
 #[test]
@@ -288,7 +296,8 @@ fn quarkus_is_found_in_its_jars() -> Result<()> {
         java.args(["-Dquarkus.http.host=127.0.0.1", &format!("-Dquarkus.http.port={port}")]);
         let server = Server::start(java.arg("-jar").arg(fixtures::quarkus(&release)))?;
         let stack = Stack { server, name: format!("Quarkus {release}"), _redis: None };
-        let ways = ["/blocking", "/direct", "/timer", "/cache", "/pool"].map(|it| (it, &[][..]));
+        let ways = ["/blocking", "/direct", "/timer", "/cache", "/pool", "/broadcast", "/queue"];
+        let ways = ways.map(|it| (it, &[][..]));
         let trace = load(&stack, &ways, &[])?;
         for call in trace.calls.iter().filter(|it| it.kind == "java") {
             let own = ["com.acme.shop.Shop.", "com.acme.shop.Truth."];
@@ -300,7 +309,7 @@ fn quarkus_is_found_in_its_jars() -> Result<()> {
 
 #[test]
 fn ktor_has_one_call_for_each_of_a_suspend_function() -> Result<()> {
-    let ways = ["/quote", "/queue", "/pause", "/offload", "/async", "/permit", "/fail"];
+    let ways = ["/quote", "/queue", "/pause", "/offload", "/async", "/permit", "/fail", "/late"];
     let [ktor, kotlin] = ["Ktor", "Kotlin"].map(compat::releases);
     for (ktor, kotlin) in ktor.iter().zip(&kotlin) {
         let mut java = Command::new(fixtures::jdk_tool(21, "java"));
@@ -315,6 +324,7 @@ fn ktor_has_one_call_for_each_of_a_suspend_function() -> Result<()> {
             ("pause", 20, "return"),
             ("offload", 0, "return"),
             ("fail", 0, "throw"),
+            ("giveUp", 0, "throw"),
         ] {
             let calls: Vec<_> =
                 trace.calls.iter().filter(|it| it.kind == "java" && it.is(name)).collect();

@@ -1,4 +1,4 @@
-//! Databases, a cache and a proxy, and a client of databases.
+//! Databases, a cache, a broker and a proxy, and a client of databases.
 
 use std::{
     fs,
@@ -46,6 +46,38 @@ impl Redis {
         let program = Program::start(&mut server)?;
         eventually("Redis", || TcpStream::connect(("127.0.0.1", port)).ok())?;
         Ok(Self { port, _program: program })
+    }
+}
+
+/// One broker, which makes a topic of three partitions when that is first used.
+pub struct Kafka {
+    pub address: String,
+    _program: Program,
+    _folder: TempDir,
+}
+
+impl Kafka {
+    pub fn start() -> Result<Self> {
+        let jars = install::from_maven(&["org.apache.kafka:kafka_2.13:4.4.0"])?;
+        let (folder, port, controller) = (paths::scratch()?, free_port()?, free_port()?);
+        let settings = format!(
+            "process.roles=broker,controller node.id=1 log.dirs=logs num.partitions=3 \
+             listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller} \
+             controller.quorum.voters=1@127.0.0.1:{controller} controller.listener.names=CONTROLLER \
+             offsets.topic.replication.factor=1 offsets.topic.num.partitions=1 \
+             group.initial.rebalance.delay.ms=0"
+        );
+        fs::write(folder.path().join("settings"), settings.replace(' ', "\n"))?;
+        let java = |words: &str| {
+            let mut java = Command::new(fixtures::jdk_tool(21, "java"));
+            java.args(["-XX:TieredStopAtLevel=1", "-cp"]).arg(&jars);
+            java.args(words.split(' ')).current_dir(&folder);
+            java
+        };
+        run(&mut java("kafka.tools.StorageTool format -t AAAAAAAAAAAAAAAAAAAABQ -c settings"))?;
+        let program = Program::start(&mut java("kafka.Kafka settings"))?;
+        eventually("Kafka", || TcpStream::connect(("127.0.0.1", port)).ok())?;
+        Ok(Self { address: format!("127.0.0.1:{port}"), _program: program, _folder: folder })
     }
 }
 

@@ -32,10 +32,10 @@ public final class Answers extends HttpServlet {
                 throw new IllegalStateException("expected");
             case "/async":
                 AsyncContext late = request.startAsync();
-                later(() -> {
-                    response.setStatus(503);
+                later(() -> late.start(() -> {
+                    response.setStatus(started());
                     late.complete();
-                });
+                }));
                 break;
             case "/dispatch":
                 AsyncContext again = request.startAsync();
@@ -57,6 +57,10 @@ public final class Answers extends HttpServlet {
             default:
                 response.getOutputStream().print("ok");
         }
+    }
+
+    static int started() {
+        return 503;
     }
 
     static int dispatched() {

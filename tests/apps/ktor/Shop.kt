@@ -8,6 +8,9 @@ import io.ktor.server.routing.get
 import io.ktor.server.routing.routing
 import kotlinx.coroutines.*
 import kotlinx.coroutines.channels.Channel
+import kotlinx.coroutines.flow.emptyFlow
+import kotlinx.coroutines.flow.onStart
+import kotlinx.coroutines.flow.single
 import kotlinx.coroutines.sync.Semaphore
 import kotlinx.coroutines.sync.withPermit
 import java.util.concurrent.atomic.AtomicBoolean
@@ -41,6 +44,9 @@ suspend fun fail(): String {
     error("expected")
 }
 
+/** It has no continuation of its own, and a library's beneath it throws. */
+suspend fun giveUp(): Int = emptyFlow<Int>().onStart { yield() }.single()
+
 val permits = Semaphore(2)
 val mailbox = Channel<Pair<Int, CompletableDeferred<String>>>(Channel.UNLIMITED)
 val hasActor = AtomicBoolean()
@@ -62,6 +68,7 @@ suspend fun serve(way: String?, job: Int): String = when (way) {
     "async" -> coroutineScope { async(Dispatchers.Default) { work(job) }.await() }
     "permit" -> permits.withPermit { yield(); work(job) }
     "fail" -> try { fail() } catch (expected: IllegalStateException) { work(job) }
+    "late" -> try { giveUp().toString() } catch (expected: NoSuchElementException) { work(job) }
     "queue" -> enqueue(job)
     else -> work(job)
 }

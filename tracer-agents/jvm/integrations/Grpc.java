@@ -11,8 +11,10 @@ final class Grpc {
     private static final String PACKAGE = "io/grpc/internal/";
     private static final String STREAM = PACKAGE + "AbstractClientStream";
     private static final String STATE = STREAM + "$TransportState";
+    private static final String CALL = PACKAGE + "ClientCallImpl";
 
     private final Identities<Pending> requests = Pending.table(SUBJECT);
+    private final Identities<Pending> waiting = Pending.table(SUBJECT);
     private final Outgoing outgoing;
     private final Getter state = new Getter("transportState");
     private final Getter fields = new Getter("headers");
@@ -75,12 +77,16 @@ final class Grpc {
         hooks.add(new Hook.Passive(SUBJECT, STREAM, "start", "(") {
             @Override
             Scope enter(Track track, Object self, Object first, Object second) throws Exception {
-                if (Tasks.isInFlow(track)) {
+                Pending waited = waiting.remove(fields.get(self));
+                if (waited != null) {
+                    send(waited, self);
+                } else if (Tasks.isInFlow(track)) {
                     send(new Pending(outgoing, track), self);
                 }
                 return null;
             }
         }.reads(STREAM, state, fields, attributes).reads("io/grpc/Attributes", entries).reads("io/grpc/MethodDescriptor", name));
+        addWaiting(hooks);
         // Either comes only with that status. A call that fails at once has only trailers.
         hooks.add(new Hook.Passive(SUBJECT, STATE, "inboundHeadersReceived|inboundTrailersReceived", "(") {
             @Override
@@ -104,6 +110,43 @@ final class Grpc {
         }.reads("io/grpc/Status", isOk));
     }
 
+    /** A call has no stream until it has a connection. Its headers go from the one to the other. */
+    private void addWaiting(List<Hook> hooks) {
+        hooks.add(new Hook.Passive(SUBJECT, CALL, "start", "(") {
+            @Override
+            Scope enter(Track track, Object self, Object listener, Object metadata) {
+                if (Tasks.isInFlow(track) && metadata != null) {
+                    Pending pending = new Pending(outgoing, track);
+                    waiting.put(metadata, pending);
+                    waiting.put(self, pending);
+                }
+                return null;
+            }
+        });
+        hooks.add(new Hook.Passive(SUBJECT, PACKAGE + "RetriableStream", "updateHeaders", "(") {
+            @Override
+            Scope enter(Track track, Object self, Object metadata, Object second) {
+                final Pending pending = waiting.remove(metadata);
+                return pending == null ? null : new Scope() {
+                    @Override
+                    public void exit(Object copy, boolean threw) {
+                        waiting.put(copy, pending);
+                    }
+                };
+            }
+        });
+        hooks.add(new Hook.Passive(SUBJECT, CALL, "closeObserver", "(") {
+            @Override
+            Scope enter(Track track, Object self, Object first, Object second) throws Exception {
+                Pending pending = waiting.remove(self);
+                if (pending != null && pending.begin("POST", "grpc:", name.get(method.get(self)), null) != null) {
+                    pending.end(true);
+                }
+                return null;
+            }
+        }.reads(CALL, method));
+    }
+
     private void send(Pending pending, Object stream) throws Exception {
         Object local = null;
         Object remote = null;
@@ -119,6 +162,9 @@ final class Grpc {
         Header[] names = headers.get(metadata.getClass());
         Outgoing.Attempt attempt = pending.begin(
                 "POST", scheme + authority.get(stream), name.get(method.get(stream)), names[0].get.get(metadata, names[0].key));
+        if (attempt == null) {
+            return;
+        }
         requests.put(state.get(stream), pending);
         attempt.state = (String) names[1].get.get(metadata, names[1].key);
         if (attempt.isTraceparentNew) {

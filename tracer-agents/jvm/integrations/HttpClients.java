@@ -19,17 +19,17 @@ final class HttpClients {
     private static final String PACKAGE = "jdk/internal/net/http/";
 
     private final Outgoing outgoing;
-    private final Identities<Sending> sendings = new Identities<>("some " + SUBJECT);
+    private final Identities<Request> sendings = new Identities<>("some " + SUBJECT);
     private final Identities<Outgoing.Attempt> attempts = new Identities<>("some " + SUBJECT);
 
     /** By the root under which a thread waits in {@code send}. */
-    private final Identities<Sending> blocking = new Identities<>("some " + SUBJECT);
+    private final Identities<Request> blocking = new Identities<>("some " + SUBJECT);
 
     /** By the object that reads a reply's body: an {@code Http1Exchange} or a {@code Stream}. */
-    private final Identities<Sending> readers = new Identities<>("the ends of some " + SUBJECT);
+    private final Identities<Request> readers = new Identities<>("the ends of some " + SUBJECT);
 
     /** By the {@code InputStream} that the program got for a body. */
-    private final Identities<Sending> streams = new Identities<>("the ends of some " + SUBJECT);
+    private final Identities<Request> streams = new Identities<>("the ends of some " + SUBJECT);
 
     private final Getter multi = new Getter("multi");
     private final Getter request = new Getter("request");
@@ -49,7 +49,7 @@ final class HttpClients {
     private final Getter outer = new Getter("this$0");
 
     /** It ends when the program has its response and the body has come, in either order. */
-    private final class Sending implements BiConsumer<Object, Throwable> {
+    private final class Request implements BiConsumer<Object, Throwable> {
         final long cause;
         final boolean blocks;
         private Outgoing.Attempt latest;
@@ -57,7 +57,7 @@ final class HttpClients {
         private boolean hasBodyFailed;
         private int bodies;
 
-        Sending(long cause, boolean blocks) {
+        Request(long cause, boolean blocks) {
             this.cause = cause;
             this.blocks = blocks;
         }
@@ -122,7 +122,7 @@ final class HttpClients {
                 if (track == null || track.top == null) {
                     return null;
                 }
-                final Sending sending = new Sending(track.handOff(), true);
+                final Request sending = new Request(track.handOff(), true);
                 final Path waiting = Outgoing.block(track);
                 blocking.put(waiting, sending);
                 return new Scope() {
@@ -143,8 +143,8 @@ final class HttpClients {
                 if (track == null) {
                     return null;
                 }
-                final Sending sending =
-                        track.top == null ? blocking.remove(track.innermost()) : new Sending(track.handOff(), false);
+                final Request sending =
+                        track.top == null ? blocking.remove(track.innermost()) : new Request(track.handOff(), false);
                 if (sending == null) {
                     return null;
                 }
@@ -169,7 +169,7 @@ final class HttpClients {
         hooks.add(new Hook.Passive(SUBJECT, PACKAGE + "Exchange", "responseAsync", "()") {
             @Override
             Scope enter(Track track, Object self, Object first, Object second) throws Exception {
-                Sending sending = sendings.get(multi.get(self));
+                Request sending = sendings.get(multi.get(self));
                 if (sending != null) {
                     begin(sending, self);
                 }
@@ -219,7 +219,7 @@ final class HttpClients {
         hooks.add(new Hook.Passive(SUBJECT, PACKAGE + "Http1Exchange", "readBodyAsync", "(") {
             @Override
             Scope enter(Track track, Object self, Object first, Object second) throws Exception {
-                Sending sending = sendings.get(multi.get(exchange.get(self)));
+                Request sending = sendings.get(multi.get(exchange.get(self)));
                 if (sending != null) {
                     sending.beginBody();
                     readers.put(self, sending);
@@ -262,7 +262,7 @@ final class HttpClients {
     }
 
     private void endBody(Object reader, boolean failed) {
-        Sending sending = readers.get(reader);
+        Request sending = readers.get(reader);
         if (sending != null && readers.replace(reader, sending, null)) {
             sending.endBody(failed);
         }
@@ -273,7 +273,7 @@ final class HttpClients {
         return status.get(response).equals(101) && !(Boolean) isWebSocket.get(request.get(exchange.get(response)));
     }
 
-    private void begin(Sending sending, Object exchange) throws Exception {
+    private void begin(Request sending, Object exchange) throws Exception {
         Object message = request.get(exchange);
         URI address = (URI) uri.get(message);
         String origin = Outgoing.origin(address.getScheme(), address.getHost(), address.getPort());

@@ -45,6 +45,7 @@ final class Kotlin {
         hooks.add(new Hook.Passive(SUBJECT, CONTINUATION, "resumeWith", "(") {
             @Override
             Scope enter(Track track, Object self, Object result, Object second) {
+                takeFailure(track);
                 coroutines.goesOn(self, failure.has(result));
                 return Owners.workFor(Session.existingTrack(), owners.of(self), true);
             }
@@ -53,10 +54,38 @@ final class Kotlin {
         hooks.add(new Hook.Passive(SUBJECT, INTERNAL + "DebugProbesKt", "probeCoroutineResumed", "(") {
             @Override
             Scope enter(Track track, Object self, Object continuation, Object second) {
-                coroutines.goesOn(continuation, false);
+                coroutines.goesOn(continuation, takeFailure(track));
                 return null;
             }
         }.evenIfStatic());
+        // The loop passes a failure to the next caller in a local, which no hook can read.
+        hooks.add(new Hook.Passive(SUBJECT, "kotlin/ResultKt", "createFailure", "(") {
+            @Override
+            Scope enter(Track track, Object self, Object first, Object second) {
+                if (Tasks.isInFlow(track)) {
+                    track.hasFailure = isCalledByLoop();
+                }
+                return null;
+            }
+        }.evenIfStatic());
+    }
+
+    private static boolean takeFailure(Track track) {
+        boolean hasFailure = track != null && track.hasFailure;
+        if (hasFailure) {
+            track.hasFailure = false;
+        }
+        return hasFailure;
+    }
+
+    private static boolean isCalledByLoop() {
+        for (StackTraceElement frame : new Throwable().getStackTrace()) {
+            String name = frame.getClassName();
+            if (!name.startsWith("java.ajaxtrace.") && !name.equals("kotlin.ResultKt")) {
+                return name.equals(CONTINUATION.replace('/', '.'));
+            }
+        }
+        return false;
     }
 
     /** What a coroutine takes from a channel is anybody's work, unless only its own request uses that. */

@@ -25,27 +25,9 @@ final class Reactor {
         hooks.add(owners.running(NESTED, LAST_STEPS, true).also(OTHERS, LAST_STEPS, "("));
         hooks.add(Tasks.servingAll("reactor/pool/SimpleDequePool", "drainLoop").ifPresent()
                 .also("reactor/netty/internal/shaded/reactor/pool/SimpleDequePool", "drainLoop", "(").ifPresent());
-        addConsumers(hooks);
-    }
-
-    /** A request may start the consumer of a sink into which all others emit, and that is nobody's work. */
-    private static void addConsumers(List<Hook> hooks) {
         String consumer = "Ljava/util/function/Consumer;";
-        hooks.add(new Hook.Passive(Tasks.SUBJECT, PACKAGE + "Flux", "subscribe", "(" + consumer + consumer + "Ljava/lang/Runnable;L") {
-            @Override
-            Scope enter(Track track, Object self, Object first, Object second) {
-                Cause caller = Owners.current(track);
-                return caller == null ? null : track.takeUp(new Cause(caller.token, caller.life.inner()));
-            }
-        });
-        hooks.add(new Hook.Passive(Tasks.SUBJECT, PACKAGE + "FluxCreate", "subscribe", "(") {
-            @Override
-            Scope enter(Track track, Object self, Object first, Object second) {
-                if (Tasks.isInFlow(track) && track.top.life().isInner()) {
-                    track.top.life().forget();
-                }
-                return null;
-            }
-        }.also(PACKAGE + "SinkMany*", "subscribe", "(").also(PACKAGE + "*Processor", "subscribe", "(Lreactor/core/CoreSubscriber;"));
+        hooks.add(Owners.subscribing(PACKAGE + "Flux", "subscribe", "(" + consumer + consumer + "Ljava/lang/Runnable;L"));
+        hooks.add(Owners.sharing(PACKAGE + "FluxCreate", "subscribe", "(").also(PACKAGE + "SinkMany*", "subscribe", "(")
+                .also(PACKAGE + "*Processor", "subscribe", "(Lreactor/core/CoreSubscriber;"));
     }
 }

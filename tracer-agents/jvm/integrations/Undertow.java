@@ -1,5 +1,6 @@
 package java.ajaxtrace;
 
+import java.ajaxtrace.Authors.Author;
 import java.util.List;
 
 /** Undertow, with servlets or without. A request is known by its exchange. */
@@ -8,6 +9,7 @@ final class Undertow {
     private static final String NAME = "requests to Undertow";
     private static final String CONNECTORS = "io/undertow/server/Connectors";
     private static final String EXCHANGE = "io/undertow/server/HttpServerExchange";
+    private static final String THREADS = "org/jboss/threads/";
 
     /** So that a later dispatch of a request that {@code --one-in} left out does not draw again. */
     private final Identities<Boolean> passedOver = new Identities<>(null);
@@ -24,6 +26,7 @@ final class Undertow {
     private final Getter connection = new Getter("getConnection");
     private final Getter remote = new Getter("getPeerAddress");
     private final Getter local = new Getter("getLocalAddress");
+    private final Getter delegate = new Getter("delegate");
     private final Getter status = new Getter("getStatusCode");
 
     Undertow(Integrations all) {
@@ -57,6 +60,28 @@ final class Undertow {
                 return null;
             }
         }.reads(EXCHANGE, status));
+        hooks.add(exchanges.binding(NAME, "io/undertow/servlet/spec/ServletContextImpl", "invokeRunnable", "(").ifPresent());
+        addWorkers(all.library("JBoss Threads", THREADS + "EnhancedQueueExecutor", "work that is handed to Undertow's workers").newVariant(), all.tasks);
+    }
+
+    /** A task that is dispatched within a handler is submitted once that has returned. */
+    private void addWorkers(List<Hook> hooks, final Tasks tasks) {
+        hooks.add(new Hook.Passive(Tasks.SUBJECT, EXCHANGE, "dispatch", "(Ljava/util/concurrent/Executor;Ljava/lang/Runnable;") {
+            @Override
+            Scope enter(Track track, Object self, Object executor, Object task) throws Exception {
+                if (executor == null && task != null && Tasks.isInFlow(track) && tasks.authors.of(task) == Author.APPLICATION) {
+                    tasks.submit(track, task);
+                }
+                return null;
+            }
+        }.ifPresent());
+        hooks.add(new Hook.Passive(Tasks.SUBJECT, THREADS + "EnhancedQueueExecutor$Task", "run", "()") {
+            @Override
+            Scope enter(Track track, Object self, Object first, Object second) throws Exception {
+                return tasks.takeUpIfWaiting(track, delegate.get(self));
+            }
+        }.ifPresent().also(THREADS + "ContextClassLoaderSavingRunnable", "run", "()")
+                .reads(THREADS + "ContextClassLoaderSavingRunnable", delegate));
     }
 
     private Exchanges.Reader reader(final Object exchange) throws Exception {

@@ -76,6 +76,19 @@ final class Exchanges {
         return request;
     }
 
+    /** Records a message and binds the thread to it, until the root that this returns ends. May return null. */
+    Path process(Track track, String target, String traceparent, String tracestate) {
+        if (!picker.picks(traceparent)) {
+            return null;
+        }
+        Cause message = new Cause(Session.nextToken(), new Life(null));
+        Notes.served(track.records, Clock.now(), message.token, Wire.PROTOCOL_MESSAGE, false, false, null,
+                "process", target, traceparent, tracestate);
+        Path root = track.bind(message);
+        root.message = message;
+        return root;
+    }
+
     /** Lets any thread find a request. */
     void share(Object key, Cause request) {
         if (request != null) {

@@ -114,11 +114,10 @@ final class Outgoing {
         /** A command to a cache, at an address that may be null. It has no steps but its end. */
         Attempt(long cause, boolean blocks, long start, String command, Object address) {
             this(Wire.PROTOCOL_CACHE, cause, blocks, start, command, redisOrigin(address), "", null);
-            isAnswered = true;
         }
 
-        private Attempt(
-                int protocol, long cause, boolean blocks, long start, String method, String origin, String target, String header) {
+        Attempt(int protocol, long cause, boolean blocks, long start, String method, String origin, String target, String header) {
+            isAnswered = protocol != Wire.PROTOCOL_HTTP;
             isTraceparentNew = header == null && propagated.contains(origin);
             traceparent = isTraceparentNew ? picker.newTraceparent() : header;
             Records records = records();
@@ -147,7 +146,7 @@ final class Outgoing {
             }
         }
 
-        /** In HTTP/2, before the reply. */
+        /** In HTTP/2, before the reply. A message has its place in its queue for a number. */
         void hasStream(int number) {
             Records records = records();
             if (records != null) {

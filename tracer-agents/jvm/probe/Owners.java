@@ -52,7 +52,35 @@ final class Owners {
             return null;
         }
         boolean hasEnded = isLastStep ? owner.life.isForgotten() : owner.life.isOver();
+        if (hasEnded && !Tasks.isInFlow(track)) {
+            // It is work that no request brings, such as a WebSocket's.
+            return null;
+        }
         return Tasks.takeUp(track, hasEnded && owner.token != 0 ? Cause.UNKNOWN : owner);
+    }
+
+    /** A hook on a method that subscribes and does not wait, whose objects get a life of their own. */
+    static Hook subscribing(String owner, String method, String descriptorPrefix) {
+        return new Hook.Passive(SUBJECT, owner, method, descriptorPrefix) {
+            @Override
+            Scope enter(Track track, Object self, Object first, Object second) {
+                Cause caller = current(track);
+                return caller == null ? null : track.takeUp(new Cause(caller.token, caller.life.inner()));
+            }
+        };
+    }
+
+    /** A hook on a source into which anybody may emit. Such a subscription to it is nobody's work. */
+    static Hook sharing(String owner, String method, String descriptorPrefix) {
+        return new Hook.Passive(SUBJECT, owner, method, descriptorPrefix) {
+            @Override
+            Scope enter(Track track, Object self, Object first, Object second) {
+                if (Tasks.isInFlow(track) && track.top.life().isInner()) {
+                    track.top.life().forget();
+                }
+                return null;
+            }
+        };
     }
 
     /** A hook on a class's constructors. */

@@ -45,6 +45,9 @@ final class Path implements Hook.Scope {
     /** Of a call beneath {@link #OWN}: what sets it off. */
     String trigger;
 
+    /** Of a root: the message that it is the work of, which ends with it. */
+    Cause message;
+
     /** Of a running Kotlin suspend function: the continuation by which it is known. */
     Object continuation;
 

@@ -4,13 +4,19 @@ package java.ajaxtrace;
 final class Pending {
     private final Outgoing outgoing;
     private final long cause;
-    private final long start = Clock.now();
+    private final long start;
     private Outgoing.Attempt attempt;
     private boolean isAnswered;
     volatile boolean isOver;
 
     /** Only within a flow. */
     Pending(Outgoing outgoing, Track track) {
+        this(outgoing, track, Clock.now());
+    }
+
+    /** For one that has waited for its connection since then. */
+    Pending(Outgoing outgoing, Track track, long start) {
+        this.start = start;
         this.outgoing = outgoing;
         cause = track.handOff();
     }

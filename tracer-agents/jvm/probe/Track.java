@@ -59,6 +59,14 @@ final class Track {
     /** Whether the dispatch that comes next is known to be for the present flow. */
     boolean ownsDispatch;
 
+    /** Whether the thread polls for Kafka's records, and the root of the one that it has in hand. */
+    boolean pollsRecords;
+
+    Path record;
+
+    /** Whether the coroutine that goes on next does so with a failure. */
+    boolean hasFailure;
+
     /** The SQL statement that is running. */
     Path statement;
 
@@ -154,7 +162,7 @@ final class Track {
         ownPaths = 0;
     }
 
-    private boolean isRunning(Path root) {
+    boolean isRunning(Path root) {
         Path path = innermost();
         while (path != null && path.root != root) {
             path = path.root.outer;
@@ -436,6 +444,9 @@ final class Track {
             if (path.function >= 0) {
                 path.leaveLife(how == Wire.TAG_SUSPEND);
             }
+            if (path.message != null && how != Wire.TAG_LEFT_OPEN) {
+                Exchanges.finish(this, path.message, null);
+            }
             goTo(path.outer);
             allPaths -= paths;
             paths = path.outerPaths;
@@ -466,6 +477,7 @@ final class Track {
             }
         }
         pooled = null;
+        record = null;
         top = null;
         away = null;
         dropOwn();

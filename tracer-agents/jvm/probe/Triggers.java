@@ -6,6 +6,11 @@ final class Triggers {
     private static final String[] KNOWN = {
         "java.util.TimerThread", "scheduled job",
         "java.util.concurrent.ScheduledThreadPoolExecutor$ScheduledFutureTask", "scheduled job",
+        "io.undertow.websockets.", "WebSocket message",
+        "io.vertx.core.http.impl.WebSocketImplBase", "WebSocket message",
+        "io.vertx.core.http.impl.websocket.", "WebSocket message",
+        "org.eclipse.jetty.websocket.", "WebSocket message",
+        "reactor.netty.http.server.WebsocketServerOperations", "WebSocket message",
         // Reactor's threads run all their tasks as scheduled ones.
         "reactor.core.scheduler.", null,
     };

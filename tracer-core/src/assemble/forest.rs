@@ -349,15 +349,39 @@ impl Forest {
         for call in &mut tree.calls[shift as usize + 1..] {
             call.parent = call.parent.map(moved);
         }
-        self.spares.keep(grafted.calls);
-        for id in grafted.nodes.into_iter().filter(|&id| id != root) {
+        grafted.nodes.retain(|id| *id != root);
+        self.take_over(index, grafted, moved);
+    }
+
+    /// Puts the root of another tree beneath `parent`, as work that follows from it.
+    pub fn hang(&mut self, root: NodeId, parent: NodeId) {
+        self.build(self[root].tree as usize);
+        let mut hung = self.remove_tree(self[root].tree as usize);
+        self[root].caller = Some(self.call(parent).id);
+        let Node { tree: index, position, .. } = self[parent];
+        let calls = &mut self.trees[index as usize].calls;
+        let shift = calls.len() as u32;
+        hung.calls[0].is_async = true;
+        let moved = |call: Call| Call {
+            parent: Some(call.parent.map_or(position, |it| it + shift)),
+            ..call
+        };
+        calls.extend(hung.calls.drain(..).map(moved));
+        self.take_over(index, hung, |position| position + shift);
+    }
+
+    /// Gives a tree the nodes and holds of another, whose calls it has been given at `moved` positions.
+    fn take_over(&mut self, index: u32, other: Tree, moved: impl Fn(u32) -> u32) {
+        let tree = &mut self.trees[index as usize];
+        self.spares.keep(other.calls);
+        for id in other.nodes {
             let node = &mut self.nodes[id.0 as usize];
             (node.tree, node.position) = (index, moved(node.position));
             node.seat = tree.nodes.len() as u32;
             tree.nodes.push(id);
         }
-        tree.holds += grafted.holds;
-        tree.touch(grafted.last_event);
+        tree.holds += other.holds;
+        tree.touch(other.last_event);
     }
 
     /// Finds a request, if `cause` or something a little way beneath that made it.

@@ -8,6 +8,7 @@ mod ended;
 mod forest;
 mod kernel_events;
 pub mod link;
+mod messages;
 mod muted;
 mod operations;
 mod parts;
@@ -28,6 +29,7 @@ use std::{
 use ended::Ended;
 pub use ended::Forgotten;
 use forest::Forest;
+use messages::Messages;
 use operations::{Sending, Serving};
 use postponed::Postponed;
 use rustc_hash::FxHashMap;
@@ -74,6 +76,7 @@ pub struct Assembler {
     /// Served requests that are finished, but may have events still to come on other threads.
     finishing: Vec<Key>,
     linker: Linker,
+    messages: Messages,
     finished: Vec<Flow>,
 }
 
@@ -253,6 +256,7 @@ impl Assembler {
 
     fn deliver_large_trees(&mut self, hurry_links: bool) {
         if hurry_links {
+            self.join_messages(self.horizon, true);
             for record in self.forest.large_unlinked_trees() {
                 let decisions = self.linker.hurry(record, self.horizon);
                 self.apply(decisions);

@@ -1,6 +1,6 @@
 //! Both ends of an operation, and the joining of their trees when the linker says so.
 //!
-//! Only requests are linked. The linker's rule rests on how HTTP uses a socket.
+//! The linker's rule rests on how HTTP uses a socket. A queue's messages have a rule of their own.
 
 use std::sync::Arc;
 
@@ -88,6 +88,12 @@ impl Assembler {
     pub(super) fn connected(&mut self, process: ProcessId, time: Time, connected: &Connected) {
         let key = (process, connected.token);
         self.linker.connected(process, time, connected);
+        if let Some((ids, sending)) = connected.traceparent.zip(self.sending.get(&key))
+            && let Some(operation) = self.forest.call(sending.node).operation()
+            && operation.protocol == Protocol::Message
+        {
+            self.messages.sending(key, ids, &operation.target);
+        }
         self.heard_of(key, time, |operation| operation.set_ids(connected.traceparent));
     }
 
@@ -115,6 +121,7 @@ impl Assembler {
             self.linker.loss(time, time);
         }
         self.linker.ended(key, time, None);
+        self.messages.completed(key);
         self.forest.close(node, time, end);
         self.settle(key);
     }
@@ -183,6 +190,9 @@ impl Assembler {
         if served.protocol == Protocol::Http {
             self.linker.served(stack.process, start, &served);
             self.catalog.misses.served(stack.process, served.socket.map(|socket| socket.server));
+        } else if let Some(ids) = served.traceparent {
+            let key = (stack.process, served.token);
+            self.messages.taken(key, ids, &served.target, start, self.linker.early_stream(key));
         } else {
             self.forest.tree_of(node).awaits_link = None;
         }
@@ -277,6 +287,7 @@ impl Assembler {
     pub(super) fn decide_links(&mut self, horizon: Time) {
         let decisions = self.linker.decide(horizon);
         self.apply(decisions);
+        self.join_messages(horizon, false);
     }
 
     pub(super) fn apply(&mut self, decisions: Vec<Decision>) {
@@ -303,7 +314,7 @@ impl Assembler {
         }
     }
 
-    fn awaiting_root(&mut self, record: Key) -> Option<NodeId> {
+    pub(super) fn awaiting_root(&mut self, record: Key) -> Option<NodeId> {
         let tree = self.forest.tree_of(self.forest.find(record)?);
         (tree.awaits_link == Some(record)).then(|| tree.nodes[0])
     }

@@ -169,7 +169,10 @@ impl Assembler {
                     self.forest.call_mut(request).add_context(told.1);
                 }
             }
-            Action::Stream { token, number } => self.linker.stream((process, token), number),
+            Action::Stream { token, number } => {
+                self.linker.stream((process, token), number);
+                self.messages.placed((process, token), number);
+            }
             Action::Cached { token, status } => self.cached((process, token), time, status),
             Action::Triggered(trigger) => stack.trigger = Some(trigger),
             Action::Span(span) => self.span(stack, &span),

@@ -8,7 +8,7 @@ use super::{
     Protocol,
     catalog::Catalog,
     context::{Context, TraceParent},
-    event::{End, ProbeCost, ProcessId},
+    event::{End, ProbeCost, ProcessId, Role},
     function::{FunctionKey, Kind},
     link::Link,
     samples::ByStack,
@@ -300,10 +300,14 @@ impl Flow {
 
     /// Whether it is a JVM's work that no request brought, and that made none.
     pub fn is_background(&self, catalog: &Catalog) -> bool {
-        let is_own = |root: &Call| root.trigger.is_some() || root.muted;
-        self.calls
-            .first()
-            .is_some_and(|root| is_own(root) && catalog[root.function].kind == Kind::Java)
+        let is_own = |root: &Call| match catalog[root.function].kind {
+            Kind::Java => root.trigger.is_some() || root.muted,
+            Kind::Message => {
+                catalog.processes.get(&root.process).is_some_and(|it| it.role == Role::Java)
+            }
+            _ => false,
+        };
+        self.calls.first().is_some_and(is_own)
             && self.calls.iter().all(|call| call.http().is_none())
     }
 

@@ -117,3 +117,52 @@ fn an_operation_whose_token_a_call_takes_too_still_ends() {
     script.at(200, Action::HandOff(token)).at(300, Action::Completed { token, end: End::Return });
     assert_eq!(script.exit(400).finish().only("GET").inclusive, micros(200));
 }
+
+#[test]
+fn a_message_goes_beneath_the_sending_that_has_its_ids_and_its_place_in_any_order() {
+    let mut script = Script::new();
+    let target = || MaskedTarget::new(Protocol::Message, "", "orders");
+    let place = |token, number| Action::Stream { token: Token(token), number };
+    // Two groups take the second, and the third was sent before the trace.
+    for (token, number) in [(1, 11), (2, 12), (3, 12), (4, 13)] {
+        let served = Served {
+            token: Token(token),
+            method: "process".into(),
+            target: target(),
+            socket: None,
+            traceparent: Some(PRODUCER),
+            multiplexed: false,
+            protocol: Protocol::Message,
+        };
+        let time = 1000 * token;
+        script.on(SERVER, 1).at(time, Action::Served(served.into()));
+        script.at(time, Action::Bind(Token(token))).at(time, place(token, number));
+        script.call(time, time + 10, &format!("takes {number}")).let_go(time + 10, token);
+    }
+    for token in [1, 2] {
+        let (method, origin, protocol) = ("send".into(), "kafka:".into(), Protocol::Message);
+        let sent =
+            Sent { token: Token(token), cause: None, method, target: target(), origin, protocol };
+        script
+            .on(CLIENT, 0)
+            .enter(token, &format!("gives 1{token}"))
+            .at(token, Action::Sent(sent.into()));
+        script.connect(token, token, 0, Some(PRODUCER)).exit(token);
+    }
+    // The broker's answers come after the consumers have begun.
+    script.progress(50_000);
+    for token in [1, 2] {
+        script.at(60_000, place(token, 10 + token as u32));
+        script.at(60_000, Action::Completed { token: Token(token), end: End::Return });
+    }
+    let outcome = script.progress(100_000).finish();
+    let ends = |flow: &tracer_core::model::flow::Flow| -> Vec<String> {
+        let names = flow.calls.iter().map(|call| call.name(&outcome.catalog).into_owned());
+        names.filter(|name| !name.ends_with("orders")).collect()
+    };
+    let mut flows: Vec<_> = outcome.flows.iter().map(ends).collect();
+    flows.sort();
+    let expected =
+        [&["gives 11", "takes 11"][..], &["gives 12", "takes 12", "takes 12"], &["takes 13"]];
+    assert_eq!(flows, expected);
+}

@@ -89,6 +89,9 @@ final class Blocking {
             case "/grpc":
                 Rpc.call(job);
                 break;
+            case "/grpcRefused":
+                Rpc.callNobody(url);
+                break;
             default:
         }
         return Truth.work(job);

@@ -67,6 +67,15 @@ final class Rpc {
         return ClientCalls.blockingUnaryCall(CHANNEL, METHOD, CallOptions.DEFAULT, "" + job);
     }
 
+    static void callNobody(String url) {
+        ManagedChannel channel = ManagedChannelBuilder.forTarget(java.net.URI.create(url).getAuthority()).usePlaintext().build();
+        try {
+            ClientCalls.blockingUnaryCall(channel, METHOD, CallOptions.DEFAULT, "0");
+        } finally {
+            channel.shutdownNow();
+        }
+    }
+
     static void call(int job, Consumer<String> then) {
         ClientCalls.asyncUnaryCall(CHANNEL.newCall(METHOD, CallOptions.DEFAULT), "" + job, new StreamObserver<String>() {
             public void onNext(String reply) {

@@ -7,7 +7,6 @@ const LIBRARIES: &[(&str, &str, &str)] = &[
     ("Grizzly", "org.glassfish.grizzly.http.server", "grizzly-http-server"),
     ("Helidon", "io.helidon.webserver", "helidon-webserver"),
     ("Jetty's client", "org.eclipse.jetty.client", "jetty-client"),
-    ("Kafka's client", "org.apache.kafka.clients", "kafka-clients"),
     ("MongoDB's driver", "com.mongodb.internal.connection", "mongodb-driver-core"),
     ("R2DBC", "io.r2dbc.spi", "r2dbc-spi"),
     ("RabbitMQ's client", "com.rabbitmq.client.impl", "amqp-client"),

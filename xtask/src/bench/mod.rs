@@ -41,6 +41,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("tomcat-attach", saturated::attach::throughput),
     ("webflux", saturated::webflux),
     ("vertx", saturated::vertx),
+    ("stacks-heap", saturated::memory::heap),
     ("small-calls", overhead::small_calls),
     ("node-busy", node::busy),
     ("node-client", node::client),

@@ -4,6 +4,7 @@
 //! is compared with itself before the attach, and takes turns with one that is never traced.
 
 pub mod attach;
+pub mod memory;
 mod tracer;
 mod wrk;
 

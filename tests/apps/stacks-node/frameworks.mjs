@@ -44,7 +44,7 @@ const frameworks = {
       sleep(5, new Error('late')).then(next);
     });
     // eslint-disable-next-line no-unused-vars -- Express tells an error's handler by its length.
-    app.use((error, request, response, next) => response.send(error.message, works(request)));
+    app.use((error, request, response, next) => response.send(works(request) ?? error.message));
     return new Promise((resolve) => {
       const server = app.listen(0, '127.0.0.1', 1000, () => resolve(server));
     });
@@ -97,7 +97,7 @@ const frameworks = {
     const requestOf = (context) => context.switchToHttp().getRequest();
     app.useGlobalGuards({ canActivate: together }, { canActivate: (context) => !works(requestOf(context)) });
     app.useGlobalInterceptors({ intercept: (context, next) => next.handle(works(requestOf(context))) });
-    app.useGlobalFilters({ catch: (error, host) => host.switchToHttp().getResponse().send(error.message, works(requestOf(host))) });
+    app.useGlobalFilters({ catch: (error, host) => host.switchToHttp().getResponse().send(works(requestOf(host)) ?? error.message) });
     return app.listen(0, '127.0.0.1');
   },
 };

@@ -15,6 +15,7 @@ final class NettyHttp1 {
     private static final String NAME = NettyConnections.NAME;
 
     private final Owners owners;
+    private final Subscribers subscribers;
     private final NettyConnections connections;
     private final Type message;
     private final Type head;
@@ -39,6 +40,7 @@ final class NettyHttp1 {
 
     NettyHttp1(Integrations all, String root, NettyConnections shared) {
         owners = all.owners;
+        subscribers = all.subscribers;
         connections = shared;
         String http = root + "handler/codec/http/";
         String http2 = root + "handler/codec/http2/";
@@ -140,7 +142,7 @@ final class NettyHttp1 {
         });
         owners.assign(passed, request);
         connection.passHead(source, false, request);
-        return NettyConnections.bind(track, request);
+        return subscribers.gathering(track, NettyConnections.bind(track, request));
     }
 
     private void write(Connection connection, Object written) throws Exception {

@@ -16,13 +16,13 @@ final class Reactor {
     private static final String LAST_STEPS = "onComplete|onError|cancel";
 
     Reactor(Integrations all) {
-        Owners owners = all.owners;
+        Subscribers subscribers = all.subscribers;
         List<Hook> hooks = all.library("Reactor", PACKAGE + "Mono", "the requests of work in Reactor").newVariant();
-        hooks.add(owners.making(NESTED).also(OTHERS, "<init>", "(")
+        hooks.add(subscribers.making(NESTED).also(OTHERS, "<init>", "(")
                 .also(SCHEDULER + "*Task", "<init>", "(").also(SCHEDULER + "*Runnable", "<init>", "("));
-        hooks.add(owners.running(NESTED, STEPS, false).also(OTHERS, STEPS, "(")
+        hooks.add(subscribers.running(NESTED, STEPS, false).also(OTHERS, STEPS, "(")
                 .also(SCHEDULER + "*Task", "call|run", "()").also(SCHEDULER + "*Runnable", "run", "()"));
-        hooks.add(owners.running(NESTED, LAST_STEPS, true).also(OTHERS, LAST_STEPS, "("));
+        hooks.add(subscribers.running(NESTED, LAST_STEPS, true).also(OTHERS, LAST_STEPS, "("));
         hooks.add(Tasks.servingAll("reactor/pool/SimpleDequePool", "drainLoop").ifPresent()
                 .also("reactor/netty/internal/shaded/reactor/pool/SimpleDequePool", "drainLoop", "(").ifPresent());
         String consumer = "Ljava/util/function/Consumer;";

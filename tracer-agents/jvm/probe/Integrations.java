@@ -12,6 +12,7 @@ final class Integrations {
     final Tasks starting = new Tasks(authors, false);
 
     final Owners owners = new Owners();
+    final Subscribers subscribers = new Subscribers(owners);
     final Coroutines coroutines = new Coroutines(owners);
     final Exchanges exchanges;
     final Outgoing outgoing;

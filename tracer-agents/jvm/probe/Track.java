@@ -67,6 +67,9 @@ final class Track {
     /** Whether the coroutine that goes on next does so with a failure. */
     boolean hasFailure;
 
+    /** Of an event loop that serves with Reactor. */
+    Subscribers.Young young;
+
     /** The SQL statement that is running. */
     Path statement;
 
@@ -478,6 +481,7 @@ final class Track {
         }
         pooled = null;
         record = null;
+        young = null;
         top = null;
         away = null;
         dropOwn();

@@ -153,3 +153,14 @@ fn a_websocket_message_is_a_call_that_holds_its_handler() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_stack_overflow_stays_catchable_in_a_node_that_async_hooks_would_kill() -> Result<()> {
+    let node = [install::program("nodejs=22.17.0", "node")?.display().to_string()];
+    let mut tracer = Tracer::launch(ajaxtrace().arg("record"), &node, &[&app("overflow.cjs")])?;
+    for _ in 0..2 {
+        assert_eq!(tracer.program.expect("caught")?, "RangeError");
+    }
+    assert_eq!(tracer.wait()?.trace.count("GET /"), 1);
+    Ok(())
+}

@@ -4,6 +4,7 @@
 
 const { createHook, executionAsyncResource } = require('node:async_hooks');
 const { Stamped } = require('../shared/stamped.js');
+const { IS_NODE } = require('./requests.js');
 
 /**
  * @typedef {import('./requests.js').Requests} Requests
@@ -13,6 +14,8 @@ const { Stamped } = require('../shared/stamped.js');
 
 const { apply } = Reflect;
 const FASTIFY_HOOKS = ['onRequest', 'preParsing', 'preValidation', 'preHandler', 'preSerialization', 'onSend', 'onError'];
+/** @type {Record<number, number>} By major release. Before these, a stack overflow in an async hook kills Node. */
+const SAFE_HOOKS_FROM = { 20: 20, 22: 22, 24: 13, 25: 3 };
 /** Each calls back once, for whoever made it. */
 const ONE_SHOT = new Set(['Timeout', 'Immediate', 'TickObject', 'Microtask', 'FSREQCALLBACK']);
 
@@ -144,8 +147,14 @@ function inheritInTimers(scopes) {
 
 /** @type {Package['follow']} */
 function followNextServer(requests, hooks, { exports: { default: { prototype } } }) {
-  const timers = inheritInTimers(requests.scopes);
-  hooks.onRemoval(() => timers.disable());
+  const [major, minor] = process.versions.node.split('.').map(Number);
+  if (IS_NODE && (major > 25 || minor >= SAFE_HOOKS_FROM[major])) {
+    const timers = inheritInTimers(requests.scopes);
+    hooks.onRemoval(() => timers.disable());
+  } else {
+    const reason = 'following its timers could make a stack overflow fatal in this runtime; use Node 20.20, 22.22, 24.13 or later';
+    requests.host.skip('unsupported', 'the requests of some calls that Next.js makes', reason);
+  }
   hooks.wrap(prototype, 'handleRequestImpl', (original) => forRequest(requests, (args) => args[0]?.originalRequest)(trusted(requests)(original)));
 }
 

@@ -1,7 +1,6 @@
 'use strict';
 // A launched program's requests, by the hooks of an attached Node where those work.
 
-const { AsyncLocalStorage } = require('node:async_hooks');
 const http = require('node:http');
 const { followFetch } = require('../integrations/fetch.js');
 const { followHttp } = require('../integrations/http.js');
@@ -15,10 +14,9 @@ const { Evidence } = require('../rewritten/evidence.js');
 const { OWN_HEADER } = require('../shared/protocol.js');
 const { isNarrowed } = require('../shared/selection.js');
 const { hostFor } = require('./callers.js');
+const { followPromises } = require('./promises.js');
 const { scopesFor } = require('./scopes.js');
 const { followOpaqueFetch } = require('../integrations/opaque-fetch.js');
-
-/** @typedef {import('../rewritten/callbacks.js').Reply} Reply */
 
 /** For how long it stands whether a traced process listens at an origin. */
 const ANSWER_MILLIS = 1000;
@@ -69,9 +67,8 @@ function followBunHttp(begin) {
  */
 function followNetwork(runtime, session, settings, recorder) {
   const replies = followCallbacks(recorder, new Evidence());
-  const scopes = scopesFor(recorder, { isPartial: isNarrowed(settings), hasHooks: runtime === 'node' });
-  /** @type {AsyncLocalStorage<Reply & {cause: number}>} undici gets to its request some awaits later. */
-  const fetching = new AsyncLocalStorage();
+  const scopes = scopesFor(recorder, isNarrowed(settings));
+  const promises = followPromises(scopes, recorder.whenStopped);
   const given = new Set(settings.propagate.map((origin) => new URL(origin).origin));
   const isTraced = tracedOrigins(session);
   /** @param {string} origin */
@@ -81,7 +78,7 @@ function followNetwork(runtime, session, settings, recorder) {
     return recorder.isLive && runtime !== 'node' && isTraced(origin) ? OWN_HEADER : undefined;
   }
 
-  const requests = new Requests(hostFor(recorder, () => fetching.getStore(), session.skip.bind(session)), scopes, headerName, recorder.whenStopped);
+  const requests = new Requests(hostFor(recorder, promises.fetching, session.skip.bind(session)), scopes, headerName, recorder.whenStopped);
   const begin = followHttp(requests);
   followServing(requests, runtime !== 'bun');
   if (runtime === 'bun') followBunHttp(begin);
@@ -89,13 +86,15 @@ function followNetwork(runtime, session, settings, recorder) {
     followServe(requests);
     return followOpaqueFetch(requests, (promise, { token }) => replies.set(promise, { token }));
   }
+  scopes.onFirstRequest = promises.start;
   followHttp2(requests);
   followFetch(requests);
   followOwnWebSocket(requests);
   intercept(globalThis, 'fetch', (fetch, self, args) => {
     if (!recorder.isLive) return Reflect.apply(fetch, self, args);
     const work = { cause: recorder.current(), token: 0 };
-    const promise = fetching.run(work, () => Reflect.apply(fetch, self, args));
+    // undici gets to its request some awaits later.
+    const promise = promises.within(work, () => Reflect.apply(fetch, self, args));
     replies.set(promise, work);
     return promise;
   });

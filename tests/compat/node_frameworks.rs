@@ -107,7 +107,7 @@ fn timers_callbacks_streams_and_awaits_keep_their_request_and_a_queue_gets_none_
             ways.iter().for_each(|way| assert_each_has_its_job(&done, way, 1, rounds(ways)));
         }
     }
-    let queues = ["queued", "queuedByHand", "queuedInBatch"];
+    let queues = ["queued", "queuedByHand", "queuedInBatch", "queuedInArrow", "queuedByKind"];
     for (listener, ways) in [("own", &queues[..]), ("queue", &queues[..1])] {
         for done in trace(22, &[&script, &modules, listener], ways, "/exit")? {
             assert_eq!(done.trace.count("work"), rounds(ways) * AT_ONCE * ways.len() as u64);

@@ -135,7 +135,8 @@ fn a_running_chromium_is_reloaded_only_with_leave_and_outlives_a_kill() -> Resul
         (is_refused && output.status.code() == Some(1)).then_some(())
     })?;
     for signal in [Signal::KILL, Signal::INT] {
-        let mut tracer = Tracer::start(&[&js(&chromium), &jvm(&server.program), "--reload"])?;
+        let mut tracer =
+            Tracer::start(&[&js(&chromium), &jvm(&server.program), "--reload", "--full"])?;
         eventually("the reload", || {
             tracer.program.stdout.text().contains("validate.js:1").then_some(())
         })?;

@@ -134,6 +134,42 @@ fn no_node_library_puts_work_under_another_request_attached_or_launched() -> Res
 }
 
 #[test]
+fn nor_does_one_within_a_launched_bundle() -> Result<()> {
+    let ways = [("queue", false), ("limit", false), ("passed", false), ("cached", true)];
+    let (folder, esbuild) = (paths::scratch()?, install::from_npm(&["esbuild@0.25.11"])?);
+    let bundle = folder.path().join("server.cjs");
+    let mut esbuild = Command::new(esbuild.join("@esbuild/linux-x64/bin/esbuild"));
+    esbuild.args(["--bundle", "--platform=node", "--sourcemap", "--log-level=error"]);
+    esbuild
+        .arg(paths::app("evidence/node/bundled.mjs"))
+        .arg(format!("--outfile={}", bundle.display()));
+    install::run(esbuild.env("NODE_PATH", install::from_npm(PACKAGES)?))?;
+
+    let words = [bundle.to_str().unwrap()];
+    let mut tracer = Tracer::launch(ajaxtrace().arg("record"), &runtime("node24"), &words)?;
+    let port = tracer.program.expect("ready")?.parse()?;
+    ask_all(port, &ways)?;
+    server::get(port, "/exit?job=0")?;
+    let done = tracer.wait()?;
+    assert_none_is_wrong(&done.trace, &ways, "bundled");
+    assert_has(&done.stderr, "skipped the libraries in");
+    Ok(())
+}
+
+#[test]
+fn doctor_names_a_package_of_nodes_that_is_not_followed() -> Result<()> {
+    let folder = paths::scratch()?;
+    let package = folder.path().join("node_modules/kafkajs/src");
+    std::fs::create_dir_all(&package)?;
+    std::fs::write(package.join("index.js"), "")?;
+    let mut node = Command::new(fixtures::node(22));
+    let node = Program::ready(node.arg(paths::app("node/client.js")).current_dir(&folder))?;
+    let doctor = ajaxtrace().args(["doctor", &node.pid().to_string()]).output()?;
+    assert_has(&String::from_utf8(doctor.stdout)?, "if it uses KafkaJS, that is not followed");
+    Ok(())
+}
+
+#[test]
 fn an_unlinked_request_gets_its_true_reason_and_doctor_names_a_server_that_is_not_followed()
 -> Result<()> {
     let (unfollowed, untraced) =

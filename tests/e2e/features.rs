@@ -7,7 +7,8 @@ use testbed::{
     fixtures, paths,
     program::Program,
     server::{Container, Server},
-    tracer::{Tracer, js},
+    tab::{BROWSERS, Tab},
+    tracer::{Tracer, js, jvm},
 };
 
 use crate::{chromium::opened, launch::*, *};
@@ -85,6 +86,31 @@ fn the_table_of_features_is_true() -> Result<()> {
         let found: Vec<_> =
             stated.iter().map(|&(feature, _)| (feature, has(feature, &trace))).collect();
         assert_eq!((column, found, trace.count("tiny")), (column, stated, 5000));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_click_keeps_its_timer_frame_message_and_microtask_and_nothing_typed_is_recorded() -> Result<()>
+{
+    let server = Server::truth(Container::Tomcat10, 21, &[])?;
+    for browser in BROWSERS {
+        let mut tab = Tab::open(browser)?;
+        let tracer = Tracer::start(&[&js(tab.browser()), &jvm(&server.program)])?;
+        tab.navigate(&server.page("later.html"))?;
+        tab.wait_for("document.readyState === 'complete' && window.afterTimer")?;
+        tab.run("((field) => { field.value = 'hunter2'; field.dispatchEvent(new Event('input')); })(document.getElementById('name'))")?;
+        tab.click("go")?;
+        tab.wait_for("document.title === 'replied'")?;
+        let done = tracer.stop()?;
+        let steps = done.trace.lineage(done.trace.only("replied"));
+        let expected =
+            "replied,GET /jitter?later,afterMicrotask,afterMessage,afterFrame,afterTimer,go";
+        assert_eq!(names(steps).join(","), expected, "{browser}");
+        let elements = ["go", "typed"].map(|name| done.trace.only(name).element.as_deref());
+        assert_eq!(elements, [Some("button#go"), Some("input#name")]);
+        assert!(!done.read(&["flow", "t.ajt", "--trigger=click"])?.contains("(part)"));
+        assert!(!fs::read_to_string(done.folder().join("t.json"))?.contains("hunter2"));
     }
     Ok(())
 }

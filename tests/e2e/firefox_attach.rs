@@ -141,6 +141,7 @@ fn open_runs_a_browser_as_the_calling_user_and_leaves_nothing() -> Result<()> {
             &server.page("calls.html"),
             "--browser=firefox",
             "--headless",
+            "--full",
         ]);
         let mut tracer =
             Tracer::start_with(command.env("SUDO_UID", NOBODY).env("SUDO_GID", NOBODY))?;

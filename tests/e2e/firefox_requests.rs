@@ -175,9 +175,12 @@ fn a_keystroke_is_one_flow_from_the_page_to_the_file_and_back() -> Result<()> {
     let lineage = names(trace.lineage(trace.calls.iter().find(is_read).unwrap()));
     assert_eq!(lineage, ["read", "contains", "doGet", "GET /validate?id=duke", "validateUserId"]);
     assert_eq!(trace.only("showResult").parent, Some(trace.only("GET /validate?id=duke").id));
-    let pids =
-        format!("keyup   firefox-esr {} → java {}", firefox.program.pid(), server.program.pid());
-    for part in [&*pids, ": browser ", ", network and queues ", ", server ", ", syscalls "] {
+    let pids = format!(
+        "keyup input#name   firefox-esr {} → java {}",
+        firefox.program.pid(),
+        server.program.pid()
+    );
+    for part in [&*pids, " browser ", ", network and queues ", ", server ", ", syscalls "] {
         assert_has(&done.stdout, part);
     }
     Ok(())

@@ -244,6 +244,26 @@ fn a_bundles_libraries_are_left_out_by_its_comments_or_its_map() -> Result<()> {
 }
 
 #[test]
+fn a_pattern_names_a_source_of_a_bundle_that_is_attached_to_or_launched() -> Result<()> {
+    let mut command = fixtures::busy_node(24, "minified");
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    let words: Vec<String> = words.map(|word| word.to_string_lossy().into()).collect();
+    let mut node = Program::ready(&mut command)?;
+    let attached = Tracer::start(&[&js(&node), "--js-include=shop.js"])?;
+    let result = node.ask("once")?;
+    let (launched, results) =
+        testbed::sampling::launch(&["--js-include=shop.js"], &words, &["once"])?;
+    assert_eq!(results, [result]);
+    for done in [attached.stop()?, launched] {
+        assert_counts(&done.trace, &[("render", 1), ("Row", 200), ("Cell", 600)], &done.stderr);
+        let mut functions = done.trace.calls.iter().filter(|it| it.kind == "js");
+        assert!(functions.all(|it| it.file.as_ref().unwrap().ends_with("shop.js")));
+        assert!(!done.stderr.contains("matches nothing"), "{}", done.stderr);
+    }
+    Ok(())
+}
+
+#[test]
 fn the_libraries_in_other_bundlers_output_are_left_out_too() -> Result<()> {
     for bundler in ["bun", "rolldown", "webpack"] {
         let mut node = Program::ready(&mut fixtures::busy_node(24, bundler))?;

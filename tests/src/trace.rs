@@ -34,6 +34,9 @@ pub struct Call {
     pub muted: bool,
     pub count: Option<u64>,
     pub trigger: Option<String>,
+    pub element: Option<String>,
+    pub test: Option<String>,
+    pub library: Option<String>,
     #[serde(default)]
     pub cached: bool,
     pub link: Option<String>,

@@ -38,6 +38,8 @@ words! {
         Gc = "gc",
         Db = "db",
         Message = "message",
+        Paint = "paint",
+        Wait = "wait",
     }
 
     /// What an operation speaks.

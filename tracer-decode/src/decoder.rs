@@ -148,6 +148,10 @@ impl Decoder {
         }
     }
 
+    pub fn source_map(&self, track: u32, id: u32) -> Option<&source_map::SourceMap> {
+        self.names.map((track, id))
+    }
+
     pub fn handed_back(&self) -> &[String] {
         &self.handed_back
     }

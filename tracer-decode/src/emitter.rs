@@ -125,16 +125,24 @@ impl Emitter {
     /// A measure, layout or a collection.
     pub(crate) fn span(&mut self, kind: Kind, name: &str, ago: Nanos, duration: Nanos) -> Action {
         let kind = if matches!(kind, Kind::Layout | Kind::Gc) { kind } else { Kind::Measure };
+        Action::Span(Box::new(Span { function: self.named(kind, name), ago, duration }))
+    }
+
+    /// The id of what an agent tells of by its name alone.
+    pub(crate) fn named(&mut self, kind: Kind, name: &str) -> FunctionId {
         let mut named = Function::named(kind, name);
-        let is_full = self.span_functions.len() >= MAX_SPAN_NAMES && kind == Kind::Measure;
+        let is_full = self.span_functions.len() >= MAX_SPAN_NAMES;
         if is_full && !self.span_functions.contains_key(&named) {
-            named.name = "(other measures)".into();
+            match kind {
+                Kind::Measure => named.name = "(other measures)".into(),
+                Kind::Lib => named.name = "(other libraries)".into(),
+                _ => {}
+            }
         }
-        let function = self.span_functions.get(&named).copied().unwrap_or_else(|| {
+        self.span_functions.get(&named).copied().unwrap_or_else(|| {
             let id = self.define(named.clone());
             *self.span_functions.entry(named).or_insert(id)
-        });
-        Action::Span(Box::new(Span { function, ago, duration }))
+        })
     }
 
     pub fn objects(&mut self, time: Time, mut changes: Vec<ObjectChange>) {

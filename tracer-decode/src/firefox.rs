@@ -34,7 +34,7 @@ const ROUNDING: Nanos = Nanos(2_000);
 /// Firefox's id for a request, which is the same in all its processes.
 type ChannelId = u64;
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 struct Address {
     method: String,
     origin: String,
@@ -72,10 +72,11 @@ struct Request {
     address: Address,
     opened: Time,
     channel: Option<ChannelId>,
-    /// A page that navigates hears no more of the request, and does not know its method.
+    /// A page that navigates hears no more of the request, and does not know its method. A preflight
+    /// counts as one.
     is_document: bool,
     /// What set a document's request off, until that is sent.
-    trigger: Option<Event>,
+    trigger: Vec<Event>,
     attempt: Option<Attempt>,
 }
 
@@ -180,7 +181,7 @@ impl Requests {
                     opened: time,
                     channel: (channel != 0).then_some(channel),
                     is_document,
-                    trigger: None,
+                    trigger: Vec::new(),
                     attempt: None,
                 };
                 self.opened(request, blocks, run);
@@ -212,6 +213,11 @@ impl Requests {
                 let read = out.time((since - Nanos(out.now.unix)).0);
                 (channel, Step::Answered { status, socket: socket(ends), read })
             }
+            Note::ChannelPreflight { channel, of } => {
+                let cause = self.open.get(self.claimed.get(&of)?)?.current;
+                self.open_unclaimed(channel, time, Some(cause));
+                return None;
+            }
             Note::ChannelCached { channel, status } => (channel, Step::Cached { status }),
             Note::ChannelStopped {
                 channel,
@@ -237,9 +243,13 @@ impl Requests {
 
     /// Puts a callback beneath the last of a series of redirects.
     pub fn resolve(&self, mut event: Event) -> Event {
-        if let Action::Callback(callback) = &mut event.action {
-            callback.cause = self.latest(callback.cause);
-            callback.reply = callback.reply.map(|reply| self.latest(reply));
+        let latest = |token: &mut Token| *token = self.latest(*token);
+        match &mut event.action {
+            Action::Callback(it) => it.reply.iter_mut().chain([&mut it.cause]).for_each(latest),
+            Action::Spent(it) => it.reply.iter_mut().chain(&mut it.cause).for_each(latest),
+            Action::Triggered(trigger) => latest(&mut trigger.token),
+            Action::Expected { token, .. } => latest(token),
+            _ => {}
         }
         event
     }
@@ -247,7 +257,9 @@ impl Requests {
     fn opened(&mut self, mut request: Request, blocks: bool, run: &mut Vec<Event>) {
         let Request { current: own, opened: time, channel, .. } = request;
         if request.is_document {
-            request.trigger = run.pop_if(|last| matches!(last.action, Action::Triggered(_)));
+            let element = run.pop_if(|last| matches!(last.action, Action::Element(_)));
+            let trigger = run.pop_if(|last| matches!(last.action, Action::Triggered(_)));
+            request.trigger = trigger.into_iter().chain(element).collect();
         } else {
             run.push(Event { time, action: sent(own, request.cause, &request.address) });
             run.extend(blocks.then_some(Event { time, action: Action::Blocks(own) }));
@@ -267,21 +279,8 @@ impl Requests {
         }
         match step {
             // The user typed an address, or the browser restored a tab.
-            Step::Sending { is_document: true, ref address, .. } => {
-                let own = self.new_token();
-                let trigger = Trigger { name: "navigation".into(), token: own };
-                let request = Request {
-                    current: own,
-                    cause: None,
-                    address: address.clone(),
-                    opened: time,
-                    channel: Some(channel),
-                    is_document: true,
-                    trigger: Some(Event { time, action: Action::Triggered(Box::new(trigger)) }),
-                    attempt: None,
-                };
-                self.open.insert(own, request);
-                self.claimed.insert(channel, own);
+            Step::Sending { is_document: true, .. } => {
+                let own = self.open_unclaimed(channel, time, None);
                 self.apply(own, time, step);
             }
             _ => match self.unclaimed.0.get_mut(&channel) {
@@ -292,6 +291,25 @@ impl Requests {
                 _ => {}
             },
         }
+    }
+
+    /// For a request that no page has made. With no cause, it is a navigation.
+    fn open_unclaimed(&mut self, channel: ChannelId, time: Time, cause: Option<Token>) -> Token {
+        let own = self.new_token();
+        let trigger = Action::Triggered(Trigger { name: "navigation".into(), token: own }.into());
+        let request = Request {
+            current: own,
+            cause,
+            address: Address::default(),
+            opened: time,
+            channel: Some(channel),
+            is_document: true,
+            trigger: Vec::from_iter(cause.is_none().then_some(Event { time, action: trigger })),
+            attempt: None,
+        };
+        self.open.insert(own, request);
+        self.claimed.insert(channel, own);
+        own
     }
 
     fn catch_up(&mut self, own: Token, channel: ChannelId) {
@@ -345,7 +363,7 @@ impl Requests {
             None if request.is_document => {
                 let sent =
                     Event { time: request.opened, action: sent(own, request.cause, address) };
-                self.runs.push(request.trigger.take().into_iter().chain([sent]).collect());
+                self.runs.push(request.trigger.drain(..).chain([sent]).collect());
             }
             None => {}
             // Firefox replaces a channel for reasons of its own too, before it has sent anything.

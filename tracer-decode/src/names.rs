@@ -74,6 +74,10 @@ impl Names {
         self.maps.insert(key, map.map_err(|skipped| out.add_skipped(skipped)).ok());
     }
 
+    pub fn map(&self, key: Key) -> Option<&SourceMap> {
+        self.maps.get(&key)?.as_ref()
+    }
+
     /// The name of a function of which no call has been recorded.
     pub fn name_if_uncalled(&self, id: u32) -> Option<&str> {
         Some(&self.entries.get(&(NO_TRACK, id)).filter(|it| it.id.is_none())?.function.name)

@@ -3,7 +3,7 @@
 use tracer_common::protocol::note::{self, Ends, Note};
 use tracer_core::model::{
     context::{Context, TraceParent},
-    event::{Action, Connected, End, Event, Sent, Served, Socket, Token, Trigger},
+    event::{Action, Connected, End, Event, Sent, Served, Socket, Spent, Token, Trigger},
     time::{Nanos, Time},
     url::MaskedTarget,
 };
@@ -93,6 +93,26 @@ pub fn decode(note: &Note, time: Time, events: &mut Vec<Event>, out: &mut Emitte
         }
         Note::Span { kind, ago, duration, name } => {
             (out.span(kind, name, Nanos(ago), Nanos(duration)), None)
+        }
+        Note::Handled { token, name, element } => {
+            let trigger = Trigger { name: name.into(), token: Token(token.0) };
+            let element = (!element.is_empty()).then(|| Action::Element(Box::new(element.into())));
+            (Action::Triggered(trigger.into()), element)
+        }
+        Note::Spent { kind, cause, reply, ago, duration, busy, name } => {
+            let spent = Spent {
+                function: out.named(kind, name),
+                cause: optional(cause),
+                reply: optional(reply),
+                ago: Nanos(ago),
+                duration: Nanos(duration),
+                busy: Nanos(busy),
+            };
+            (Action::Spent(spent.into()), None)
+        }
+        Note::Expected { token, within } => {
+            let millis = (within / 1_000_000).try_into().unwrap_or(u16::MAX);
+            (Action::Expected { token: Token(token.0), millis }, None)
         }
         Note::Mounted { is_mounted: true } => (Action::SwitchedIn(Nanos::ZERO), None),
         Note::Mounted { is_mounted: false } => (Action::SwitchedOut, None),

@@ -170,6 +170,7 @@ fn declarations() -> String {
         Message,
         Survey,
         Named,
+        Part,
         ObjectChange,
         ObjectSite,
         Goal,

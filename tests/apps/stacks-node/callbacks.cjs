@@ -49,6 +49,13 @@ const ways = {
   queuedInBatch(job, end) {
     if (waiting.push(() => end(work(job))) === 1) setTimeout(flush, 20);
   },
+  queuedInArrow(job, end) {
+    waiting.push(() => end(work(job)));
+    setTimeout(() => flush(), 20);
+  },
+  queuedByKind(job, end) {
+    if (waiting.push(() => end(work(job))) === 1) setTimeout(() => flush(typeof job), 20);
+  },
   queued: (job, end) => queue.push(() => end(work(job))),
 };
 

@@ -2,10 +2,12 @@
 // The agent in one page, frame or worker of Chromium. It runs before any of that one's own code.
 // A renderer can call no native code, so its batches go over the DevTools protocol.
 
-const { bounded } = require('../shared/text.js');
-const { followCallbacks, followMeasures, intercept } = require('../rewritten/callbacks.js');
-const { Recorder, estimateProbeCost, install } = require('../rewritten/recorder.js');
+const { followMeasures, intercept } = require('../rewritten/callbacks.js');
+const { estimateProbeCost, install } = require('../rewritten/recorder.js');
 const { hideProbes } = require('../rewritten/text.js');
+const { followPromises, followTimers } = require('./deferred.js');
+const { followEvents } = require('./events.js');
+const { PageRecorder } = require('./recorder.js');
 const { followRequests } = require('./requests.js');
 const { followWebSockets } = require('./websockets.js');
 
@@ -32,31 +34,6 @@ function clock({ unixLessMonotonic }) {
   const read = performance.now.bind(performance);
   const origin = performance.timeOrigin - unixLessMonotonic;
   return { now: () => (origin + read()) * 1e6, isCoarse: true };
-}
-
-/** @returns {() => {name: string, key: unknown, target?: unknown} | undefined} What is being handled. */
-function followTriggers() {
-  /** @type {{name: string, key: unknown} | undefined} */
-  let timer;
-  for (const [method, name] of [['setTimeout', 'timer'], ['setInterval', 'timer'], ['requestAnimationFrame', 'frame']]) {
-    intercept(scope, method, (original, self, [callback, ...rest]) => {
-      /** @this {unknown} @param {unknown[]} args */
-      function due(...args) {
-        timer = { name, key: {} };
-        try {
-          return Reflect.apply(callback, this, args);
-        } finally {
-          timer = undefined;
-        }
-      }
-      return Reflect.apply(original, self, [typeof callback === 'function' ? due : callback, ...rest]);
-    });
-  }
-  const currentEvent = Object.getOwnPropertyDescriptor(scope, 'event')?.get?.bind(scope);
-  return () => {
-    const event = timer ? undefined : currentEvent?.();
-    return event ? { name: bounded(event.type, 64), key: event, target: event.target } : timer;
-  };
 }
 
 /**
@@ -95,11 +72,9 @@ function start(settings) {
   /** @param {import('../shared/messages.js').Message} message */
   const report = (message) => send(stringify(message));
   const { now, isCoarse } = clock(settings);
-  const handled = followTriggers();
   const track = (crypto.getRandomValues(new Uint32Array(1))[0] >>> 1) + 1;
 
-  /** @type {Recorder} */
-  const recorder = new Recorder({ track, tid: 0, mute: settings.mute }, {
+  const recorder = new PageRecorder({ track, tid: 0, mute: settings.mute }, {
     now,
     report,
     send: (batch, halves) => send(/** @type {any} */ (new Uint8Array(batch.buffer, 0, 4 * halves)).toBase64()),
@@ -108,16 +83,16 @@ function start(settings) {
       report({ type: 'skipped', code: 'not_rewritten', name: 'evaluated code in Chromium', reason: 'a page cannot wait for it to be rewritten' });
       return source;
     },
-    trigger() {
-      const trigger = handled();
-      return trigger && { ...trigger, reply: tokenOf(trigger.target) ?? messageOf(trigger) };
-    },
   }, null);
   install(recorder);
   hideProbes(Function.prototype);
-  followMeasures(recorder);
-  const tokenOf = followRequests(recorder, report, followCallbacks(recorder));
-  const messageOf = followWebSockets(recorder);
+  // React's development build measures every render, and zone.js every patch.
+  followMeasures(recorder, () => recorder.stack.top === null || recorder.bundles.findCaller(0, 1) !== '');
+  report({ type: 'live', track });
+  const [replyOf, messageOf] = [followRequests(recorder, report), followWebSockets(recorder)];
+  followEvents(recorder, (event) => replyOf(event) ?? messageOf(event), () => report({ type: 'loaded' }));
+  followPromises(recorder);
+  followTimers(recorder);
   followIntegrity((hashes) => report({ type: 'integrity', hashes: hashes.toWellFormed() }));
 
   let spare = MAX_MISSED;
@@ -138,7 +113,6 @@ function start(settings) {
   });
   Object.defineProperty(scope, settings.renewal, { value: renew });
   scope.addEventListener('pagehide', () => recorder.sendAll(), true);
-  report({ type: 'live', track });
   if (!isCoarse) return void report({ type: 'probeCost', nanos: estimateProbeCost(now) });
   const reason = `a worker's clock moves in steps of 0.1 ms, and so does a page's without ${settings.clockFlag}`;
   report({ type: 'skipped', code: 'unsupported', name: 'the exact times of short calls', reason });

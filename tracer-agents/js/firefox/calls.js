@@ -38,6 +38,7 @@ function followCalls(thread) {
     const path = unwindTo(this);
     if (path !== null && (completion?.await || completion?.yield)) {
       const token = (this.token = path.token || stack.newToken());
+      this.context = { ...causes.here(), cause: token, reply: 0 };
       stack.leave(path, Tag.SUSPEND);
       records.addToken(token);
     } else if (path !== null) {
@@ -46,9 +47,10 @@ function followCalls(thread) {
       const isRejected = this.script.isAsyncFunction && result?.isPromise && result.promiseState === 'rejected';
       stack.leave(path, completion !== null && 'return' in completion && !isRejected ? Tag.RETURN : Tag.THROW);
     }
+    if (path !== null && stack.top === null) causes.leaveRoot(this);
     if (thread.outermost === this) {
+      causes.end(this);
       thread.outermost = null;
-      causes.end();
       thread.host.afterRun?.();
       thread.comeBack?.();
     }
@@ -63,15 +65,16 @@ function followCalls(thread) {
       causes.begin(frame);
     }
     if (id === 0) {
-      if (maySuspend && frame.script.isAsyncFunction) frame.cause ??= causes.current();
+      if (maySuspend && frame.script.isAsyncFunction) frame.context ??= causes.current();
       return;
     }
     let path;
     if (maySuspend && (frame.token !== undefined || frame.offset > frame.script.mainOffset)) {
+      if (stack.top === null) causes.resumeRoot(frame, id);
       path = stack.enterTimed(id, Tag.RESUME);
       records.addToken((path.token = frame.token ?? stack.newToken()));
     } else {
-      path = stack.top === null ? causes.enterRoot(id) : stack.enterTimed(id, Tag.ENTER);
+      path = stack.top === null ? causes.enterRoot(frame, id) : stack.enterTimed(id, Tag.ENTER);
     }
     path.frame = frame;
     frame.onPop = onPop;

@@ -7,17 +7,20 @@ const { isDocument, isPage, observe, propertyOf } = require('./xpcom.js');
 class Channels {
   #thread;
   #property;
+  #framesOf;
   /** @type {Map<number, import('./requests.js').Request>} By token. */
   #open = new Map();
-  /** @type {WeakMap<object, number>} By document. */
+  /** @type {WeakMap<object, import('../page/turns.js').Context>} By document. */
   #loads = new WeakMap();
 
   /**
    * @param {import('./thread.js').Thread} thread
    * @param {string} session
+   * @param {(window: Xpcom) => import('../page/frames.js').Frames | undefined} framesOf
    * @param {(() => void)[]} undo
    */
-  constructor(thread, session, undo) {
+  constructor(thread, session, framesOf, undo) {
+    this.#framesOf = framesOf;
     this.#thread = thread;
     this.#property = `${session}-token`;
     observe({
@@ -30,17 +33,21 @@ class Channels {
 
   /**
    * @param {Xpcom} document
-   * @returns {number} A token for the request that it came by, while it is still loading, or 0.
+   * @param {boolean} [isEnding] Whether one of the events that end a load is being handled.
+   * @returns {import('../page/turns.js').Context | undefined} Beneath the request that it came by, while it is still loading.
    */
-  loadOf(document) {
-    const channel = document?.readyState === 'complete' ? null : document?.defaultView?.docShell?.currentDocumentChannel;
-    if (!(channel instanceof Ci.nsIHttpChannel)) return 0;
-    let token = this.#loads.get(document);
-    if (token === undefined) {
-      this.#loads.set(document, (token = this.#thread.stack.newToken()));
-      this.#thread.records.notes.pageLoading({ token, channel: channel.channelId });
+  loadOf(document, isEnding) {
+    const channel = document?.readyState === 'complete' && !isEnding ? null : document?.defaultView?.docShell?.currentDocumentChannel;
+    if (!(channel instanceof Ci.nsIHttpChannel)) return undefined;
+    let load = this.#loads.get(document);
+    if (load === undefined) {
+      const { causes, records } = this.#thread;
+      this.#loads.set(document, (load = causes.turns.fresh('navigation')));
+      load.cause = load.flow.token;
+      load.flow.frames = this.#framesOf(document.defaultView);
+      records.notes.pageLoading({ token: load.cause, channel: channel.channelId });
     }
-    return token;
+    return load;
   }
 
   /** @param {Xpcom} channel */
@@ -52,8 +59,8 @@ class Channels {
     const address = addressOf(channel.requestMethod, channel.URI.spec);
     if (!address || isWorkers || isDocument(channel) || !isPage(loadInfo.triggeringPrincipal)) return;
     if (!(channel instanceof Ci.nsIWritablePropertyBag2) || channel.hasKey(this.#property)) return;
-    const cause = this.#thread.outermost === null ? this.loadOf(loadInfo.loadingDocument) : 0;
-    const request = this.#thread.requests.sent(address, { channel: channel.channelId, cause });
+    const context = this.#thread.outermost === null ? this.loadOf(loadInfo.loadingDocument) : undefined;
+    const request = this.#thread.requests.sent(address, { channel: channel.channelId, context });
     channel.setPropertyAsDouble(this.#property, request.token);
     this.#open.set(request.token, request);
   }
@@ -69,8 +76,8 @@ class Channels {
     const { requests, outermost } = this.#thread;
     // A form that the user submitted is nobody's, even after a script's attempt was cancelled.
     const isIndirect = outermost === null && !loadInfo.userNavigationInvolvement;
-    const cause = isIndirect ? requests.submitterTo(address) || this.loadOf(loadInfo.loadingDocument) : 0;
-    requests.sent(address, { channel: channel.channelId, isDocument: true, cause });
+    const context = isIndirect ? requests.submitterTo(address) ?? this.loadOf(loadInfo.loadingDocument) : undefined;
+    requests.sent(address, { channel: channel.channelId, isDocument: true, context });
   }
 
   /** @param {Xpcom} channel */

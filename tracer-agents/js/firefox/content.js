@@ -3,6 +3,7 @@
 
 const { measureProbeCost } = require('./calibration.js');
 const { Channels } = require('./channels.js');
+const { Inputs } = require('./inputs.js');
 const { Layout } = require('./layout.js');
 const { Probe } = require('./probe.js');
 const { bounded } = require('../shared/text.js');
@@ -15,13 +16,33 @@ const FLUSH_MILLIS = 10;
 const CENSUS_MILLIS = 500;
 /** A census stops the page, so it gets at most one part in this many of the time. */
 const CENSUS_SHARE = 20;
+const MAP_MILLIS = 3000;
+const POLL_MICROS = 2000;
+let waitsForMaps = true;
+
+/**
+ * Holds the page, without turning its event loop, until ajaxtrace has read a source map.
+ * @param {() => import('../shared/messages.js').Part[] | undefined} ask
+ * @param {Probe} probe
+ * @param {(message: import('../shared/messages.js').Message) => void} report
+ */
+function awaitParts(ask, probe, report) {
+  const deadline = ChromeUtils.now() + (waitsForMaps ? MAP_MILLIS : 0);
+  let parts;
+  while (!(parts = ask()) && ChromeUtils.now() < deadline) probe.sleep(POLL_MICROS);
+  waitsForMaps = Boolean(parts);
+  const reason = 'its source map was not read within 3 s, so they are traced as the application; reload the page';
+  if (!parts) report({ type: 'skipped', code: 'busy', name: 'the hiding of the libraries in a bundle', reason });
+  return parts;
+}
 
 /**
  * @param {import('./parent.js').Settings} settings
  * @param {(message: import('../shared/messages.js').Message) => void} report
+ * @param {(id: number) => import('../shared/messages.js').Part[] | undefined} askForParts
  * @param {(() => void)[]} undo
  */
-function trace(settings, report, undo) {
+function trace(settings, report, askForParts, undo) {
   const { track } = settings;
   const probe = new Probe(settings.code.probe);
   undo.push(() => {
@@ -42,13 +63,20 @@ function trace(settings, report, undo) {
     send: (batch, halves) => probe.send(batch, halves),
     wake: () => restSoon(FLUSH_MILLIS),
     loadOf: (global) => channels.loadOf(xray(global).document),
+    inputOf: (global) => inputs.of(xray(global)),
+    contextOf: (global, event) => inputs.of(xray(global))?.contextOf(xray(event)),
+    beforeRun: () => inputs.beforeRun(),
+    partsOf: (id) => awaitParts(() => askForParts(id), probe, report),
     layoutWatcher: (name, self) => layout.watcher(name, self),
   }, position);
   undo.push(() => thread.stop());
   const layout = new Layout(thread);
-  const channels = new Channels(thread, settings.session, undo);
-  followWindows(thread, layout, undo);
-  for (const { url } of thread.debug.findSources()) thread.scripts.isSelected(url);
+  /** @type {Inputs} */
+  const inputs = new Inputs(thread, layout, (document) => channels.loadOf(document, true));
+  /** @type {Channels} */
+  const channels = new Channels(thread, settings.session, (window) => inputs.of(window)?.frames, undo);
+  followWindows(thread, layout, inputs, undo);
+  thread.debug.findSources().forEach((source) => thread.scripts.prepare(source));
   const workers = new Workers(settings, identity, probe, report, undo);
 
   const censusIn = timerFor(() => {
@@ -81,7 +109,8 @@ module.exports = function start(settings, parent) {
   };
 
   try {
-    const { probe, workers } = trace(settings, report, undo);
+    const askForParts = (/** @type {number} */ id) => parent.sendSyncMessage(`${session}-parts`, `${track} ${id}`)[0];
+    const { probe, workers } = trace(settings, report, askForParts, undo);
     /** @param {{data: string}} command */
     const obey = ({ data }) => {
       if (data === 'stop') return workers.stop(finish);

@@ -48,8 +48,10 @@ declare namespace Debugger {
     onStep: ((this: Frame) => void) | undefined;
     /** Of an async function or generator that has been seen to suspend. */
     token?: number;
-    /** Of a hidden async function: the traced call on whose behalf it runs. */
-    cause?: number;
+    /** Of an async function or a generator: on whose behalf it goes on. */
+    context?: import('../page/turns.js').Context;
+    /** Of the hidden code that has resumed it. */
+    around?: import('../page/turns.js').Context;
   }
 
   interface Script {
@@ -67,6 +69,7 @@ declare namespace Debugger {
     isAsyncFunction: boolean;
     isGeneratorFunction: boolean;
     getOffsetMetadata(offset: number): { lineNumber: number; columnNumber: number };
+    getChildScripts(): Script[];
     info?: import('./scripts.js').ScriptInfo;
   }
 
@@ -76,6 +79,7 @@ declare namespace Debugger {
     sourceMapURL: string | null;
     /** The number of its source map, or 0 if it has none. */
     map?: number;
+    parts?: (import('../shared/messages.js').Part & { offset: number })[];
     libraries?: import('./libraries.js').Library[];
   }
 
@@ -86,6 +90,7 @@ declare namespace Debugger {
     script: Script | undefined;
     isProxy: boolean;
     isPromise: boolean;
+    isArrowFunction: boolean;
     isBoundFunction: boolean;
     boundTargetFunction: Object;
     promiseState: string;
@@ -100,6 +105,8 @@ declare namespace Debugger {
     native?: import('./natives.js').NativeInfo;
     /** On an XMLHttpRequest, and on a promise that a reply settles. */
     request?: import('./requests.js').Request;
+    /** On a function that waits for a timer, a frame or a microtask. */
+    deferred?: import('../page/turns.js').Deferred;
     /** On a promise. */
     reactions?: import('./promises.js').Reaction[];
     derivedFrom?: Object;

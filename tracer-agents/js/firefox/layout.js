@@ -14,17 +14,29 @@ class Layout {
   #thread;
   /** @type {((reflowTime?: number) => void) | undefined} */
   #noteRestyle;
+  #isOurs = false;
 
   /** @param {import('./thread.js').Thread} thread */
   constructor(thread) {
     this.#thread = thread;
     /** @param {number} start @param {number} end */
     const reflow = (start, end) => {
+      if (this.#isOurs) return;
       this.#noteRestyle?.(end - start);
       thread.span(Kind.LAYOUT, { name: 'reflow', ago: end - start, duration: end - start });
     };
     const QueryInterface = ChromeUtils.generateQI(['nsIReflowObserver', 'nsISupportsWeakReference']);
     this.observer = { reflow, reflowInterruptible: reflow, QueryInterface };
+  }
+
+  /** @param {() => unknown} layOut We time this reflow ourselves. */
+  unobserved(layOut) {
+    this.#isOurs = true;
+    try {
+      layOut();
+    } finally {
+      this.#isOurs = false;
+    }
   }
 
   /** @param {string} name Of a built-in. @param {any} self @returns {import('./natives.js').Watcher | undefined} */

@@ -1,19 +1,14 @@
 'use strict';
-// Recognises well-known libraries: by their files' names, and within a bundle by their banners.
+// Recognises well-known libraries within a bundle, by their banners and by its comments.
 
-const { banner, file, names } = require('../shared/libraries.json');
+const { banner, names } = require('../shared/libraries.json');
+const { packageOf } = require('../shared/packages.js');
 
-const FILE = new RegExp(file.replace('NAMES', names), 'i');
 const BANNER = new RegExp(banner.replace('NAMES', names), 'gi');
 /** Between a banner and the function that wraps its library. */
 const MAX_PREAMBLE = 2000;
 
 /** @typedef {{name: string, start: number, end: number}} Library Offsets in a source's text. */
-
-/** @param {string} path */
-function isLibraryFile(path) {
-  return FILE.test(path);
-}
 
 /**
  * A library is the one statement after its banner: a function or two, and the brackets that call
@@ -52,4 +47,10 @@ function librariesIn(debug, source) {
   return banners.map(({ 1: name, index: start }) => ({ name, start, end: endOfStatement(text, start, functions) }));
 }
 
-module.exports = { isLibraryFile, librariesIn };
+/** By the comment that Rolldown or esbuild put before each file. @param {string} text @param {number} offset */
+function packageAt(text, offset) {
+  const start = ['\n//#region ', '\n// '].map((mark) => text.lastIndexOf(mark, offset)).find((at) => at >= 0) ?? offset;
+  return packageOf(/ (\S*node_modules\S*)\n/.exec(text.slice(start, start + MAX_PREAMBLE))?.[1].replace(/^/, '/') ?? '');
+}
+
+module.exports = { librariesIn, packageAt };

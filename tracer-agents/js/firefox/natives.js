@@ -35,11 +35,12 @@ class Natives {
    * @returns {NativeInfo}
    */
   #describe(callee, self) {
-    const { host, requests, scripts, waits } = this.#thread;
+    const { causes, host, requests, scripts, waits } = this.#thread;
     const name = callee.name ?? '';
     const layout = host.layoutWatcher?.(name, self);
-    const watcher = layout ?? requests.watcher(name) ?? waits.watcher(name) ?? this.#promiseWatcher(name) ?? this.#timingWatcher(name);
-    const id = scripts.define({ kind: 'native', name: bounded(name || '(anonymous)') });
+    const watcher = layout ?? requests.watcher(name) ?? waits.watcher(name) ?? causes.watcher(name) ?? this.#promiseWatcher(name) ?? this.#timingWatcher(name);
+    // A bound function is only a way to another, and has that one's name.
+    const id = callee.isBoundFunction && callee.boundTargetFunction.script ? 0 : scripts.define({ kind: 'native', name: bounded(name || '(anonymous)') });
     // A muted call would have no time for its layout to be a part of.
     return (callee.native = { id, watcher, isAlwaysTimed: layout !== undefined });
   }
@@ -52,7 +53,8 @@ class Natives {
       onFulfilled: name === 'catch' ? undefined : first,
       onRejected: name === 'then' ? second : first,
       getsValue: name !== 'finally',
-      cause: causes.current(),
+      context: causes.current(),
+      turnovers: self?.isPromise && self.promiseState !== 'pending' ? causes.turns.turnovers : undefined,
     });
   }
 
@@ -61,7 +63,8 @@ class Natives {
     if (name !== 'mark' && name !== 'measure') return undefined;
     const thread = this.#thread;
     return (self, _, frame) => {
-      if (self?.class !== 'Performance') return undefined;
+      // React's development build measures every render, and zone.js every patch.
+      if (self?.class !== 'Performance' || frame.script.info?.library) return undefined;
       const takeTimings = thread.host.observeTimings(frame.script.global);
       return () => takeTimings().forEach((timing) => thread.span(Kind.MEASURE, timing));
     };

@@ -1,9 +1,18 @@
 'use strict';
 // What only the parent process knows of a request: each time it is sent, its socket and its reply.
 
+const { OWN_HEADER } = require('../shared/protocol.js');
 const { addressOf } = require('../shared/text.js');
 const { newTraceparent } = require('../shared/traceparent.js');
 const { isDocument, isPage, observe, propertyOf } = require('./xpcom.js');
+
+const HEADERS = ['traceparent', OWN_HEADER];
+
+/** @param {Xpcom} channel Whether a script made it by `fetch` or an XMLHttpRequest. */
+function isCall({ loadInfo }) {
+  const { TYPE_XMLHTTPREQUEST, TYPE_FETCH } = Ci.nsIContentPolicy;
+  return [TYPE_XMLHTTPREQUEST, TYPE_FETCH].includes(loadInfo.externalContentPolicyType);
+}
 
 /**
  * A channel throws for what it does not have.
@@ -27,14 +36,18 @@ function socketOf(channel) {
 /**
  * @param {import('./parent.js').Settings} settings
  * @param {import('../shared/records.js').Records} records
+ * @param {import('./proxies.js').Proxies} proxies
  * @param {(() => void)[]} undo
  */
-function followNetwork({ session, propagate, onlyPid }, records, undo) {
+function followNetwork({ session, propagate, onlyPid }, records, proxies, undo) {
   const { notes } = records;
   const origins = propagate.map((origin) => new URL(origin).origin);
   /** The id of the first channel of a series of redirects, by which the content process knows it. */
   const FIRST = `${session}-first`;
-  const IS_MINTED = `${session}-minted`;
+  /** Which of the `HEADERS` we added, from 1. */
+  const MINTED = `${session}-minted`;
+  /** @type {Map<number, string>} The method and URL of each call that has had no reply, by its first channel. */
+  const unanswered = new Map();
 
   /** @param {Xpcom} channel */
   function isTraced(channel) {
@@ -49,12 +62,25 @@ function followNetwork({ session, propagate, onlyPid }, records, undo) {
    * @param {Xpcom} channel @param {string} origin
    */
   function traceparentFor(channel, origin) {
-    const own = propertyOf(channel, IS_MINTED) ? undefined : ifKnown(() => channel.getRequestHeader('traceparent'));
+    const earlier = HEADERS[(propertyOf(channel, MINTED) ?? 0) - 1];
+    if (earlier) channel.setRequestHeader(earlier, '', false);
+    const own = ifKnown(() => channel.getRequestHeader('traceparent'));
     if (own !== undefined) return own;
-    const minted = origins.includes(origin) ? newTraceparent(crypto) : '';
-    if (minted || propertyOf(channel, IS_MINTED)) channel.setRequestHeader('traceparent', minted, false);
-    if (minted) channel.setPropertyAsDouble(IS_MINTED, 1);
+    const isProxied = proxies.mayBe(origin) && isCall(channel) && channel.loadInfo.triggeringPrincipal.originNoSuffix === origin;
+    const header = origins.includes(origin) ? 1 : isProxied ? 2 : 0;
+    if (header === 0) return '';
+    const minted = newTraceparent(crypto);
+    channel.setRequestHeader(HEADERS[header - 1], minted, false);
+    channel.setPropertyAsDouble(MINTED, header);
     return minted;
+  }
+
+  /** A preflight names no channel, so it is a call's only if no other could want it. @param {Xpcom} channel @param {number} first */
+  function notePreflight(channel, first) {
+    const method = ifKnown(() => channel.getRequestHeader('access-control-request-method'));
+    if (method === undefined) return void unanswered.set(first, `${channel.requestMethod} ${channel.URI.spec}`);
+    const calls = [...unanswered].filter(([, call]) => call === `${method} ${channel.URI.spec}`);
+    if (calls.length === 1) notes.channelPreflight({ channel: first, of: calls[0][0] });
   }
 
   /** @param {Xpcom} channel It has written nothing yet. */
@@ -64,6 +90,7 @@ function followNetwork({ session, propagate, onlyPid }, records, undo) {
     const first = propertyOf(channel, FIRST) ?? channel.channelId;
     channel.setPropertyAsDouble(FIRST, first);
     const traceparent = traceparentFor(channel, address.origin);
+    if (isCall(channel)) notePreflight(channel, first);
     notes.channelSending({ channel: first, id: channel.channelId, isDocument: isDocument(channel), traceparent, ...address });
     records.flush();
   }
@@ -74,6 +101,7 @@ function followNetwork({ session, propagate, onlyPid }, records, undo) {
    */
   const noting = (note) => (subject) => {
     const channel = propertyOf(subject, FIRST);
+    unanswered.delete(channel ?? 0);
     if (channel !== undefined) note(channel, subject.QueryInterface(Ci.nsIHttpChannel));
     records.flush();
   };

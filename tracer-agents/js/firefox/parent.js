@@ -5,6 +5,7 @@
 const { connect } = require('./lease.js');
 const { followNetwork } = require('./network.js');
 const { Probe } = require('./probe.js');
+const { Proxies } = require('./proxies.js');
 const { Records } = require('../shared/records.js');
 const { PARENT_TRACK, TRACKS_PER_PROCESS } = require('../shared/protocol.js');
 const { observe, undoAll } = require('./xpcom.js');
@@ -43,6 +44,8 @@ class ContentProcesses {
   #traced = new Map();
   /** @type {WeakSet<object>} */
   #tried = new WeakSet();
+  /** @type {Map<string, import('../shared/messages.js').Part[]>} By track and source map, for content processes to ask for. */
+  parts = new Map();
   #count = 0;
   #settings;
   #send;
@@ -66,6 +69,9 @@ class ContentProcesses {
     };
     Services.ppmm.addMessageListener(session, relay);
     undo.push(() => Services.ppmm.removeMessageListener(session, relay));
+    const answer = (/** @type {{data: string}} */ { data }) => this.parts.get(data);
+    Services.ppmm.addMessageListener(`${session}-parts`, answer);
+    undo.push(() => Services.ppmm.removeMessageListener(`${session}-parts`, answer));
     observe({
       'ipc:content-created': () => this.#addNew(),
       'message-manager-disconnect': (messages) => {
@@ -97,6 +103,7 @@ class ContentProcesses {
   /** @param {Message & {type: 'gone'}} message */
   #gone(message) {
     this.#send(message);
+    [...this.parts.keys()].filter((key) => key.startsWith(`${message.track} `)).forEach((key) => this.parts.delete(key));
     for (const [pid, { track }] of this.#traced) {
       if (track === message.track) this.#traced.delete(pid);
     }
@@ -141,6 +148,7 @@ module.exports = function start(settings) {
     undoAll(undo);
   });
   const processes = new ContentProcesses(settings, lease.send);
+  const proxies = new Proxies(lease.send);
 
   /** @param {() => void} step */
   function guarded(step) {
@@ -161,7 +169,8 @@ module.exports = function start(settings) {
       probe = new Probe(settings.code.probe);
       undo.push(() => probe.close());
       const now = () => ChromeUtils.now() * 1e6 + probe.clockOffset;
-      followNetwork(settings, new Records({ track: PARENT_TRACK, tid: pid }, { now, send: probe.send.bind(probe), wake() {} }), undo);
+      followNetwork(settings, new Records({ track: PARENT_TRACK, tid: pid }, { now, send: probe.send.bind(probe), wake() {} }), proxies, undo);
+      proxies.askOfTabs();
       lease.send({ type: 'coming', track: PARENT_TRACK });
       processes.follow(undo);
       lease.send({ type: 'ready', version: Services.appinfo.version });
@@ -171,6 +180,10 @@ module.exports = function start(settings) {
       lease.send({ type: 'live', track: PARENT_TRACK });
     } else if (command.type === 'probed') {
       processes.open(command.track);
+    } else if (command.type === 'parts') {
+      processes.parts.set(`${command.track} ${command.id}`, command.parts);
+    } else if (command.type === 'proxies') {
+      proxies.learn(command.origin, command.mayBe);
     } else if (command.type === 'show') {
       show(command.url);
     } else if (command.type === 'stop') {

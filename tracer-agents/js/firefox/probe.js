@@ -43,6 +43,8 @@ class Probe {
       declare('close', int, int)(descriptor);
     };
     this.#addressOf = declare('memset', address, pointer, int, size);
+    /** @type {(micros: number) => void} */
+    this.sleep = declare('usleep', int, ctypes.unsigned_int);
     const readClock = declare('clock_gettime', int, int, pointer);
     const time = new Uint32Array(4);
     this.clockOffset = measureOffset(() => ChromeUtils.now(), () => readClock(CLOCK_MONOTONIC, time) + time[0] * 1e9 + time[2]);

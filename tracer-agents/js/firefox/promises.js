@@ -8,9 +8,10 @@
  * @typedef {object} Reaction
  * @property {unknown} onFulfilled
  * @property {unknown} onRejected
- * @property {number} cause
+ * @property {import('../page/turns.js').Context} context
+ * @property {number | undefined} turnovers Of flows, so far, if its promise had settled already.
  * @property {boolean} getsValue
- * @typedef {{handler: Debugger.Object, cause: number, promise: Debugger.Object, getsValue: boolean}} Due
+ * @typedef {Pick<Reaction, 'context' | 'turnovers' | 'getsValue'> & {handler: Debugger.Object, promise: Debugger.Object}} Due
  */
 
 class Promises {
@@ -53,10 +54,10 @@ class Promises {
   }
 
   /** @param {Debugger.Object} promise @param {Reaction} reaction */
-  #enqueue(promise, { onFulfilled, onRejected, cause, getsValue }) {
+  #enqueue(promise, { onFulfilled, onRejected, context, turnovers, getsValue }) {
     let handler = /** @type {Debugger.Object} */ (promise.promiseState === 'fulfilled' ? onFulfilled : onRejected);
     for (; handler?.isBoundFunction; getsValue = false) handler = handler.boundTargetFunction;
-    if (handler?.script) this.#due.push({ handler, cause, promise, getsValue });
+    if (handler?.script) this.#due.push({ handler, context, turnovers, promise, getsValue });
   }
 
   /**

@@ -14,9 +14,12 @@ const SOCKET_OPEN = 1;
 const SUBMITS_WITHIN_MILLIS = 1000;
 const NORMALISED_METHOD = /^(delete|get|head|options|post|put)$/i;
 
+/** @typedef {import('../page/turns.js').Context} Context */
+
 /**
  * @typedef {object} Request
  * @property {number} token 0 until it is sent.
+ * @property {Context} [context] Of its callbacks.
  * @property {boolean} [blocks]
  * @property {boolean} [isComplete]
  * @property {import('../shared/text.js').Address} [address] Only if it has no channel here.
@@ -38,7 +41,7 @@ class Requests {
   #making;
   /** @type {Request | undefined} The fetch whose promise is made next. */
   #fetching;
-  /** @type {{path: string, cause: number, time: number}[]} */
+  /** @type {{path: string, context: Context, time: number}[]} */
   #submitted = [];
 
   /** @param {import('./thread.js').Thread} thread */
@@ -93,8 +96,7 @@ class Requests {
   /** @param {Debugger.Object} socket */
   #sendMessage(socket) {
     const { causes, host, records, stack } = this.#thread;
-    const cause = causes.current();
-    if (cause === 0) causes.announceTrigger();
+    const cause = causes.causeOfRequest(causes.current());
     reportSent(records.notes, { token: stack.newToken(), cause, url: host.read(socket, 'url'), isOpen: host.read(socket, 'readyState') === SOCKET_OPEN });
   }
 
@@ -128,7 +130,7 @@ class Requests {
     const address = host.formAddress?.(element);
     if (!address) return;
     this.#submitted = this.#recentlySubmitted();
-    this.#submitted.push({ path: pathOf(address), cause: causes.current(), time: ChromeUtils.now() });
+    this.#submitted.push({ path: pathOf(address), context: causes.current(), time: ChromeUtils.now() });
   }
 
   #recentlySubmitted() {
@@ -137,35 +139,40 @@ class Requests {
 
   /**
    * @param {import('../shared/text.js').Address} address
-   * @returns {number} The token of the only call that has submitted a form to there, or 0.
+   * @returns {Context | undefined} That of the only call that has submitted a form to there.
    */
   submitterTo(address) {
     const { same = [], other = [] } = Object.groupBy(this.#recentlySubmitted(), ({ path }) =>
       path === pathOf(address) ? 'same' : 'other');
     this.#submitted = other;
-    return same.every(({ cause }) => cause === same[0].cause) ? (same[0]?.cause ?? 0) : 0;
+    return same.every(({ context }) => context.cause === same[0].context.cause) ? same[0]?.context : undefined;
   }
 
   /**
    * @param {import('../shared/text.js').Address} address
-   * @param {{channel?: number, isDocument?: boolean, cause?: number}} about
+   * @param {{channel?: number, isDocument?: boolean, context?: Context}} about With whose it is, if no script is running.
    */
-  sent(address, { channel, isDocument, cause }) {
+  sent(address, { channel, isDocument, context }) {
     const { causes, debug, natives, records, stack } = this.#thread;
     const request = this.#making ?? { token: 0 };
     this.#making = undefined;
     // The wait is the request's time, and not the built-in's.
     if (request.blocks) natives.leave(debug.getNewestFrame(), Tag.RETURN);
-    cause = causes.current() || cause || 0;
-    if (cause === 0 && !causes.announceTrigger() && isDocument) {
-      records.notes.triggered({ name: 'navigation', token: stack.newToken() });
-    }
+    context ??= causes.current();
+    const cause = causes.causeOfRequest(isDocument && context.name === '' ? { ...context, name: 'navigation' } : context);
     request.token = stack.newToken();
+    request.context = { ...context, cause: request.token, reply: request.token };
     records.notes.pageRequest({ token: request.token, cause, channel, isDocument, blocks: request.blocks, ...address });
     // It must reach the ring before what the parent process says of it.
     records.flush();
     if (request.blocks) stack.watchSyscalls(false);
     return request;
+  }
+
+  /** @param {Request | undefined} request Its reply is being handled. */
+  contextOf(request) {
+    if (request?.context) this.#thread.causes.turns.act(request.context);
+    return request?.context;
   }
 
   /** @param {Request} request @param {number} status 0 if it failed, and -1 if it is hidden. */

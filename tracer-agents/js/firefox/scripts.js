@@ -3,7 +3,9 @@
 
 const { OPERAND_BITS } = require('../shared/protocol.js');
 const { selector } = require('../shared/selection.js');
-const { isLibraryFile, librariesIn } = require('./libraries.js');
+const { unmapped } = require('../shared/libraries.json');
+const { isLibraryFile, isSharedChunk, packageOf } = require('../shared/packages.js');
+const { librariesIn, packageAt } = require('./libraries.js');
 const { bounded } = require('../shared/text.js');
 
 /** Not the browser's own code, nor an extension's. */
@@ -11,12 +13,19 @@ const PAGE_URL = /^(https?|file|blob|data|javascript):|^about:(blank|srcdoc)/;
 /** What a record has room for. */
 const MAX_ID = 2 ** OPERAND_BITS - 1;
 const NAME_WITHIN = 200;
+/** A minified script of this length is taken for a bundle. */
+const BUNDLE_LENGTH = 50_000;
+const MINIFIED_LINE = 500;
+/** How a function begins whose async body a compiler has made a generator of. `rewrite/functions.rs` has the forms. */
+const ASYNC_HEAD = /^(\([^()]*\)|[\w$]+)\s*(=>\s*|\{\s*(var [\w$]+ ?= ?this;\s*)?return )[\w$.]+\((?<helper>(\w+|void 0), ?(null|(void 0|arguments)(, ?void 0)?), ?)?function ?\* ?$/;
+const MAX_ASYNC_HEAD = 200;
 
 /**
  * @typedef {object} ScriptInfo
  * @property {number} id 0 if it is hidden.
  * @property {boolean} isPlain A traced function that cannot suspend.
  * @property {boolean} maySuspend
+ * @property {string} [library] The package, if it is hidden for being a library's.
  */
 
 /** @param {Debugger.Frame} frame */
@@ -43,6 +52,33 @@ function placeOfName({ source, sourceStart, startLine, startColumn }, name) {
   return word && [startLine, startColumn - (before.length - word.index)];
 }
 
+/** The engine gives that of the parameters, and a map has a mapping for the head. @param {Debugger.Frame} frame */
+function columnOfHead({ callee, script: { source, sourceStart, startColumn } }) {
+  const before = source.text.slice(Math.max(0, sourceStart - NAME_WITHIN), sourceStart);
+  const head = callee?.isArrowFunction ? '' : /(async )?(function\b ?\*? ?|[gs]et )?[\w$#]*$/.exec(before)?.[0];
+  return startColumn - (head?.length ?? 0);
+}
+
+/** @param {Debugger.Script} script @returns {Debugger.Script | undefined} The generator that was its async body. */
+function asyncBodyOf(script) {
+  const { source: { text }, sourceStart: start } = script;
+  const head = text.slice(start, start + MAX_ASYNC_HEAD);
+  const end = /function ?\* ?/.exec(head);
+  const length = end ? end.index + end[0].length : 0;
+  const form = end && !script.isAsyncFunction && ASYNC_HEAD.exec(head.slice(0, length));
+  const body = form ? script.getChildScripts().find((child) => child.sourceStart === start + length) : undefined;
+  return form && body && (form.groups?.helper || text.startsWith(')()', body.sourceStart + body.sourceLength)) ? body : undefined;
+}
+
+/** @param {Debugger.Source} source @param {import('../shared/messages.js').Part[]} parts With their offsets in its text. */
+function placed({ text }, parts) {
+  let [line, start] = [1, 0];
+  return parts.map((part) => {
+    for (; line < part.line; line++) start = text.indexOf('\n', start) + 1 || text.length;
+    return { ...part, offset: start + part.column - 1 };
+  });
+}
+
 /** What globs match. Evaluated code is named as in `app.js line 3 > eval`. @param {string} url */
 function pathOf(url) {
   return fileOf(url).split(' line ')[0].split(/[?;]/)[0];
@@ -55,6 +91,9 @@ class Scripts {
   #isNamed;
   #track;
   #report;
+  #partsOf;
+  /** Whether a script could hold a source that is asked for, though it is not asked for itself. */
+  #mayHold;
   /** @type {Map<string, number>} The same function comes again with each page load. */
   #ids = new Map();
   /** @type {Map<string, boolean>} */
@@ -67,8 +106,11 @@ class Scripts {
    * @param {import('./parent.js').Settings} settings
    * @param {number} track
    * @param {(message: import('../shared/messages.js').Message) => void} report
+   * @param {(map: number) => import('../shared/messages.js').Part[] | undefined} partsOf
    */
-  constructor(debug, settings, track, report) {
+  constructor(debug, settings, track, report, partsOf) {
+    this.#partsOf = partsOf;
+    this.#mayHold = selector({ ...settings, replacesDefault: false }, isLibraryFile);
     this.#debug = debug;
     this.#selects = selector(settings, isLibraryFile);
     this.#isNamed = selector(settings, () => true);
@@ -110,7 +152,8 @@ class Scripts {
     if (source.map !== undefined) return source.map;
     const { sourceMapURL: url, text } = source;
     // One further up belongs to a part of a bundle.
-    if (!url || !text.trimEnd().endsWith(url)) return (source.map = 0);
+    const at = url ? text.lastIndexOf(`=${url}`) : 0;
+    if (!url || (at >= 0 && !/^\s*(\*\/\s*)?(\/\/.*\s*)*$/.test(text.slice(at + 1 + url.length)))) return (source.map = 0);
     const key = `${source.url} ${text.length}`;
     if (!this.#maps.has(key)) {
       this.#maps.set(key, this.#maps.size + 1);
@@ -119,16 +162,53 @@ class Scripts {
     return (source.map = this.#maps.get(key));
   }
 
-  /** @param {Debugger.Script} script */
-  #isInLibrary({ source, sourceStart, isFunction }) {
-    if (!isFunction || this.#isNamed(pathOf(source.url ?? ''))) return false;
+  /** @param {Debugger.Source} source Asks for its map, so that no click has to wait for that. */
+  prepare(source) {
+    if (this.isSelected(source.url)) this.#mapOf(source);
+  }
+
+  /** @param {Debugger.Frame} frame @returns {string | undefined} If it is hidden, its package or an empty name. */
+  #hiddenAs(frame) {
+    const { url, source, sourceStart, sourceLength, startColumn, isFunction } = frame.script;
+    const [isSelected, path] = [this.isSelected(url), pathOf(url ?? '')];
+    if (!isSelected && isSharedChunk(path)) return packageAt(source.text, sourceStart) || packageOf(path);
+    if (!isSelected && !(isFunction && PAGE_URL.test(url ?? '') && this.#mayHold(path))) return packageOf(path);
+    if (!isFunction) return undefined;
+    source.parts ??= placed(source, (this.#mapOf(source) && this.#partsOf(/** @type {number} */ (source.map))) || []);
+    if (source.parts.length > 0) {
+      const [first, last] = [sourceStart - startColumn + columnOfHead(frame), sourceStart + sourceLength - 1].map((at) => source.parts?.findLast(({ offset }) => offset <= at));
+      return first?.isTraced || (!first?.library && last?.isTraced) ? undefined : (first?.library ?? '');
+    }
+    if (!isSelected || this.#isNamed(path)) return isSelected ? undefined : '';
     if (source.libraries === undefined) {
       source.libraries = librariesIn(this.#debug, source);
       for (const { name } of source.libraries) {
-        this.#report({ type: 'scripts', selected: [], hidden: [`${name} in ${fileOf(source.url ?? '').split(/[?;]/)[0].split('/').pop()}`] });
+        this.#report({ type: 'scripts', selected: [], hidden: [`${name} in ${path.split('/').pop()}`] });
       }
+      if (source.libraries.length === 0 && !source.map) this.#sayIfMinified(source, path);
     }
-    return source.libraries.some(({ start, end }) => start <= sourceStart && sourceStart < end);
+    return source.libraries.find(({ start, end }) => start <= sourceStart && sourceStart < end)?.name;
+  }
+
+  /** As `rewrite/rewriter.rs` does. @param {Debugger.Source} source @param {string} path */
+  #sayIfMinified({ text }, path) {
+    if (text.length < BUNDLE_LENGTH || text.length / text.trimEnd().split('\n').length < MINIFIED_LINE) return;
+    this.#report({ type: 'skipped', code: 'no_names', name: `the names in ${path}`, reason: unmapped });
+  }
+
+  /** @param {Debugger.Frame} frame */
+  #idOf(frame) {
+    const [{ script }, name] = [frame, nameOf(frame)];
+    const { url, isFunction } = script;
+    return this.define({
+      kind: isFunction ? 'js' : 'script',
+      name: bounded(name),
+      file: fileOf(url ?? ''),
+      // A handler that was added as markup has no line.
+      line: script.startLine || undefined,
+      column: script.startColumn,
+      ...(isFunction && this.#mapOf(script.source) ? { map: script.source.map, column: columnOfHead(frame), nameAt: placeOfName(script, name) } : {}),
+    });
   }
 
   /**
@@ -138,19 +218,12 @@ class Scripts {
   describe(frame) {
     const { script } = frame;
     if (script.format !== 'js') return (script.info = { id: 0, isPlain: false, maySuspend: false });
-    const { url, isFunction } = script;
-    const name = nameOf(frame);
     const maySuspend = script.isAsyncFunction || script.isGeneratorFunction;
-    const id = !this.isSelected(url) || this.#isInLibrary(script) ? 0 : this.define({
-      kind: isFunction ? 'js' : 'script',
-      name: bounded(name),
-      file: fileOf(url ?? ''),
-      // A handler that was added as markup has no line.
-      line: script.startLine || undefined,
-      column: script.startColumn,
-      ...(isFunction && this.#mapOf(script.source) ? { map: script.source.map, nameAt: placeOfName(script, name) } : {}),
-    });
-    return (script.info = { id, isPlain: id !== 0 && isFunction && !maySuspend, maySuspend });
+    const library = this.#hiddenAs(frame);
+    let id = library === undefined ? this.#idOf(frame) : 0;
+    const body = id !== 0 && script.isFunction ? asyncBodyOf(script) : undefined;
+    if (body) [body.info, id] = [{ id, isPlain: false, maySuspend: true }, 0];
+    return (script.info = { id, isPlain: id !== 0 && script.isFunction && !maySuspend, maySuspend, library });
   }
 }
 

@@ -32,7 +32,11 @@ const { bounded } = require('../shared/text.js');
  * @property {(global: Debugger.Object) => string} baseUrl
  * @property {(global: Debugger.Object) => () => Timing[]} observeTimings Marks and measures from now on.
  * @property {() => void} [afterRun]
- * @property {(global: Debugger.Object) => number} [loadOf] The token of a loading page's request.
+ * @property {() => void} [beforeRun]
+ * @property {(global: Debugger.Object) => import('../page/turns.js').Context | undefined} [loadOf] While its page is loading.
+ * @property {(global: Debugger.Object) => import('../page/input.js').Input | undefined} [inputOf]
+ * @property {(global: Debugger.Object, event: Debugger.Object) => import('../page/turns.js').Context | undefined} [contextOf]
+ * @property {(map: number) => import('../shared/messages.js').Part[] | undefined} [partsOf] It may wait for them.
  * @property {(element: any) => import('../shared/text.js').Address | undefined} [formAddress]
  * @property {(name: string, self: any) => import('./natives.js').Watcher | undefined} [layoutWatcher]
  */
@@ -67,7 +71,7 @@ class Thread {
       wake: () => this.stack.unwatched(host.wake),
     });
     this.stack = new Stack(this.records, settings.mute, position);
-    this.scripts = new Scripts(this.debug, settings, identity.track, (message) => this.report(message));
+    this.scripts = new Scripts(this.debug, settings, identity.track, (message) => this.report(message), (map) => this.stack.unwatched(() => host.partsOf?.(map)));
     this.causes = new Causes(this);
     /** @type {Waits} */
     this.waits = new Waits(this);

@@ -32,9 +32,10 @@ const reading = {
 /**
  * @param {import('./thread.js').Thread} thread
  * @param {import('./layout.js').Layout} layout
+ * @param {import('./inputs.js').Inputs} inputs
  * @param {(() => void)[]} undo
  */
-function followWindows(thread, layout, undo) {
+function followWindows(thread, layout, inputs, undo) {
   /** @type {WeakSet<object>} A frame keeps its shell from page to page. */
   const shells = new WeakSet();
   const windows = () => thread.debug.findAllGlobals().filter((global) => global.class === 'Window');
@@ -43,6 +44,7 @@ function followWindows(thread, layout, undo) {
   function add(window, global) {
     if (!isPage(window.document?.nodePrincipal)) return;
     thread.add(global);
+    inputs.add(window);
     const shell = window.docShell;
     if (shell && !shells.has(shell)) shell.addWeakReflowObserver(layout.observer);
     if (shell) shells.add(shell);
@@ -56,6 +58,7 @@ function followWindows(thread, layout, undo) {
   undo.push(() => {
     for (const global of windows()) {
       thread.disconnect(global.unsafeDereference());
+      inputs.remove(xray(global));
       xray(global).docShell?.removeWeakReflowObserver(layout.observer);
     }
   });

@@ -66,7 +66,7 @@ function followBunHttp(begin) {
  * @param {import('../rewritten/recorder.js').Recorder} recorder
  */
 function followNetwork(runtime, session, settings, recorder) {
-  const replies = followCallbacks(recorder, new Evidence());
+  const replies = followCallbacks(recorder, new Evidence(recorder.bundles));
   const scopes = scopesFor(recorder, isNarrowed(settings));
   const promises = followPromises(scopes, recorder.whenStopped);
   const given = new Set(settings.propagate.map((origin) => new URL(origin).origin));

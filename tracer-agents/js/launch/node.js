@@ -3,6 +3,7 @@
 
 const Module = /** @type {any} */ (require('node:module'));
 const { intercept } = require('../rewritten/callbacks.js');
+const { followBrowsers } = require('./browsers.js');
 const { followChildren } = require('./children.js');
 const { findInternals } = require('./internals.js');
 const { StackTraces } = require('./stack-traces.js');
@@ -43,7 +44,7 @@ function hookTranslators(internals, sources, rewrite) {
       // CommonJS goes on to `_compile`, unless a hook of the program's has supplied it.
       const comesLater = format !== 'module' && (context?.isSourceLoadedSynchronously || context?.shouldBeReloadedByCJSLoader);
       const isText = typeof source === 'string' || ArrayBuffer.isView(source) || source instanceof ArrayBuffer;
-      if (isText && !comesLater && sources.isSelected(url)) {
+      if (isText && !comesLater && sources.mayBeTraced(url)) {
         const text = typeof source === 'string' ? source : new TextDecoder().decode(/** @type {ArrayBuffer} */ (source));
         const code = rewrite(url, text, format === 'module' ? { goal: 'module' } : { isLexed: true });
         if (context) context.source = code;
@@ -88,6 +89,7 @@ function hookNode(session, sources, launch) {
     if (!process.execArgv.includes('--test')) session.skip('unknown_release', `the ES modules of pid ${process.pid}`, reason);
   }
   followChildren(session, launch, internals);
+  followBrowsers(session, launch.lease);
 }
 
 module.exports = { hookNode };

@@ -72,9 +72,15 @@ class Sources {
     return this.#fileOf(url) !== undefined;
   }
 
+  /** Whether it is selected, or could be a bundle of what is. @param {string} url Or a path. */
+  mayBeTraced(url) {
+    return this.isSelected(url) || this.#selection.pathIfOwn(url) !== undefined;
+  }
+
   /** @param {string} url Or a path. @param {string} source @param {Options} [options] */
   rewrite(url, source, options) {
-    const file = this.#stopped ? undefined : this.#fileOf(url);
+    const asBundle = () => (source.includes('sourceMappingURL=') ? this.#selection.pathIfOwn(url) : undefined);
+    const file = this.#stopped ? undefined : this.#fileOf(url) ?? asBundle();
     if (!file) return source;
     this.#see(file);
     const language = { hasTypes: /\.[cm]?tsx?$/.test(file), hasJsx: /\.[jt]sx$/.test(file) };

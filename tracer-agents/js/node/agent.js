@@ -42,7 +42,8 @@ function start(addon, lease, name, settings) {
   undo.push(() => pins.release());
   const { mailbox, probeCost } = install(addon, pins, name, settings, undo);
   const [scripts, selection] = [new Scripts(pins, addon, lease), new Selection(settings, noticeScript)];
-  scripts.trace((url) => (tracesFunctions ? selection.pathIfSelected(url, true) : undefined), () => {
+  const pathIfOwn = (/** @type {string} */ url) => (tracesFunctions ? selection.pathIfOwn(url) : undefined);
+  scripts.trace((url) => (tracesFunctions ? selection.pathIfSelected(url, true) : undefined), pathIfOwn, () => {
     const requests = followNetwork(mailbox, addon, settings, lease.skip, undo);
     requests.integration('its new worker threads', 'node:worker_threads')
       .subscribe('worker_threads', ({ worker }) => lease.isBackedUp() || lease.send({ type: 'worker', threadId: worker.threadId }));

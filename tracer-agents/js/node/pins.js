@@ -9,7 +9,7 @@ const { cachedDataVersionTag, setFlagsFromString } = require('node:v8');
 const vm = require('node:vm');
 const { isMainThread } = require('node:worker_threads');
 
-/** @typedef {{ scriptId: string, url: string, startLine: number, startColumn: number, length: number }} Script */
+/** @typedef {{ scriptId: string, url: string, startLine: number, startColumn: number, length: number, hasMap: boolean }} Script */
 /** @typedef {[offset: number, line: number, column: number]} Place */
 
 class Pins {
@@ -23,8 +23,8 @@ class Pins {
   constructor() {
     this.#session.connect();
     // A script is announced after it is compiled and before it runs.
-    this.#session.on('Debugger.scriptParsed', ({ params: { scriptId, url, startLine, startColumn, length = 0 } }) =>
-      this.#onScript({ scriptId, url, startLine, startColumn, length }));
+    this.#session.on('Debugger.scriptParsed', ({ params: { scriptId, url, startLine, startColumn, length = 0, sourceMapURL } }) =>
+      this.#onScript({ scriptId, url, startLine, startColumn, length, hasMap: Boolean(sourceMapURL) }));
     // Without the limit the debugger would keep the source of every collected script.
     this.#post('Debugger.enable', { maxScriptsCacheSize: 0 });
     // So that a `debugger` statement does nothing, as before.

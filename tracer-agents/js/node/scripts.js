@@ -78,16 +78,17 @@ class Scripts {
 
   /**
    * @param {(url: string) => string | undefined} pathIfSelected
+   * @param {(url: string) => string | undefined} pathIfOwn Of a bundle, in which ajaxtrace looks for selected sources.
    * @param {() => void} onPinned Is called once those that there are now are all traced.
    */
-  trace(pathIfSelected, onPinned) {
+  trace(pathIfSelected, pathIfOwn, onPinned) {
     this.#onPinned = onPinned;
     const present = this.#pins.watch(this.#lease.guarded((script) => {
       const path = pathIfSelected(script.url);
       if (path && this.#hasRoom(script, path)) this.#addLater(script, path);
     }));
     for (const script of present) {
-      const path = pathIfSelected(script.url);
+      const path = pathIfSelected(script.url) ?? (script.hasMap && pathIfOwn(script.url));
       if (path) this.#addInPieces(script, path);
     }
     if (this.#awaited.size === 0) return this.#done();

@@ -22,8 +22,7 @@ function intercept(object, name, call) {
 
 /**
  * @param {import('./recorder.js').Recorder} recorder
- * @param {import('./evidence.js').Evidence} [evidence] Without it, as in a page, where one user
- *   is behind everything, a library's callback is taken to be its caller's.
+ * @param {import('./evidence.js').Evidence} evidence
  * @returns {WeakMap<object, Reply>} The reply that each promise waits for, for `fetch` to add to.
  */
 function followCallbacks(recorder, evidence) {
@@ -33,15 +32,15 @@ function followCallbacks(recorder, evidence) {
   /** @param {unknown} callback @param {number} cause @param {Reply | undefined} reply */
   function tied(callback, cause, reply) {
     if (typeof callback !== 'function') return callback;
-    const author = evidence ? evidence.authorOf(callback) : 'caller';
+    const author = evidence.authorOf(callback);
     const { flow, turnovers } = recorder;
-    const turn = author === 'library' && evidence?.watchTurn();
+    const turn = author === 'library' && evidence.watchTurn();
     return (/** @type {unknown[]} */ ...args) => {
       if (author === 'caller') {
         recorder.cause = recorder.behind = cause;
         recorder.causeFlow = flow;
         recorder.reply = reply?.token ?? 0;
-      } else if (turn === evidence?.turn && turnovers === recorder.turnovers) {
+      } else if (turn === evidence.turn && turnovers === recorder.turnovers) {
         recorder.behind = cause;
       }
       try {
@@ -54,7 +53,7 @@ function followCallbacks(recorder, evidence) {
 
   /** @param {Function} method @param {any} promise @param {unknown[]} args */
   function follow(method, promise, args) {
-    const cause = recorder.current() || (recorder.isLive ? recorder.triggeringReply() : 0);
+    const cause = recorder.current();
     if (cause === 0) return apply(method, promise, args);
     const reply = replies.get(promise);
     const derived = apply(method, promise, args.map((callback) => tied(callback, cause, reply)));
@@ -64,21 +63,22 @@ function followCallbacks(recorder, evidence) {
 
   intercept(Promise.prototype, 'then', follow);
   // It gives `then` functions of the runtime's own, which hide the callback.
-  if (evidence) intercept(Promise.prototype, 'finally', follow);
+  intercept(Promise.prototype, 'finally', follow);
   return replies;
 }
 
 /**
  * Has `performance.mark` and `measure` report their entries.
  * @param {import('./recorder.js').Recorder} recorder
+ * @param {() => boolean} [isHidden] Whether the code that makes one is left out, and its measure with it.
  */
-function followMeasures(recorder) {
+function followMeasures(recorder, isHidden) {
   const now = performance.now.bind(performance);
   const owner = Object.hasOwn(performance, 'mark') ? performance : Object.getPrototypeOf(performance);
   for (const method of ['mark', 'measure']) {
     intercept(owner, method, (original, self, args) => {
       const entry = apply(original, self, args);
-      if (entry && recorder.isLive) {
+      if (entry && recorder.isLive && !isHidden?.()) {
         recorder.stack.unmute();
         const name = bounded(entry.name);
         recorder.notes.span({ kind: Kind.MEASURE, name, ago: toNanos(now() - entry.startTime), duration: toNanos(entry.duration) });

@@ -2,6 +2,8 @@
 // Tells a callback that traced code gave to a promise from one that a library did, which may be
 // anybody's: a queue starts the next job where the one before has ended.
 
+const { callSites } = require('./sites.js');
+
 const { apply } = Reflect;
 const { toString } = Function.prototype;
 const settled = Promise.resolve();
@@ -10,7 +12,6 @@ const then = settled.then.bind(settled);
 /** A turn counts as over after this many microtasks in which no library has added to a chain. */
 const TIMEOUT = 8;
 const MAX_REMEMBERED = 5000;
-const AGENT = '/launch/bundle.cjs';
 
 /** @param {string} text */
 const hasProbes = (text) => text.includes('$ajt');
@@ -20,23 +21,16 @@ function isTraced(listener) {
   return typeof listener === 'function' && hasProbes(apply(toString, listener, []));
 }
 
-/** Whether the code that called into this agent is a library's. It takes microseconds. */
-function isCalledByLibrary() {
-  const names = ['prepareStackTrace', 'stackTraceLimit'];
-  const own = names.map((name) => Object.hasOwn(Error, name));
-  const before = names.map((name) => Reflect.get(Error, name));
-  try {
-    Error.prepareStackTrace = (_, sites) => sites.map((site) => site.getFileName() ?? '');
-    Error.stackTraceLimit = 10;
-    const files = /** @type {string[]} */ (/** @type {unknown} */ (new Error().stack));
-    const caller = files.find((file) => file.includes('/') && !file.endsWith(AGENT));
-    return caller === undefined || caller.startsWith('node:') || caller.includes('/node_modules/');
-  } catch {
-    // The program has frozen `Error`.
-    return true;
-  } finally {
-    names.forEach((name, at) => (own[at] ? Reflect.set(Error, name, before[at]) : Reflect.deleteProperty(Error, name)));
-  }
+/** @param {Function} callback @returns {number} By its first probe, or 0. */
+function idOf(callback) {
+  return Number(/__ajaxtrace\.[ea]\((\d+)/.exec(apply(toString, callback, []))?.[1] ?? 0);
+}
+
+/** Whether the code that called into this agent is a library's. @param {import('./sites.js').Bundles} bundles */
+function isCalledByLibrary(bundles) {
+  const [caller] = callSites(10);
+  const file = caller?.getFileName() ?? 'node:';
+  return file.startsWith('node:') || file.includes('/node_modules/') || bundles.packageAt(caller) !== '';
 }
 
 class Evidence {
@@ -45,6 +39,12 @@ class Evidence {
   #ticksLeft = 0;
   /** @type {Map<string, boolean>} By a traced function's text: whether a library gave it to a promise. */
   #isPassedOn = new Map();
+  #bundles;
+
+  /** @param {import('./sites.js').Bundles} bundles */
+  constructor(bundles) {
+    this.#bundles = bundles;
+  }
 
   /**
    * @param {Function} callback It is being given to a promise.
@@ -56,7 +56,7 @@ class Evidence {
     let isPassedOn = this.#isPassedOn.get(text);
     if (isPassedOn === undefined) {
       if (this.#isPassedOn.size === MAX_REMEMBERED) this.#isPassedOn.clear();
-      this.#isPassedOn.set(text, (isPassedOn = isCalledByLibrary()));
+      this.#isPassedOn.set(text, (isPassedOn = isCalledByLibrary(this.#bundles)));
     }
     return isPassedOn ? 'library' : 'caller';
   }
@@ -73,4 +73,4 @@ class Evidence {
   };
 }
 
-module.exports = { Evidence, isTraced };
+module.exports = { Evidence, idOf, isTraced };

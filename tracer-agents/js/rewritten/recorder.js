@@ -7,6 +7,7 @@ const { Tag } = require('../shared/protocol.js');
 const { Records } = require('../shared/records.js');
 const { Stack } = require('../shared/stack.js');
 const { Objects } = require('./objects.js');
+const { Bundles } = require('./sites.js');
 
 /** @typedef {import('../shared/stack.js').Path} Path */
 
@@ -17,8 +18,6 @@ const { Objects } = require('./objects.js');
  * @property {(message: import('../shared/messages.js').Message) => void} report
  * @property {(work: () => void) => void} later In some milliseconds, without keeping the program alive.
  * @property {(source: string, goal: 'eval' | 'body') => string} rewrite
- * @property {() => {name: string, key: unknown, reply?: number} | undefined} [trigger] The event that is being
- *   handled, with the token of the request that it is about.
  */
 
 /** A call that begins after so long a silence is sent at once, to be seen even if it hangs. */
@@ -33,6 +32,8 @@ const then = settled.then.bind(settled);
 class Resumable {
   token = 0;
   flow = 0;
+  /** @type {import('../page/turns.js').Context | undefined} In a page, in place of its flow. */
+  context;
   isAtYield = false;
 
   /** @param {Path} path */
@@ -71,10 +72,9 @@ class Recorder {
   whenStopped = [];
   /** @type {((specifier: unknown, id: number) => void) | null} */
   onImport = null;
+  bundles = new Bundles();
   #host;
   #isDue = false;
-  /** @type {{key: unknown, token: number}} */
-  #lastTrigger = { key: undefined, token: 0 };
 
   /**
    * @param {{track: number, tid: number, mute: boolean, buffer?: Uint32Array}} settings
@@ -114,24 +114,20 @@ class Recorder {
     return callback === this.given && this.giver === this.stack.top;
   }
 
-  triggeringReply() {
-    return this.#host.trigger?.()?.reply ?? 0;
-  }
-
-  announceTrigger() {
-    const trigger = this.#host.trigger?.();
-    if (trigger === undefined) return;
-    if (trigger.key !== this.#lastTrigger.key) this.#lastTrigger = { key: trigger.key, token: this.stack.newToken() };
-    this.records.notes.triggered({ name: trigger.name, token: this.#lastTrigger.token });
-  }
-
   /** @param {number} id @returns {Path | null} */
   enterRoot(id) {
     if (!this.isLive) return null;
+    const { records } = this;
+    const path = this.openRoot(id);
+    if (records.now() - records.flushedAt > SILENCE_NANOS) records.flush();
+    return path;
+  }
+
+  /** @param {number} id */
+  openRoot(id) {
     const { records, stack, reply } = this;
     const owner = this.cause || reply ? undefined : this.owner;
-    const cause = owner?.cause ?? (this.cause || reply || this.triggeringReply());
-    if (cause === 0) this.announceTrigger();
+    const cause = owner?.cause ?? (this.cause || reply);
     // What a library calls within a chain, such as an interceptor, takes nothing from that chain.
     if (cause === 0 && this.behind !== 0) this.flow = --this.#lastRoot;
     else this.workFor(cause === 0 ? --this.#lastRoot : (owner?.flow ?? this.causeFlow));
@@ -140,7 +136,6 @@ class Recorder {
       records.addToken(cause);
       records.addToken(reply);
     }
-    if (records.now() - records.flushedAt > SILENCE_NANOS) records.flush();
     return path;
   }
 
@@ -249,7 +244,7 @@ class Recorder {
     if (path.parent === null) this.idle();
   }
 
-  /** @param {Resumable} call */
+  /** @param {Resumable} call @returns {void} */
   resume(call) {
     if (call.path !== null) return void this.unwindTo(call.path);
     if (!this.isLive) return;
@@ -332,6 +327,8 @@ function probesOf(recorder) {
       recorder.leave(call.path, Tag.RETURN);
       call.path = null;
     },
+    /** @param {number} shift @param {[number, string][]} starts Of the libraries in the script that begins. */
+    l: (shift, starts) => recorder.bundles.add(shift, starts),
     /** @param {Function} renamed A declaration gets its name back. @param {string} value */
     n: (renamed, value) => defineProperty(renamed, 'name', { value }),
     /** @param {object} object It has been made by `new`. @param {number} site */
@@ -373,4 +370,4 @@ function install(recorder) {
   defineProperty(globalThis, '__ajaxtrace', { value: probesOf(recorder) });
 }
 
-module.exports = { Recorder, estimateProbeCost, install };
+module.exports = { Recorder, Resumable, estimateProbeCost, install };

@@ -5,6 +5,8 @@ export type Command = { "type": "start", settings: Settings, }
   | { "type": "resynchronise" }
   | { "type": "show", url: string, }
   | { "type": "reload" }
+  | { "type": "parts", track: number, id: number, parts: Array<Part>, }
+  | { "type": "proxies", origin: string, mayBe: boolean, }
   | { "type": "pin", script: number, pieces: Array<Array<[number, number, number]>>, }
   | { "type": "stop" };
 
@@ -76,6 +78,8 @@ export type Message = { "type": "failed", cause: string, help?: string, }
   | { "type": "probe", track: number, pid: number, descriptor: number, }
   | { "type": "calling", track: number, token: number, cause: number, blocks: boolean, }
   | { "type": "returned" }
+  | { "type": "loaded" }
+  | { "type": "browser", pid: number, }
   | { "type": "integrity", hashes: string, }
   | { "type": "pause", millis: number, }
   | { "type": "source", id: number, path: string, source: string, isPinned: boolean, }
@@ -112,6 +116,12 @@ map?: number,
  */
 nameAt?: [number, number], };
 
+export type Part = { line: number, column: number, isTraced: boolean,
+/**
+ * The package, if it is a library's and is not traced.
+ */
+library?: string, };
+
 export type ObjectChange = { site: ObjectSite, created: number, alive: number, };
 
 export type ObjectSite = number | { class: string, file: string, line?: number, };
@@ -136,7 +146,7 @@ isLexed: boolean,
  */
 isForBun: boolean, };
 
-export type Kind = "js" | "native" | "script" | "measure" | "layout" | "http" | "java" | "sql" | "lib" | "syscall" | "gc" | "db" | "message";
+export type Kind = "js" | "native" | "script" | "measure" | "layout" | "http" | "java" | "sql" | "lib" | "syscall" | "gc" | "db" | "message" | "paint" | "wait";
 
 export type SkipCode = "no_match" | "outside_flows" | "not_picked" | "unsupported" | "unknown_release" | "not_rewritten" | "no_names" | "ambiguous" | "limit" | "no_room" | "busy" | "not_attached" | "agent_failed" | "exited" | "died" | "fell_behind" | "kernel_missed" | "clocks" | "damaged" | "unknown" | "handed_back";
 

@@ -28,8 +28,11 @@ function nameOf(url) {
   return wellFormed(name.slice(0, MAX_NAME));
 }
 
+const isLibrary = (/** @type {string} */ path) => path.includes('/node_modules/');
+
 class Selection {
   #selects;
+  #isOwn;
   #onScript;
   /** @type {string[]} */
   hidden = [];
@@ -37,7 +40,8 @@ class Selection {
   /** @param {import('./messages.js').Settings} settings @param {(path: string) => void} onScript */
   constructor(settings, onScript) {
     this.#onScript = onScript;
-    this.#selects = selector(settings, (path) => path.includes('/node_modules/'));
+    this.#selects = selector(settings, isLibrary);
+    this.#isOwn = selector({ ...settings, replacesDefault: false }, isLibrary);
   }
 
   /**
@@ -51,6 +55,12 @@ class Selection {
     if (this.#selects(path)) return path;
     if (this.hidden.length < MAX_REMEMBERED) this.hidden.push(path);
     return undefined;
+  }
+
+  /** For a script with a source map, as a pattern may name a source within it. @param {string} url */
+  pathIfOwn(url) {
+    const path = nameOf(url);
+    return path.startsWith('/') && this.#isOwn(path) ? path : undefined;
   }
 }
 

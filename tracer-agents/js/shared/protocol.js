@@ -72,6 +72,8 @@ const Kind = {
   GC: 10,
   DB: 11,
   MESSAGE: 12,
+  PAINT: 13,
+  WAIT: 14,
 };
 
 const Protocol = {
@@ -386,6 +388,57 @@ class Notes {
     out.number(mark);
     out.flag(isGiven);
     out.end(22);
+  }
+
+  /**
+   * As `Triggered`, in a page. The `element` is the event's target, if that is one.
+   * @param {{token?: number, name?: string, element?: string}} fields
+   */
+  handled({ token, name, element }) {
+    const out = this.#out.begin();
+    out.token(token);
+    out.text(name, MAX_FIELD);
+    out.text(element, MAX_FIELD);
+    out.end(23);
+  }
+
+  /**
+   * A library, the browser's rendering or a wait began `ago` nanoseconds before, and was `busy` for
+   * part of its `duration`. It is placed as a callback is, or with no `cause` as a root.
+   * @param {{kind?: number, cause?: number, reply?: number, ago?: number, duration?: number, busy?: number, name?: string}} fields
+   */
+  spent({ kind, cause, reply, ago, duration, busy, name }) {
+    const out = this.#out.begin();
+    out.number(kind);
+    out.token(cause);
+    out.token(reply);
+    out.number(ago);
+    out.number(duration);
+    out.number(busy);
+    out.text(name, MAX_FIELD);
+    out.end(24);
+  }
+
+  /**
+   * The flow of this call or trigger may go on `within` so many nanoseconds.
+   * @param {{token?: number, within?: number}} fields
+   */
+  expected({ token, within }) {
+    const out = this.#out.begin();
+    out.token(token);
+    out.number(within);
+    out.end(25);
+  }
+
+  /**
+   * The `channel` that Firefox is about to send is the preflight `of` another.
+   * @param {{channel?: number, of?: number}} fields
+   */
+  channelPreflight({ channel, of }) {
+    const out = this.#out.begin();
+    out.number(channel);
+    out.number(of);
+    out.end(26);
   }
 }
 

@@ -56,6 +56,8 @@ final class Wire {
     static final int KIND_GC = 10;
     static final int KIND_DB = 11;
     static final int KIND_MESSAGE = 12;
+    static final int KIND_PAINT = 13;
+    static final int KIND_WAIT = 14;
 
     static final int PROTOCOL_HTTP = 0;
     static final int PROTOCOL_SQL = 1;

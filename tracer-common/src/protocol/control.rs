@@ -29,6 +29,10 @@ json! {
         /// To a browser.
         Show { url: String },
         Reload,
+        /// To Firefox, for each `SourceMap`.
+        Parts { track: u32, id: u32, parts: Vec<Part> },
+        /// To Firefox, for each `Listens`: whether the origin may be a proxy for a traced process.
+        Proxies { origin: String, may_be: bool },
         /// To a thread of an attached Node. A piece has the starts of a few functions that follow
         /// each other, each as an offset, a line and a column, in UTF-16 units and from 0. With no
         /// pieces the script is to be pinned whole.
@@ -136,6 +140,10 @@ json! {
         /// A page in Chromium is in a call that makes a request, until `Returned`.
         Calling { track: u32, token: u32, cause: u32, blocks: bool },
         Returned,
+        /// It has loaded, or its user has begun to act.
+        Loaded,
+        /// A launched program has started Chromium. This connection carries its DevTools messages.
+        Browser { pid: u32 },
         /// It checks scripts against the hashes in this text.
         Integrity { hashes: String },
         /// A thread of an attached Node is going to be paused for about so long.
@@ -150,6 +158,16 @@ json! {
         Sender,
         /// The stubs have given an id to the function that starts there.
         Defined { track: u32, id: u32, script: u32, start: u32 },
+    }
+
+    /// Some of a bundle, up to the next part. Its line and column are from 1, in UTF-16 units.
+    #[derive(PartialEq)]
+    pub struct Part {
+        pub line: u32,
+        pub column: u32,
+        pub is_traced: bool,
+        /// The package, if it is a library's and is not traced.
+        pub library: Option<String>,
     }
 
     /// What a JVM had loaded when tracing began.

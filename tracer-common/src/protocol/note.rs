@@ -169,6 +169,19 @@ notes! {
     /// that made this mark, which is numbered among the promises. With `is_given`, only a function
     /// that the source of that call gives to one of Node's own is.
     Owned { mark: u64, is_given: bool }
+
+    /// As `Triggered`, in a page. The `element` is the event's target, if that is one.
+    Handled { token: Token, name: &'a str = MAX_FIELD, element: &'a str = MAX_FIELD }
+    /// A library, the browser's rendering or a wait began `ago` nanoseconds before, and was `busy` for
+    /// part of its `duration`. It is placed as a callback is, or with no `cause` as a root.
+    Spent {
+        kind: Kind, cause: Token, reply: Token, ago: u64, duration: u64, busy: u64,
+        name: &'a str = MAX_FIELD,
+    }
+    /// The flow of this call or trigger may go on `within` so many nanoseconds.
+    Expected { token: Token, within: u64 }
+    /// The `channel` that Firefox is about to send is the preflight `of` another.
+    ChannelPreflight { channel: u64, of: u64 }
 }
 
 const _: () = assert!(

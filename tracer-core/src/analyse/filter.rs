@@ -7,8 +7,9 @@ use super::profile;
 use crate::assemble::Wanted;
 use crate::model::{
     catalog::Catalog,
-    flow::{Call, Flow, Operation, Stage},
+    flow::{Call, Flow, Operation, Stage, Trigger},
     function::Kind,
+    recent::Recent,
     samples::{self, ByThread},
     time::Nanos,
     url,
@@ -27,6 +28,8 @@ pub struct Criteria {
     pub urls: Vec<WildMatch>,
     pub requests: Vec<u64>,
     pub slower_than: Option<Nanos>,
+    pub flows: Vec<u64>,
+    pub triggers: Vec<WildMatch>,
     pub compensate: bool,
     /// Show the profile that the samples make, in place of the calls.
     pub samples: bool,
@@ -35,6 +38,10 @@ pub struct Criteria {
 impl Criteria {
     fn picks_requests(&self) -> bool {
         !self.urls.is_empty() || !self.requests.is_empty() || self.slower_than.is_some()
+    }
+
+    fn picks_flows(&self) -> bool {
+        !self.flows.is_empty() || !self.triggers.is_empty()
     }
 
     #[inline]
@@ -59,6 +66,8 @@ pub struct Filter {
     criteria: Criteria,
     /// Pending calls that were kept as callers. They must be kept in the part that has them too.
     kept_pending: FxHashSet<u64>,
+    /// The flows that `--trigger` has picked, whose later parts have no trigger.
+    triggered: Recent<u64, ()>,
     gathered: ByThread,
     /// These tell an empty trace from one that was filtered away.
     pub flows_in: u64,
@@ -67,8 +76,8 @@ pub struct Filter {
 
 impl Filter {
     pub fn new(criteria: Criteria) -> Self {
-        let (kept_pending, gathered) = Default::default();
-        Self { criteria, kept_pending, gathered, flows_in: 0, flows_out: 0 }
+        let (kept_pending, triggered, gathered) = Default::default();
+        Self { criteria, kept_pending, triggered, gathered, flows_in: 0, flows_out: 0 }
     }
 
     /// For [`Assembler::build_only`](crate::assemble::Assembler::build_only).
@@ -87,6 +96,9 @@ impl Filter {
 
     /// Keeps the samples of a flow's calls for [`Self::profile`], if their requests are picked.
     pub fn gather_samples(&mut self, flow: &Flow) {
+        if !self.picks_flow(flow) {
+            return;
+        }
         let mut picked: Vec<bool> =
             flow.calls.iter().map(|call| self.criteria.picks(call)).collect();
         flow.mark_descendants(&mut picked);
@@ -106,14 +118,13 @@ impl Filter {
         }
         catalog.samples.is_shown = true;
         let mut threads = std::mem::take(&mut self.gathered);
-        for (&thread, loose) in
-            catalog.samples.loose.iter().filter(|_| !self.criteria.picks_requests())
-        {
+        let picks_any = self.criteria.picks_requests() || self.criteria.picks_flows();
+        for (&thread, loose) in catalog.samples.loose.iter().filter(|_| !picks_any) {
             samples::merge(threads.entry(thread).or_default(), loose);
         }
-        // Requests have been picked, and a profile has none.
-        let Criteria { urls, requests, slower_than, .. } = &mut self.criteria;
-        (*urls, *requests, *slower_than) = Default::default();
+        // Requests and flows have been picked, and a profile has none.
+        let Criteria { urls, requests, slower_than, flows, triggers, .. } = &mut self.criteria;
+        (*urls, *requests, *slower_than, *flows, *triggers) = Default::default();
         self.flows_in = u64::from(catalog.samples.all.count > 0);
         let flows = profile::flows(&catalog.samples, &threads).into_iter();
         flows.filter_map(|flow| self.apply(flow, catalog)).collect()
@@ -130,7 +141,7 @@ impl Filter {
         if self.criteria.compensate {
             compensate(flow, catalog);
         }
-        if self.picks_nothing_of(flow) {
+        if !self.picks_flow(flow) || self.picks_nothing_of(flow) {
             return false;
         }
         if self.criteria.picks_requests()
@@ -162,6 +173,25 @@ impl Filter {
         let has_news = flow.calls.iter().any(|call| call.stage != Stage::Delivered);
         self.flows_out += u64::from(has_news);
         has_news
+    }
+
+    fn picks_flow(&mut self, flow: &Flow) -> bool {
+        let Criteria { flows, triggers: globs, .. } = &self.criteria;
+        if !globs.is_empty() {
+            let matches = |text: &String| globs.iter().any(|glob| glob.matches(text));
+            let is_named = |it: &Trigger| {
+                [&it.name, &it.with_element()]
+                    .into_iter()
+                    .chain(&it.element)
+                    .chain(&it.test)
+                    .any(matches)
+            };
+            if flow.calls.iter().filter_map(|call| call.trigger.as_deref()).any(is_named) {
+                self.triggered.insert(flow.id, ());
+            }
+        }
+        (flows.is_empty() || flows.contains(&flow.id))
+            && (globs.is_empty() || self.triggered.get(&flow.id).is_some())
     }
 
     /// A quick look, which settles nearly every flow under `--slower-than`.

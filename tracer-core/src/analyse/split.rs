@@ -54,10 +54,11 @@ impl Share {
     }
 
     fn of(call: &Call, catalog: &Catalog) -> Self {
-        let is_of_java =
-            || catalog.processes.get(&call.process).is_some_and(|it| it.role == Role::Java);
+        let is_of = |role| catalog.role_of(call.process) == role;
         match (call.detail.as_deref(), catalog[call.function].kind) {
-            (Some(Detail::Operation(operation)), _) if operation.is_incoming() => Self::Server,
+            (Some(Detail::Operation(operation)), _) if operation.is_incoming() => {
+                if is_of(Role::Browser) { Self::Client } else { Self::Server }
+            }
             (_, Kind::Sql | Kind::Db) => Self::Database,
             (_, Kind::Message) => Self::Network,
             (Some(Detail::Operation(operation)), _) if operation.cached => Self::Client,
@@ -67,7 +68,7 @@ impl Share {
             (_, Kind::Syscall) => Self::Syscalls,
             (_, Kind::Gc) => Self::Collection,
             (_, Kind::Java) => Self::Server,
-            (_, Kind::Lib) if is_of_java() => Self::Server,
+            (_, Kind::Lib) if is_of(Role::Java) => Self::Server,
             _ => Self::Client,
         }
     }
@@ -120,6 +121,29 @@ impl AddAssign for Split {
 impl Serialize for Split {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(Share::ALL.map(|it| (format!("{}_ns", it.name()), self[it])))
+    }
+}
+
+/// The parts of a page's time in which none of its code ran.
+#[derive(Default)]
+pub struct Page {
+    /// Style and layout too, unless a script forced them.
+    pub paint: Nanos,
+    /// For the main thread to take an event.
+    pub queue: Nanos,
+}
+
+impl Page {
+    pub fn of(flow: &Flow, catalog: &Catalog) -> Self {
+        let mut page = Self::default();
+        for call in flow.calls.iter().filter(|call| call.is_counted() && call.trigger.is_some()) {
+            match catalog[call.function].kind {
+                Kind::Layout | Kind::Paint => page.paint += call.exclusive,
+                Kind::Wait => page.queue += call.exclusive,
+                _ => {}
+            }
+        }
+        page
     }
 }
 
@@ -206,7 +230,10 @@ fn sum_upwards<'a>(flow: &'a Flow, catalog: &Catalog, mut take: impl FnMut(Reque
                 split[shares[index]] += call.exclusive;
                 take(Request { index, call, http, split });
             }
-            None if call.is_counted() && call.operation().is_some_and(Operation::is_incoming) => {
+            None if call.is_counted()
+                && call.operation().is_some()
+                && shares[index] == Share::Server =>
+            {
                 split = split.fit_into(call.inclusive)
             }
             None if call.is_counted() && shares[index] == Share::Syscalls => {

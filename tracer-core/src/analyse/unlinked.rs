@@ -104,6 +104,10 @@ fn reason(miss: &Miss, catalog: &Catalog) -> (String, Option<&'static str>) {
                 (!has_ids).then_some(PROPAGATE),
             ),
             None if socket.is_none() && has_ids => ("no traced server read their ids".into(), None),
+            None if catalog.misses.proxies.contains(&miss.origin) => (
+                "the proxy there seems to have answered them itself, as with a page's files".into(),
+                None,
+            ),
             None => (
                 "no traced process listens there".into(),
                 Some(

@@ -67,6 +67,10 @@ pub struct Tree {
     /// The served request at its root, until it is known whether a client's tree will take it.
     pub awaits_link: Option<Key>,
     trigger: Option<Key>,
+    /// Whether a page's trigger set it off.
+    pub is_of_page: bool,
+    /// Its page has timers or a paint to come, until then.
+    pub expected: Time,
 }
 
 impl Tree {
@@ -97,8 +101,10 @@ pub struct Forest {
     named: FxHashMap<Key, NodeId>,
     /// The tree of each trigger.
     triggered: FxHashMap<Key, u32>,
+    /// The flow of each trigger of a page whose tree has been delivered.
+    trigger_flows: Recent<u64>,
     remembered: Recent<Delivered>,
-    /// For a served request that was linked, the client's name for it.
+    /// For a served request that was linked, the client's name for it. For a page's load, its request.
     aliases: Recent<Key>,
     /// Calls that could not be delivered the last time it was crowded, such as a deep stack.
     immovable: usize,
@@ -172,10 +178,37 @@ impl Forest {
         self.open_in(tree, call, None)
     }
 
+    /// The same in a page, whose flow may go on much later. A load's trigger is its request.
+    pub fn open_in_page(&mut self, call: Call, trigger: Key) -> NodeId {
+        let node = match self.find_or_revive(trigger, call.start) {
+            Some(request) => self.open_in(self[request].tree, call, None),
+            None => self.open_triggered(call, trigger),
+        };
+        let earlier = self.trigger_flows.remove(&trigger);
+        let tree = self.tree_of(node);
+        (tree.is_of_page, tree.flow) = (true, tree.flow.or(earlier));
+        node
+    }
+
+    pub fn expect(&mut self, key: Key, until: Time) {
+        let key = self.aliases.get(&key).copied().unwrap_or(key);
+        let tree = self.find(key).map(|node| self[node].tree);
+        if let Some(tree) = tree.or(self.triggered.get(&key).copied()) {
+            self.trees[tree as usize].expected = until;
+        }
+    }
+
+    pub fn alias(&mut self, name: Key, of: Key) {
+        self.aliases.insert(name, of);
+    }
+
     pub fn remove_tree(&mut self, tree: usize) -> Tree {
         let tree = self.trees.remove(tree);
         if let Some(trigger) = tree.trigger {
             self.triggered.remove(&trigger);
+            if let Some(flow) = tree.flow.filter(|_| tree.is_of_page) {
+                self.trigger_flows.insert(trigger, flow);
+            }
         }
         tree
     }

@@ -3,6 +3,7 @@
 //! Every decision follows the times in the stream, never the wall clock, so a replay gives the
 //! same flows as the live view did. Memory follows open work: a call is dropped once delivered.
 
+mod causes;
 pub(crate) mod clocks;
 mod ended;
 mod forest;
@@ -77,6 +78,8 @@ pub struct Assembler {
     finishing: Vec<Key>,
     linker: Linker,
     messages: Messages,
+    /// The end-to-end test that drives each browser.
+    tests: FxHashMap<ProcessId, String>,
     finished: Vec<Flow>,
 }
 
@@ -181,6 +184,7 @@ impl Assembler {
         self.forest.build_all();
         self.ended.processes.extend(self.progress.remove(&process).map(|_| process));
         self.functions.retain(|key, _| key.0 != process);
+        self.tests.remove(&process);
         self.watching_cpu.retain(|&other| other != process);
         self.linker.progress(process, Time(u64::MAX));
         self.catalog.ended = self.catalog.ended.max(time);

@@ -294,6 +294,11 @@ impl Assembler {
         for decision in decisions {
             match decision {
                 Decision::Linked { attempt, record, link } => {
+                    let call = self.sending.get(&attempt).map(|it| self.forest.call(it.node));
+                    let origin = call.and_then(|call| call.http()?.origin.as_deref());
+                    if let Some(origin) = origin.filter(|_| link == Link::Traceparent) {
+                        self.catalog.misses.linked_by_ids(origin);
+                    }
                     self.join(attempt, record, link);
                     self.decided(attempt);
                 }

@@ -17,6 +17,8 @@ use crate::model::{
 
 /// A finished call waits this long for callbacks, so that they are shown with it.
 const GRACE: Nanos = Nanos::millis(50);
+/// A page goes on through hidden code, which tells of nothing.
+const PAGE_GRACE: Nanos = Nanos::millis(200);
 /// A call younger than this is delivered whole or not at all.
 const YOUTH: Nanos = Nanos::seconds(1);
 /// A flow that ends no request is first delivered in part after this long.
@@ -68,7 +70,10 @@ impl Forest {
             let quiet_for = horizon - tree.last_event;
             let since_part = horizon - tree.last_part;
             let goes_on = || tree.flow.is_some() || tree.calls[0].partial;
-            if tree.holds == 0 {
+            let is_due = quiet_for >= PAGE_GRACE && horizon >= tree.expected;
+            if tree.is_of_page && tree.flow.is_none() && since_part < LONG {
+                (tree.holds == 0 && is_due).then_some(Cut::Finished)
+            } else if tree.holds == 0 {
                 (quiet_for >= GRACE).then_some(Cut::Finished)
             } else if quiet_for >= IDLE {
                 (!tree.shown_idle).then_some(Cut::Idle)

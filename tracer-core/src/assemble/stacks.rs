@@ -6,9 +6,9 @@ use super::{Assembler, forest::NodeId, link::Key, muted::MutedCalls, scheduling:
 use crate::model::{
     SkipCode,
     event::{
-        Action, Callback, Counted, End, Event, FunctionId, ProcessId, Run, Span, Syscall, Trigger,
+        Action, Callback, Counted, End, Event, FunctionId, ProcessId, Run, Span, Syscall, Token,
     },
-    flow::{Call, Detail, Idle},
+    flow::{Call, Detail, Idle, Trigger},
     function::{Function, FunctionKey, Kind},
     time::{Nanos, Time},
 };
@@ -42,7 +42,7 @@ pub struct Stack {
     pub(super) frames: Vec<Frame>,
     pub(super) scheduling: Scheduling,
     /// Of the root that comes next.
-    trigger: Option<Box<Trigger>>,
+    pub(super) trigger: Option<Box<(Token, Trigger)>>,
     /// The time until the next event is a request's, and not the innermost call's.
     is_blocked: bool,
 }
@@ -174,7 +174,14 @@ impl Assembler {
                 self.messages.placed((process, token), number);
             }
             Action::Cached { token, status } => self.cached((process, token), time, status),
-            Action::Triggered(trigger) => stack.trigger = Some(trigger),
+            Action::Triggered(trigger) => self.triggered(stack, *trigger),
+            Action::Element(element) => {
+                stack.trigger.as_mut().map(|trigger| trigger.1.element.insert(*element));
+            }
+            Action::Spent(spent) => self.spent(stack, &spent),
+            Action::Expected { token, millis } => self.expected(stack, token, millis),
+            Action::Alias(tokens) => self.forest.alias((process, tokens.0), (process, tokens.1)),
+            Action::Test(name) => _ = self.tests.insert(process, *name),
             Action::Span(span) => self.span(stack, &span),
             Action::Connected(connected) => self.connected(process, time, &connected),
             Action::Answered { token, status } => self.answered((process, token), time, status),
@@ -258,10 +265,7 @@ impl Assembler {
 
     pub(super) fn open(&mut self, stack: &mut Stack, call: Call, parent: Option<NodeId>) -> NodeId {
         match stack.trigger.take().filter(|_| parent.is_none()) {
-            Some(trigger) => {
-                let call = Call { trigger: Some(Arc::new(trigger.name)), ..call };
-                self.forest.open_triggered(call, (stack.process, trigger.token))
-            }
+            Some(trigger) => self.open_triggered(call, *trigger),
             None => self.forest.open(call, parent),
         }
     }
@@ -338,11 +342,7 @@ impl Assembler {
     }
 
     fn call_back(&mut self, stack: &mut Stack, Callback { function, cause, reply }: Callback) {
-        let cause = self.forest.find_or_revive((stack.process, cause), stack.now);
-        let own_reply = reply.zip(cause).and_then(|(reply, cause)| {
-            self.forest.find_request_of((stack.process, reply), cause, stack.now)
-        });
-        let parent = own_reply.or(cause);
+        let parent = self.parent_of_callback(stack, cause, reply);
         let function = self.function(stack.process, function);
         let call = Call { is_async: parent.is_some(), ..self.new_call(stack, function) };
         stack.push(Owner::Call(self.forest.open(call, parent)));

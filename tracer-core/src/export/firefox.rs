@@ -44,13 +44,13 @@ const CATEGORIES: [(&str, &str); 7] = [
 
 fn category(kind: Kind) -> usize {
     match kind {
-        Kind::Js | Kind::Native | Kind::Script | Kind::Layout => 1,
+        Kind::Js | Kind::Native | Kind::Script | Kind::Layout | Kind::Paint => 1,
         Kind::Http | Kind::Message => 2,
         Kind::Java => 3,
         Kind::Sql | Kind::Db => 4,
         Kind::Syscall => 5,
         Kind::Gc => 6,
-        Kind::Measure | Kind::Lib => 0,
+        Kind::Measure | Kind::Lib | Kind::Wait => 0,
     }
 }
 

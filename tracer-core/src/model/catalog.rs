@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Protocol, SkipCode, Skipped,
-    event::{ClockStep, Process, ProcessId, Service},
+    event::{ClockStep, Process, ProcessId, Role, Service},
     function::{Function, FunctionKey, Kind},
     link::{Misses, Unlinked},
     objects::Objects,
@@ -99,6 +99,10 @@ impl Catalog {
         let before = &self.clock_steps[..self.clock_steps.partition_point(|it| it.time <= time)];
         let origin = |step: &ClockStep| step.unix_ns.saturating_sub(step.time.0);
         Nanos(before.last().map_or(self.started_unix_ns, origin))
+    }
+
+    pub fn role_of(&self, process: ProcessId) -> Role {
+        self.processes.get(&process).map(|it| it.role).unwrap_or_default()
     }
 
     /// In the order of their keys.

@@ -296,6 +296,18 @@ pub enum Action {
         token: Token,
         number: u32,
     },
+    /// The element that the trigger just before it was aimed at.
+    Element(Box<String>),
+    Spent(Box<Spent>),
+    /// The flow of this call or trigger may go on within so long.
+    Expected {
+        token: Token,
+        millis: u16,
+    },
+    /// The first token stands for the second from now on.
+    Alias(Box<(Token, Token)>),
+    /// The end-to-end test that drives this process from now on. With no name, there is none.
+    Test(Box<String>),
 }
 
 // Millions of these wait between threads, so whatever is larger and rarer is boxed.
@@ -372,6 +384,20 @@ pub struct Span {
     pub duration: Nanos,
 }
 
+/// A library's work between traced calls, a browser's rendering, or a wait. It is placed as a
+/// [`Callback`] is, or with no cause as a root.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spent {
+    pub function: FunctionId,
+    pub cause: Option<Token>,
+    pub reply: Option<Token>,
+    /// How long before the event it began.
+    pub ago: Nanos,
+    pub duration: Nanos,
+    /// The part of that in which it ran.
+    pub busy: Nanos,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum End {
@@ -415,6 +441,7 @@ impl Action {
             Self::Counted(counted) => (Some(counted.function), &[]),
             Self::Callback(callback) => (Some(callback.function), &[]),
             Self::Span(span) => (Some(span.function), &[]),
+            Self::Spent(spent) => (Some(spent.function), &[]),
             Self::Syscall(syscall) => (Some(syscall.function), &syscall.muted_callers),
             Self::NativeEnter(native) => (Some(native.function), &native.muted_callers),
             Self::Sample(sample) => (None, &sample.muted_callers),

@@ -60,10 +60,28 @@ pub struct Call {
     pub has_muted_callees: bool,
     pub detail: Option<Arc<Detail>>,
     /// On a root: the event or timer that set it off.
-    pub trigger: Option<Arc<String>>,
+    pub trigger: Option<Arc<Trigger>>,
+    /// It stands for the hidden code of the package that it is named for.
+    pub is_library: bool,
     /// Whether the scheduler was watched while it ran.
     pub knows_cpu: bool,
     pub observed: Option<Box<Observed>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Trigger {
+    pub name: String,
+    /// As in `button#save`.
+    pub element: Option<String>,
+    /// The end-to-end test that was running.
+    pub test: Option<String>,
+}
+
+impl Trigger {
+    /// As in `click button#save`.
+    pub fn with_element(&self) -> String {
+        self.element.as_ref().map_or(self.name.clone(), |it| format!("{} {it}", self.name))
+    }
 }
 
 /// What only some calls have, and mostly with `--cpu`, `--sample` or `--native`.
@@ -186,6 +204,7 @@ impl Call {
             has_muted_callees: false,
             detail: None,
             trigger: None,
+            is_library: false,
             knows_cpu: false,
             observed: None,
         }
@@ -295,16 +314,25 @@ pub enum Visit {
 impl Flow {
     /// Whether it is a runtime's own upkeep, with none of the program's calls.
     pub fn is_upkeep(&self, catalog: &Catalog) -> bool {
-        self.calls.iter().all(|call| matches!(catalog[call.function].kind, Kind::Gc | Kind::Layout))
+        self.calls.iter().all(|call| match catalog[call.function].kind {
+            // Such as a development server's, which only its own code handles.
+            Kind::Message => catalog.role_of(call.process) == Role::Browser,
+            Kind::Gc | Kind::Layout | Kind::Paint => true,
+            _ => call.is_library,
+        })
+    }
+
+    /// One press of a button is several events, and its user knows it as a click.
+    pub fn trigger(&self) -> Option<&Trigger> {
+        let mut triggers = self.calls.iter().filter_map(|call| call.trigger.as_deref());
+        triggers.clone().find(|it| it.name == "click").or_else(|| triggers.next())
     }
 
     /// Whether it is a JVM's work that no request brought, and that made none.
     pub fn is_background(&self, catalog: &Catalog) -> bool {
         let is_own = |root: &Call| match catalog[root.function].kind {
             Kind::Java => root.trigger.is_some() || root.muted,
-            Kind::Message => {
-                catalog.processes.get(&root.process).is_some_and(|it| it.role == Role::Java)
-            }
+            Kind::Message => catalog.role_of(root.process) == Role::Java,
             _ => false,
         };
         self.calls.first().is_some_and(is_own)

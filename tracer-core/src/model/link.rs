@@ -60,6 +60,8 @@ pub(crate) struct Server {
 pub struct Misses {
     pub(crate) counts: BTreeMap<Miss, u64>,
     pub(crate) servers: BTreeMap<ProcessId, Server>,
+    /// The origins through which a request was linked by its ids.
+    pub(crate) proxies: Vec<String>,
 }
 
 impl Misses {
@@ -89,6 +91,12 @@ impl Misses {
         let serves = &mut self.server(process).serves;
         if !serves.contains(&at) && serves.len() < MAX_ADDRESSES {
             serves.push(at);
+        }
+    }
+
+    pub fn linked_by_ids(&mut self, origin: &str) {
+        if self.proxies.len() < MAX_ADDRESSES && !self.proxies.iter().any(|it| it == origin) {
+            self.proxies.push(origin.to_owned());
         }
     }
 

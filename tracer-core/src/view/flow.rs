@@ -3,7 +3,7 @@
 use std::io;
 
 use super::{
-    fold::{Folding, Line, Lines},
+    fold::{self, Folding, Line, Lines},
     profile,
     row::{Cell, Meaning, Row, Style, number, word},
     screen::Screen,
@@ -12,14 +12,14 @@ use super::{
 use crate::{
     analyse::{
         profile::{Cause, causes},
-        split::{self, Share},
+        split::{self, Page, Share},
     },
     model::{
         catalog::Catalog,
         event::Role,
         flow::{Call, Flow, Stage},
         function::Kind,
-        time::Nanos,
+        time::{Nanos, Time},
     },
 };
 
@@ -48,8 +48,9 @@ fn is_context(call: &Call) -> bool {
 /// Splits a flow that goes on into a piece for each request, with its callers and what followed.
 fn split_by_request(flow: &Flow) -> Option<Vec<Flow>> {
     let calls = &flow.calls;
-    let mut has_request: Vec<bool> =
-        calls.iter().map(|call| call.http().is_some() && !is_context(call)).collect();
+    let is_request =
+        |call: &Call| call.http().is_some() && !is_context(call) && !fold::is_asset(call);
+    let mut has_request: Vec<bool> = calls.iter().map(is_request).collect();
     if !calls.iter().any(is_context) || has_request.iter().filter(|&&has| has).count() < 2 {
         return None;
     }
@@ -67,7 +68,7 @@ fn split_by_request(flow: &Flow) -> Option<Vec<Flow>> {
         if is_frame[index] {
             continue;
         }
-        let current = parent.and_then(|parent| piece_of[parent]);
+        let current = parent.map_or(pieces.len().checked_sub(1), |parent| piece_of[parent]);
         let fits =
             |&piece: &usize| !(under_frame && has_request[index] && piece_has_request[piece]);
         let piece = current.filter(fits).unwrap_or_else(|| {
@@ -122,8 +123,11 @@ pub(super) fn title(flow: &Flow, catalog: &Catalog) -> Cell {
     }
     let known = processes.iter().filter_map(|id| catalog.processes.get(id));
     let names: Vec<String> = known.map(|it| format!("{} {}", it.name, it.pid)).collect();
-    let trigger = flow.calls.iter().find_map(|call| call.trigger.as_deref());
-    let trigger = trigger.map(|name| format!("   {name}")).unwrap_or_default();
+    let trigger = flow.trigger().map(|it| match &it.test {
+        Some(test) => format!("   {}   in {test}", it.with_element()),
+        None => format!("   {}", it.with_element()),
+    });
+    let trigger = trigger.unwrap_or_default();
     let part = if flow.is_part { " (part)" } else { "" };
     let title = match flow.calls.first().filter(|_| catalog.samples.is_shown) {
         Some(call) => format!("Thread {}   {}", call.tid, names.concat()),
@@ -140,15 +144,17 @@ fn time_split(flow: &Flow, catalog: &Catalog, span: Nanos) -> String {
     let first = flow.calls.first().and_then(|call| catalog.processes.get(&call.process));
     let client =
         if first.is_some_and(|it| it.role == Role::Browser) { "browser" } else { "JavaScript" };
-    let split = split::of_flow(flow, catalog);
+    let (split, page) = (split::of_flow(flow, catalog), Page::of(flow, catalog));
     let shares = [
-        (client, split[Share::Client]),
+        ("input delay", page.queue),
+        (client, split[Share::Client] - page.paint - page.queue),
         ("network and queues", split[Share::Network]),
         ("unlinked requests", split[Share::Unlinked]),
         ("server", split[Share::Server]),
         ("database", split[Share::Database]),
         ("syscalls", split[Share::Disk] + split[Share::Syscalls]),
         ("collection", split[Share::Collection]),
+        ("layout and paint", page.paint),
     ];
     let summed = split.total();
     let waiting = Some(("waiting", span - summed)).filter(|waiting| waiting.1 > span.share(1, 100));
@@ -168,6 +174,8 @@ struct Tree<'a> {
     flow: &'a Flow,
     catalog: &'a Catalog,
     lines: Vec<Line>,
+    /// When it began, if its lines are to say when they did.
+    start: Option<Time>,
 }
 
 fn draw_tree(
@@ -184,7 +192,10 @@ fn draw_tree(
         |times: [String; 3]| times.into_iter().take(columns).map(|it| number(it).width(10));
     let header = figures(["INCLUSIVE", "EXCLUSIVE", "CPU"].map(String::from));
     screen.styled(Style::Faint, header.chain([word("KIND").width(7), word("CALL")]))?;
-    let tree = Tree { flow, catalog, lines: Lines::new(flow, catalog, span, folding).all };
+    let has_turns = flow.calls.iter().filter(|call| call.http().is_some()).nth(1).is_some()
+        || flow.calls.iter().filter(|call| call.trigger.is_some()).nth(1).is_some();
+    let start = own_calls(flow).map(|call| call.start).min().filter(|_| has_turns);
+    let tree = Tree { flow, catalog, lines: Lines::new(flow, catalog, span, folding).all, start };
 
     // The nodes that are left at each level, last first.
     let mut levels = vec![tree.children(0)];
@@ -245,7 +256,9 @@ impl Tree<'_> {
             let aside = Node::Aside([time.to_string(), String::new()], words);
             nodes.insert(last_nested.map_or(0, |last| last + 1), aside);
         }
-        nodes.extend(self.summary_of(line.minor.clone()));
+        let (assets, minor) = line.minor.iter().partition(|&&it| fold::is_asset(self.call(it)));
+        nodes.extend(self.summary_of(minor));
+        nodes.splice(..0, self.summary_of_assets(assets));
         if !line.samples.is_empty() {
             let function = self.call(*line.chain.last().unwrap_or(&index)).function;
             let causes = causes(function, &line.samples, self.catalog);
@@ -265,6 +278,20 @@ impl Tree<'_> {
         }
         nodes.reverse();
         nodes
+    }
+
+    /// They load side by side, so their time is that from the first one's start to the last one's end.
+    fn summary_of_assets(&self, assets: Vec<usize>) -> Option<Node> {
+        let calls = || assets.iter().map(|&line| self.call(line));
+        let time = calls().map(Call::finish_time).max()? - calls().map(|call| call.start).min()?;
+        let slowest = calls().max_by_key(|call| call.inclusive)?;
+        let words = format!(
+            "({}, the slowest {} for {})",
+            text::counted(assets.len() as u64, "asset", "assets"),
+            slowest.inclusive,
+            slowest.http()?.target,
+        );
+        Some(Node::Aside([time.to_string(), String::new()], words))
     }
 
     fn summary_of(&self, mut minor: Vec<usize>) -> Option<Node> {
@@ -296,7 +323,7 @@ impl Tree<'_> {
         }
         let mut label = vec![name(&index).gap(0)];
         label.extend(joined.into_iter().flat_map(|name| [word("›").gap(1), name.gap(1)]));
-        if line.count > 1 && !catalog.samples.is_shown {
+        if line.count > 1 && !catalog.samples.is_shown && !self.call(index).is_library {
             label.push(word(format!("×{}", text::count(line.count))).gap(1));
         }
         let last = self.call(*line.chain.last().unwrap_or(&index));
@@ -309,6 +336,11 @@ impl Tree<'_> {
         }
         if let Some((_, waiting)) = line.cpu.filter(|cpu| cpu.1 > line.inclusive.share(1, 20)) {
             label.push(word(format!("[{waiting} waiting for a CPU]")));
+        }
+        let first = self.call(index);
+        let has_own_start = first.is_async || first.parent.is_none() || first.http().is_some();
+        if let Some(start) = self.start.filter(|_| has_own_start && !is_context(first)) {
+            label.push(word(format!("+{}", first.start - start)).style(Style::Faint));
         }
         label
     }

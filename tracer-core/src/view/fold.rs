@@ -19,11 +19,18 @@ const SHORTEST_CHAIN: usize = 3;
 /// Where lines can be opened, summing up fewer than this saves less than it costs to open them.
 const FEWEST_OPENABLE: usize = 3;
 
+/// The paints after so many replies share their lines.
+const PAINTS_APART: usize = 2;
+
 const HOUSEKEEPING: &[&str] = &["futex", "epoll_", "gettid", "sched_yield", "clock_gettime"];
 const QUICK: Nanos = Nanos(100_000);
 const STATIC_ASSETS: &[&str] = &[
     "css", "js", "mjs", "map", "png", "jpg", "jpeg", "gif", "svg", "ico", "webp", "woff", "woff2",
+    "avif", "ttf", "cjs", "jsx", "ts", "tsx", "vue", "svelte", "scss",
 ];
+
+/// How the paths start of the modules that Vite and Angular make up.
+const DEV_SERVERS: &[&str] = &["/@vite/", "/@react-refresh", "/@id/", "/@fs/", "/@ng/"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Folding {
@@ -39,7 +46,7 @@ pub enum Folding {
 /// One or more calls of a function, beneath the same line.
 #[derive(Default)]
 pub struct Line {
-    /// The first call, which stands for the rest. `None` for the line above the roots.
+    /// The first call or the longest paint, which stands for the rest. `None` for the line above the roots.
     pub call: Option<usize>,
     /// One of the calls that did not simply return.
     pub remarkable: Option<usize>,
@@ -77,11 +84,11 @@ pub struct Lines {
     pub line_of: Vec<usize>,
 }
 
-fn is_asset(call: &Call) -> bool {
-    call.http().is_some_and(|http| {
-        let extension = url::path_of(&http.target).rsplit_once('.').map(|(_, extension)| extension);
-        http.method == "GET"
-            && extension.is_some_and(|extension| STATIC_ASSETS.contains(&extension))
+pub fn is_asset(call: &Call) -> bool {
+    call.http().filter(|http| http.method == "GET").is_some_and(|http| {
+        let path = url::path_of(&http.target);
+        DEV_SERVERS.iter().any(|start| path.starts_with(start))
+            || path.rsplit_once('.').is_some_and(|it| STATIC_ASSETS.contains(&it.1))
     })
 }
 
@@ -104,7 +111,7 @@ fn untraced(line: &Line, lines: &[Line], flow: &Flow) -> Option<Nanos> {
 
 impl Lines {
     pub fn new(flow: &Flow, catalog: &Catalog, span: Nanos, folding: Folding) -> Self {
-        let mut lines = Self::group(flow, span, folding);
+        let mut lines = Self::group(flow, catalog, span, folding);
         if folding != Folding::None {
             lines.set_aside_minor(flow, catalog, folding);
         }
@@ -114,7 +121,7 @@ impl Lines {
         lines
     }
 
-    fn group(flow: &Flow, span: Nanos, folding: Folding) -> Self {
+    fn group(flow: &Flow, catalog: &Catalog, span: Nanos, folding: Folding) -> Self {
         let flattens = folding == Folding::Screen;
         let mut has_request: Vec<bool> =
             flow.calls.iter().map(|call| call.http().is_some() && !is_asset(call)).collect();
@@ -122,12 +129,18 @@ impl Lines {
 
         let mut lines = vec![Line { whole: span, ..Line::default() }];
         let mut line_of: Vec<usize> = Vec::with_capacity(flow.calls.len());
-        let mut known: FxHashMap<(usize, FunctionKey, Option<&str>), usize> = FxHashMap::default();
+        let mut known: FxHashMap<(usize, FunctionKey, Option<&str>, usize), usize> =
+            FxHashMap::default();
+        let requests = flow.calls.iter().filter(|call| call.http().is_some() && !is_asset(call));
+        let mut replies: Vec<_> = requests.map(Call::finish_time).collect();
+        replies.sort_unstable();
         for (index, call) in flow.calls.iter().enumerate() {
             let caller = call.parent_index().map(|parent| &flow.calls[parent]);
             let mut parent = call.parent_index().map_or(0, |parent| line_of[parent]);
             let reply_to = caller.and_then(Call::http);
-            let is_serial = flattens && reply_to.is_some() && call.is_async && has_request[index];
+            let is_preflight = call.http().is_some_and(|http| http.method == "OPTIONS");
+            let follows_reply = reply_to.is_some() && call.is_async && !is_preflight;
+            let is_serial = flattens && follows_reply && has_request[index];
             if is_serial {
                 parent = lines[parent].serial_parent.unwrap_or(parent);
             }
@@ -135,10 +148,15 @@ impl Lines {
             let recursed_from =
                 caller.filter(|it| flattens && folds && it.function == call.function);
             let (subject, result) = subject_and_result(call);
+            let is_paint = call.trigger.is_some()
+                && matches!(catalog[call.function].kind, Kind::Layout | Kind::Paint);
             let line = match recursed_from {
                 Some(_) => parent,
                 None if folds => {
-                    *known.entry((parent, call.function, subject)).or_insert(lines.len())
+                    // The paint before a reply and the one after it are different news.
+                    let before = replies.partition_point(|&it| is_paint && it < call.start);
+                    let key = (parent, call.function, subject, before.min(PAINTS_APART));
+                    *known.entry(key).or_insert(lines.len())
                 }
                 None => lines.len(),
             };
@@ -161,6 +179,9 @@ impl Lines {
 
             let line = &mut lines[line];
             let first = &flow.calls[line.call.unwrap_or(index)];
+            if is_paint && call.inclusive > first.inclusive {
+                line.call = Some(index);
+            }
             line.count = line.count.saturating_add(call.count);
             line.exclusive += call.exclusive;
             if recursed_from.is_none_or(|caller| !call.muted && call.start >= caller.finish_time())
@@ -204,8 +225,12 @@ impl Lines {
         let call_of = |line: &Line| line.call.map(|call| &flow.calls[call]);
         let is_minor = |index: usize, percent: u64| {
             let line = &lines[index];
-            let (Some(call), Some(caller)) = (call_of(line), call_of(&lines[line.parent])) else {
-                return false;
+            let Some(call) = call_of(line) else { return false };
+            let is_small = reach[index] < line.whole.share(percent, 100);
+            // A page's action has many roots, of which its handlers and its paints are the news.
+            let Some(caller) = call_of(&lines[line.parent]) else {
+                let kind = catalog[call.function].kind;
+                return is_small && (call.is_library || matches!(kind, Kind::Layout | Kind::Wait));
             };
             let function = &catalog[call.function];
             let is_syscall = function.kind == Kind::Syscall;
@@ -213,15 +238,17 @@ impl Lines {
                 && HOUSEKEEPING.iter().any(|name| function.name.starts_with(name))
                 && line.inclusive < QUICK.times(line.count);
             // The servlet and the callback are what a request is read for.
+            let is_loaded = caller.trigger.as_ref().is_some_and(|it| it.name == "navigation")
+                && caller.process == call.process;
             let is_essential = line.has_request
                 || call.stage == Stage::Pending
                 || function.kind == Kind::Measure
-                || (caller.operation().is_some() && !is_syscall && !is_asset(call));
-            !is_essential
-                && (is_chore || is_asset(call) || reach[index] < line.whole.share(percent, 100))
+                || (caller.operation().is_some()
+                    && !(is_syscall || is_loaded || call.is_library || is_asset(call)));
+            !is_essential && (is_chore || is_asset(call) || is_small)
         };
 
-        let requests = flow.calls.iter().filter(|call| call.http().is_some()).count();
+        let requests = flow.calls.iter().filter(|it| it.http().is_some() && !is_asset(it)).count();
         let fits = |&percent: &u64| {
             let mut shown = vec![true; lines.len()];
             for (index, line) in lines.iter().enumerate() {

@@ -1,5 +1,6 @@
 //! What a person reads, a file for each view. Views give [`row`]s, and [`screen`] draws them.
 
+pub mod actions;
 pub mod arrows;
 pub mod diff;
 mod fit;

@@ -48,8 +48,8 @@ impl Counts {
     pub fn add(&mut self, call: &Call, catalog: &Catalog) {
         let kind = catalog[call.function].kind;
         let count = match kind {
-            _ if !call.is_counted() => return,
-            Kind::Measure | Kind::Layout => return,
+            _ if !call.is_counted() || call.is_library => return,
+            Kind::Measure | Kind::Layout | Kind::Paint | Kind::Wait => return,
             Kind::Http => &mut self.requests,
             Kind::Gc => &mut self.collections,
             Kind::Syscall => &mut self.syscalls,

@@ -19,11 +19,20 @@ use tracer_core::model::{
     SkipCode,
     event::{Event, FunctionId, Pid, Record},
     time::Nanos,
+    url,
 };
 use tracer_decode::{Agent, Decoded, Decoder, Emitter, Options, replay::Input};
 
-use super::{Greeting, News, Session, Setup, buffers::Buffers};
-use crate::{clock, kernel::Kernel, messages::refusal, process::Process, rewrite::Rewriter};
+use super::{
+    Greeting, News, Session, Setup, buffers::Buffers, listeners::Listeners, scripts::in_bundle,
+};
+use crate::{
+    clock,
+    kernel::Kernel,
+    messages::refusal,
+    process::Process,
+    rewrite::{Rewriter, choice::Choice, parts::Parts},
+};
 
 /// For a thread that is in a long task when its agent comes.
 const LIVE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -78,6 +87,8 @@ struct AgentSession<T> {
     options: Options,
     /// Of the process.
     name: String,
+    choice: Choice,
+    listeners: Arc<Listeners>,
     decoder: Decoder,
     buffers: Buffers,
     /// Tracks whose agents are on their way.
@@ -113,6 +124,8 @@ pub fn session(
     });
     Box::new(AgentSession {
         transport,
+        choice: Choice::new(&profile.settings),
+        listeners: setup.listeners.clone(),
         profile,
         options,
         name: process.to_string(),
@@ -166,6 +179,20 @@ impl<T: Transport> AgentSession<T> {
                     .push(Record::ProbeCost { process: out.process(), cost: Nanos(nanos) }),
             },
             Message::Restored => self.is_restored = true,
+            Message::Listens { origin } => {
+                let may_be = self.listeners.may_be_behind(&origin);
+                self.transport.send(Command::Proxies { origin, may_be });
+            }
+            Message::SourceMap { track, id, ref script, .. } => {
+                let whole = self.choice.of_page(url::path_of(script));
+                log_input(|| Input::Message(message.clone()));
+                self.decoder.message(message, out);
+                let parts = Parts::of("", self.decoder.source_map(track, id), &self.choice, whole);
+                let hidden = parts.libraries().into_iter().map(in_bundle).collect();
+                let selected = parts.included.into_iter().collect();
+                self.profile.selection.hear(&Message::Scripts { selected, hidden });
+                self.transport.send(Command::Parts { track, id, parts: parts.all });
+            }
             _ => {
                 log_input(|| Input::Message(message.clone()));
                 self.decoder.message(message, out);

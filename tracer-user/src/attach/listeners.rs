@@ -64,6 +64,12 @@ impl Listeners {
         known.launched.push(process.pid);
     }
 
+    /// Whether a traced process may answer for an origin that is not its own, as behind a
+    /// development server.
+    pub fn may_be_behind(&self, origin: &str) -> bool {
+        !self.has(origin) && self.known().addresses.iter().any(|(_, owner)| !owner.has_exited())
+    }
+
     pub fn has(&self, url: &str) -> bool {
         let Ok(url) = Url::parse(url) else { return false };
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use regex_lite::Regex;
 use tracer_common::protocol::control::{Message, Settings, Survey};
 use tracer_core::{
     model::{SkipCode, Skipped, event::Record, text::counted, url},
@@ -13,48 +12,15 @@ use tracer_decode::{Decoder, Emitter};
 use super::agent::Selection;
 use crate::{
     messages::{nothing_matches, some_of},
+    rewrite::choice::Glob,
     settings::Capture,
 };
 
 const MAX_SCRIPTS: usize = 20_000;
 
-/// A glob of `--js-include` or `--js-exclude`. It matches the end of a path or URL, from a slash on.
-///
-/// Agents get it as a regular expression, so they cannot read it in any other way.
-pub struct Glob {
-    text: String,
-    expression: Regex,
-}
-
-impl Glob {
-    pub fn new(text: &str) -> Self {
-        let glob = text.strip_prefix("file://").unwrap_or(text).trim_start_matches('/');
-        let mut source = String::from("(^|/)");
-        for character in glob.chars() {
-            match character {
-                '*' if source.ends_with("]*") => {}
-                '*' => source += r"[\s\S]*",
-                '?' => source += r"[\s\S]",
-                _ if r"\^$.+()[]{}|".contains(character) => source.extend(['\\', character]),
-                _ => source.push(character),
-            }
-        }
-        let expression = Regex::new(&(source + "$")).expect("all that is special was escaped");
-        Self { text: text.to_owned(), expression }
-    }
-
-    pub fn all(texts: &[String]) -> Vec<Self> {
-        texts.iter().map(|text| Self::new(text)).collect()
-    }
-
-    pub fn matches(&self, path: &str) -> bool {
-        self.expression.is_match(path)
-    }
-}
-
 /// What a JavaScript agent is started with.
 pub fn settings(options: &Capture) -> Settings {
-    let sources = |globs| Glob::all(globs).iter().map(|it| it.expression.to_string()).collect();
+    let sources = |globs| Glob::all(globs).iter().map(Glob::source).collect();
     Settings {
         include: sources(&options.js_include.globs),
         replaces_default: options.js_include.replace_default,
@@ -65,6 +31,20 @@ pub fn settings(options: &Capture) -> Settings {
         objects: options.objects,
         ..Settings::default()
     }
+}
+
+/// What a library in a page's bundle is listed as. A slash would make a path of it.
+pub fn in_bundle(library: &str) -> String {
+    format!("{} in a bundle", library.split('/').next().unwrap_or(library))
+}
+
+/// Says which libraries in a server's bundle are not traced.
+pub fn left_out_of(bundle: &str, what: &str, libraries: BTreeSet<String>) -> Skipped {
+    let reason = format!(
+        "their time is their callers'; to trace {}, give its files with --js-include +GLOB",
+        some_of(libraries)
+    );
+    Skipped::new(SkipCode::NoMatch, format!("{what} in {bundle}"), reason)
 }
 
 #[derive(Default)]
@@ -140,26 +120,5 @@ impl Selection for Scripts {
     fn finish(&mut self, _: &Decoder, out: &mut Emitter) {
         self.unmatched().into_iter().for_each(|skipped| out.add_skipped(skipped));
         out.records.push(Record::Selected { process: out.process(), what: self.summary() });
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_glob_matches_the_end_of_a_path_from_a_slash_on() {
-        for (glob, path, matches) in [
-            ("/src/*", "/app/src/a.js", true),
-            ("/src/*", "http://host/src/deep/a.js", true),
-            ("src/*", "/app/mysrc/a.js", false),
-            ("file:///app/**", "/app/a.js", true),
-            ("lib/?.js", "/lib/a.js", true),
-            ("a.js", "/a.json", false),
-            ("a.js", "/aXjs", false),
-            ("[id]*(1)+.js", "/pages/[id]/x(1)+.js", true),
-        ] {
-            assert_eq!(Glob::new(glob).matches(path), matches, "{glob} {path}");
-        }
     }
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use tracer_common::ring::MAX_TARGETS;
 use tracer_core::model::{
     SkipCode, Skipped,
-    event::{Clock, Pid, ProcessId, Record},
+    event::{Clock, Pid, ProcessId, Record, Role},
 };
 
 use super::{
@@ -178,6 +178,7 @@ impl<'a> Tracing<'a> {
         let slot = Slot(index as u16);
         self.kernel.set_target(slot, bytemuck::Zeroable::zeroed())?;
         match provenance {
+            _ if runtime.role() == Role::Browser => {}
             Provenance::Launched => self.listeners.add_launched(&process),
             _ => self.listeners.add_running(&process),
         }

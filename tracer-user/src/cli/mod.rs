@@ -87,6 +87,8 @@ pub enum Command {
     Stat(Box<Stat>),
     /// Print a row for each request, and where the time went for each URL
     Requests(Table),
+    /// Print a row for each click, key or page load, and where its time went
+    Actions(Table),
     /// Print how many objects each line created, and how many are still alive
     Objects {
         /// The length of an interval [default: a tenth of the trace, or 1s if that is more]

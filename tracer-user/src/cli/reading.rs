@@ -122,6 +122,12 @@ pub struct Filters {
     /// Only this request, by its id in `requests` (repeatable)
     #[arg(long, value_name = "ID")]
     request: Vec<u64>,
+    /// Only this flow, by its id in `actions` or `requests` (repeatable)
+    #[arg(long, value_name = "ID")]
+    flow: Vec<u64>,
+    /// Only flows with this event, element or test, as in 'click button#save' (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    trigger: Vec<String>,
     /// Only requests that took longer than this
     #[arg(long, value_name = "TIME", value_parser = duration)]
     slower_than: Option<Duration>,
@@ -150,6 +156,8 @@ impl Filters {
             urls: globs(&self.url),
             requests: self.request.clone(),
             slower_than: self.slower_than.map(Nanos::from),
+            flows: self.flow.clone(),
+            triggers: globs(&self.trigger),
             compensate: self.compensate,
             samples: self.samples,
         }

@@ -12,7 +12,7 @@ use tracer_core::{
 
 use crate::{
     attach::{
-        Runtime, jvm,
+        Runtime, jvm, node,
         servers::{self, JavaServers},
     },
     kernel::{Kernel, requirements},
@@ -53,12 +53,19 @@ fn programs() -> Result<String> {
     Ok(format!("they load, and attach by {links}"))
 }
 
+fn traceable(process: &Process, command: &str, unfollowed: &str) -> String {
+    match unfollowed {
+        "" => format!("{process} can be traced: {command}"),
+        _ => format!(
+            "{process} can be traced: {command}; if it uses {unfollowed}, that is not followed"
+        ),
+    }
+}
+
 /// A server that is not followed shows its handlers, and no requests.
 fn java_requests(process: &Process, command: &str) -> Result<String> {
-    let mut traced = format!("{process} can be traced: {command}");
-    if let others @ [_, ..] = &jvm::unfollowed::among_jars(&servers::open_files(process))[..] {
-        traced += &format!("; if it uses {}, that is not followed", others.join(" or "));
-    }
+    let unfollowed = jvm::unfollowed::among_jars(&servers::open_files(process));
+    let traced = traceable(process, command, &unfollowed.join(" or "));
     if servers::addresses(process).is_empty() {
         return Ok(format!(
             "{traced}; it listens on no port, so its threads' calls open the flows"
@@ -93,7 +100,12 @@ fn target(pid: Pid) -> Result<String> {
         let command = format!("ajaxtrace {} {pid}", runtime.flag());
         match runtime {
             Runtime::Jvm => java_requests(&process, &command),
-            _ => Ok(format!("{process} can be traced: {command}")),
+            Runtime::Node => Ok(traceable(
+                &process,
+                &command,
+                &node::unfollowed::installed(&process).join(" or "),
+            )),
+            _ => Ok(traceable(&process, &command, "")),
         }
     };
     examine().map_err(|error: anyhow::Error| error.context(process.to_string()))

@@ -47,6 +47,7 @@ pub fn run(cli: Cli) -> Result<u8> {
         Some(Command::Completions { shell }) => completions::run(shell),
         Some(Command::ManPages { folder }) => manual::run(&folder),
         Some(Command::Requests(table)) => views::requests(&table),
+        Some(Command::Actions(table)) => views::actions(&table),
         Some(Command::Objects { interval, table }) => views::objects(&table, interval),
         Some(Command::BrowserSupervisor { name, headless }) => browser::keep(name, headless),
         Some(Command::BrowserWatchdog { pipe }) => return crate::attach::chromium::watch(pipe),

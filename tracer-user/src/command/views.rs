@@ -7,7 +7,9 @@ use tracer_core::{
     analyse::totals::Totals,
     model::{catalog::Catalog, flow::Flow, time::Nanos},
     view::{
-        View, diff,
+        View,
+        actions::Actions,
+        diff,
         functions::{Listing, Order},
         graph::Graph,
         hist::Histograms,
@@ -96,6 +98,16 @@ pub fn requests(table: &Table) -> Result<()> {
     saved.warn_of_gaps();
     if rows == 0 && saved.filter.flows_out > 0 {
         warn("there are calls but no requests; `ajaxtrace flow` shows the calls");
+    }
+    Ok(())
+}
+
+pub fn actions(table: &Table) -> Result<()> {
+    let (mut saved, mut actions) = (Saved::open(&table.reading)?, Actions::default());
+    saved.show(&mut actions, table.json, table.paging)?;
+    saved.warn_of_gaps();
+    if actions.is_empty() && saved.filter.flows_out > 0 {
+        warn("no user acted in a traced page; `ajaxtrace requests` shows the requests");
     }
     Ok(())
 }

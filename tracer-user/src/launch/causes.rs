@@ -59,9 +59,10 @@ pub fn of(
             true,
         ),
         _ if BROWSERS.contains(&name) && !is_helper(Runtime::Chromium) => (
-            "a browser that the command starts is not traced; let ajaxtrace start it, with --open URL"
+            "of the browsers that a command starts, only a Chromium that Node drives through a pipe \
+             is traced, as under Playwright; let ajaxtrace start it, with --open URL"
                 .into(),
-            true,
+            !arguments.iter().any(|it| it.contains("--remote-debugging-pipe")),
         ),
         // Bun is a package manager too, and loads no agent for that.
         "bun" => (obstacle(process, "BUN_OPTIONS", agents)?, false),

@@ -28,15 +28,17 @@ use untraced::Watch;
 
 use crate::{
     attach::{
-        Candidate, Runtime, jvm,
-        launched::{self, Heard, Hub},
+        Candidate, Runtime,
+        chromium::Blink,
+        jvm,
+        launched::{Caller, Heard, Hub},
         lease::random_name,
         listeners::Listeners,
         scripts::{self, Scripts},
     },
     messages::warn,
     process::Process,
-    rewrite::Rewriter,
+    rewrite::{Rewriter, choice::Choice},
     settings::Capture,
     user::User,
 };
@@ -50,7 +52,7 @@ pub struct Arrival {
 
 pub struct Launcher {
     pub program: Program,
-    arrivals: mpsc::Receiver<launched::Waiting>,
+    arrivals: mpsc::Receiver<Caller>,
     jvms: UnixListener,
     scripts: Arc<Mutex<Scripts>>,
     watch: Arc<Mutex<Watch>>,
@@ -80,7 +82,8 @@ impl Launcher {
             let install = || {
                 as_user.iter().try_for_each(User::act_as)?;
                 let cache = install::cache_folder(as_user.as_ref())?;
-                Ok((install::agents_in(&cache)?, Rewriter::cached_in(&cache.join("rewritten"))))
+                let agents = install::agents_in(&cache)?;
+                Ok((agents, Rewriter::new(Choice::new(&settings), Some(&cache.join("rewritten")))))
             };
             match install() {
                 Ok((agents, rewriter)) => {
@@ -112,7 +115,11 @@ impl Launcher {
     /// One that has exited already is passed over.
     pub fn next_arrival(&mut self) -> Option<Arrival> {
         let arrival = match self.arrivals.try_recv() {
-            Ok(waiting) => {
+            Ok(Caller::Browser(pid, pipe)) => {
+                let candidate = Box::new(Blink::Relayed(pipe));
+                Arrival { process: Process::open(pid).ok()?, runtime: Runtime::Chromium, candidate }
+            }
+            Ok(Caller::Script(waiting)) => {
                 let (process, runtime) = (Process::open(waiting.pid).ok()?, waiting.runtime);
                 Arrival { process, runtime, candidate: Box::new(waiting) }
             }

@@ -5,14 +5,14 @@
 
 use oxc_allocator::Allocator;
 use oxc_ast::ast::{
-    ArrowFunctionExpression, AssignmentExpression, AssignmentPattern, AssignmentTarget,
-    BindingPattern, Class, ExportDefaultDeclaration, Expression, Function, MethodDefinition,
-    MethodDefinitionKind, ObjectProperty, Program, PropertyDefinition, PropertyKey, PropertyKind,
-    VariableDeclarator,
+    Argument, ArrowFunctionExpression, AssignmentExpression, AssignmentPattern, AssignmentTarget,
+    BindingPattern, Class, ExportDefaultDeclaration, Expression, Function, FunctionBody,
+    MethodDefinition, MethodDefinitionKind, ObjectProperty, Program, PropertyDefinition,
+    PropertyKey, PropertyKind, Statement, VariableDeclarator,
 };
 use oxc_ast_visit::{Visit, walk};
 use oxc_parser::Parser;
-use oxc_span::{GetSpan, SourceType};
+use oxc_span::{GetSpan, SourceType, Span};
 use oxc_syntax::scope::ScopeFlags;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -58,10 +58,14 @@ fn parse_as(source: &str, kind: SourceType) -> Option<Functions> {
     Some(Functions { by_position, starts, handlers })
 }
 
-/// By the byte offset of each function's body.
+/// By the byte offset of each function's body. Where a compiler has made a generator of an async
+/// function's body, that generator stands for the function.
 pub fn by_body(program: &Program) -> FxHashMap<u32, Definition> {
     let mut finder = Finder::default();
     finder.visit_program(program);
+    finder.found.retain(|found| !finder.generators.contains_key(&found.body));
+    let moved: FxHashMap<u32, u32> = finder.generators.into_iter().map(|(a, b)| (b, a)).collect();
+    finder.found.iter_mut().for_each(|it| it.body = *moved.get(&it.body).unwrap_or(&it.body));
     define(program.source_text, finder.found, |found, _| found.body)
 }
 
@@ -83,13 +87,14 @@ fn define(
     mut key: impl FnMut(&Found, Place) -> u32,
 ) -> FxHashMap<u32, Definition> {
     let names: Vec<Option<u32>> = found.iter().map(|found| name_offset(source, found)).collect();
-    let offsets = found.iter().flat_map(|found| [found.start, found.head]);
+    let offsets = found.iter().flat_map(|found| [found.start, found.head, found.last]);
     let places = locate(source, offsets.chain(names.iter().flatten().copied()));
     let define = |(found, name): (Found, Option<u32>)| {
         let (&start, &Place { line, column, .. }) =
             (places.get(&found.start)?, places.get(&found.head)?);
         let name_at = name.and_then(|name| places.get(&name)).map(|it| (it.line, it.column));
-        Some((key(&found, start), Definition { name: found.name, line, column, name_at }))
+        let end = places.get(&found.last).map(|it| (it.line, it.column))?;
+        Some((key(&found, start), Definition { name: found.name, line, column, name_at, end }))
     };
     found.into_iter().zip(names).filter_map(define).collect()
 }
@@ -119,6 +124,7 @@ pub fn locate(source: &str, offsets: impl Iterator<Item = u32>) -> FxHashMap<u32
             (place.line, place.column) = (place.line + 1, 1);
         }
     }
+    places.extend(offsets.map(|&offset| (offset, place)));
     places
 }
 
@@ -130,6 +136,8 @@ struct Found {
     /// Where a reader would.
     head: u32,
     body: u32,
+    /// Its last character, or a byte within that.
+    last: u32,
 }
 
 #[derive(Default)]
@@ -139,6 +147,38 @@ struct Finder {
     /// head is, by where they start.
     given: FxHashMap<u32, (String, Option<u32>)>,
     classes: Vec<String>,
+    /// For the body of each generator that was an async function's, the body that holds it.
+    generators: FxHashMap<u32, u32>,
+}
+
+/// The body of the generator in `__async(this, null, function* () {…})`, as esbuild and TypeScript
+/// write an async function's body, or in Babel's `_asyncToGenerator(function* () {…})()`.
+fn async_body(value: &Expression) -> Option<u32> {
+    let Expression::CallExpression(call) = value.without_parentheses() else { return None };
+    let passes_on =
+        |it: &Expression| it.is_null() || it.is_void() || it.is_specific_id("arguments");
+    let arguments = match (call.callee.without_parentheses(), call.arguments.len()) {
+        (Expression::CallExpression(inner), 0) if inner.arguments.len() == 1 => &inner.arguments,
+        (_, 3 | 4) if call.arguments[1].as_expression().is_some_and(passes_on) => &call.arguments,
+        _ => return None,
+    };
+    let Argument::FunctionExpression(last) = arguments.last()? else { return None };
+    let is_it = last.generator && !last.r#async && last.id.is_none();
+    last.body.as_ref().filter(|_| is_it).map(|body| body.span.start)
+}
+
+/// Babel keeps `this` in a variable first.
+fn sole_result<'a>(body: &'a FunctionBody) -> Option<&'a Expression<'a>> {
+    let keeps_this =
+        |it: &VariableDeclarator| matches!(it.init, Some(Expression::ThisExpression(_)));
+    match &body.statements[..] {
+        [Statement::VariableDeclaration(it), _] if !it.declarations.iter().all(keeps_this) => None,
+        [Statement::ReturnStatement(it)]
+        | [Statement::VariableDeclaration(_), Statement::ReturnStatement(it)] => {
+            it.argument.as_ref()
+        }
+        _ => None,
+    }
 }
 
 fn key_name(key: &PropertyKey, is_computed: bool) -> Option<String> {
@@ -166,7 +206,8 @@ impl Finder {
         self.give(value, pattern.get_identifier_name().map(|name| name.to_string()), None);
     }
 
-    fn add(&mut self, own_name: Option<&str>, span_start: u32, start: u32, body: u32) {
+    fn add(&mut self, own_name: Option<&str>, span: Span, start: u32, body: u32) {
+        let span_start = span.start;
         let (given, head) = self.given.remove(&span_start).unzip();
         let name =
             own_name.or(given.as_deref()).filter(|name| !name.is_empty()).unwrap_or(ANONYMOUS);
@@ -174,24 +215,25 @@ impl Finder {
             Some((end, _)) => format!("{}…", &name[..end]),
             None => name.to_owned(),
         };
-        self.found.push(Found { name, start, body, head: head.flatten().unwrap_or(span_start) });
+        let (head, last) = (head.flatten().unwrap_or(span_start), span.end - 1);
+        self.found.push(Found { name, start, body, head, last });
     }
 }
 
 impl<'a> Visit<'a> for Finder {
     fn visit_function(&mut self, it: &Function<'a>, flags: ScopeFlags) {
         let body = it.body.as_ref().map_or(u32::MAX, |body| body.span.start);
-        self.add(
-            it.id.as_ref().map(|id| id.name.as_str()),
-            it.span.start,
-            it.params.span.start,
-            body,
-        );
+        self.add(it.id.as_ref().map(|id| id.name.as_str()), it.span, it.params.span.start, body);
+        let result = it.body.as_deref().filter(|_| !it.r#async).and_then(sole_result);
+        self.generators.extend(result.and_then(async_body).map(|inner| (inner, body)));
         walk::walk_function(self, it, flags);
     }
 
     fn visit_arrow_function_expression(&mut self, it: &ArrowFunctionExpression<'a>) {
-        self.add(None, it.span.start, it.span.start, it.body.span().start);
+        let body = it.body.span().start;
+        self.add(None, it.span, it.span.start, body);
+        let result = it.body.as_expression().filter(|_| !it.r#async);
+        self.generators.extend(result.and_then(async_body).map(|inner| (inner, body)));
         walk::walk_arrow_function_expression(self, it);
     }
 
@@ -291,8 +333,26 @@ mod tests {
         let found = find("'😀é';\r\n\r  function f() {}").unwrap();
         assert_eq!(
             found.by_position[&21],
-            Definition { name: "f".into(), line: 3, column: 3, name_at: Some((3, 12)) }
+            Definition {
+                name: "f".into(),
+                line: 3,
+                column: 3,
+                name_at: Some((3, 12)),
+                end: (3, 17)
+            }
         );
+    }
+
+    #[test]
+    fn a_compiled_async_body_stands_for_its_function() {
+        let source = "class A { load() { return __async(this, null, function* () { one() }) }
+            save() { var t = this; return wrap(function* () { two() })() }
+            watch() { return throttle(5, 'a', function* () { three() }) } }";
+        let allocator = Allocator::default();
+        let found = by_body(&Parser::new(&allocator, source, SourceType::cjs()).parse().program);
+        let name_of = |body| &*found[&(source.find(body).unwrap() as u32)].name;
+        assert_eq!((found.len(), name_of("{ one"), name_of("{ two")), (4, "load", "save"));
+        assert_eq!(name_of("{ three"), ANONYMOUS);
     }
 
     #[test]

@@ -7,19 +7,32 @@ use oxc_span::GetSpan;
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
+use super::modules::package_of;
+
 #[derive(Deserialize)]
 struct Patterns {
     names: String,
     file: String,
     banner: String,
+    tools: String,
+    chunk: String,
+    unmapped: String,
 }
 
-/// For a file's path, and for a licence banner.
-static REGEXES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-    let Patterns { names, file, banner } =
-        serde_json::from_str(include_str!("../../../tracer-agents/js/shared/libraries.json"))
-            .expect("it is tested");
-    [file, banner].map(|it| {
+fn patterns() -> Patterns {
+    serde_json::from_str(include_str!("../../../tracer-agents/js/shared/libraries.json"))
+        .expect("it is tested")
+}
+
+/// What a bundle loses without a source map.
+pub fn unmapped() -> String {
+    patterns().unmapped
+}
+
+/// For a file's path, a licence banner, a build tool's own file, and a shared chunk.
+static REGEXES: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+    let Patterns { names, file, banner, tools, chunk, .. } = patterns();
+    [file, banner, tools, chunk].map(|it| {
         Regex::new(&format!("(?i){}", it.replace("NAMES", &names))).expect("it is tested")
     })
 });
@@ -37,7 +50,26 @@ pub fn prepare() {
 }
 
 pub fn is_library_file(path: &str) -> bool {
-    REGEXES[0].is_match(path)
+    REGEXES[0].is_match(path) || REGEXES[2].is_match(path)
+}
+
+/// Whether it is a development server's file of several packages, which only its comments name.
+pub fn is_shared_chunk(path: &str) -> bool {
+    REGEXES[3].is_match(path)
+}
+
+/// The library that one of a bundle's sources belongs to. Its name alone says nothing: an
+/// application may well have an `axios.js`.
+pub fn package_of_source(file: &str) -> Option<String> {
+    // Angular's own maps name the folder that it was built in, which leads out of `node_modules`.
+    let of_angular = || {
+        let (folder, rest) = file.split_once("/bin/packages/").or(file.split_once("/bin/src/"))?;
+        let is_bazels = folder.rsplit('/').next()?.contains("-fastbuild");
+        is_bazels.then(|| format!("@angular/{}", rest.split('/').next().unwrap_or(rest)))
+    };
+    let of_tool = || Some(REGEXES[2].captures(file)?.iter().skip(1).flatten().next()?.as_str());
+    let file = &file.replace("next/dist/compiled/", "");
+    of_angular().or_else(|| Some(package_of(file).or_else(of_tool)?.to_owned()))
 }
 
 /// A library is the top-level statement after its banner.

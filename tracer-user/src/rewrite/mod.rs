@@ -4,11 +4,13 @@ mod bounded;
 pub mod bundled;
 mod cache;
 mod callbacks;
+pub mod choice;
 pub mod functions;
 pub mod handlers;
 pub mod libraries;
 pub mod map_file;
 pub mod modules;
+pub mod parts;
 pub mod probes;
 mod rewriter;
 

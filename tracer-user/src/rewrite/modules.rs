@@ -11,24 +11,16 @@ static COMMENT: LazyLock<Regex> = LazyLock::new(|| {
         .expect("it is tested")
 });
 
-/// Each with the line of its comment, from 1.
-#[derive(Default)]
-pub struct Modules<'a>(Vec<(u32, &'a str)>);
-
-impl<'a> Modules<'a> {
-    pub fn in_bundle(source: &'a str) -> Self {
-        let comment = |(line, text): (u32, &'a str)| {
-            let text = Some(text.trim()).filter(|it| it.starts_with(['/', ';']))?;
-            Some((line, COMMENT.captures(text)?.get(1)?.as_str()))
-        };
-        let modules: Vec<_> = (1..).zip(source.lines()).filter_map(comment).collect();
-        // One alone is somebody's remark.
-        Self(if modules.len() > 1 { modules } else { Vec::new() })
+/// Each file with the line of its comment, from 1.
+pub fn in_bundle(source: &str) -> Vec<(u32, &str)> {
+    fn file_of(line: &str) -> Option<&str> {
+        let text = Some(line.trim()).filter(|it| it.starts_with(['/', ';']))?;
+        Some(COMMENT.captures(text)?.get(1)?.as_str())
     }
-
-    pub fn at(&self, line: u32) -> Option<&'a str> {
-        self.0[..self.0.partition_point(|it| it.0 < line)].last().map(|it| it.1)
-    }
+    let lines = (1..).zip(source.lines());
+    let modules: Vec<_> = lines.filter_map(|(line, text)| Some((line, file_of(text)?))).collect();
+    // One alone is somebody's remark.
+    if modules.len() > 1 { modules } else { Vec::new() }
 }
 
 /// The name of the package that a file in `node_modules` belongs to.
@@ -48,11 +40,9 @@ mod tests {
         let source = "top();\n  // node_modules/a/index.js\na();\n//#region src/b.ts\nb();\n\
             /***/ \"./node_modules/@c/d/e.cjs\":\nc();\n;// CONCATENATED MODULE: ./src/f.js\nf();\n\
             // see node_modules/g.js\ng();";
-        let modules = Modules::in_bundle(source);
-        let packages = [1, 3, 5, 7, 9, 11].map(|line| modules.at(line).map(package_of));
-        let (own, library) = (Some(None), |name| Some(Some(name)));
-        assert_eq!(packages, [None, library("a"), own, library("@c/d"), own, own]);
-        assert_eq!(Modules::in_bundle("// node_modules/a/index.js\na();").at(2), None);
+        let packages = in_bundle(source).into_iter().map(|(line, file)| (line, package_of(file)));
+        assert!(packages.eq([(2, Some("a")), (4, None), (6, Some("@c/d")), (8, None)]));
+        assert_eq!(in_bundle("// node_modules/a/index.js\na();"), []);
         assert_eq!(package_of("/my_node_modules/a/b.js"), None);
     }
 }

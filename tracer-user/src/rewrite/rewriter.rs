@@ -1,8 +1,9 @@
 //! Rewrites the scripts of all traced programs, and numbers their functions.
 
 use std::{
-    collections::HashMap,
-    sync::{Mutex, MutexGuard, PoisonError},
+    collections::{BTreeSet, HashMap},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    thread,
 };
 
 use anyhow::Result;
@@ -11,13 +12,23 @@ use tracer_common::protocol::batch::OPERAND_BITS;
 use tracer_core::model::{
     SkipCode, Skipped,
     function::{Function, Kind},
+    url::path_of,
 };
 use tracer_decode::source_map::{self, SourceMap};
 
 use super::{
     cache::Cache,
-    probes::{self, Options, Plan},
+    choice::Choice,
+    libraries,
+    parts::{Parts, Whole},
+    probes::{self, Options, Plan, Stretch},
 };
+
+/// Of rewritten code that is kept for a page's next load.
+const MAX_KEPT: usize = 48 << 20;
+/// A minified script of this size is taken for a bundle.
+const BUNDLE_BYTES: usize = 50_000;
+const MINIFIED_LINE: usize = 500;
 
 /// Where a script is within a page.
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,31 +44,45 @@ pub struct Script<'a> {
     pub text: &'a str,
     pub options: Options,
     pub place: Place<'a>,
-    /// Whether to leave out the libraries within it.
-    pub hides_libraries: bool,
+    pub whole: Whole,
+    /// Of its source map, if a header gives that.
+    pub map_url: Option<&'a str>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Rewritten {
     /// `None` if it is to run as it is.
     pub code: Option<String>,
     pub skipped: Vec<Skipped>,
     /// The libraries that were left out.
-    pub hidden: Vec<String>,
+    pub hidden: BTreeSet<String>,
+    /// Its sources that a pattern has asked for.
+    pub included: BTreeSet<String>,
     /// By which its code names it to the recorder.
     pub first_id: Option<u32>,
+}
+
+/// What was decided of a script, which holds for as long as its text stays the same.
+struct Known {
+    /// Of a plan's entries, with 0 for those that are hidden.
+    ids: Vec<u32>,
+    libraries: Vec<Stretch>,
+    /// With its code only while there is room.
+    rewritten: Rewritten,
 }
 
 #[derive(Default)]
 struct Numbered {
     /// By id, from 1. Sites of objects are among them, named for their classes.
     functions: Vec<Function>,
-    /// By file and hash: the ids of a plan's entries, with 0 for those that are hidden.
-    scripts: HashMap<(String, String), Vec<u32>>,
+    /// By file and hash.
+    scripts: HashMap<(String, String), Arc<Known>>,
+    kept_bytes: usize,
 }
 
 #[derive(Default)]
 pub struct Rewriter {
+    pub choice: Choice,
     cache: Option<Cache>,
     numbered: Mutex<Numbered>,
 }
@@ -69,8 +94,8 @@ fn hash(script: &Script) -> String {
 }
 
 impl Rewriter {
-    pub fn cached_in(folder: &std::path::Path) -> Self {
-        Self { cache: Some(Cache::open(folder)), ..Self::default() }
+    pub fn new(choice: Choice, cache: Option<&std::path::Path>) -> Self {
+        Self { choice, cache: cache.map(Cache::open), ..Self::default() }
     }
 
     pub fn tidy_cache(&self) {
@@ -101,67 +126,115 @@ impl Rewriter {
         script: &Script,
         fetch: impl FnOnce(&str) -> Result<Vec<u8>>,
     ) -> Rewritten {
-        let (file, hash) = (script.file, hash(script));
-        let shown = tracer_core::model::url::path_of(file);
-        let mut rewritten = Rewritten::default();
-        let plan = match self.plan(script, &hash) {
-            Ok(plan) => plan,
-            Err(reason) => {
-                rewritten.skipped.push(Skipped::new(SkipCode::NotRewritten, shown, reason));
-                return rewritten;
-            }
-        };
-        let name = |(function, reason): &(String, String)| {
-            Skipped::new(SkipCode::NotRewritten, format!("{function} in {shown}"), reason)
-        };
-        rewritten.skipped.extend(plan.skipped.iter().map(name));
-        if script.hides_libraries {
-            rewritten.hidden = plan.libraries.iter().map(|library| library.name.clone()).collect();
-        }
-
-        let key = (format!("{file} {:?}", script.place), hash);
+        let key = (format!("{} {:?}", script.file, script.place), hash(script));
         let known = self.numbered().scripts.get(&key).cloned();
-        let ids = known.or_else(|| {
-            let map = source_map::url_in(script.text).map(|url| SourceMap::load(file, url, fetch));
-            let map = map.and_then(|map| map.map_err(|error| rewritten.skipped.push(error)).ok());
-            let ids = self.number(script, &plan, map.as_ref())?;
-            self.numbered().scripts.insert(key, ids.clone());
-            Some(ids)
-        });
-        rewritten.first_id = ids.as_ref().and_then(|ids| ids.first().copied());
-        match ids {
-            Some(ids) => rewritten.code = Some(plan.apply(script.text, &ids)),
-            None => rewritten.skipped.push(Skipped::new(
-                SkipCode::Limit,
-                shown,
-                "a million functions have been rewritten",
-            )),
+        if let Some(known) = known.as_ref().filter(|it| it.rewritten.code.is_some()) {
+            return known.rewritten.clone();
         }
+        let url = script.map_url.or_else(|| source_map::url_in(script.text));
+        let (plan, map) = match url.filter(|_| known.is_none()) {
+            Some(url) => thread::scope(|scope| {
+                let planning =
+                    thread::Builder::new().spawn_scoped(scope, || self.plan(script, &key.1));
+                let map = SourceMap::load(script.file, url, fetch);
+                let plan = planning.ok().and_then(|thread| thread.join().ok());
+                (plan.unwrap_or(Err("the rewriter failed")), Some(map))
+            }),
+            None => (self.plan(script, &key.1), None),
+        };
+        let refusal = |code, reason| {
+            let skipped = vec![Skipped::new(code, path_of(script.file), reason)];
+            Rewritten { skipped, ..Rewritten::default() }
+        };
+        let plan = match plan {
+            Ok(plan) => plan,
+            Err(reason) => return refusal(SkipCode::NotRewritten, reason),
+        };
+        let with_code = |known: &Known| {
+            let is_needed = script.whole.is_wanted || !known.rewritten.included.is_empty();
+            let code = is_needed.then(|| plan.apply(script.text, &known.ids, &known.libraries));
+            Rewritten { code, ..known.rewritten.clone() }
+        };
+        if let Some(known) = known {
+            return with_code(&known);
+        }
+        let Some(mut known) = self.decide(script, &plan, map) else {
+            return refusal(SkipCode::Limit, "a million functions have been rewritten");
+        };
+        let (rewritten, mut numbered) = (with_code(&known), self.numbered());
+        // A launched program has the cache of plans, and seldom loads a script twice.
+        if self.cache.is_none() && numbered.kept_bytes < MAX_KEPT {
+            numbered.kept_bytes += rewritten.code.as_ref().map_or(0, String::len);
+            known.rewritten.code.clone_from(&rewritten.code);
+        }
+        numbered.scripts.insert(key, known.into());
         rewritten
     }
 
-    fn number(&self, script: &Script, plan: &Plan, map: Option<&SourceMap>) -> Option<Vec<u32>> {
+    /// `None` if there are no ids left.
+    fn decide(
+        &self,
+        script: &Script,
+        plan: &Plan,
+        map: Option<Result<SourceMap, Skipped>>,
+    ) -> Option<Known> {
+        let (Script { text, whole, .. }, shown) = (script, path_of(script.file));
+        let is_minified = || text.len() / text.lines().count().max(1) > MINIFIED_LINE;
+        let mut skipped = Vec::new();
+        if map.is_none()
+            && plan.libraries.is_empty()
+            && !whole.with_libraries
+            && whole.is_wanted
+            && text.len() > BUNDLE_BYTES
+            && is_minified()
+        {
+            skipped.push(Skipped::new(
+                SkipCode::NoNames,
+                format!("the names in {shown}"),
+                libraries::unmapped(),
+            ));
+        }
+        let map = map.and_then(|map| map.map_err(|error| skipped.push(error)).ok());
+        let parts = Parts::of(text, map.as_ref(), &self.choice, *whole);
+        for (function, reason) in plan.skipped.iter().filter(|it| parts.hiding(&it.0).is_none()) {
+            let name = format!("{} in {shown}", function.name);
+            skipped.push(Skipped::new(SkipCode::NotRewritten, name, reason));
+        }
+        let banners =
+            plan.libraries.iter().filter(|_| !whole.with_libraries && parts.all.is_empty());
+        let is_hidden = |entry: &probes::Entry| {
+            entry.kind != Kind::Script
+                && (parts.hiding(&entry.definition).is_some()
+                    || banners.clone().any(|library| library.range.contains(&entry.offset)))
+        };
+        let name = |(index, entry): (usize, &probes::Entry)| {
+            (!is_hidden(entry)).then(|| {
+                let mut definition = entry.definition.clone();
+                definition.line += if map.is_none() { script.place.lines_before } else { 0 };
+                if let Some(name) = script.place.handler.filter(|_| index == 0) {
+                    definition.name = name.to_owned();
+                }
+                source_map::function(entry.kind, &definition, script.file, map.as_ref())
+            })
+        };
+        let ids = self.number(plan.entries.iter().enumerate().map(name).collect())?;
+        let hidden = parts.libraries().into_iter().chain(banners.clone().map(|it| &*it.name));
+        let hidden = hidden.map(str::to_owned).collect();
+        let (libraries, first_id) = (parts.stretches(text), ids.first().copied());
+        let rewritten =
+            Rewritten { code: None, skipped, hidden, included: parts.included, first_id };
+        Some(Known { ids, libraries, rewritten })
+    }
+
+    fn number(&self, named: Vec<Option<Function>>) -> Option<Vec<u32>> {
         let functions = &mut self.numbered().functions;
-        if functions.len() + plan.entries.len() >= 1 << OPERAND_BITS {
+        if functions.len() + named.iter().flatten().count() >= 1 << OPERAND_BITS {
             return None;
         }
-        let number = |entry: &probes::Entry| {
-            let is_library =
-                plan.libraries.iter().any(|library| library.range.contains(&entry.offset))
-                    || map.is_some_and(|map| map.ignores(&entry.definition));
-            if script.hides_libraries && is_library && entry.kind != Kind::Script {
-                return 0;
-            }
-            let mut definition = entry.definition.clone();
-            definition.line += if map.is_none() { script.place.lines_before } else { 0 };
-            if let Some(name) =
-                script.place.handler.filter(|_| std::ptr::eq(entry, &plan.entries[0]))
-            {
-                definition.name = name.to_owned();
-            }
-            functions.push(source_map::function(entry.kind, &definition, script.file, map));
+        let mut number = |function| {
+            functions.push(function);
             functions.len() as u32
         };
-        Some(plan.entries.iter().map(number).collect())
+        Some(named.into_iter().map(|function| function.map_or(0, &mut number)).collect())
     }
 }

@@ -113,7 +113,7 @@ fn traits(call: &Call, share: Share, line: &Line, catalog: &Catalog) -> Traits {
         is_context: call.stage != Stage::Final || call.partial,
         waits: call.wait > Nanos::ZERO,
         remark: text::call_remark(call).filter(|_| call.stage != Stage::Delivered),
-        trigger: call.trigger.as_deref().cloned(),
+        trigger: call.trigger.as_ref().map(|it| it.with_element()),
         is_minor: line.is_minor,
         label: label.map(|name| once(name).chain(text::call_outcome(call, catalog)).collect()),
         http,

@@ -72,6 +72,12 @@ pub(super) struct CallRow<'a> {
     exclusive_estimated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     trigger: Option<Text<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    element: Option<Text<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    test: Option<Text<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    library: Option<Text<'a>>,
     #[serde(default, skip_serializing_if = "is_false")]
     cached: bool,
     #[serde(default, skip_serializing_if = "is_false")]

@@ -19,7 +19,7 @@ use crate::{
         catalog::{Catalog, ClockShift},
         context::Context,
         event::{ClockStep, ProbeCost, Process, ProcessId},
-        flow::{Call, Detail, Flow, Idle, Operation},
+        flow::{Call, Detail, Flow, Idle, Operation, Trigger},
         function::{Function, Kind},
         link::Unlinked,
         objects,
@@ -234,6 +234,7 @@ fn call_of(row: CallRow, column: Option<u32>, shift: Nanos, catalog: &mut Catalo
             (row.kind == Kind::Syscall).then_some(Detail::Syscall { detail, result, is_on_disk }),
         )
     };
+    let [element, test] = [row.element, row.test].map(|it| it.map(String::from));
     let mut call = Call {
         inclusive: row.inclusive_ns,
         exclusive: row.exclusive_ns,
@@ -244,7 +245,8 @@ fn call_of(row: CallRow, column: Option<u32>, shift: Nanos, catalog: &mut Catalo
         partial: row.partial,
         muted: row.muted,
         has_muted_callees: row.exclusive_estimated && !row.muted,
-        trigger: row.trigger.map(|name| Arc::new(name.into())),
+        trigger: row.trigger.map(|name| Arc::new(Trigger { name: name.into(), element, test })),
+        is_library: row.library.is_some(),
         detail: detail.map(Arc::new),
         ..Call::new(row.id, function, row.process, row.tid, row.start_ns + shift)
     };

@@ -109,7 +109,7 @@ pub fn call_span(call: &Call, summary: Summary, catalog: &Catalog) -> Span {
         .count("ajaxtrace.muted_throws", if call.muted { call.throws() } else { 0 })
         .count("ajaxtrace.folded_calls", summary.folded)
         .count("ajaxtrace.omitted_calls", summary.omitted)
-        .text("ajaxtrace.trigger", call.trigger.as_deref().map(String::as_str))
+        .text("ajaxtrace.trigger", call.trigger.as_ref().map(|it| &*it.name))
         .text("ajaxtrace.end", unfinished)
         .flag("ajaxtrace.async", call.is_async)
         .flag("ajaxtrace.partial", call.partial);

@@ -33,12 +33,12 @@ use crate::{
         agent::Profile,
         bundle,
         lease::random_name,
-        scripts::{self, Glob, Scripts},
+        scripts::{self, Scripts},
     },
     clock,
     messages::{command_line, refusal, say},
     process::{Process, wait_for},
-    rewrite::{Rewriter, map_file},
+    rewrite::{Rewriter, choice::Choice, map_file},
 };
 
 const PORT_FLAG: &str = "--remote-debugging-port=";
@@ -53,6 +53,8 @@ pub enum Blink {
         pipe: UnixStream,
         url: String,
     },
+    /// One that a launched program has just started, and whose pipe its agent shares with us.
+    Relayed(UnixStream),
 }
 
 pub fn is_child(process: &Process) -> bool {
@@ -121,36 +123,44 @@ fn agent(mute: bool) -> Result<Agent> {
     let unix = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
     let difference = unix * 1e3 - clock::now() as f64 / 1e6;
     let settings = json!({ "binding": binding, "renewal": renewal, "unixLessMonotonic": difference, "mute": mute, "clockFlag": CLOCK_FLAG });
-    let script =
-        format!("{}('chromium/page.js')({settings})", bundle::bundle(&["chromium/", "rewritten/"]));
+    let script = format!(
+        "{}('chromium/page.js')({settings})",
+        bundle::bundle(&["chromium/", "page/", "rewritten/"])
+    );
     Ok(Agent { binding, renewal, script })
 }
 
 impl Candidate for Blink {
     fn attach(self: Box<Self>, process: &Process, setup: Setup) -> Result<Box<dyn Session>> {
         let Setup { options, listeners, .. } = setup;
+        let (is_relayed, settings) =
+            (matches!(*self, Self::Relayed(_)), scripts::settings(options));
         let (transport, url) = match *self {
+            Self::Relayed(pipe) => (Transport::pipe(pipe), None),
             Self::Listening(address) => (Transport::connect(process, address)?, None),
             Self::Ours { pipe, url } => (Transport::pipe(pipe), Some(url)),
         };
         let (watchdog, is_ours) = (Watchdog::start(&transport)?, url.is_some());
         let (sender, inbox) = mpsc::sync_channel(MAX_QUEUED_MESSAGES);
         let protocol = Protocol::start(transport, sender.clone())?;
-        let about = protocol.call(BROWSER, "Browser.getVersion", json!({}), TIMEOUT);
-        let product = about.context("it does not answer")?["product"].take();
-        let version = text(&product).rsplit('/').next().unwrap_or_default().to_owned();
+        // Other targets are being traced already, and must not wait for a browser to start.
+        if !is_relayed {
+            let about = protocol.call(BROWSER, "Browser.getVersion", json!({}), TIMEOUT);
+            about.context("it does not answer")?;
+        }
         let then = match url {
             Some(url) => Some(Command::Show { url }),
+            None if is_relayed => None,
             None => may_reload(&protocol, options.reload)?.then_some(Command::Reload),
         };
-        let (rewriter, (reporter, reports)) = (Arc::<Rewriter>::default(), reports::channel());
+        let rewriter = Arc::new(Rewriter::new(Choice::new(&settings), None));
+        let (reporter, reports) = reports::channel();
         let replies = ReplyRewriter {
             protocol: protocol.clone(),
             reporter: reporter.clone(),
             scripts: rewriter.clone(),
             hashes: Default::default(),
             documents: Default::default(),
-            include: Glob::all(&options.js_include.globs),
             counts_objects: options.objects,
             bytes_in_work: 0.into(),
         };
@@ -167,16 +177,15 @@ impl Candidate for Blink {
             agent: agent(options.mute)?,
             requests: Requests::new(reporter.clone()),
             propagator,
-            responses: Responses::new(replies, options, is_ours),
+            responses: Responses::new(replies, is_ours),
             reporter,
-            version,
             state: Default::default(),
         };
-        let remark = "; Chromium shows no built-in calls, layout or collections";
+        let remark = "; Chromium shows no built-in calls or collections";
         let profile = Profile {
             agent: tracer_decode::Agent::Rewritten,
             probes: "rewritten",
-            settings: scripts::settings(options),
+            settings,
             selection: Box::new(Scripts::new(&options.js_include.globs, remark)),
             rewriter: Some(rewriter),
             then,

@@ -15,7 +15,7 @@ use tracer_common::protocol::control::{Command, Message};
 use tracer_core::model::{SkipCode, event::End};
 
 use super::{
-    events::{Navigated, Network, Paused, Runtime, Session, Unreadable, read},
+    events::{Navigated, Network, Paused, Runtime, Session, Test, Unreadable, read},
     propagation::Propagator,
     protocol::{BROWSER, HeldRequest, Incoming, Protocol, text},
     reports::{Report, Reporter},
@@ -41,7 +41,6 @@ pub struct Driver {
     pub requests: Requests,
     pub propagator: Propagator,
     pub responses: Responses,
-    pub version: String,
     pub state: State,
 }
 
@@ -52,6 +51,8 @@ pub struct State {
     targets: Targets,
     /// The track of each session's contexts.
     contexts: HashMap<(String, u64), u32>,
+    /// The frame of each that is a document's.
+    frames: HashMap<(String, u64), String>,
     /// Until the pages that were open have told of their frames.
     is_starting: bool,
     renewed: Option<Instant>,
@@ -71,7 +72,9 @@ impl Driver {
     /// It ends when the browser does, or when it is told to.
     pub fn run(mut self, commands: &Receiver<Command>) -> Result<()> {
         self.begin()?;
-        self.reporter.tell(Message::Ready { version: self.version.clone(), survey: None });
+        let product = self.ask(BROWSER, "Browser.getVersion", json!({}))?["product"].take();
+        let version = text(&product).rsplit('/').next().unwrap_or_default().to_owned();
+        self.reporter.tell(Message::Ready { version, survey: None });
         loop {
             match commands.try_recv() {
                 Ok(Command::Show { url }) => self.in_tabs("Page.navigate", &json!({ "url": url })),
@@ -136,9 +139,7 @@ impl Driver {
                 let event = message["params"].take();
                 self.handle(text(&message["sessionId"]), text(&message["method"]), event);
             }
-            Ok(Incoming::Resolved { origin, is_traced }) => {
-                self.propagator.resolved(origin, is_traced)
-            }
+            Ok(Incoming::Resolved { origin, heard }) => self.propagator.resolved(origin, heard),
             Err(RecvTimeoutError::Timeout) => {}
             Ok(Incoming::Closed) | Err(RecvTimeoutError::Disconnected) => {
                 if self.watchdog.has_hung_up() {
@@ -234,6 +235,7 @@ impl Driver {
     }
 
     fn forget_contexts(&mut self, is_gone: impl Fn(&str, u64) -> bool) {
+        self.state.frames.retain(|key, _| !is_gone(&key.0, key.1));
         for (_, track) in self.state.contexts.extract_if(|key, _| is_gone(&key.0, key.1)) {
             self.reporter.tell(Message::Gone { track, has_exited: true });
         }
@@ -266,21 +268,26 @@ impl Driver {
             "Inspector.targetReloadedAfterCrash" => {
                 self.protocol.send(session, "Runtime.runIfWaitingForDebugger", json!({}));
             }
-            "Runtime.executionContextCreated" if self.state.is_starting => {
+            "Runtime.executionContextCreated" => {
                 let Runtime { context, .. } = read(params);
-                if let Some(frame) = context.aux_data.frame_id
-                    && context.origin.starts_with("http")
-                {
+                let Some(frame) = context.aux_data.frame_id else { return };
+                if self.state.is_starting && context.origin.starts_with("http") {
                     self.responses.old_frame(&frame, session);
                 }
+                self.state.frames.insert((session.to_owned(), context.id), frame);
             }
+            "ajaxtrace.test" => self.requests.tell_test(read::<Test>(params).name),
             "Runtime.executionContextsCleared" => self.forget_contexts(|own, _| own == session),
             "Runtime.executionContextDestroyed" => {
                 let gone = read::<Runtime>(params).execution_context_id;
                 self.forget_contexts(|own, id| own == session && id == gone)
             }
             "Runtime.bindingCalled" => self.handle_agent(session, read(params)),
-            "Page.frameNavigated" => self.responses.navigated(&read::<Navigated>(params).frame),
+            "Page.frameNavigated" => {
+                let Navigated { frame } = read(params);
+                self.requests.loads.navigated(&frame);
+                self.responses.navigated(&frame)
+            }
             "Fetch.requestPaused" => self.paused(read(params)),
             UNREADABLE => {
                 let Unreadable { method, .. } = read(params);
@@ -308,10 +315,14 @@ impl Driver {
         if let Ok(batch) = data_encoding::BASE64.decode(payload.as_bytes()) {
             return self.reporter.send(Report::Batch(batch));
         }
+        let context = (session.to_owned(), execution_context_id);
+        let frame = self.state.frames.get(&context).map_or("", String::as_str);
         match serde_json::from_str(&payload) {
             Ok(Message::Live { track }) => {
-                self.state.contexts.insert((session.to_owned(), execution_context_id), track);
+                self.requests.name_load(frame, track);
+                self.state.contexts.insert(context, track);
             }
+            Ok(Message::Loaded) => self.requests.loads.finished(frame),
             Ok(Message::Calling { track, token, cause, blocks }) => {
                 self.requests.calling(session, Caller { track, token, cause, blocks })
             }

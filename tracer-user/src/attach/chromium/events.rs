@@ -35,7 +35,7 @@ structs! {
 
     /// `Runtime.executionContextCreated`, `…Destroyed` and `Runtime.bindingCalled`.
     Runtime { context: Context, execution_context_id: u64, payload: String }
-    Context { origin: String, aux_data: AuxData }
+    Context { id: u64, origin: String, aux_data: AuxData }
     AuxData { frame_id: Option<String> }
 
     /// `Page.frameNavigated`.
@@ -64,6 +64,9 @@ structs! {
         request: Request, redirected_request_id: Option<String>, response_headers: Headers,
         response_status_code: Option<u16>, response_error_reason: Option<String>,
     }
+
+    /// What a launched program's agent says of the test that it is running.
+    Test { name: String }
 
     /// What the transport puts in the place of an event that it could not read.
     Unreadable { method: String }

@@ -9,6 +9,7 @@ mod driver;
 mod events;
 mod hashes;
 mod html;
+mod loads;
 mod propagation;
 mod protocol;
 mod reports;

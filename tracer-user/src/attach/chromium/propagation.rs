@@ -29,6 +29,26 @@ const TIMEOUT: Duration = Duration::from_secs(1);
 const UNTRACED_FOR: Duration = Duration::from_millis(200);
 const MAX_ORIGINS: usize = 1000;
 
+/// Who answers at an origin.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Heard {
+    Traced,
+    /// It is on this machine, and may pass requests on to a traced process.
+    Proxy,
+    Other,
+}
+
+impl Heard {
+    /// A development server passes on only the calls of its own pages.
+    fn reads_ids_of(self, paused: &Paused) -> bool {
+        let Paused { request, resource_type: kind, .. } = paused;
+        let is_own =
+            || request.headers.get("referer").is_some_and(|it| same_origin(&it, &request.url));
+        self == Self::Traced
+            || (self == Self::Proxy && ["XHR", "Fetch"].contains(&&**kind) && is_own())
+    }
+}
+
 struct Waiting {
     held: HeldRequest,
     paused: Paused,
@@ -43,8 +63,8 @@ pub struct Propagator {
     listeners: Arc<Listeners>,
     inbox: SyncSender<Incoming>,
     reporter: Reporter,
-    /// Whether a traced process listened at each origin, and when.
-    known: HashMap<String, (bool, Instant)>,
+    /// Who listened at each origin, and when.
+    known: HashMap<String, (Heard, Instant)>,
     resolving: HashSet<String>,
     waiting: Vec<Waiting>,
     /// The `HINTS`, once a request has shown them.
@@ -88,8 +108,8 @@ impl Propagator {
         }
         let name = match self.known.get(&origin) {
             _ if self.propagate.iter().any(|it| same_origin(it, &origin)) => Some("traceparent"),
-            Some((true, _)) => Some(OWN_HEADER),
-            Some((false, when)) if when.elapsed() < UNTRACED_FOR => return,
+            Some((heard, _)) if heard.reads_ids_of(&paused) => Some(OWN_HEADER),
+            Some((_, when)) if when.elapsed() < UNTRACED_FOR => return,
             _ => {
                 self.resolve(&origin);
                 None
@@ -105,16 +125,21 @@ impl Propagator {
         }
         let (listeners, inbox, own) = (self.listeners.clone(), self.inbox.clone(), origin.into());
         let look = move |origin: String| {
-            _ = inbox.send(Incoming::Resolved { is_traced: listeners.has(&origin), origin })
+            let heard = match listeners.has(&origin) {
+                true => Heard::Traced,
+                false if is_loopback(&origin) && listeners.may_be_behind(&origin) => Heard::Proxy,
+                false => Heard::Other,
+            };
+            _ = inbox.send(Incoming::Resolved { heard, origin })
         };
         if thread::Builder::new().spawn(move || look(own)).is_ok() {
             self.resolving.insert(origin.to_owned());
         }
     }
 
-    pub fn resolved(&mut self, origin: String, is_traced: bool) {
+    pub fn resolved(&mut self, origin: String, heard: Heard) {
         self.waiting.retain_mut(|it| {
-            if it.origin == origin && is_traced {
+            if it.origin == origin && heard.reads_ids_of(&it.paused) {
                 it.name.get_or_insert(OWN_HEADER);
             }
             it.origin != origin || it.name.is_some()
@@ -123,7 +148,7 @@ impl Propagator {
             self.known.clear();
         }
         self.resolving.remove(&origin);
-        self.known.insert(origin, (is_traced, Instant::now()));
+        self.known.insert(origin, (heard, Instant::now()));
     }
 
     pub fn release_due(&mut self, requests: &mut Requests) {

@@ -16,6 +16,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     events::{Header, Paused},
+    propagation::Heard,
     transport::Transport,
 };
 
@@ -23,6 +24,8 @@ use super::{
 pub const BROWSER: &str = "";
 /// For what the browser's own process answers.
 pub const TIMEOUT: Duration = Duration::from_secs(30);
+/// A program that shares its pipe with us has the ids below. `launch/browsers.js` knows this too.
+pub const FIRST_ID: u64 = 1 << 30;
 const BODY_TIMEOUT: Duration = Duration::from_secs(600);
 const CONTINUE: &str = "Fetch.continueRequest";
 
@@ -30,10 +33,10 @@ const CONTINUE: &str = "Fetch.continueRequest";
 pub enum Incoming {
     /// An event, or a reply that no call waits for.
     Message(Value),
-    /// Whether a traced process listens there.
+    /// Who listens there.
     Resolved {
         origin: String,
-        is_traced: bool,
+        heard: Heard,
     },
     Closed,
 }
@@ -57,7 +60,8 @@ impl Protocol {
     /// Starts the thread that reads.
     pub fn start(mut reader: Transport, inbox: SyncSender<Incoming>) -> Result<Arc<Self>> {
         let writer = Mutex::new(reader.other_direction()?);
-        let protocol = Arc::new(Self { writer, last_id: 0.into(), waiters: Mutex::default() });
+        let protocol =
+            Arc::new(Self { writer, last_id: FIRST_ID.into(), waiters: Mutex::default() });
         let shared = protocol.clone();
         thread::Builder::new().spawn(move || {
             while let Ok(message) = reader.receive() {

@@ -14,6 +14,7 @@ use tracer_decode::batch::token;
 use super::{
     address::{plain, split},
     events::{Network, Paused, Response},
+    loads::Loads,
     reports::{Report, Reporter},
 };
 use crate::clock;
@@ -77,8 +78,7 @@ struct EarlyPreflight {
 pub struct Requests {
     /// By the protocol's id.
     open: HashMap<String, Request>,
-    /// The request that each loader's document came by.
-    documents: HashMap<String, Token>,
+    pub loads: Loads,
     /// Of each session, innermost last. `None` once it has made its request.
     callers: HashMap<String, Vec<Option<Caller>>>,
     /// By the id of the request that each is for.
@@ -95,13 +95,24 @@ fn time_of(event: &Network) -> u64 {
 
 impl Requests {
     pub fn new(reporter: Reporter) -> Self {
-        let (open, documents, callers, early_preflights, unannounced) = Default::default();
-        Self { open, documents, callers, early_preflights, unannounced, last_token: 0, reporter }
+        let (open, loads, callers, early_preflights, unannounced) = Default::default();
+        Self { open, loads, callers, early_preflights, unannounced, last_token: 0, reporter }
     }
 
     fn emit(&self, time: u64, actions: impl IntoIterator<Item = Action>) {
         let actions = actions.into_iter().collect();
         self.reporter.send(Report::Network { track: 0, time, actions });
+    }
+
+    /// A document's agent has started, and calls its load by its first token.
+    pub fn name_load(&self, frame: &str, track: u32) {
+        if let Some(request) = self.loads.of_frame(frame) {
+            self.emit(0, [Action::Alias(Box::new((token(track, 1), request)))]);
+        }
+    }
+
+    pub fn tell_test(&self, name: String) {
+        self.emit(0, [Action::Test(name.into())]);
     }
 
     fn entry(&mut self, id: &str) -> Option<&mut Request> {
@@ -264,7 +275,8 @@ impl Requests {
             (Some(caller), _) => (caller.cause != 0).then(|| token(caller.track, caller.cause)),
             _ if last.is_some() => last,
             (_, "preflight") => self.token_of(&initiator.request_id),
-            (_, "parser") => self.documents.get(loader).copied(),
+            (_, "parser") => self.loads.of_loader(loader),
+            _ if !is_called && kind != "Document" => self.loads.of_frame(&event.frame_id),
             _ => None,
         };
         let Some(open) = self.entry(id) else {
@@ -294,8 +306,7 @@ impl Requests {
 
         let mut actions = Vec::new();
         if kind == "Document" {
-            self.documents.retain(|_, old| own.0.wrapping_sub(old.0) < MAX_OPEN as u64);
-            self.documents.insert(loader.to_owned(), own);
+            self.loads.asked(loader, own);
             let trigger = Trigger { name: "navigation".into(), token: own };
             actions.push(Action::Triggered(Box::new(trigger)));
         }

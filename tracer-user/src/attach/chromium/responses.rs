@@ -15,7 +15,7 @@ use super::{
     rewriting::{Job, ReplyRewriter},
     targets::Targets,
 };
-use crate::{attach::scripts::Glob, rewrite::libraries::is_library_file, settings::Capture};
+use crate::rewrite::libraries::{is_library_file, is_shared_chunk};
 
 /// A larger one is shown as it comes, and so is one that does not state its length.
 const MAX_DOCUMENT: u64 = 1 << 20;
@@ -33,9 +33,6 @@ const STORED: &str =
 
 pub struct Responses {
     pub rewriter: Arc<ReplyRewriter>,
-    include: Vec<Glob>,
-    replaces_default: bool,
-    exclude: Vec<Glob>,
     /// Whether the browser ends with us, as the permissions that we grant do.
     is_ours: bool,
     /// The scripts that came past us. The memory cache may supply them again.
@@ -47,30 +44,21 @@ fn media_of(headers: &Headers) -> String {
 }
 
 impl Responses {
-    pub fn new(rewriter: ReplyRewriter, options: &Capture, is_ours: bool) -> Self {
-        let (include, exclude) =
-            (Glob::all(&options.js_include.globs), Glob::all(&options.js_exclude));
-        let replaces_default = options.js_include.replace_default;
-        Self {
-            rewriter: rewriter.into(),
-            include,
-            replaces_default,
-            exclude,
-            is_ours,
-            seen: HashSet::new(),
-        }
+    pub fn new(rewriter: ReplyRewriter, is_ours: bool) -> Self {
+        Self { rewriter: rewriter.into(), is_ours, seen: HashSet::new() }
     }
 
-    fn selects(&self, url: &str) -> bool {
-        let plain = plain(url);
+    /// With `may_be_bundle`, also if a pattern could yet name a source within it, or its packages must be found.
+    fn selects(&self, url: &str, may_be_bundle: bool) -> bool {
+        let (plain, choice) = (plain(url), &self.rewriter.scripts.choice);
         let path = path_of(&plain);
-        let is_among = |globs: &[Glob]| globs.iter().any(|glob| glob.matches(path));
-        let is_default = !self.replaces_default && !is_library_file(path);
-        let is_selected = (is_default || is_among(&self.include)) && !is_among(&self.exclude);
-        if !(is_selected && is_default) {
+        let is_own = !is_library_file(path) && !choice.excludes(path);
+        let is_default = is_own && !choice.replaces_default;
+        let is_selected = is_default || (choice.includes(path) && !choice.excludes(path));
+        if !is_default {
             self.rewriter.reporter.script(name_of(url), is_selected);
         }
-        is_selected
+        is_selected || (may_be_bundle && (is_own || is_shared_chunk(path)))
     }
 
     /// Returns whether it has started.
@@ -108,7 +96,7 @@ impl Responses {
             }
             self.seen.insert(plain(url));
         }
-        if !self.selects(url) {
+        if !self.selects(url, !is_document) {
             return self.rewriter.documents.change(id, |document| document.reason = None);
         }
 
@@ -224,7 +212,7 @@ impl Responses {
         let url = &*response.url;
         let has_passed = !response.from_service_worker && self.seen.contains(&plain(url));
         let is_code = response.status == Some(200) && !is_data(&response.mime_type);
-        if has_passed || !is_code || url.starts_with("chrome") || !self.selects(url) {
+        if has_passed || !is_code || url.starts_with("chrome") || !self.selects(url, false) {
             return;
         }
         match split(url) {

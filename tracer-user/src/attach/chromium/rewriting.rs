@@ -23,10 +23,12 @@ use super::{
     protocol::{BROWSER, HeldRequest, Protocol, TIMEOUT, bytes},
     reports::Reporter,
 };
-use crate::attach::scripts::Glob;
+use crate::attach::scripts::in_bundle;
 use crate::rewrite::{
     Place, Rewriter, Script,
-    probes::{Goal, Options},
+    libraries::is_shared_chunk,
+    parts::Parts,
+    probes::{self, Goal, Options},
 };
 
 /// From a body's last byte, after which it goes to its page as it is.
@@ -34,6 +36,7 @@ const DEADLINE: Duration = Duration::from_secs(3);
 /// Of that, for a source map.
 const MAP_DEADLINE: Duration = Duration::from_secs(2);
 const MAX_MAP: usize = 64 << 20;
+const MAP_CHUNK: usize = 4 << 20;
 /// Of all the sources that are being rewritten, also those that have missed their deadline.
 const MAX_SOURCES: usize = 32 << 20;
 /// They describe the bytes that the server sent, or Chromium has acted on them already.
@@ -48,8 +51,6 @@ pub struct ReplyRewriter {
     pub scripts: Arc<Rewriter>,
     pub hashes: Hashes,
     pub documents: Documents,
-    /// The libraries within a script that one of these names are traced too.
-    pub include: Vec<Glob>,
     pub counts_objects: bool,
     pub bytes_in_work: AtomicUsize,
 }
@@ -96,7 +97,7 @@ impl ReplyRewriter {
         let job = Arc::new(job);
         match self.rewritten(&held, &job) {
             Ok(Some(body)) => {
-                self.reporter.script(name_of(job.url()), true);
+                self.reporter.script(name_of(job.url()), !self.is_hidden_chunk(&job));
                 held.answer(&job.paused, job.headers(), &body)
             }
             Ok(None) => {}
@@ -105,6 +106,11 @@ impl ReplyRewriter {
                 self.reporter.skip(SkipCode::NotRewritten, name_of(job.url()), error.to_string())
             }
         }
+    }
+
+    fn is_hidden_chunk(&self, job: &Job) -> bool {
+        let path = path_of(job.url());
+        is_shared_chunk(path) && !self.scripts.choice.includes(path)
     }
 
     pub fn skip_inline(&self, name: &str, reason: impl ToString) {
@@ -208,8 +214,15 @@ impl ReplyRewriter {
             is_marked: true,
             ..Options::default()
         };
-        let hides_libraries = !self.include.iter().any(|it| it.matches(path_of(&plain(&url))));
-        let script = Script { file: &url, text, options, place, hides_libraries };
+        let whole = self.scripts.choice.of_page(path_of(&url));
+        if self.is_hidden_chunk(job) {
+            let parts = Parts::of(source, None, &self.scripts.choice, whole);
+            return probes::with_table(source, &parts.stretches(source));
+        }
+        let header = |name| job.paused.response_headers.get(name).filter(|_| !job.is_document);
+        let map_url = header("sourcemap").or_else(|| header("x-sourcemap"));
+        let script =
+            Script { file: &url, text, options, place, whole, map_url: map_url.as_deref() };
         let rewritten = self.scripts.rewrite(&script, |map| self.load(job, map, began));
         for skipped in rewritten.skipped {
             self.reporter.skip(
@@ -218,10 +231,8 @@ impl ReplyRewriter {
                 skipped.reason,
             );
         }
-        for library in rewritten.hidden {
-            let url = format!("{library} in a bundle");
-            self.reporter.script(url, false);
-        }
+        rewritten.hidden.iter().for_each(|library| self.reporter.script(in_bundle(library), false));
+        rewritten.included.into_iter().for_each(|source| self.reporter.script(source, true));
         let code = rewritten.code?;
         Some(if source.is_ascii() { in_ascii(code) } else { mark.to_owned() + &code })
     }
@@ -245,7 +256,7 @@ impl ReplyRewriter {
         let read = || {
             let mut content = Vec::new();
             loop {
-                let chunk = call("IO.read", json!({ "handle": handle }))?;
+                let chunk = call("IO.read", json!({ "handle": handle, "size": MAP_CHUNK }))?;
                 content.extend(bytes(&chunk, "data")?);
                 ensure!(content.len() <= MAX_MAP, "it is larger than {} MB", MAX_MAP >> 20);
                 if chunk["eof"] != false {

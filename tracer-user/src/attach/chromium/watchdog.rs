@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use rustix::net::Shutdown;
 use serde_json::json;
 
-use super::transport::Transport;
+use super::{protocol::FIRST_ID, transport::Transport};
 
 /// The driver reports twice as often.
 const SILENCE: Duration = Duration::from_secs(1);
@@ -86,7 +86,8 @@ pub fn watch(is_pipe: bool) -> Result<u8> {
         }
         // Chromium exits if its pipe closes. The first NUL ends what ajaxtrace was writing.
         let params = json!({ "sessionId": session });
-        let detach = json!({ "id": 0, "method": "Target.detachFromTarget", "params": params });
+        let detach =
+            json!({ "id": FIRST_ID, "method": "Target.detachFromTarget", "params": params });
         io::stdout().write_all(format!("\0{detach}\0").as_bytes())?;
         io::stdout().flush()?;
     }

@@ -40,7 +40,7 @@ impl Library {
     /// The `code` of the agent's settings.
     pub fn code(&self) -> Value {
         json!({
-            "bundle": bundle(&["firefox/"]),
+            "bundle": bundle(&["firefox/", "page/"]),
             "bootstrap": expression("firefox/bootstrap.js"),
             "workerDebugger": source("firefox/worker-debugger.js"),
             "probe": { "bytes": PROBE, "entry": self.sites[0].offset },

@@ -20,10 +20,16 @@ use serde_json::json;
 use tracer_common::protocol::control::{Command, Message, Settings};
 use tracer_core::model::{SkipCode, Skipped, event::Pid};
 
-use super::{Report, Waiting};
+use super::{Caller, Report, Waiting};
 use crate::{
-    attach::{Runtime, agent::Selection, listeners::Listeners, scripts::Scripts},
-    rewrite::{Place, Rewriter, Script, bundled, map_file, probes::Options},
+    attach::{
+        Runtime,
+        agent::Selection,
+        listeners::Listeners,
+        scripts::{Scripts, left_out_of},
+    },
+    process::Process,
+    rewrite::{Place, Rewriter, Script, bundled, map_file, parts::Whole, probes::Options},
 };
 
 /// A message may hold a script's whole source.
@@ -47,7 +53,7 @@ pub struct Hub {
     rewriter: Arc<Rewriter>,
     settings: Settings,
     listeners: Arc<Listeners>,
-    waiting: Sender<Waiting>,
+    waiting: Sender<Caller>,
     /// The way to each process's session, for its workers.
     sessions: Mutex<HashMap<Pid, Sender<Report>>>,
     last_track: AtomicU32,
@@ -80,7 +86,7 @@ impl Hub {
         rewriter: Rewriter,
         settings: Settings,
         listeners: Arc<Listeners>,
-        waiting: Sender<Waiting>,
+        waiting: Sender<Caller>,
         scripts: Arc<Mutex<Scripts>>,
         heard: Arc<Heard>,
     ) -> Self {
@@ -131,7 +137,7 @@ impl Hub {
         reporter.send(Report::Message(Message::Ready { version, survey: None }))?;
         let rewriter = self.rewriter.clone();
         self.waiting
-            .send(Waiting { pid, runtime, rewriter, reports, attached })
+            .send(Caller::Script(Waiting { pid, runtime, rewriter, reports, attached }))
             .ok()
             .context("tracing is over")?;
         wait.recv()?;
@@ -142,6 +148,16 @@ impl Hub {
     /// Any error ends the conversation, and the program goes on untraced.
     fn converse(&self, mut socket: UnixStream, pid: Pid) -> Result<()> {
         let (first, _) = receive(&mut socket)?;
+        if let Message::Browser { pid: browser } = first {
+            let browser = Process::open(Pid(browser))?;
+            ensure!(browser.parent() == Some(pid), "it is not that program's browser");
+            self.heard.add(browser.pid);
+            return self
+                .waiting
+                .send(Caller::Browser(browser.pid, socket))
+                .ok()
+                .context("tracing is over");
+        }
         let is_main = matches!(first, Message::Hello { is_main: true, .. });
         let mut is_recording = true;
         self.heard.add(pid);
@@ -185,7 +201,11 @@ impl Hub {
                     text: source,
                     options,
                     place: Place::default(),
-                    hides_libraries: false,
+                    whole: match options.goal.is_evaluated() {
+                        true => Whole { is_wanted: true, with_libraries: true },
+                        false => self.rewriter.choice.of_server(&file),
+                    },
+                    map_url: None,
                 };
                 let rewritten = self.rewriter.rewrite(&script, map_file::read);
                 let is_rewritten = rewritten.code.is_some();
@@ -194,14 +214,18 @@ impl Hub {
                     json!({ "firstId": rewritten.first_id }),
                     &rewritten.code.unwrap_or_default(),
                 );
-                for skipped in
-                    rewritten.skipped.into_iter().chain(bundled::unfollowed(&file, source))
-                {
+                let libraries =
+                    Some(rewritten.hidden).filter(|it| script.whole.is_wanted && !it.is_empty());
+                let libraries = libraries.map(|it| left_out_of(&file, "the libraries", it));
+                let skipped = rewritten.skipped.into_iter().chain(libraries);
+                for skipped in skipped.chain(bundled::unfollowed(&file, source)) {
                     session.send(Report::Message(Message::Skipped(skipped)))?;
                 }
                 if is_rewritten && !options.goal.is_evaluated() {
                     let scripts = Message::Scripts { selected: vec![file], hidden: Vec::new() };
-                    self.scripts.lock().unwrap_or_else(PoisonError::into_inner).hear(&scripts);
+                    let mut all = self.scripts.lock().unwrap_or_else(PoisonError::into_inner);
+                    all.hear(&scripts);
+                    rewritten.included.iter().for_each(|source| all.add(source, true));
                     session.send(Report::Message(scripts))?;
                 }
             }

@@ -47,6 +47,12 @@ enum Report {
     Message(Message),
 }
 
+pub enum Caller {
+    Script(Waiting),
+    /// A Chromium that a launched program drives, with the way to it through that program.
+    Browser(Pid, UnixStream),
+}
+
 /// A process whose main thread has said hello.
 pub struct Waiting {
     pub pid: Pid,

@@ -28,12 +28,13 @@ use crate::{
         agent::{self, Profile},
         bundle, comes_to_catch,
         lease::{self, Lease},
-        scripts::{self, Glob, Scripts},
+        scripts::{self, Scripts},
     },
     binary::elf::Elf,
     clock,
     messages::{refusal, temporary_refusal},
     process::{Mapped, Process, wait_for},
+    rewrite::choice::Choice,
     settings::Capture,
 };
 
@@ -178,9 +179,9 @@ impl Candidate for Attachable {
         });
         let search =
             Search::start(process.try_clone()?, entrance, rendezvous.loading(&library.whereabouts));
-        let includes = Glob::all(&options.js_include.globs);
+        let choice = Choice::new(&settings);
         let threads =
-            Threads::new(process.try_clone()?, (rendezvous, lease), search, includes, probes);
+            Threads::new(process.try_clone()?, (rendezvous, lease), search, choice, probes);
         let (agent, probes) = (Agent::Node, "v8-stubs");
         let profile = Profile { agent, probes, settings, selection, rewriter: None, then: None };
         Ok(agent::session(threads, profile, process, &setup))

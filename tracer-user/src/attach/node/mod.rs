@@ -7,6 +7,7 @@ mod search;
 mod sources;
 mod symbols;
 mod threads;
+pub mod unfollowed;
 
 pub use attach::{ExitedUntouched, binary, examine};
 use tracer_common::protocol::control::{Message, Survey};

@@ -15,15 +15,15 @@ use tracer_decode::{
 };
 
 use crate::{
-    attach::scripts::Glob,
-    messages::some_of,
+    attach::scripts::left_out_of,
     process::Process,
     rewrite::{
         bundled,
+        choice::Choice,
         functions::{self, Functions},
         handlers::Handlers,
         map_file,
-        modules::{self, Modules},
+        parts::Parts,
     },
 };
 
@@ -39,7 +39,7 @@ pub struct Source {
     functions: FxHashMap<u32, (String, Function)>,
     handlers: Handlers,
     is_parsed: bool,
-    /// The files of its libraries that a pattern has asked for.
+    /// The files within it that a pattern has asked for.
     pub included: BTreeSet<String>,
 }
 
@@ -49,7 +49,7 @@ impl Source {
         path: String,
         text: &str,
         is_pinned: bool,
-        (process, includes): (&Process, &[Glob]),
+        (process, choice): (&Process, &Choice),
         out: &mut Emitter,
     ) -> (Self, Vec<Piece>) {
         bundled::unfollowed(&path, text).for_each(|skipped| out.add_skipped(skipped));
@@ -64,40 +64,29 @@ impl Source {
         let map = source_map::url_in(text).map(|url| SourceMap::load(&path, url, read));
         let map = map.and_then(|map| map.map_err(|skipped| out.add_skipped(skipped)).ok());
 
-        // A script in `node_modules` is traced only if it was asked for.
-        let may_be_bundle = !is_pinned && modules::package_of(&path).is_none();
-        let modules = if may_be_bundle { Modules::in_bundle(text) } else { Modules::default() };
+        // What is pinned whole is traced whole.
+        let whole = choice.of_server(&path);
+        let parts =
+            if is_pinned { Parts::default() } else { Parts::of(text, map.as_ref(), choice, whole) };
         let (mut functions, mut left_out) = (FxHashMap::default(), (0, BTreeSet::new()));
-        let mut included = BTreeSet::new();
         for (start, definition) in by_position {
-            let function = source_map::function(Kind::Js, &definition, &path, map.as_ref());
-            let origin = modules.at(definition.line).or(function.file.as_deref()).unwrap_or(&path);
-            let is_ignored = || map.as_ref().is_some_and(|map| map.ignores(&definition));
-            let library = modules::package_of(origin).or_else(|| is_ignored().then_some(origin));
-            if let Some(name) = library.filter(|_| may_be_bundle) {
-                if !includes.iter().any(|glob| glob.matches(origin)) {
-                    left_out.0 += 1;
-                    left_out.1.insert(name.to_owned());
-                    continue;
-                }
-                included.insert(origin.to_owned());
+            if let Some(part) = parts.hiding(&definition) {
+                left_out.0 += u64::from(part.library.is_some());
+                left_out.1.extend(part.library.clone());
+                continue;
             }
+            let function = source_map::function(Kind::Js, &definition, &path, map.as_ref());
             functions.insert(start, (definition.name, function));
         }
-        if let (count @ 1.., libraries) = left_out {
-            let name =
-                format!("{} of libraries in {path}", counted(count, "function", "functions"));
-            let reason = format!(
-                "their time is their callers'; to trace {}, give both it and the bundle with --js-include",
-                some_of(libraries)
-            );
-            out.skip(SkipCode::NoMatch, name, reason);
+        if let (count @ 1.., libraries, true) = (left_out.0, left_out.1, whole.is_wanted) {
+            let name = format!("{} of libraries", counted(count, "function", "functions"));
+            out.add_skipped(left_out_of(&path, &name, libraries));
         }
         let runs = starts.split(|start| !functions.contains_key(&start.0));
-        let top_level = is_parsed.then(|| vec![(0, 0, 0)]);
+        let top_level = (is_parsed || !whole.is_wanted).then(|| vec![(0, 0, 0)]);
         let pieces = runs.flat_map(|run| run.chunks(FUNCTIONS_A_PIECE)).map(Piece::from);
         let pieces = top_level.into_iter().chain(pieces).collect();
-        (Self { path, functions, handlers, is_parsed, included }, pieces)
+        (Self { path, functions, handlers, is_parsed, included: parts.included }, pieces)
     }
 
     /// Names the function that starts there.
@@ -108,7 +97,7 @@ impl Source {
                 _ => (Kind::Js, format!("{ANONYMOUS} at {start}")),
             };
             let line = (kind == Kind::Script).into();
-            let definition = Definition { name, line, column: 1, name_at: None };
+            let definition = Definition { name, line, column: 1, ..Definition::default() };
             (String::new(), source_map::function(kind, &definition, &self.path, None))
         });
         let Function { kind, name, file, line, column, .. } = function;

@@ -20,11 +20,11 @@ use crate::{
     attach::{
         agent::{Received, Transport},
         lease::Lease,
-        scripts::Glob,
     },
     kernel::{Kernel, Probes},
     messages::say,
     process::Process,
+    rewrite::choice::Choice,
 };
 
 const MAIN: u32 = 1;
@@ -58,7 +58,7 @@ pub struct Threads {
     process: Process,
     rendezvous: Rendezvous,
     settings: Settings,
-    includes: Vec<Glob>,
+    choice: Choice,
     /// By track.
     leases: BTreeMap<u32, Lease>,
     threads: FxHashMap<u32, Thread>,
@@ -77,14 +77,14 @@ impl Threads {
         process: Process,
         (rendezvous, main): (Rendezvous, Lease),
         search: Search,
-        includes: Vec<Glob>,
+        choice: Choice,
         probes: Probes,
     ) -> Self {
         Self {
             process,
             rendezvous,
             settings: Settings::default(),
-            includes,
+            choice,
             leases: BTreeMap::from([(MAIN, main)]),
             threads: FxHashMap::from_iter([(MAIN, Thread::default())]),
             last_track: MAIN,
@@ -151,11 +151,12 @@ impl Threads {
                 self.process
             )),
             Message::Source { id, path, source, is_pinned } => {
-                let selected = vec![path.clone()];
+                let (name, is_wanted) = (path.clone(), self.choice.of_server(&path).is_wanted);
                 let (mut source, pieces) =
-                    Source::read(path, &source, is_pinned, (&self.process, &self.includes), out);
+                    Source::read(path, &source, is_pinned, (&self.process, &self.choice), out);
                 // They are no scripts, but a pattern that names one has matched.
-                let hidden = std::mem::take(&mut source.included).into_iter().collect();
+                let hidden: Vec<_> = std::mem::take(&mut source.included).into_iter().collect();
+                let selected = Vec::from_iter((is_wanted || !hidden.is_empty()).then_some(name));
                 self.heard.push_back(Message::Scripts { selected, hidden });
                 if let Some(lease) = self.leases.get_mut(&track).filter(|_| !is_pinned) {
                     if pieces.len() > MANY_PIECES && track == MAIN {

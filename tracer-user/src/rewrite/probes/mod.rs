@@ -11,12 +11,15 @@ mod planner;
 mod scope;
 mod shapes;
 mod snippets;
+mod table;
 
 use oxc_allocator::Allocator;
 use oxc_parser::Parser;
 use oxc_span::SourceType;
 use serde::{Deserialize, Serialize};
 use snippets::{GLOBAL, Snippet};
+use table::Table;
+pub use table::{Stretch, with_table};
 pub use tracer_common::protocol::control::{Goal, RewriteOptions as Options};
 use tracer_core::model::function::Kind;
 use tracer_decode::source_map::Definition;
@@ -31,14 +34,22 @@ pub struct Entry {
     pub definition: Definition,
 }
 
+#[derive(Serialize, Deserialize)]
+struct Insertion {
+    offset: u32,
+    /// The entry of the function that it is in. It is left out if that is hidden.
+    owner: u32,
+    snippet: Snippet,
+}
+
 /// What to insert into one source. It holds no ids, so it serves every trace.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Plan {
     /// By offset.
-    insertions: Vec<(u32, Snippet)>,
+    insertions: Vec<Insertion>,
     pub entries: Vec<Entry>,
     /// Functions that stay as they are, each with the reason.
-    pub skipped: Vec<(String, String)>,
+    pub skipped: Vec<(Definition, String)>,
     pub libraries: Vec<Library>,
     pub is_module: bool,
     /// With its probes, `await x` reads as a call, so a runtime could take it for CommonJS.
@@ -78,7 +89,7 @@ pub fn plan(source: &str, options: Options) -> Result<Plan, &'static str> {
     plan.is_marked = options.is_marked && !source.contains(MARK_START);
     if wrapped.is_some() {
         // The end of the body comes after a line break, in case its last line is a comment.
-        for (offset, _) in &mut plan.insertions {
+        for Insertion { offset, .. } in &mut plan.insertions {
             *offset = offset.saturating_sub(BODY_HEAD.len() as u32);
         }
     }
@@ -86,11 +97,14 @@ pub fn plan(source: &str, options: Options) -> Result<Plan, &'static str> {
 }
 
 impl Plan {
-    /// With an id for each entry, or 0 for one that is not to be traced.
-    pub fn apply(&self, source: &str, ids: &[u32]) -> String {
-        let mut code = String::with_capacity(source.len() + 32 * self.insertions.len());
+    /// With an id for each entry, or 0 for one that is not to be traced. The recorder is told where
+    /// the `libraries` are, each of which lasts until the next.
+    pub fn apply(&self, source: &str, ids: &[u32], libraries: &[Stretch]) -> String {
+        let mut code = String::with_capacity(source.len() + source.len() / 2);
         let (mut copied, mut is_open) = (0, false);
-        for (offset, snippet) in &self.insertions {
+        let (mut table, mut table_at) = (Table::new(libraries), None);
+        let is_kept = |it: &&Insertion| ids.get(it.owner as usize) != Some(&0);
+        for Insertion { offset, snippet, .. } in self.insertions.iter().filter(is_kept) {
             let until = source.len().min(*offset as usize);
             // A comment would split the name that a prefix is part of.
             let is_marked = self.is_marked && !matches!(snippet, Snippet::Prefix(_));
@@ -98,6 +112,7 @@ impl Plan {
                 is_open = false;
                 code.push_str(MARK_END);
             }
+            table.place_until(until, code.len() - copied);
             code.push_str(&source[copied..until]);
             copied = until;
             if is_marked && !std::mem::replace(&mut is_open, true) {
@@ -106,9 +121,14 @@ impl Plan {
             if *offset as usize > source.len() {
                 code.push('\n');
             }
+            if matches!(snippet, Snippet::Begin { .. }) && is_marked {
+                table_at = Some(code.len());
+            }
             snippet.write(&mut code, ids);
         }
         code.push_str(if is_open { MARK_END } else { "" });
+        table.place_until(usize::MAX, code.len() - copied);
+        table_at.into_iter().for_each(|at| code.insert_str(at, &table.code()));
         code + &source[copied..] + if self.must_say_so { "\nexport {};" } else { "" }
     }
 }

@@ -8,7 +8,7 @@ use std::fmt::Write;
 use serde::{Deserialize, Serialize};
 
 pub const GLOBAL: &str = "__ajaxtrace";
-const IS_THERE: &str = r#"typeof __ajaxtrace=="object""#;
+pub const IS_THERE: &str = r#"typeof __ajaxtrace=="object""#;
 /// Up to this depth a tail call is shown beneath its caller, and so takes stack.
 const TAIL_DEPTH: u32 = 500;
 

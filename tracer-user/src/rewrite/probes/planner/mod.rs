@@ -11,7 +11,7 @@ use tracer_core::model::function::{ANONYMOUS, Kind};
 use tracer_decode::source_map::Definition;
 
 use super::{
-    Entry, Goal, Options, Plan,
+    Entry, Goal, Insertion, Options, Plan,
     scope::Scope,
     shapes,
     snippets::{Snippet, Then},
@@ -37,6 +37,8 @@ struct Planner<'a> {
     /// The entries whose lines are still to be found.
     unplaced: Vec<usize>,
     within: Within,
+    /// The entry of the innermost function that is traced, with whose probes the others go.
+    owner: u32,
     /// Where the innermost expression statement starts.
     statement: u32,
     /// Where the labels of the statement that comes next start.
@@ -70,6 +72,7 @@ pub fn plan(program: &Program, options: Options) -> Option<Plan> {
         callbacks: callbacks::find(program).into_iter().map(|it| it.argument).collect(),
         unplaced: Vec::new(),
         within: Within::Untraced,
+        owner: u32::MAX,
         statement: u32::MAX,
         labels: None,
         is_invalid: false,
@@ -95,15 +98,15 @@ pub fn plan(program: &Program, options: Options) -> Option<Plan> {
         let Entry { offset, definition, .. } = &mut plan.entries[entry];
         (definition.line, definition.column) =
             places.get(offset).map_or((1, 1), |it| (it.line, it.column));
-        definition.name_at = None;
+        (definition.name_at, definition.end) = (None, (definition.line, definition.column));
     }
-    plan.insertions.sort_by_key(|(offset, _)| *offset);
+    plan.insertions.sort_by_key(|it| it.offset);
     (!is_invalid).then_some(plan)
 }
 
 impl<'a> Planner<'a> {
     fn insert(&mut self, offset: u32, snippet: Snippet) {
-        self.plan.insertions.push((offset, snippet));
+        self.plan.insertions.push(Insertion { offset, owner: self.owner, snippet });
     }
 
     fn insert_text(&mut self, offset: u32, text: impl Into<String>) {
@@ -116,6 +119,13 @@ impl<'a> Planner<'a> {
             self.insert(offset, Snippet::Guard);
         }
         self.insert(offset, snippet);
+    }
+
+    fn skip(&mut self, name: &str, reason: &str) {
+        let skipped = (Definition { name: name.into(), ..Definition::default() }, reason.into());
+        if !self.plan.skipped.contains(&skipped) {
+            self.plan.skipped.push(skipped);
+        }
     }
 
     fn add_entry(&mut self, kind: Kind, offset: u32, definition: Definition) -> u32 {
@@ -138,7 +148,7 @@ impl<'a> Planner<'a> {
     fn top_level(&mut self, program: &Program<'a>, start: u32) {
         let name = if self.options.goal == Goal::Eval { "(eval)" } else { "(top level)" };
         if let Some(obstacle) = Scope::of(None, &program.body).obstacle {
-            self.plan.skipped.push((name.into(), obstacle.into()));
+            self.skip(name, obstacle);
             return self.visit_statements(&program.body);
         }
         let (entry, is_module) = (self.add_unplaced(Kind::Script, 0, name), self.plan.is_module);
@@ -159,11 +169,10 @@ impl<'a> Planner<'a> {
         is_async: bool,
         is_generator: bool,
     ) -> Option<Snippet> {
-        let unnamed = || Definition { name: ANONYMOUS.into(), ..Definition::default() };
-        let definition = self.definitions.remove(&body.start).unwrap_or_else(unnamed);
         self.is_invalid |= scope.is_invalid;
+        let definition = self.definitions.remove(&body.start)?;
         if let Some(obstacle) = scope.obstacle {
-            self.plan.skipped.push((definition.name, obstacle.into()));
+            self.plan.skipped.push((definition, obstacle.into()));
             self.within = Within::Untraced;
             return None;
         }
@@ -171,10 +180,8 @@ impl<'a> Planner<'a> {
         self.tail.is_possible = !may_suspend && !scope.has_using;
         self.within =
             Within::Function { may_suspend, is_async_generator: is_async && is_generator };
-        Some(Snippet::Enter {
-            entry: self.add_entry(Kind::Js, body.start, definition),
-            may_suspend,
-        })
+        self.owner = self.add_entry(Kind::Js, body.start, definition);
+        Some(Snippet::Enter { entry: self.owner, may_suspend })
     }
 
     fn function_body(
@@ -185,10 +192,7 @@ impl<'a> Planner<'a> {
         is_generator: bool,
     ) {
         if body.directives.iter().any(|it| it.directive == "use asm") {
-            return self.plan.skipped.push((
-                "a module of asm.js".into(),
-                "probes would make it plain JavaScript".into(),
-            ));
+            return self.skip("a module of asm.js", "probes would make it plain JavaScript");
         }
         let mut scope = Scope::of(Some(parameters), &body.statements);
         // The parameters of `new Function` are not known here.
@@ -201,6 +205,19 @@ impl<'a> Planner<'a> {
         self.keep_as_variables(start, &body.statements, &scope);
         self.visit_statements(&body.statements);
         self.insert(body.span.end - 1, self.exit(is_async || is_generator));
+    }
+
+    fn expression_body(&mut self, value: &Expression<'a>, is_async: bool) {
+        let span = value.span();
+        let Some(enter) = self.begin_function(span, &Scope::default(), is_async, false) else {
+            return self.visit_expression(value);
+        };
+        self.insert(span.start, Snippet::Open);
+        self.insert(span.start, enter);
+        self.insert_text(span.start, "return");
+        self.return_value(value, Then::Return);
+        self.insert(span.end, self.exit(is_async));
+        self.insert(span.end, Snippet::Close);
     }
 
     fn exit(&self, may_suspend: bool) -> Snippet {

@@ -6,7 +6,7 @@ use oxc_span::GetSpan;
 use oxc_syntax::scope::ScopeFlags;
 use tracer_core::model::function::Kind;
 
-use super::{ANONYMOUS, Planner, Scope, Snippet, Then, Within, shapes};
+use super::{ANONYMOUS, Planner, Snippet, Then, Within, shapes};
 
 const MAX_CLASS_NAME: usize = 100;
 const LEXED: &str =
@@ -16,30 +16,22 @@ impl<'a> Visit<'a> for Planner<'a> {
     fn visit_function(&mut self, it: &Function<'a>, _: ScopeFlags) {
         let Some(body) = &it.body else { return };
         let outer = std::mem::replace(&mut self.within, Within::Untraced);
-        let tail = std::mem::take(&mut self.tail);
+        let (tail, owner) = (std::mem::take(&mut self.tail), self.owner);
         self.visit_formal_parameters(&it.params);
         self.function_body(&it.params, body, it.r#async, it.generator);
-        (self.within, self.tail) = (outer, tail);
+        (self.within, self.tail, self.owner) = (outer, tail, owner);
     }
 
     fn visit_arrow_function_expression(&mut self, it: &ArrowFunctionExpression<'a>) {
         let outer = std::mem::replace(&mut self.within, Within::Untraced);
-        let tail = std::mem::take(&mut self.tail);
+        let (tail, owner) = (std::mem::take(&mut self.tail), self.owner);
         self.visit_formal_parameters(&it.params);
         if let ArrowFunctionBody::FunctionBody(body) = &it.body {
             self.function_body(&it.params, body, it.r#async, false);
-        } else if let Some(value) = it.body.as_expression()
-            && let Some(enter) =
-                self.begin_function(value.span(), &Scope::default(), it.r#async, false)
-        {
-            self.insert(value.span().start, Snippet::Open);
-            self.insert(value.span().start, enter);
-            self.insert_text(value.span().start, "return");
-            self.return_value(value, Then::Return);
-            self.insert(value.span().end, self.exit(it.r#async));
-            self.insert(value.span().end, Snippet::Close);
+        } else if let Some(value) = it.body.as_expression() {
+            self.expression_body(value, it.r#async);
         }
-        (self.within, self.tail) = (outer, tail);
+        (self.within, self.tail, self.owner) = (outer, tail, owner);
     }
 
     fn visit_static_block(&mut self, it: &StaticBlock<'a>) {
@@ -133,11 +125,8 @@ impl<'a> Visit<'a> for Planner<'a> {
         let text = it.span.source_text(self.source);
         let is_top_level = matches!(self.within, Within::TopLevel { .. });
         if self.options.is_lexed && is_top_level && shapes::declares_exports(it, text) {
-            let skipped = ("the functions that pass exports on".into(), LEXED.into());
-            if (text.contains("return") || text.contains("=>"))
-                && !self.plan.skipped.contains(&skipped)
-            {
-                self.plan.skipped.push(skipped);
+            if text.contains("return") || text.contains("=>") {
+                self.skip("the functions that pass exports on", LEXED);
             }
             return;
         }

@@ -1,9 +1,11 @@
 //! Gives a generated function its original name, file and line.
 
+mod names;
+
 use anyhow::{Result, ensure};
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
-use sourcemap::DecodedMap;
+use sourcemap::{DecodedMap, Token};
 use tracer_core::model::{
     SkipCode, Skipped,
     function::{Function, Kind},
@@ -15,6 +17,8 @@ const COMMENT: &str = "# sourceMappingURL=";
 pub const MAX_BYTES: usize = 128_000_000;
 /// A mapping may take two bytes in the file, and takes about thirty once it is read.
 const MAX_MAPPINGS: usize = 10_000_000;
+/// A function whose head a compiler wrote is placed by its first mapping, if that is this near.
+const LINES_TO_FIRST_MAPPING: u32 = 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
@@ -23,17 +27,35 @@ pub struct Definition {
     pub column: u32,
     /// The line and column of its name, which a source map may know another for.
     pub name_at: Option<(u32, u32)>,
+    /// The line and column of its last character.
+    pub end: (u32, u32),
+}
+
+/// One of the files that a bundle was made of.
+pub struct Source {
+    /// A `data:` URL is a whole source, and no name.
+    pub file: Option<String>,
+    /// Whether the map lists it as a library's.
+    pub is_ignored: bool,
 }
 
 pub struct SourceMap {
     map: sourcemap::SourceMap,
-    /// What its sources are relative to.
-    location: String,
+    pub sources: Vec<Source>,
 }
 
-/// Only from the last line. One further up belongs to a part of a bundle.
+/// The name that the list had before it was standard, and under which Angular writes it.
+#[derive(Deserialize)]
+struct OlderList {
+    #[serde(default, rename = "x_google_ignoreList")]
+    ignored: Vec<u32>,
+}
+
+/// Only if no code follows it. One further up belongs to a part of a bundle.
 pub fn url_in(source: &str) -> Option<&str> {
-    let (before, url) = source.trim_end().rsplit('\n').next()?.rsplit_once(COMMENT)?;
+    let mut lines = source.rsplit('\n').map(str::trim).filter(|line| !line.is_empty());
+    let line = lines.find(|line| line.contains(COMMENT) || !line.starts_with("//"))?;
+    let (before, url) = line.rsplit_once(COMMENT)?;
     let url = url.trim_end_matches("*/").trim();
     ((before.ends_with("//") || before.ends_with("/*")) && !url.contains(['"', '\'', '`', ' ']))
         .then_some(url)
@@ -91,30 +113,83 @@ impl SourceMap {
             DecodedMap::Index(index) => index.flatten()?,
             DecodedMap::Hermes(map) => (*map).clone(),
         };
-        Ok(Self { map, location })
+        let older = serde_json::from_slice(bytes).map_or(Vec::new(), |it: OlderList| it.ignored);
+        let source = |name| Source {
+            file: Some(resolve(&location, name)).filter(|it| !it.starts_with("data:")),
+            is_ignored: false,
+        };
+        let mut sources: Vec<Source> = map.sources().map(source).collect();
+        for &ignored in map.ignore_list().chain(&older) {
+            sources.get_mut(ignored as usize).into_iter().for_each(|it| it.is_ignored = true);
+        }
+        Ok(Self { map, sources })
     }
 
-    fn token(&self, (line, column): (u32, u32)) -> Option<sourcemap::Token<'_>> {
-        let (line, column) = (line.checked_sub(1)?, column.checked_sub(1)?);
-        self.map.lookup_token(line, column).filter(|token| token.get_dst_line() == line)
+    /// The line and column at which each stretch of one source starts, with that source's index. What
+    /// has no mapping goes with the source after it, as a head that a compiler wrote does.
+    pub fn stretches(&self) -> Vec<((u32, u32), usize)> {
+        let (mut stretches, mut last) = (Vec::new(), None::<Token>);
+        for token in self.map.tokens().filter(|it| (it.get_src_id() as usize) < self.sources.len())
+        {
+            let (line, column) = match last.replace(token) {
+                None => token.get_dst(),
+                Some(last) if last.get_src_id() == token.get_src_id() => continue,
+                Some(last) if last.get_dst_line() < token.get_dst_line() => {
+                    (last.get_dst_line() + 1, 0)
+                }
+                Some(last) => (
+                    last.get_dst_line(),
+                    token.get_dst_col().min(last.get_dst_col().saturating_add(1)),
+                ),
+            };
+            stretches.push((
+                (line.saturating_add(1), column.saturating_add(1)),
+                token.get_src_id() as usize,
+            ));
+        }
+        stretches
     }
 
-    /// Whether its `ignoreList` marks the place as a library's.
-    pub fn ignores(&self, definition: &Definition) -> bool {
-        let token = self.token((definition.line, definition.column));
-        token.is_some_and(|token| self.map.ignore_list().any(|&id| id == token.get_src_id()))
+    /// From 1. What follows that line is a tool's own, such as the code for hot reloading.
+    pub fn last_line(&self) -> u32 {
+        let last = self.map.get_token((self.map.get_token_count() as usize).saturating_sub(1));
+        last.map_or(0, |token| token.get_dst_line().saturating_add(1))
+    }
+
+    /// The first mapping at or after a place, which is from 0.
+    fn token_from(&self, place: (u32, u32)) -> Option<Token<'_>> {
+        let (mut low, mut high) = (0, self.map.get_token_count() as usize);
+        while low < high {
+            let middle = low.midpoint(high);
+            match self.map.get_token(middle)?.get_dst() < place {
+                true => low = middle + 1,
+                false => high = middle,
+            }
+        }
+        (low..).map_while(|at| self.map.get_token(at)).take(4).find(Token::has_source)
     }
 
     fn original(&self, generated: Function, name_at: Option<(u32, u32)>) -> Option<Function> {
-        let token = self.token(generated.line.zip(generated.column)?)?;
-        let named = name_at.and_then(|at| self.token(at).filter(|it| it.get_dst_col() + 1 == at.1));
+        let from_zero = |(line, column): (u32, u32)| line.checked_sub(1).zip(column.checked_sub(1));
+        let head = from_zero(generated.line.zip(generated.column)?)?;
+        let on_its_line = |it: &Token| it.get_dst_line() == head.0 && it.has_source();
+        let next = self.token_from(head);
+        // A map may have no more than one mapping for each line.
+        let token = (next.filter(on_its_line))
+            .or_else(|| self.map.lookup_token(head.0, head.1).filter(on_its_line))
+            .or(next.filter(|it| it.get_dst_line() - head.0 <= LINES_TO_FIRST_MAPPING))?;
+        let exactly = |at| self.token_from(at).filter(|it| it.get_dst() == at);
+        let named = name_at.and_then(from_zero).and_then(exactly).and_then(|it| it.get_name());
         let prefix = generated.name.rfind(' ').map_or("", |space| &generated.name[..=space]);
-        let name = named.and_then(|token| token.get_name()).map(|name| format!("{prefix}{name}"));
+        let file = self.sources.get(token.get_src_id() as usize)?.file.clone();
+        let name = named.map(|name| format!("{prefix}{name}")).filter(|it| *it != generated.name);
+        let name = name.or_else(|| {
+            let (to_head, file) = (token.get_dst().cmp(&head), file.as_deref().unwrap_or_default());
+            names::Original::at(&token)?.name(&generated.name, to_head, file)
+        });
         Some(Function {
             name: name.unwrap_or(generated.name),
-            // A `data:` URL is a whole source, and no name.
-            file: Some(resolve(&self.location, token.get_source()?))
-                .filter(|it| !it.starts_with("data:")),
+            file,
             line: Some(token.get_src_line().saturating_add(1)),
             column: Some(token.get_src_col().saturating_add(1)),
             ..generated
@@ -185,9 +260,10 @@ mod tests {
     }
 
     #[test]
-    fn only_the_last_line_names_the_map() {
+    fn only_a_comment_after_all_code_names_the_map() {
         let comment = format!("//{COMMENT}a.map");
         assert_eq!(url_in(&format!("f();\n{comment}\n")), Some("a.map"));
+        assert_eq!(url_in(&format!("f();\r\n{comment}\r\n//# debugId=7\r\n")), Some("a.map"));
         assert_eq!(url_in(&format!("f();\n{comment}\ng();")), None);
         assert_eq!(url_in(&format!("f('{comment}');")), None);
     }

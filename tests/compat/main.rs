@@ -3,6 +3,7 @@
 mod comparison;
 mod containers;
 mod databases;
+mod front_ends;
 mod launched;
 mod messages;
 mod moments;

@@ -13,6 +13,7 @@ pub mod sampling;
 pub mod server;
 pub mod services;
 pub mod soak;
+pub mod tab;
 pub mod trace;
 pub mod tracer;
 

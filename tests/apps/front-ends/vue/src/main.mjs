@@ -1,0 +1,4 @@
+import { createApp } from 'vue';
+import ShopList from './ShopList.vue';
+
+createApp(ShopList).mount('#shop');

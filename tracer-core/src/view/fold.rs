@@ -19,6 +19,8 @@ const SHORTEST_CHAIN: usize = 3;
 /// Where lines can be opened, summing up fewer than this saves less than it costs to open them.
 const FEWEST_OPENABLE: usize = 3;
 
+/// A request may enter the application so often and still have a line for each.
+const FEW_ENTRIES: usize = 5;
 /// The paints after so many replies share their lines.
 const PAINTS_APART: usize = 2;
 
@@ -240,11 +242,23 @@ impl Lines {
             // The servlet and the callback are what a request is read for.
             let is_loaded = caller.trigger.as_ref().is_some_and(|it| it.name == "navigation")
                 && caller.process == call.process;
+            // A serialiser calls dozens of getters from outside the servlet.
+            let siblings = lines[line.parent].children.iter().filter_map(|&it| call_of(&lines[it]));
+            let mut alike = siblings.filter(|it| catalog[it.function].kind == function.kind);
+            let is_getter = caller.operation().is_some()
+                && !call.is_async
+                && line.children.is_empty()
+                && line.inclusive < QUICK
+                && alike.nth(FEW_ENTRIES).is_some();
             let is_essential = line.has_request
                 || call.stage == Stage::Pending
                 || function.kind == Kind::Measure
                 || (caller.operation().is_some()
-                    && !(is_syscall || is_loaded || call.is_library || is_asset(call)));
+                    && !(is_syscall
+                        || is_loaded
+                        || is_getter
+                        || call.is_library
+                        || is_asset(call)));
             !is_essential && (is_chore || is_asset(call) || is_small)
         };
 

@@ -217,3 +217,13 @@ fn a_syscall_that_waits_for_a_request_is_not_counted_beside_it() {
     let text = script.finish().text();
     assert!(text.contains("requests 120.00 ms, server 1.00 ms, syscalls 2.00 ms\n"), "{text}");
 }
+
+#[test]
+fn the_getters_that_a_serialiser_calls_share_a_line() {
+    let mut script = Script::new();
+    script.on(SERVER, 7).take(0, 1, "/owner", 5000, None).enter(10, "a.Owners.get");
+    script.call(11, 12, "a.Owners.find").exit(20);
+    (0..8).for_each(|at| _ = script.call(100 + at, 101 + at, &format!("a.Owner.get{at}")));
+    let text = script.let_go(9000, 1).finish().text();
+    assert!(text.contains("Owners.get\n") && text.contains("(8 more: Owner.get"), "{text}");
+}

@@ -49,7 +49,7 @@ impl Source {
         path: String,
         text: &str,
         is_pinned: bool,
-        (process, choice): (&Process, &Choice),
+        (process, choice, said): (&Process, &Choice, &mut BTreeSet<String>),
         out: &mut Emitter,
     ) -> (Self, Vec<Piece>) {
         bundled::unfollowed(&path, text).for_each(|skipped| out.add_skipped(skipped));
@@ -78,7 +78,10 @@ impl Source {
             let function = source_map::function(Kind::Js, &definition, &path, map.as_ref());
             functions.insert(start, (definition.name, function));
         }
-        if let (count @ 1.., libraries, true) = (left_out.0, left_out.1, whole.is_wanted) {
+        let (count, libraries) = left_out;
+        // Next.js has dozens of bundles, of the same few libraries.
+        if whole.is_wanted && !libraries.is_subset(said) {
+            said.extend(libraries.iter().cloned());
             let name = format!("{} of libraries", counted(count, "function", "functions"));
             out.add_skipped(left_out_of(&path, &name, libraries));
         }

@@ -1,7 +1,7 @@
 //! A Node's threads. Each has an agent with a lease of its own, and one more lease is the sender's.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     os::unix::net::UnixStream,
 };
 
@@ -59,6 +59,8 @@ pub struct Threads {
     rendezvous: Rendezvous,
     settings: Settings,
     choice: Choice,
+    /// The libraries that have been said to be left out of a bundle.
+    left_out: BTreeSet<String>,
     /// By track.
     leases: BTreeMap<u32, Lease>,
     threads: FxHashMap<u32, Thread>,
@@ -85,6 +87,7 @@ impl Threads {
             rendezvous,
             settings: Settings::default(),
             choice,
+            left_out: BTreeSet::new(),
             leases: BTreeMap::from([(MAIN, main)]),
             threads: FxHashMap::from_iter([(MAIN, Thread::default())]),
             last_track: MAIN,
@@ -152,8 +155,13 @@ impl Threads {
             )),
             Message::Source { id, path, source, is_pinned } => {
                 let (name, is_wanted) = (path.clone(), self.choice.of_server(&path).is_wanted);
-                let (mut source, pieces) =
-                    Source::read(path, &source, is_pinned, (&self.process, &self.choice), out);
+                let (mut source, pieces) = Source::read(
+                    path,
+                    &source,
+                    is_pinned,
+                    (&self.process, &self.choice, &mut self.left_out),
+                    out,
+                );
                 // They are no scripts, but a pattern that names one has matched.
                 let hidden: Vec<_> = std::mem::take(&mut source.included).into_iter().collect();
                 let selected = Vec::from_iter((is_wanted || !hidden.is_empty()).then_some(name));

@@ -170,3 +170,29 @@ fn a_minified_script_has_its_original_names_and_lines_unless_its_map_is_broken()
     }
     Ok(())
 }
+
+#[test]
+fn a_banner_hides_its_library_where_the_map_names_none() -> Result<()> {
+    let folder = paths::scratch()?;
+    let server =
+        Server::truth(Container::Tomcat10, 21, &[&format!("-Dpages={}", folder.path().display())])?;
+    let map = r#"{"version":3,"names":[],"sources":["all.js"],"mappings":"AAAA;AACA;AACA;AACA"}"#;
+    let script = "/*! Bootstrap v5.3.9 */\n!(function () { window.show = function show() {}; })();\n\
+                  function own() { show(); }\nown(); document.title = 'ran';\n\
+                  //# sourceMappingURL=joined.js.map";
+    for (name, text) in [
+        ("joined.js.map", map),
+        ("joined.js", script),
+        ("a.html", "<script src=joined.js></script>"),
+    ] {
+        fs::write(folder.path().join(name), text)?;
+    }
+    for browser in BROWSERS {
+        let mut tab = Tab::open(browser)?;
+        let tracer = Tracer::start(&[&js(tab.browser())])?;
+        tab.navigate(&server.page("a.html"))?;
+        tab.wait_for("document.title === 'ran'")?;
+        assert_counts(&tracer.stop()?.trace, &[("own", 1), ("show", 0)], browser);
+    }
+    Ok(())
+}

@@ -177,7 +177,9 @@ class Scripts {
     source.parts ??= placed(source, (this.#mapOf(source) && this.#partsOf(/** @type {number} */ (source.map))) || []);
     if (source.parts.length > 0) {
       const [first, last] = [sourceStart - startColumn + columnOfHead(frame), sourceStart + sourceLength - 1].map((at) => source.parts?.findLast(({ offset }) => offset <= at));
-      return first?.isTraced || (!first?.library && last?.isTraced) ? undefined : (first?.library ?? '');
+      if (!first?.isTraced && (first?.library || !last?.isTraced)) return first?.library ?? '';
+      // The map of scripts that were joined may name none of them, as Angular's does.
+      if (!isSelected || source.parts.some(({ library }) => library)) return undefined;
     }
     if (!isSelected || this.#isNamed(path)) return isSelected ? undefined : '';
     if (source.libraries === undefined) {

@@ -200,8 +200,10 @@ impl Rewriter {
             let name = format!("{} in {shown}", function.name);
             skipped.push(Skipped::new(SkipCode::NotRewritten, name, reason));
         }
-        let banners =
-            plan.libraries.iter().filter(|_| !whole.with_libraries && parts.all.is_empty());
+        // The map of scripts that were joined may name none of them, as Angular's does.
+        let goes_by_banners =
+            !whole.with_libraries && parts.libraries().is_empty() && parts.included.is_empty();
+        let banners = plan.libraries.iter().filter(|_| goes_by_banners);
         let is_hidden = |entry: &probes::Entry| {
             entry.kind != Kind::Script
                 && (parts.hiding(&entry.definition).is_some()

@@ -3,6 +3,7 @@
 mod browser;
 mod calls;
 mod client;
+mod front_ends;
 mod launched;
 mod node;
 mod overhead;
@@ -31,6 +32,8 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("firefox-call", browser::firefox_call),
     ("launched-call", launched::call),
     ("chromium-call", launched::chromium_call),
+    ("page-click", front_ends::click),
+    ("page-load", front_ends::load),
     ("start-up", launched::start_up),
     ("tomcat-calls-17", saturated::calls::<17>),
     ("tomcat-calls-25", saturated::calls::<25>),

@@ -91,7 +91,7 @@ fn check_click(name: &str, done: &Finished, counts: &Value) -> Result<()> {
 fn check_load(done: &Finished, has_render: bool) {
     let requests = done.trace.requests();
     let is_document = |call: &&&Call| call.trigger.as_deref() == Some("navigation");
-    let document = *requests.iter().filter(is_document).next_back().unwrap();
+    let document = *requests.iter().rfind(is_document).unwrap();
     let is_script = |call: &&&Call| call.start_ns > document.start_ns && call.name.ends_with(".js");
     assert!(requests.iter().filter(is_script).all(|call| call.flow == document.flow));
     let first_render = |call: &Call| call.name.starts_with("ShopList");

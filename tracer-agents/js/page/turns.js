@@ -169,9 +169,11 @@ class Turns {
     this.expect(flow);
   }
 
-  /** Has ajaxtrace wait for a flow's timers, its paint and its load, so that it is shown whole. @param {Flow} flow */
+  /** Has ajaxtrace wait for a flow's timers, messages, paint and load, so that it is shown whole. @param {Flow} flow */
   expect(flow) {
-    const millis = flow.isLoading ? LOAD_MILLIS : flow.frames?.isAwaitedBy(flow) ? PAINT_MILLIS : 0;
+    // A library's task says nothing until it has ended.
+    const forTask = [...this.#queued].some(({ context }) => context.flow === flow) ? MAX_WAIT_MILLIS : 0;
+    const millis = flow.isLoading ? LOAD_MILLIS : flow.frames?.isAwaitedBy(flow) ? PAINT_MILLIS : forTask;
     this.#records.notes.expected({ token: flow.token, within: Math.round(Math.max(flow.until - this.now(), millis * 1e6)) });
     this.#records.flush();
   }

@@ -11,8 +11,8 @@ use testbed::tracer::ajaxtrace;
 
 use crate::{exports::FORMATS, saved::*, *};
 
-const TABLES: [&str; 7] =
-    ["requests", "report", "report --diff t", "graph", "hist", "stat", "info"];
+const TABLES: [&str; 9] =
+    ["requests", "routes", "why", "report", "report --diff t", "graph", "hist", "stat", "info"];
 
 /// Those that print text.
 fn commands() -> Vec<String> {
@@ -146,6 +146,35 @@ fn requests_end_with_where_the_time_went_for_each_url() -> Result<()> {
 }
 
 #[test]
+fn routes_and_statuses_pick_requests_and_check_exits_by_what_it_finds() -> Result<()> {
+    let saved = Saved::real()?;
+    let routes = |flags: &str| -> Result<Vec<Value>> {
+        let table = saved.json(&format!("routes --json {flags}"))?;
+        Ok(list(&table["routes"]).iter().map(|it| it["route"].clone()).collect())
+    };
+    assert_eq!(routes("--route /sl*p")?, ["GET /sleep"]);
+    assert_eq!(routes("--route /sleep --status 2xx")?, ["GET /sleep"]);
+    assert!(routes("--route /sleep --status 5xx")?.is_empty());
+    let status = |words: &str| saved.command(words).output().map(|done| done.status.code());
+    assert_eq!(status("routes --status x04")?, Some(2));
+    assert_has(&saved.text("check --baseline t")?, "Nothing got worse");
+    assert_eq!(status("check --baseline t --route /none")?, Some(1));
+
+    let mut failing = saved.json("export --format json")?;
+    let calls = failing["calls"].as_array_mut().unwrap().iter_mut();
+    calls.filter(|call| call["route"] == "/sleep").for_each(|call| call["status"] = 503.into());
+    fs::write(saved.path("failing"), failing.to_string())?;
+    let mut check = ajaxtrace();
+    let done = check
+        .args(["check", "--baseline"])
+        .args(["t", "failing"].map(|it| saved.path(it)))
+        .output()?;
+    assert_eq!(done.status.code(), Some(3));
+    assert_has(&words(&String::from_utf8(done.stdout)?), "errors 0 ");
+    Ok(())
+}
+
+#[test]
 fn hostile_names_stay_text_in_every_view_and_export() -> Result<()> {
     let saved = Saved::odd()?;
     for command in commands() {
@@ -154,7 +183,8 @@ fn hostile_names_stay_text_in_every_view_and_export() -> Result<()> {
         let is_acted_on = |c: char| (c.is_control() && c != '\n') || c == '\u{202e}';
         assert!(!(stdout.clone() + &stderr).contains(is_acted_on), "{command}");
         assert!(!stdout.contains("[31m\n"), "{command} breaks a line in a name");
-        let has_names = !command.starts_with("stat") && !command.ends_with("html");
+        let is_nameless = ["stat", "routes", "why"].iter().any(|it| command.starts_with(it));
+        let has_names = !is_nameless && !command.ends_with("html");
         assert_eq!(stdout.contains("<img src=x") && stdout.contains('😀'), has_names, "{command}");
     }
     assert_eq!(saved.trace.calls[0].name, format!("buy{HOSTILE}"));

@@ -1,5 +1,7 @@
 //! The one set of filters, for live output and for every view and export.
 
+use std::ops::RangeInclusive;
+
 use rustc_hash::FxHashSet;
 use wildmatch::WildMatch;
 
@@ -10,6 +12,7 @@ use crate::model::{
     flow::{Call, Flow, Operation, Stage, Trigger},
     function::Kind,
     recent::Recent,
+    route,
     samples::{self, ByThread},
     time::Nanos,
     url,
@@ -26,6 +29,8 @@ pub struct Criteria {
     pub depth: Option<usize>,
     pub shortest: Option<Nanos>,
     pub urls: Vec<WildMatch>,
+    pub routes: Vec<WildMatch>,
+    pub statuses: Vec<RangeInclusive<u16>>,
     pub requests: Vec<u64>,
     pub slower_than: Option<Nanos>,
     pub flows: Vec<u64>,
@@ -37,7 +42,8 @@ pub struct Criteria {
 
 impl Criteria {
     fn picks_requests(&self) -> bool {
-        !self.urls.is_empty() || !self.requests.is_empty() || self.slower_than.is_some()
+        [self.urls.len(), self.routes.len(), self.statuses.len(), self.requests.len()] != [0; 4]
+            || self.slower_than.is_some()
     }
 
     fn picks_flows(&self) -> bool {
@@ -57,7 +63,14 @@ impl Criteria {
                     || http.origin.as_ref().is_some_and(|at| glob.matches(&format!("{at}{target}")))
             })
         };
+        let is_route = |glob: &WildMatch| {
+            glob.matches(&route::of(&http.target)) || glob.matches(&http.method_and_route())
+        };
+        let is_status =
+            |range: &RangeInclusive<u16>| http.status.is_some_and(|it| range.contains(&it));
         (self.urls.is_empty() || self.urls.iter().any(matches))
+            && (self.routes.is_empty() || self.routes.iter().any(is_route))
+            && (self.statuses.is_empty() || self.statuses.iter().any(is_status))
             && (self.requests.is_empty() || self.requests.contains(&id))
     }
 }
@@ -123,8 +136,10 @@ impl Filter {
             samples::merge(threads.entry(thread).or_default(), loose);
         }
         // Requests and flows have been picked, and a profile has none.
-        let Criteria { urls, requests, slower_than, flows, triggers, .. } = &mut self.criteria;
-        (*urls, *requests, *slower_than, *flows, *triggers) = Default::default();
+        let Criteria { urls, routes, statuses, requests, slower_than, flows, triggers, .. } =
+            &mut self.criteria;
+        (*urls, *routes, *statuses, *requests, *slower_than, *flows, *triggers) =
+            Default::default();
         self.flows_in = u64::from(catalog.samples.all.count > 0);
         let flows = profile::flows(&catalog.samples, &threads).into_iter();
         flows.filter_map(|flow| self.apply(flow, catalog)).collect()

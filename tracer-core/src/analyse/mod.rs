@@ -3,8 +3,11 @@
 pub mod call_graph;
 pub mod call_paths;
 pub mod filter;
+pub mod findings;
 pub mod profile;
 mod recursion;
+pub mod routes;
 pub mod split;
 pub mod totals;
 pub mod unlinked;
+pub mod work;

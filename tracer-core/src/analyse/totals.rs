@@ -64,12 +64,16 @@ pub struct Times {
 
 impl Times {
     pub fn p99(&self) -> Option<Nanos> {
+        self.percentile(99)
+    }
+
+    pub fn percentile(&self, percent: usize) -> Option<Nanos> {
         if let Some(histogram) = &self.histogram {
-            return Some(Nanos(histogram.value_at_quantile(0.99)));
+            return Some(Nanos(histogram.value_at_quantile(percent as f64 / 100.0)));
         }
         let mut sorted = self.samples.clone();
         sorted.sort_unstable();
-        sorted.get((sorted.len() * 99).div_ceil(100).checked_sub(1)?).copied().map(Nanos)
+        sorted.get((sorted.len() * percent).div_ceil(100).checked_sub(1)?).copied().map(Nanos)
     }
 
     #[inline]

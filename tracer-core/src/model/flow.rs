@@ -11,6 +11,7 @@ use super::{
     event::{End, ProbeCost, ProcessId, Role},
     function::{FunctionKey, Kind},
     link::Link,
+    route,
     samples::ByStack,
     time::{Nanos, Time},
 };
@@ -171,6 +172,11 @@ impl Operation {
         self.origin.is_none()
     }
 
+    /// As in `GET /owners/{id}`.
+    pub fn method_and_route(&self) -> String {
+        format!("{} {}", self.method, route::of(&self.target))
+    }
+
     pub fn set_ids(&mut self, header: Option<TraceParent>) {
         (self.trace_id, self.span_id) = header.map(|ids| (ids.trace, ids.span)).unzip();
     }
@@ -283,6 +289,10 @@ impl Call {
     /// Its operation, if that is a request.
     pub fn http(&self) -> Option<&Operation> {
         self.operation().filter(|operation| operation.protocol == Protocol::Http)
+    }
+
+    pub fn is_asset(&self) -> bool {
+        self.http().is_some_and(|http| http.method == "GET" && route::is_asset(&http.target))
     }
 
     /// Its function's name, or for a request the method and the whole target.

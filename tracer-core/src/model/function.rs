@@ -20,6 +20,11 @@ impl Function {
     pub fn named(kind: Kind, name: impl Into<String>) -> Self {
         Self { kind, name: name.into(), signature: None, file: None, line: None, column: None }
     }
+
+    /// Not `COMMIT` or a pool's check, of which a request has more or fewer by chance.
+    pub fn is_query(&self) -> bool {
+        self.kind == Kind::Db || (self.kind == Kind::Sql && self.name.contains(char::is_whitespace))
+    }
 }
 
 /// A function of the whole trace. The same function in two processes has one key.

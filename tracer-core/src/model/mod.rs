@@ -9,6 +9,7 @@ pub mod link;
 pub mod objects;
 mod problem;
 pub mod recent;
+pub mod route;
 pub mod samples;
 pub mod text;
 pub mod time;

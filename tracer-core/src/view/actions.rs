@@ -106,7 +106,9 @@ impl Row {
             match catalog[call.function].kind {
                 Kind::Measure => continue,
                 Kind::Http if !flow.is_within_served_request(call) => self.requests += 1,
-                Kind::Sql | Kind::Db => self.queries = self.queries.saturating_add(call.count),
+                _ if catalog[call.function].is_query() => {
+                    self.queries = self.queries.saturating_add(call.count)
+                }
                 _ => {}
             }
             self.total_ns = self.total_ns.max(call.finish_time() - self.start_ns);

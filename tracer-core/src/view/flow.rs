@@ -3,7 +3,7 @@
 use std::io;
 
 use super::{
-    fold::{self, Folding, Line, Lines},
+    fold::{Folding, Line, Lines},
     profile,
     row::{Cell, Meaning, Row, Style, number, word},
     screen::Screen,
@@ -48,8 +48,7 @@ fn is_context(call: &Call) -> bool {
 /// Splits a flow that goes on into a piece for each request, with its callers and what followed.
 fn split_by_request(flow: &Flow) -> Option<Vec<Flow>> {
     let calls = &flow.calls;
-    let is_request =
-        |call: &Call| call.http().is_some() && !is_context(call) && !fold::is_asset(call);
+    let is_request = |call: &Call| call.http().is_some() && !is_context(call) && !call.is_asset();
     let mut has_request: Vec<bool> = calls.iter().map(is_request).collect();
     if !calls.iter().any(is_context) || has_request.iter().filter(|&&has| has).count() < 2 {
         return None;
@@ -256,7 +255,7 @@ impl Tree<'_> {
             let aside = Node::Aside([time.to_string(), String::new()], words);
             nodes.insert(last_nested.map_or(0, |last| last + 1), aside);
         }
-        let (assets, minor) = line.minor.iter().partition(|&&it| fold::is_asset(self.call(it)));
+        let (assets, minor) = line.minor.iter().partition(|&&it| self.call(it).is_asset());
         nodes.extend(self.summary_of(minor));
         nodes.splice(..0, self.summary_of_assets(assets));
         if !line.samples.is_empty() {

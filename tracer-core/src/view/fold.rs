@@ -8,7 +8,6 @@ use crate::model::{
     function::{FunctionKey, Kind},
     samples::{self, ByStack},
     time::Nanos,
-    url,
 };
 
 /// About how many lines a flow may take, besides a few for each request.
@@ -26,13 +25,6 @@ const PAINTS_APART: usize = 2;
 
 const HOUSEKEEPING: &[&str] = &["futex", "epoll_", "gettid", "sched_yield", "clock_gettime"];
 const QUICK: Nanos = Nanos(100_000);
-const STATIC_ASSETS: &[&str] = &[
-    "css", "js", "mjs", "map", "png", "jpg", "jpeg", "gif", "svg", "ico", "webp", "woff", "woff2",
-    "avif", "ttf", "cjs", "jsx", "ts", "tsx", "vue", "svelte", "scss",
-];
-
-/// How the paths start of the modules that Vite and Angular make up.
-const DEV_SERVERS: &[&str] = &["/@vite/", "/@react-refresh", "/@id/", "/@fs/", "/@ng/"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Folding {
@@ -86,14 +78,6 @@ pub struct Lines {
     pub line_of: Vec<usize>,
 }
 
-pub fn is_asset(call: &Call) -> bool {
-    call.http().filter(|http| http.method == "GET").is_some_and(|http| {
-        let path = url::path_of(&http.target);
-        DEV_SERVERS.iter().any(|start| path.starts_with(start))
-            || path.rsplit_once('.').is_some_and(|it| STATIC_ASSETS.contains(&it.1))
-    })
-}
-
 /// A syscall's subject, and its result or an operation's status.
 fn subject_and_result(call: &Call) -> (Option<&str>, Option<i64>) {
     match call.detail.as_deref() {
@@ -126,14 +110,14 @@ impl Lines {
     fn group(flow: &Flow, catalog: &Catalog, span: Nanos, folding: Folding) -> Self {
         let flattens = folding == Folding::Screen;
         let mut has_request: Vec<bool> =
-            flow.calls.iter().map(|call| call.http().is_some() && !is_asset(call)).collect();
+            flow.calls.iter().map(|call| call.http().is_some() && !call.is_asset()).collect();
         flow.mark_callers(&mut has_request);
 
         let mut lines = vec![Line { whole: span, ..Line::default() }];
         let mut line_of: Vec<usize> = Vec::with_capacity(flow.calls.len());
         let mut known: FxHashMap<(usize, FunctionKey, Option<&str>, usize), usize> =
             FxHashMap::default();
-        let requests = flow.calls.iter().filter(|call| call.http().is_some() && !is_asset(call));
+        let requests = flow.calls.iter().filter(|call| call.http().is_some() && !call.is_asset());
         let mut replies: Vec<_> = requests.map(Call::finish_time).collect();
         replies.sort_unstable();
         for (index, call) in flow.calls.iter().enumerate() {
@@ -258,11 +242,11 @@ impl Lines {
                         || is_loaded
                         || is_getter
                         || call.is_library
-                        || is_asset(call)));
-            !is_essential && (is_chore || is_asset(call) || is_small)
+                        || call.is_asset()));
+            !is_essential && (is_chore || call.is_asset() || is_small)
         };
 
-        let requests = flow.calls.iter().filter(|it| it.http().is_some() && !is_asset(it)).count();
+        let requests = flow.calls.iter().filter(|it| it.http().is_some() && !it.is_asset()).count();
         let fits = |&percent: &u64| {
             let mut shown = vec![true; lines.len()];
             for (index, line) in lines.iter().enumerate() {

@@ -2,6 +2,7 @@
 
 pub mod actions;
 pub mod arrows;
+pub mod check;
 pub mod diff;
 mod fit;
 pub mod flood;
@@ -16,11 +17,13 @@ pub mod objects;
 mod profile;
 pub mod report;
 pub mod requests;
+mod routes;
 pub mod row;
 pub mod screen;
 pub mod stat;
 pub mod text;
 pub mod warnings;
+pub mod why;
 
 use std::io::{self, Write};
 

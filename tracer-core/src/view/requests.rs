@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{
     json,
-    row::{name, number, word},
+    row::{Cell, name, number, word},
     screen::Screen,
     text,
 };
@@ -22,6 +22,7 @@ use crate::{
         flow::Flow,
         function::FunctionKey,
         link::Link,
+        route,
         time::{Nanos, Time},
     },
 };
@@ -32,6 +33,7 @@ struct Row<'a> {
     flow: u64,
     method: &'a str,
     url: &'a str,
+    route: String,
     origin: Option<&'a str>,
     status: Option<u16>,
     caller: Option<&'a str>,
@@ -117,6 +119,7 @@ fn row<'a>(request: &Request<'a>, flow: &Flow, catalog: &'a Catalog) -> Row<'a> 
         flow: flow.id,
         method: &http.method,
         url: &http.target,
+        route: route::of(&http.target),
         origin: http.origin.as_deref(),
         status: http.status,
         caller: flow.caller_of(call, catalog).map(|caller| text::short_name(&catalog[caller])),
@@ -182,21 +185,37 @@ impl Urls {
         if rows.is_empty() {
             return Ok(());
         }
-        let has_time = |share: &Share| rows.iter().any(|row| row.split[*share] > Nanos::ZERO);
-        let shares: Vec<Share> = Share::ALL.into_iter().filter(has_time).collect();
-        let names: Vec<String> = shares.iter().map(|share| share.name().to_uppercase()).collect();
+        let shares = Shares::of(rows.iter().map(|row| &row.split));
         let mut header = vec!["COUNT", "MEAN", "P99"];
-        header.extend(names.iter().map(String::as_str).chain(["URL"]));
+        header.extend(shares.titles().chain(["URL"]));
         let cells = |UrlRow { name: url, requests, mean_ns, p99_ns, split, .. }| {
-            let percent = |&share: &Share| match split[share].0 as f64 {
-                0.0 => "-".into(),
-                time => format!("{:.0}%", 100.0 * time / split.total().0 as f64),
-            };
             let figures = [number(requests), number(mean_ns), number(p99_ns)].into_iter();
-            figures.chain(shares.iter().map(percent).map(number)).chain([name(url)]).collect()
+            figures.chain(shares.cells(split)).chain([name(url)]).collect()
         };
         screen.blank()?;
         screen.prose("Where the time went")?;
         screen.table(&header, rows.into_iter().map(cells))
+    }
+}
+
+/// The columns for where the time went: one for each share that some row has.
+pub(super) struct Shares(Vec<(Share, String)>);
+
+impl Shares {
+    pub fn of<'a>(splits: impl Iterator<Item = &'a Split> + Clone) -> Self {
+        let has_time = |share: &Share| splits.clone().any(|split| split[*share] > Nanos::ZERO);
+        let shares = Share::ALL.into_iter().filter(has_time);
+        Self(shares.map(|share| (share, share.name().to_uppercase())).collect())
+    }
+
+    pub fn titles(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(_, title)| title.as_str())
+    }
+
+    pub fn cells(&self, split: Split) -> impl Iterator<Item = Cell> {
+        self.0.iter().map(move |&(share, _)| match split[share].0 as f64 {
+            0.0 => number("-"),
+            time => number(format!("{:.0}%", 100.0 * time / split.total().0 as f64)),
+        })
     }
 }

@@ -11,6 +11,7 @@ mod linking;
 mod newest;
 mod operations;
 mod recorded;
+mod routes;
 mod script;
 mod trees;
 mod views;

@@ -89,6 +89,12 @@ pub enum Command {
     Requests(Table),
     /// Print a row for each click, key or page load, and where its time went
     Actions(Table),
+    /// Print a row for each method and route, with its times, errors and queries
+    Routes(Table),
+    /// Name what makes requests slow, where it is, and what cures it
+    Why(Table),
+    /// Say what got worse for each request of a route, and then exit with 3
+    Check(Check),
     /// Print how many objects each line created, and how many are still alive
     Objects {
         /// The length of an interval [default: a tenth of the trace, or 1s if that is more]

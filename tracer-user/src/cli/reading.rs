@@ -1,6 +1,6 @@
 //! What to show of a trace, and how.
 
-use std::{path::PathBuf, time::Duration};
+use std::{ops::RangeInclusive, path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum, value_parser};
 use tracer_core::{analyse::filter::Criteria, model::time::Nanos, view::functions::Order};
@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 
 use super::{
     Capture, EndpointParser,
-    values::{duration, interval},
+    values::{duration, interval, status},
 };
 use crate::{otlp::Endpoint, settings};
 
@@ -79,6 +79,26 @@ fn flags_of_capturing() -> Vec<clap::Id> {
 }
 
 #[derive(Args)]
+pub struct Check {
+    /// The trace from before the change (repeatable, to merge several)
+    #[arg(long, value_name = "OLD", required = true)]
+    pub baseline: Vec<PathBuf>,
+    /// What to print
+    #[arg(long, default_value = "text", conflicts_with = "json")]
+    pub format: CheckFormat,
+    #[command(flatten)]
+    pub table: Table,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum CheckFormat {
+    /// For a terminal or a log
+    Text,
+    /// For a pull request
+    Markdown,
+}
+
+#[derive(Args)]
 pub struct Table {
     /// Print JSON
     #[arg(long)]
@@ -119,6 +139,12 @@ pub struct Filters {
     /// Only requests to this path or URL, with their callers and descendants (repeatable)
     #[arg(long, value_name = "GLOB")]
     url: Vec<String>,
+    /// Only requests of this route, as in '/owners/{id}' or 'POST /owners*' (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    route: Vec<String>,
+    /// Only requests with this status, as in 404 or 5xx (repeatable)
+    #[arg(long, value_name = "CODE", value_parser = status)]
+    status: Vec<RangeInclusive<u16>>,
     /// Only this request, by its id in `requests` (repeatable)
     #[arg(long, value_name = "ID")]
     request: Vec<u64>,
@@ -154,6 +180,8 @@ impl Filters {
             depth: self.depth.map(|depth| depth as usize),
             shortest: self.time_filter.map(Nanos::from),
             urls: globs(&self.url),
+            routes: globs(&self.route),
+            statuses: self.status.clone(),
             requests: self.request.clone(),
             slower_than: self.slower_than.map(Nanos::from),
             flows: self.flow.clone(),

@@ -72,6 +72,15 @@ pub fn origin(text: &str) -> Result<String, String> {
     Ok(origin.strip_suffix(default_port).unwrap_or(origin).to_owned())
 }
 
+pub fn status(text: &str) -> Result<std::ops::RangeInclusive<u16>, String> {
+    let end = |digit| text.replace(['x', 'X'], digit).parse::<u16>().ok();
+    let is_code = text.len() == 3 && !text.trim_end_matches(['x', 'X']).contains(['x', 'X']);
+    match end("0").zip(end("9")) {
+        Some((first @ 100.., last)) if is_code => Ok(first..=last),
+        _ => Err("give a status such as 404, or a class such as 5xx".into()),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

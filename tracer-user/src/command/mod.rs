@@ -1,5 +1,6 @@
 //! The verbs, and the reading of saved traces that the views and the exports share.
 
+mod check;
 mod completions;
 mod doctor;
 mod export;
@@ -48,6 +49,9 @@ pub fn run(cli: Cli) -> Result<u8> {
         Some(Command::ManPages { folder }) => manual::run(&folder),
         Some(Command::Requests(table)) => views::requests(&table),
         Some(Command::Actions(table)) => views::actions(&table),
+        Some(Command::Routes(table)) => views::routes(&table),
+        Some(Command::Why(table)) => views::why(&table),
+        Some(Command::Check(options)) => return check::run(&options),
         Some(Command::Objects { interval, table }) => views::objects(&table, interval),
         Some(Command::BrowserSupervisor { name, headless }) => browser::keep(name, headless),
         Some(Command::BrowserWatchdog { pipe }) => return crate::attach::chromium::watch(pipe),

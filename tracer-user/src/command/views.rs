@@ -4,7 +4,7 @@ use std::{io::Write, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use tracer_core::{
-    analyse::totals::Totals,
+    analyse::{routes::Routes, totals::Totals},
     model::{catalog::Catalog, flow::Flow, time::Nanos},
     view::{
         View,
@@ -19,6 +19,7 @@ use tracer_core::{
         requests,
         screen::Screen,
         stat, warnings,
+        why::Why,
     },
 };
 
@@ -31,6 +32,8 @@ use crate::{
     settings::{Look, Show},
     terminal,
 };
+
+const NO_REQUESTS: &str = "there are calls but no requests; `ajaxtrace flow` shows the calls";
 
 pub fn flow(reading: &Reading, look: Look, paging: Paging) -> Result<()> {
     let mut saved = Saved::open(reading)?.or_profile();
@@ -80,11 +83,15 @@ pub fn diff(table: &Table, old_files: &[PathBuf], order: Order) -> Result<()> {
         true => Ok(diff::write_json(&mut screen.out, before, after)?),
         false => Ok(diff::draw(screen, before, after)?),
     })?;
+    warn_of_both(&old, &new);
+    Ok(())
+}
+
+pub(super) fn warn_of_both(old: &Saved, new: &Saved) {
     for (name, saved) in [("old", old), ("new", new)].iter().filter(|it| it.1.has_gaps()) {
         say(format_args!("In the {name} trace:"));
         saved.warn_of_gaps();
     }
-    Ok(())
 }
 
 pub fn requests(table: &Table) -> Result<()> {
@@ -97,7 +104,7 @@ pub fn requests(table: &Table) -> Result<()> {
     })?;
     saved.warn_of_gaps();
     if rows == 0 && saved.filter.flows_out > 0 {
-        warn("there are calls but no requests; `ajaxtrace flow` shows the calls");
+        warn(NO_REQUESTS);
     }
     Ok(())
 }
@@ -110,6 +117,21 @@ pub fn actions(table: &Table) -> Result<()> {
         warn("no user acted in a traced page; `ajaxtrace requests` shows the requests");
     }
     Ok(())
+}
+
+pub fn routes(table: &Table) -> Result<()> {
+    let (mut saved, mut routes) = (Saved::open(&table.reading)?, Routes::default());
+    saved.show(&mut routes, table.json, table.paging)?;
+    saved.warn_of_gaps();
+    if routes.all.is_empty() && saved.filter.flows_out > 0 {
+        warn(NO_REQUESTS);
+    }
+    Ok(())
+}
+
+pub fn why(table: &Table) -> Result<()> {
+    let files = Vec::from_iter(table.reading.files.iter().map(|file| file.to_string_lossy()));
+    table.sum_up(Saved::open(&table.reading)?, Why::new(files.join(" ")))
 }
 
 pub fn objects(table: &Table, interval: Option<Duration>) -> Result<()> {
@@ -169,7 +191,7 @@ impl Paging {
 }
 
 impl Table {
-    fn show<T>(&self, write: impl FnOnce(&mut Screen) -> Result<T>) -> Result<T> {
+    pub(super) fn show<T>(&self, write: impl FnOnce(&mut Screen) -> Result<T>) -> Result<T> {
         self.paging.show(!self.json, write)
     }
 
@@ -181,7 +203,7 @@ impl Table {
 }
 
 impl Saved {
-    fn gather(&mut self, mut take: impl FnMut(&Flow, &Catalog)) -> Result<()> {
+    pub(super) fn gather(&mut self, mut take: impl FnMut(&Flow, &Catalog)) -> Result<()> {
         self.for_each(|flow, catalog| {
             take(flow, catalog);
             Ok(())

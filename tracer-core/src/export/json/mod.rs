@@ -99,6 +99,8 @@ pub(super) struct CallRow<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     span_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    route: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     server_ns: Option<Option<Nanos>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     server_start_ns: Option<Time>,

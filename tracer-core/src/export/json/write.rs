@@ -14,6 +14,7 @@ use crate::{
         event::Role,
         flow::{Call, Detail, Flow, Stage},
         function::{FunctionKey, Kind},
+        route,
     },
     view::{
         json::{FunctionRow, function_id, processes, text, write_json},
@@ -171,6 +172,7 @@ pub(in crate::export) fn call_row<'a>(
         origin: http.map(|http| text(&http.origin)),
         trace_id: http.map(|http| http.trace_id.map(|id| format!("{id:032x}"))),
         span_id: http.and_then(|http| http.span_id).map(|id| format!("{id:016x}")),
+        route: call.http().map(|http| route::of(&http.target)),
         server_ns: http.map(|http| http.server),
         server_start_ns: http.and_then(|http| http.server_start),
         detail: syscall.map(|(detail, ..)| text(detail)),

@@ -177,13 +177,16 @@ fn a_banner_hides_its_library_where_the_map_names_none() -> Result<()> {
     let server =
         Server::truth(Container::Tomcat10, 21, &[&format!("-Dpages={}", folder.path().display())])?;
     let map = r#"{"version":3,"names":[],"sources":["all.js"],"mappings":"AAAA;AACA;AACA;AACA"}"#;
-    let script = "/*! Bootstrap v5.3.9 */\n!(function () { window.show = function show() {}; })();\n\
+    // Firefox counts a module in bytes, which takes `own` and `show` past their places.
+    let wide = format!("/* {} */ ", "é€😀".repeat(100));
+    let script = wide
+        + "/*! Bootstrap v5.3.9 */\n!(function () { window.show = function show() {}; })();\n\
                   function own() { show(); }\nown(); document.title = 'ran';\n\
                   //# sourceMappingURL=joined.js.map";
     for (name, text) in [
         ("joined.js.map", map),
-        ("joined.js", script),
-        ("a.html", "<script src=joined.js></script>"),
+        ("joined.js", &script),
+        ("a.html", "<meta charset=utf-8><script type=module src=joined.js></script>"),
     ] {
         fs::write(folder.path().join(name), text)?;
     }

@@ -79,6 +79,8 @@ declare namespace Debugger {
     sourceMapURL: string | null;
     /** The number of its source map, or 0 if it has none. */
     map?: number;
+    widePlaces?: [number, number][];
+    isUtf8?: boolean;
     parts?: (import('../shared/messages.js').Part & { offset: number })[];
     libraries?: import('./libraries.js').Library[];
   }

@@ -3,6 +3,7 @@
 
 const { banner, names } = require('../shared/libraries.json');
 const { packageOf } = require('../shared/packages.js');
+const { spanOf } = require('./offsets.js');
 
 const BANNER = new RegExp(banner.replace('NAMES', names), 'gi');
 /** Between a banner and the function that wraps its library. */
@@ -21,14 +22,15 @@ function endOfStatement(text, start, functions) {
   let end = start;
   let depth = 0;
   for (const script of functions) {
-    if (script.sourceStart < end) continue;
-    const between = text.slice(end, script.sourceStart).replace(/\/\*[^]*?\*\/|\/\/.*/g, '');
+    const [from, to] = spanOf(script);
+    if (from < end) continue;
+    const between = text.slice(end, from).replace(/\/\*[^]*?\*\/|\/\/.*/g, '');
     if (between.length > MAX_PREAMBLE) break;
     for (const [mark] of between.matchAll(/[()]|[,;{}]|\n(?!\s*[(.])/g)) {
       if (mark === '(' || mark === ')') depth += mark === '(' ? 1 : -1;
       else if (depth <= 0 && end > start) return end;
     }
-    end = script.sourceStart + script.sourceLength;
+    end = to;
   }
   return end;
 }

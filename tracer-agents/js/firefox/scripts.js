@@ -6,6 +6,7 @@ const { selector } = require('../shared/selection.js');
 const { unmapped } = require('../shared/libraries.json');
 const { isLibraryFile, isSharedChunk, packageOf } = require('../shared/packages.js');
 const { librariesIn, packageAt } = require('./libraries.js');
+const { spanOf } = require('./offsets.js');
 const { bounded } = require('../shared/text.js');
 
 /** Not the browser's own code, nor an extension's. */
@@ -46,28 +47,30 @@ function fileOf(url) {
  * @param {Debugger.Script} script @param {string} name
  * @returns {[number, number] | undefined}
  */
-function placeOfName({ source, sourceStart, startLine, startColumn }, name) {
+function placeOfName(script, name) {
+  const [{ source, startLine, startColumn }, [sourceStart]] = [script, spanOf(script)];
   const before = source.text.slice(Math.max(0, sourceStart - NAME_WITHIN), sourceStart).split('\n').pop() ?? '';
   const word = [...before.matchAll(/[\w$#]+/g)].findLast(([found]) => found === name.split(/[ .]/).pop());
-  return word && [startLine, startColumn - (before.length - word.index)];
+  return word && [startLine, Math.max(1, startColumn - (before.length - word.index))];
 }
 
 /** The engine gives that of the parameters, and a map has a mapping for the head. @param {Debugger.Frame} frame */
-function columnOfHead({ callee, script: { source, sourceStart, startColumn } }) {
+function columnOfHead({ callee, script }) {
+  const [{ source, startColumn }, [sourceStart]] = [script, spanOf(script)];
   const before = source.text.slice(Math.max(0, sourceStart - NAME_WITHIN), sourceStart);
   const head = callee?.isArrowFunction ? '' : /(async )?(function\b ?\*? ?|[gs]et )?[\w$#]*$/.exec(before)?.[0];
-  return startColumn - (head?.length ?? 0);
+  return Math.max(1, startColumn - (head?.length ?? 0));
 }
 
 /** @param {Debugger.Script} script @returns {Debugger.Script | undefined} The generator that was its async body. */
 function asyncBodyOf(script) {
-  const { source: { text }, sourceStart: start } = script;
+  const [{ text }, [start]] = [script.source, spanOf(script)];
   const head = text.slice(start, start + MAX_ASYNC_HEAD);
   const end = /function ?\* ?/.exec(head);
   const length = end ? end.index + end[0].length : 0;
   const form = end && !script.isAsyncFunction && ASYNC_HEAD.exec(head.slice(0, length));
-  const body = form ? script.getChildScripts().find((child) => child.sourceStart === start + length) : undefined;
-  return form && body && (form.groups?.helper || text.startsWith(')()', body.sourceStart + body.sourceLength)) ? body : undefined;
+  const body = form ? script.getChildScripts().find((child) => spanOf(child)[0] === start + length) : undefined;
+  return form && body && (form.groups?.helper || text.startsWith(')()', spanOf(body)[1])) ? body : undefined;
 }
 
 /** @param {Debugger.Source} source @param {import('../shared/messages.js').Part[]} parts With their offsets in its text. */
@@ -169,14 +172,15 @@ class Scripts {
 
   /** @param {Debugger.Frame} frame @returns {string | undefined} If it is hidden, its package or an empty name. */
   #hiddenAs(frame) {
-    const { url, source, sourceStart, sourceLength, startColumn, isFunction } = frame.script;
+    const { url, source, startColumn, isFunction } = frame.script;
     const [isSelected, path] = [this.isSelected(url), pathOf(url ?? '')];
-    if (!isSelected && isSharedChunk(path)) return packageAt(source.text, sourceStart) || packageOf(path);
+    if (!isSelected && isSharedChunk(path)) return packageAt(source.text, spanOf(frame.script)[0]) || packageOf(path);
     if (!isSelected && !(isFunction && PAGE_URL.test(url ?? '') && this.#mayHold(path))) return packageOf(path);
     if (!isFunction) return undefined;
+    const [sourceStart, sourceEnd] = spanOf(frame.script);
     source.parts ??= placed(source, (this.#mapOf(source) && this.#partsOf(/** @type {number} */ (source.map))) || []);
     if (source.parts.length > 0) {
-      const [first, last] = [sourceStart - startColumn + columnOfHead(frame), sourceStart + sourceLength - 1].map((at) => source.parts?.findLast(({ offset }) => offset <= at));
+      const [first, last] = [sourceStart - startColumn + columnOfHead(frame), sourceEnd - 1].map((at) => source.parts?.findLast(({ offset }) => offset <= at));
       if (!first?.isTraced && (first?.library || !last?.isTraced)) return first?.library ?? '';
       // The map of scripts that were joined may name none of them, as Angular's does.
       if (!isSelected || source.parts.some(({ library }) => library)) return undefined;

@@ -105,8 +105,7 @@ impl Scope {
 
 impl Findings {
     pub fn add(&mut self, flow: &Flow, catalog: &Catalog) {
-        let outside = self.gatherer.add(flow, catalog, |call, work| {
-            let Some(http) = call.http() else { return };
+        let outside = self.gatherer.add(flow, catalog, |call, http, work| {
             let scope = entry_of(&mut self.routes, http.method_and_route());
             scope.requests += 1;
             scope.add(work, http.server.unwrap_or(call.inclusive), flow.id);

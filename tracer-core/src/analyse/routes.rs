@@ -75,8 +75,7 @@ impl Routes {
             route.times.add(call.inclusive);
             route.split += split;
         }
-        self.gatherer.add(flow, catalog, |call, work| {
-            let Some(http) = call.http() else { return };
+        self.gatherer.add(flow, catalog, |_, http, work| {
             let route = entry_of(&mut self.all, http.method_and_route());
             for (counts, count) in route.made.iter_mut().zip(work.counts()) {
                 *counts.0.entry(count).or_default() += 1;

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::model::{
     catalog::Catalog,
-    flow::{Call, Flow, Stage},
+    flow::{Call, Flow, Operation, Stage},
     function::{FunctionKey, Kind},
     time::{Nanos, Time},
 };
@@ -81,7 +81,7 @@ impl Gatherer {
         &mut self,
         flow: &Flow,
         catalog: &Catalog,
-        mut take: impl FnMut(&Call, &Work),
+        mut take: impl FnMut(&Call, &Operation, &Work),
     ) -> Work {
         let mut outside = Work::default();
         // For each call, the id of the request that it ran for, and its nearest function.
@@ -105,7 +105,7 @@ impl Gatherer {
             let Some(http) = call.http() else { continue };
             let work = self.pending.remove(&call.id).unwrap_or_default();
             if call.is_counted() && (http.is_incoming() || http.link.is_some()) {
-                take(call, &work);
+                take(call, http, &work);
             }
         }
         outside

@@ -1,5 +1,6 @@
 //! ajaxtrace on software that we did not write. `cargo xtask compat` runs the long form.
 
+mod causes;
 mod comparison;
 mod containers;
 mod databases;
@@ -13,6 +14,7 @@ mod node_stacks;
 mod nodes;
 mod pages;
 mod reflection;
+mod routes;
 mod stacks;
 mod suites;
 mod tools;

@@ -1,8 +1,9 @@
-// Debian's Chromium, headless, with a page that may load nothing from a network.
+// Debian's Chromium, or with BROWSER=firefox its Firefox: headless, with a page that may load nothing from a network.
 
 import assert from 'node:assert/strict';
 import { pathToFileURL } from 'node:url';
-import { chromium } from 'playwright-core';
+// From 1.65, Playwright sends a command that Firefox ESR lacks.
+import { chromium, firefox } from 'playwright-core';
 
 /** @typedef {import('playwright-core').Page} Page */
 
@@ -11,7 +12,10 @@ import { chromium } from 'playwright-core';
  * @param {(page: Page) => Promise<void>} use
  */
 export async function withPage(use) {
-  const browser = await chromium.launch({ executablePath: '/usr/bin/chromium', chromiumSandbox: process.getuid?.() !== 0 });
+  const isFirefox = process.env.BROWSER === 'firefox';
+  const browser = isFirefox
+    ? await firefox.launch({ channel: 'moz-firefox', executablePath: '/usr/bin/firefox-esr' })
+    : await chromium.launch({ executablePath: '/usr/bin/chromium', chromiumSandbox: process.getuid?.() !== 0 });
   try {
     const page = await browser.newPage({ viewport: { width: 1400, height: 900 }, offline: true });
     /** @type {string[]} */

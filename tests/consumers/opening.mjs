@@ -3,7 +3,7 @@
 import { visit, withPage } from './browser.mjs';
 
 await withPage(async (page) => {
-  await visit(page, process.argv[2]);
+  await visit(page, process.argv[2], '#request');
   await page.locator('[aria-label="Call tree"] .window .row').first().waitFor();
   console.log(await page.evaluate(() => new Promise(requestAnimationFrame).then(() => performance.now())));
 });

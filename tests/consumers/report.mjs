@@ -42,6 +42,8 @@ async function press(page, ...keys) {
 const scenes = {
   async requests(page) {
     const [slowest, next] = requests;
+    await sees(page, '.finding', 'Failure in GET /throw');
+    await press(page, '2');
     await sees(page, 'h1', slowest.name);
     await sees(page, '[role=status]', `${requests.length} requests`, `slowest ${shown(slowest.inclusive_ns)}`);
     await sees(page, `${rowsOf('List of requests')}:first-child`, slowest.name, shown(slowest.inclusive_ns));
@@ -49,7 +51,7 @@ const scenes = {
     await sees(page, '[aria-label=Waterfall] [aria-label=JVM]', 'TruthServlet.pause');
     await sees(page, '[aria-label=Waterfall] [aria-label=Syscalls]', 'futex');
     await sees(page, '[aria-label=Waterfall] [aria-label=Node]', 'Node');
-    await sees(page, '.legend .most', 'Other syscalls');
+    await sees(page, '.legend .most', 'Sleep');
     await sees(page, `${rowsOf('Call tree')}[aria-selected=true]`, 'futex');
     const servlet = calls.find(({ parent, kind }) => parent === slowest.id && kind === 'java');
     await sees(page, rowsOf('Call tree'), 'TruthServlet.service', shown(servlet?.inclusive_ns ?? 0));
@@ -74,9 +76,9 @@ const scenes = {
     await page.getByRole('button', { name: '×' }).click();
     // A tab takes the focus when it opens, which is some time after its key.
     const list = page.getByRole('grid', { name: 'List of requests' });
-    await press(page, '2');
+    await press(page, '3');
     await list.waitFor({ state: 'detached' });
-    await press(page, '1');
+    await press(page, '2');
     await list.waitFor();
     await sees(page, 'h1', 'GET');
     await press(page, '/');
@@ -110,9 +112,18 @@ const scenes = {
     await page.goBack();
     await sees(page, 'h1', 'truth.TruthServlet.many');
 
-    await press(page, '3');
-    const whole = functions.reduce((sum, { exclusive_ns }) => sum + exclusive_ns, 0);
-    await sees(page, '[role=status]', 'All flows', whole < 999_995_000 ? shown(whole) : `${(whole / 1e9).toFixed(2)} s`);
+    await press(page, '4');
+    await sees(page, '[role=status]', 'All flows');
+    const figure = async (/** @type {string} */ selector) => {
+      const [, number, unit] = (await page.locator(selector).textContent())?.match(/([\d.]+) (m?s) \(/) ?? [];
+      return Number(number) * (unit === 's' ? 1e9 : 1e6);
+    };
+    const whole = await figure('[role=status]');
+    await page.getByRole('searchbox').fill('container and');
+    const traced = functions.reduce((sum, { exclusive_ns }) => sum + exclusive_ns, 0);
+    assert.ok(Math.abs(whole - (await figure('.strip:has(input) > .faint:not(.tally)')) - traced) < 6e6);
+    await page.getByRole('searchbox').fill('');
+    await page.locator('.flame').press('Escape');
     await page.locator('.flame .box', { hasText: 'GET /sleep' }).click();
     await press(page, 'ArrowDown');
     await sees(page, '[role=status]', 'truth.TruthServlet.service', '1 call');
@@ -127,6 +138,8 @@ const scenes = {
 
   async odd(page) {
     const hostile = ['</script><img src=x onerror=alert(1)>', '\\u{1b}[31m', '\\u{a}', '\\u{202e}', ';😀\ufffd'];
+    await sees(page, '.why', ...hostile);
+    await press(page, '2');
     await sees(page, 'h1', ...hostile);
     await sees(page, '.legend', 'Browser', 'Network and queues', 'Server', 'Database', 'Disk');
     await sees(page, '[aria-label=Waterfall] [aria-label=Database]', 'select');
@@ -135,7 +148,7 @@ const scenes = {
     await sees(page, '[aria-label=Waterfall] [aria-label=JVM]', 'on stock', 'Stock.doPost');
     await sees(page, rowsOf('Call tree'), 'read(', ...hostile);
     await sees(page, '#gaps', '2 warnings');
-    for (const [key, selector] of [['2', rowsOf('List of flows')], ['3', '.flame'], ['4', rowsOf('Functions')], ['5', '.about']]) {
+    for (const [key, selector] of [['3', rowsOf('List of flows')], ['4', '.flame'], ['5', rowsOf('Functions')], ['6', '.about']]) {
       await press(page, key);
       await sees(page, selector, ...hostile);
       assert.equal(await page.locator('img').count(), 0);
@@ -144,11 +157,12 @@ const scenes = {
   },
 
   async deep(page) {
+    await page.getByRole('button', { name: 'More rows' }).click();
     await sees(page, '[aria-label=Waterfall]', 'more, in the tree');
     await page.getByRole('button', { name: 'Expand all' }).click();
     await page.getByRole('treegrid').press('End');
     await sees(page, `${rowsOf('Call tree')}[aria-level="${calls.length}"]`, 'descend');
-    await press(page, '3');
+    await press(page, '4');
     await sees(page, '.flame', 'descend');
   },
 
@@ -166,6 +180,7 @@ const scenes = {
   async profile(page) {
     await sees(page, '.flame', 'All samples', 'shop::heavy', 'light');
     await sees(page, '#gist', 'samples');
+    assert.match((await page.locator('.legend').textContent()) ?? '', /^Native code(Syscalls)?$/);
     await press(page, '2');
     await sees(page, 'h1', 'shop::heavy');
     await page.locator('[aria-label=Callers] a', { hasText: 'enter_library' }).click();
@@ -174,13 +189,83 @@ const scenes = {
     await sees(page, '[aria-label=Callers]', 'first_thread');
   },
 
+  /** Angular's shop, whose rows come from Spring with a query too many for each. */
+  async shop(page) {
+    const chosen = `${rowsOf('Call tree')}[aria-selected=true]`;
+    const hasFocus = (/** @type {string} */ selector) => page.locator(`${selector}:focus`).waitFor();
+    /** @param {string} selector @param {number} least */
+    async function isWide(selector, least) {
+      const widths = await page.locator(selector).evaluateAll((all) => all.map((it) => (it.scrollWidth > it.clientWidth ? it.clientWidth : Infinity)));
+      assert.ok(widths.length > 0 && widths.every((width) => width >= least), `${selector}: ${widths}`);
+    }
+    for (const width of [900, 1024, 1280, 1920]) {
+      await page.setViewportSize({ width, height: 800 });
+      await page.goto('about:blank');
+      await visit(page, report);
+      await sees(page, '.finding:focus', 'N+1 query in GET /api/rows', 'BillingService.java');
+      await press(page, 'Enter');
+      await sees(page, chosen, 'select … from invoice_lines', '×60');
+      await isWide(`${rowsOf('Call tree')} .name`, 120);
+      assert.ok((await page.locator(rowsOf('Call tree')).count()) >= 10);
+      const [lanes, last] = await Promise.all(['.waterfall', '.lane:last-child'].map((it) => page.locator(it).boundingBox()));
+      assert.ok(lanes && last && last.y + last.height <= lanes.y + lanes.height + 1, 'a lane is out of sight');
+      assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
+      await press(page, '5');
+      await hasFocus('[aria-label=Functions]');
+      await isWide(`${rowsOf('Functions')} > :first-child`, 150);
+    }
+
+    await press(page, '1');
+    await page.locator(rowsOf('Actions'), { hasText: 'loadRows' }).first().click();
+    await sees(page, 'h1', 'click button#load');
+    await press(page, 'f');
+    await page.keyboard.type('getLines');
+    await sees(page, chosen, 'Invoice.getLines');
+    await page.locator('.waterfall').press('+');
+    const axis = await page.locator('.waterfall .axis').textContent();
+    await page.getByRole('treegrid').press('Enter');
+    await page.getByRole('link', { name: 'The requests in which it ran' }).click();
+    await sees(page, '[role=status]', `3 of ${requests.length} requests`);
+    await page.goBack();
+    await sees(page, 'h1', 'Invoice.getLines');
+    await page.getByRole('grid', { name: 'Callers' }).focus();
+    await page.goBack();
+    await sees(page, chosen, 'Invoice.getLines');
+    assert.equal(await page.locator('.waterfall .axis').textContent(), axis);
+    await page.getByRole('button', { name: 'Zoom out' }).click();
+    await hasFocus('.waterfall');
+
+    const [, second] = requests.filter(({ name }) => name === 'GET /api/rows');
+    for (const [words, found] of [['http://127.0.0.1:1/api/rows?a=b', 3], ['button#load', 3], [`#${second.id}`, 1]]) {
+      await page.locator('.side input').fill(`${words}`);
+      await sees(page, '[role=status]', `${found} of ${requests.length} requests`);
+    }
+    await page.locator('.side input').fill('');
+    await sees(page, '.facts', `Request${second.id}Flow`);
+
+    await page.getByRole('link', { name: 'Why' }).click();
+    await page.locator(rowsOf('Routes'), { hasText: 'GET /api/rows' }).click();
+    await sees(page, '[role=status]', `3 of ${requests.length} requests`);
+    await sees(page, '.legend .most', 'Server');
+    assert.equal(await page.locator(`${chosen} .split.server`).count(), 1);
+
+    await press(page, '4');
+    await hasFocus('.flame');
+    await press(page, '/');
+    await page.keyboard.type('invoice_lines');
+    await sees(page, '.flame .chosen', 'invoice_lines');
+    await sees(page, '.tally', '1 of 1');
+    await page.locator('.flame').press('k');
+    await sees(page, '[role=status]', 'BillingService.summarise');
+  },
+
   async empty(page) {
     await sees(page, '.about', 'There are no calls', 'exported with filters');
-    await press(page, '1');
+    await press(page, '2');
     await sees(page, '.empty', 'no requests');
-    await press(page, '3');
-    await sees(page, '[role=status]', '0 ns');
     await press(page, '4');
+    await sees(page, '[role=status]', '0 ns');
+    await press(page, '5');
     await sees(page, '.empty', 'Nothing matches');
   },
 };

@@ -30,7 +30,9 @@ fn three_requests() -> Result<Finished> {
 #[test]
 fn a_recording_and_its_export_read_as_the_live_view_did() -> Result<()> {
     let done = three_requests()?;
-    assert_eq!(done.read(&["flow", "t.ajt"])? + &done.read(&["report", "t.ajt"])?, done.stdout);
+    let [flow, report, why] = ["flow", "report", "why"].map(|it| done.read(&[it, "t.ajt"]));
+    let findings = why?.split("There are only first").next().map(str::to_owned).unwrap();
+    assert_eq!(format!("{}{}\n{findings}", flow?, report?), done.stdout);
     assert_eq!(
         done.read(&["export", "--format", "json", "t.ajt"])?,
         fs::read_to_string(done.folder().join("t.json"))?

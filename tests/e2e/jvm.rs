@@ -40,7 +40,7 @@ fn a_sleep_reads_as_its_length_and_nested_times_add_up() -> Result<()> {
     let tracer = Tracer::start(&[&jvm(&java), JOBS])?;
     let took = java.time("nap 50")?;
     let trace = tracer.stop()?.trace;
-    assert_is_50_ms(trace.named("Calls.sleep")[0].exclusive_ns, took);
+    assert_is_50_ms(trace.children(trace.named("Calls.sleep")[0])[0].exclusive_ns, took);
     assert_eq!(names(trace.children(trace.only("Calls.outer"))), ["fib", "sleep", "sleep"]);
     assert_times_add_up(&trace, trace.only("Jobs.nap"));
     Ok(())
@@ -171,7 +171,7 @@ fn a_call_that_never_ends_is_shown_as_open_with_its_counts() -> Result<()> {
     let trace = tracer.stop()?.trace;
     assert_counts(&trace, &[("add", 3000)], "");
     let hung = trace.only("thenHang");
-    let blocked_in = trace.children(hung).pop().unwrap();
+    let blocked_in = trace.children(trace.children(hung).pop().unwrap()).pop().unwrap();
     assert_eq!((&*hung.end, &*blocked_in.name, &*blocked_in.end), ("open", "futex", "open"));
     Ok(())
 }

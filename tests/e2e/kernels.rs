@@ -70,7 +70,8 @@ fn samples_native_calls_and_switches_are_seen() -> Result<()> {
         ["return", "throw"]
     );
     assert!(
-        trace.only("sleep").cpu_ns.unwrap() + 150 * MILLISECOND < trace.only("sleep").inclusive_ns
+        trace.only("Work$Jobs.sleep").cpu_ns.unwrap() + 150 * MILLISECOND
+            < trace.only("Work$Jobs.sleep").inclusive_ns
     );
     assert!(
         trace.sampled(|it| it.call.is_some()

@@ -45,8 +45,8 @@ fn lost_java_events_are_counted_exactly_and_later_flows_are_whole() -> Result<()
     java.ask("counts 1")?;
     let flags = [&*jvm(&java), JOBS, "--mute=off"];
     let trace = overflow(&mut java, &flags, "counts 100")?;
-    // The nap is itself, outer, fib(5) and two sleeps.
-    assert_eq!(events_accounted_for(&trace), 2 * (1 + 100 * 1177 + 1 + 1 + 15 + 2));
+    // The nap is itself, outer, fib(5) and two sleeps with their waits.
+    assert_eq!(events_accounted_for(&trace), 2 * (1 + 100 * 1177 + 1 + 1 + 15 + 4));
     Ok(())
 }
 

@@ -7,6 +7,7 @@ mod chromium_safety;
 mod commands;
 mod everything;
 mod evidence;
+mod exceptions;
 mod features;
 mod firefox;
 mod firefox_attach;

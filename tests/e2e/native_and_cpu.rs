@@ -267,7 +267,8 @@ fn a_sleep_has_no_cpu_time_and_a_spin_is_always_on_a_cpu_or_waiting_for_one() ->
         program.ask("sleep 100")?;
         program.ask("spin 100")?;
         let done = tracer.stop()?;
-        let (sleep, spin) = (done.trace.only("sleep"), done.trace.only("spin"));
+        let (sleep, spin) =
+            (done.trace.calls.iter().rfind(|it| it.is("sleep")).unwrap(), done.trace.only("spin"));
         assert!(time_awake(sleep) + 97 * MILLISECOND <= sleep.inclusive_ns, "{sleep:?}");
         assert_is_always_awake(spin);
         assert!(spin.cpu_ns > Some(0), "{spin:?}");
@@ -306,7 +307,7 @@ fn two_spins_on_one_cpu_wait_for_it_and_a_sleep_that_never_ends_does_not() -> Re
     std::thread::sleep(std::time::Duration::from_millis(300));
     let trace = tracer.stop()?.trace;
     let ([virtually, endless], spin) =
-        (<[_; 2]>::try_from(trace.named("sleep")).unwrap(), trace.only("spin"));
+        (<[_; 2]>::try_from(trace.named("Work$Jobs.sleep")).unwrap(), trace.only("spin"));
     assert_is_always_awake(spin);
     for (sleep, millis) in [(virtually, 90), (endless, 270)] {
         assert!(sleep.cpu_ns.unwrap() + millis * MILLISECOND <= sleep.inclusive_ns, "{sleep:?}");

@@ -37,7 +37,7 @@ fn assert_traced(java: &mut Program, pid: u32) -> Result<()> {
     let tracer = Tracer::start(&[&format!("--jvm-pid={pid}"), JOBS, "--syscalls"])?;
     let took = java.time("nap 50")?;
     let trace = tracer.stop()?.trace;
-    let sleep = trace.named("sleep")[0];
+    let sleep = trace.calls.iter().find(|it| it.name == "sleep").unwrap();
     assert_is_50_ms(sleep.inclusive_ns, took);
     assert!(
         trace

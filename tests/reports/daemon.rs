@@ -54,10 +54,13 @@ fn slow_requests_join_their_traces_and_outlast_a_restart_of_the_collector() -> R
     assert_eq!((&*requests[0].trace, &*requests[0].parent), (TRACE, CALLER));
     let joined: Vec<&str> =
         spans.iter().filter(|it| it.trace == TRACE).map(|it| &*it.name).collect();
-    assert_eq!(joined.join(" ").replace("truth.TruthServlet.", ""), "GET service spell pause");
+    assert_eq!(
+        joined.join(" ").replace("truth.TruthServlet.", ""),
+        "GET service spell pause sleep"
+    );
     assert_has(&stderr, "takes spans again");
-    assert_has(&stderr, "Sent 16 spans");
-    assert!(!stderr.contains("dropped") && spans.len() == 16);
+    assert_has(&stderr, "Sent 20 spans");
+    assert!(!stderr.contains("dropped") && spans.len() == 20);
     Ok(())
 }
 
@@ -110,7 +113,7 @@ fn without_a_collector_tracing_goes_on_and_the_drops_are_counted() -> Result<()>
     let mut tracer = live(ajaxtrace().args(["record", &jvm(&server.program), "--otlp", &url]))?;
     (0..5).try_for_each(|_| server.get("/sleep?n=1").map(drop))?;
     let stderr = stop(&mut tracer)?;
-    ["Traced 20 calls", "Sent 0 spans", "dropped 20 spans", "4318"]
+    ["Traced 25 calls", "Sent 0 spans", "dropped 25 spans", "4318"]
         .iter()
         .for_each(|it| assert_has(&stderr, it));
     Ok(())

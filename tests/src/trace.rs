@@ -47,6 +47,9 @@ pub struct Call {
     pub detail: Option<String>,
     pub result: Option<i64>,
     pub errno: Option<String>,
+    pub route: Option<String>,
+    pub exception: Option<Value>,
+    pub values: Option<Value>,
 }
 
 impl Call {
@@ -184,8 +187,13 @@ impl Trace {
         std::iter::successors(Some(call), |call| self.parent(call))
     }
 
-    /// In order of their starts.
+    /// In order of their starts, without the waits that may befall any call.
     pub fn children(&self, call: &Call) -> Vec<&Call> {
+        let is_by_chance = |it: &Call| it.kind == "wait" && it.name != "sleep";
+        self.all_children(call).into_iter().filter(|it| !is_by_chance(it)).collect()
+    }
+
+    pub fn all_children(&self, call: &Call) -> Vec<&Call> {
         self.children.get(&call.id).into_iter().flatten().map(|&index| &self.calls[index]).collect()
     }
 
@@ -194,7 +202,7 @@ impl Trace {
         let mut calls = vec![call];
         let mut next = 0;
         while let Some(&call) = calls.get(next) {
-            calls.extend(self.children(call));
+            calls.extend(self.all_children(call));
             next += 1;
         }
         calls

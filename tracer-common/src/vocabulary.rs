@@ -42,6 +42,15 @@ words! {
         Wait = "wait",
     }
 
+    /// What a call of the kind `wait` is named.
+    Wait {
+        Lock = "lock",
+        Pool = "pool",
+        Gc = "gc",
+        Sleep = "sleep",
+        Queue = "queue",
+    }
+
     /// What an operation speaks.
     Protocol {
         Http = "http",

@@ -130,10 +130,14 @@ impl Emitter {
 
     /// The id of what an agent tells of by its name alone.
     pub(crate) fn named(&mut self, kind: Kind, name: &str) -> FunctionId {
-        let mut named = Function::named(kind, name);
+        self.known(Function::named(kind, name))
+    }
+
+    pub(crate) fn known(&mut self, mut named: Function) -> FunctionId {
         let is_full = self.span_functions.len() >= MAX_SPAN_NAMES;
         if is_full && !self.span_functions.contains_key(&named) {
-            match kind {
+            match named.kind {
+                Kind::Wait => named.signature = None,
                 Kind::Measure => named.name = "(other measures)".into(),
                 Kind::Lib => named.name = "(other libraries)".into(),
                 _ => {}

@@ -1,17 +1,27 @@
 //! Turns the notes that every agent may write into events.
 
+use serde_json::Value;
 use tracer_common::protocol::note::{self, Ends, Note};
 use tracer_core::model::{
     context::{Context, TraceParent},
-    event::{Action, Connected, End, Event, Sent, Served, Socket, Spent, Token, Trigger},
+    event::{
+        Action, Connected, End, Event, FunctionId, Holder, Queued, Raised, Sent, Served, Socket,
+        Spent, Token, Trigger, Valued,
+    },
+    function::{Function, Kind, Wait},
     time::{Nanos, Time},
-    url::MaskedTarget,
+    url::{self, MaskedTarget},
 };
 
 use crate::Emitter;
 
 pub(crate) fn optional(token: note::Token) -> Option<Token> {
     (token.0 != 0).then_some(Token(token.0))
+}
+
+/// It is the agent's own id still.
+fn numbered(id: u64) -> Option<FunctionId> {
+    (id != 0).then_some(FunctionId(id as u32))
 }
 
 pub(crate) fn socket(ends: Option<Ends>) -> Option<Socket> {
@@ -100,8 +110,13 @@ pub fn decode(note: &Note, time: Time, events: &mut Vec<Event>, out: &mut Emitte
             (Action::Triggered(trigger.into()), element)
         }
         Note::Spent { kind, cause, reply, ago, duration, busy, name } => {
+            // A page's wait has the name itself, and a task's says which queue it was in.
+            let function = match kind == Kind::Wait && name != Wait::Queue.name() {
+                true => out.known(Function::wait(Wait::Queue, name)),
+                false => out.named(kind, name),
+            };
             let spent = Spent {
-                function: out.named(kind, name),
+                function,
                 cause: optional(cause),
                 reply: optional(reply),
                 ago: Nanos(ago),
@@ -113,6 +128,28 @@ pub fn decode(note: &Note, time: Time, events: &mut Vec<Event>, out: &mut Emitte
         Note::Expected { token, within } => {
             let millis = (within / 1_000_000).try_into().unwrap_or(u16::MAX);
             (Action::Expected { token: Token(token.0), millis }, None)
+        }
+        Note::Routed { token, route } => {
+            (Action::Routed((Token(token.0), route.into()).into()), None)
+        }
+        Note::Queued { token, duration, name } => {
+            let function = out.known(Function::wait(Wait::Queue, name));
+            let queued = Queued { token: Token(token.0), function, duration: Nanos(duration) };
+            (Action::Queued(queued.into()), None)
+        }
+        Note::Raised { token, site, name, message } => {
+            let message = (!message.is_empty()).then(|| url::within(message).into_owned());
+            let (request, site) = (optional(token), numbered(site));
+            (Action::Raised(Raised { request, name: name.into(), site, message }.into()), None)
+        }
+        Note::Held { method, thread } => {
+            let holder = Holder { thread: thread.into(), function: numbered(method) };
+            (Action::Held(holder.into()), None)
+        }
+        Note::Valued { token, is_text, value } => {
+            let json =
+                if is_text { Value::from(url::within(value)).to_string() } else { value.into() };
+            (Action::Valued(Valued { call: optional(token), json }.into()), None)
         }
         Note::Mounted { is_mounted: true } => (Action::SwitchedIn(Nanos::ZERO), None),
         Note::Mounted { is_mounted: false } => (Action::SwitchedOut, None),

@@ -1,6 +1,6 @@
 //! What a live capture and a saved trace show alike.
 
-use std::io;
+use std::{io, path::PathBuf};
 
 use tracer_core::{
     analyse::filter::Filter,
@@ -47,4 +47,10 @@ pub fn warn_of_gaps(catalog: &Catalog, filter: &Filter, skipped_shown: usize) {
               help: `ajaxtrace report` lists the functions, and `ajaxtrace requests` the URLs and ids",
         );
     }
+}
+
+/// Files as a command would name them. `None` if one of them cannot be read again.
+pub fn for_shell<'a>(files: impl IntoIterator<Item = &'a PathBuf>) -> Option<String> {
+    let names = files.into_iter().map(|file| file.to_str().filter(|&name| name != "-"));
+    shlex::try_join(names.collect::<Option<Vec<_>>>()?).ok().filter(|words| !words.is_empty())
 }

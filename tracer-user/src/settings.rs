@@ -21,6 +21,7 @@ pub struct Capture {
     pub cpu: bool,
     pub sample: Option<u32>,
     pub objects: bool,
+    pub values: Vec<String>,
     pub js_include: Includes,
     pub js_exclude: Vec<String>,
     pub java_include: Includes,

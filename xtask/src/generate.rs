@@ -149,9 +149,10 @@ fn javascript() -> String {
             fields.push(name);
         }
         let (about, name) = (about(layout, "  "), camel(layout.name));
+        let about = about.trim_start();
         let (types, fields) = (types.join(", "), fields.join(", "));
         code += &format!(
-            "\n  /**\n{about}   * @param {{{{{types}}}}} fields\n   */\n  {name}({{ {fields} }}) {{\n    \
+            "\n  /*{about}   * @param {{{{{types}}}}} fields */\n  {name}({{ {fields} }}) {{\n    \
              const out = this.#out.begin();\n{steps}    out.end({kind});\n  }}\n"
         );
     }

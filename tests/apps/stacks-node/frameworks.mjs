@@ -9,6 +9,7 @@ import { work } from './spell.cjs';
 
 const load = createRequire(join(process.argv[2], 'any.js'));
 const works = (request) => work(Number(request.headers.job));
+const fail = () => JSON.parse('{');
 const exit = (response) => void response.end(() => process.exit());
 
 /** Lets two through at a time. The next goes on where the one before lets go. */
@@ -27,6 +28,7 @@ const frameworks = {
   express() {
     const app = load('express')();
     app.get('/exit', (_, response) => exit(response));
+    app.use('/users', load('express').Router().get('/:name', fail));
     app.use((request, _, next) => {
       works(request);
       setTimeout(next, 5);
@@ -52,6 +54,7 @@ const frameworks = {
   async fastify() {
     const app = load('fastify')();
     app.get('/exit', (_, reply) => exit(reply.raw));
+    app.get('/users/:name', fail);
     app.addHook('onRequest', () => sleep(5));
     app.addHook('preValidation', (_, __, done) => acquire(done));
     app.addHook('preHandler', async (request) => {
@@ -81,11 +84,15 @@ const frameworks = {
         throw new Error('late');
       }
 
+      'users/:name'() {
+        fail();
+      }
+
       exit(response) {
         exit(response);
       }
     }
-    const routes = { later: [Req(), Query({ transform: together })], exit: [Res()] };
+    const routes = { later: [Req(), Query({ transform: together })], exit: [Res()], 'users/:name': [] };
     for (const [name, parameters] of Object.entries(routes)) {
       parameters.forEach((decorate, index) => decorate(Shop.prototype, name, index));
       Get(name)(Shop.prototype, name, Object.getOwnPropertyDescriptor(Shop.prototype, name));

@@ -39,6 +39,7 @@ function followCalls(thread) {
     if (path !== null && (completion?.await || completion?.yield)) {
       const token = (this.token = path.token || stack.newToken());
       this.context = { ...causes.here(), cause: token, reply: 0 };
+      this.isValued = stack.isValued();
       stack.leave(path, Tag.SUSPEND);
       records.addToken(token);
     } else if (path !== null) {
@@ -57,7 +58,7 @@ function followCalls(thread) {
   }
 
   /** @param {Debugger.Frame} frame @param {import('./scripts.js').ScriptInfo} info */
-  function enter(frame, { id, maySuspend }) {
+  function enter(frame, { id, maySuspend, hasValues }) {
     const isOutermost = thread.outermost === null;
     if (isOutermost) {
       thread.outermost = frame;
@@ -73,8 +74,10 @@ function followCalls(thread) {
       if (stack.top === null) causes.resumeRoot(frame, id);
       path = stack.enterTimed(id, Tag.RESUME);
       records.addToken((path.token = frame.token ?? stack.newToken()));
+      path.isValued = frame.isValued === true;
     } else {
       path = stack.top === null ? causes.enterRoot(frame, id) : stack.enterTimed(id, Tag.ENTER);
+      if (hasValues) stack.addValues([...frame.arguments]);
     }
     path.frame = frame;
     frame.onPop = onPop;

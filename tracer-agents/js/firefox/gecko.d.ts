@@ -12,6 +12,7 @@ declare function loadSubScript(url: string): void;
 
 declare class Debugger {
   onEnterFrame?: (frame: Debugger.Frame) => void;
+  onExceptionUnwind?: (frame: Debugger.Frame, thrown: any) => void;
   onNativeCall?: (callee: Debugger.Object, reason: string, self: any, args: Debugger.Object) => void;
   onNewPromise?: (promise: Debugger.Object) => void;
   onPromiseSettled?: (promise: Debugger.Object) => void;
@@ -48,6 +49,7 @@ declare namespace Debugger {
     onStep: ((this: Frame) => void) | undefined;
     /** Of an async function or generator that has been seen to suspend. */
     token?: number;
+    isValued?: boolean;
     /** Of an async function or a generator: on whose behalf it goes on. */
     context?: import('../page/turns.js').Context;
     /** Of the hidden code that has resumed it. */

@@ -26,6 +26,7 @@ const MAX_ASYNC_HEAD = 200;
  * @property {number} id 0 if it is hidden.
  * @property {boolean} isPlain A traced function that cannot suspend.
  * @property {boolean} maySuspend
+ * @property {boolean} [hasValues]
  * @property {string} [library] The package, if it is hidden for being a library's.
  */
 
@@ -92,6 +93,7 @@ class Scripts {
   #selects;
   /** The libraries within a script that is named are traced too. */
   #isNamed;
+  #valued;
   #track;
   #report;
   #partsOf;
@@ -117,6 +119,7 @@ class Scripts {
     this.#debug = debug;
     this.#selects = selector(settings, isLibraryFile);
     this.#isNamed = selector(settings, () => true);
+    this.#valued = settings.values.map((it) => new RegExp(it));
     this.#track = track;
     this.#report = report;
   }
@@ -217,6 +220,12 @@ class Scripts {
     });
   }
 
+  /** @param {Debugger.Frame} frame @returns {number} An id for the line that it is at. */
+  siteOf({ script, offset }) {
+    const { lineNumber: line, columnNumber: column } = script.getOffsetMetadata(offset);
+    return this.define({ kind: 'native', name: 'throw', file: fileOf(script.url ?? ''), line, column, map: this.#mapOf(script.source) || undefined });
+  }
+
   /**
    * @param {Debugger.Frame} frame The first of its script to run.
    * @returns {ScriptInfo}
@@ -228,8 +237,9 @@ class Scripts {
     const library = this.#hiddenAs(frame);
     let id = library === undefined ? this.#idOf(frame) : 0;
     const body = id !== 0 && script.isFunction ? asyncBodyOf(script) : undefined;
+    const hasValues = id !== 0 && script.isFunction && this.#valued.some((it) => it.test(nameOf(frame)) || it.test(nameOf(frame).replace(/.*\./, '')));
     if (body) [body.info, id] = [{ id, isPlain: false, maySuspend: true }, 0];
-    return (script.info = { id, isPlain: id !== 0 && script.isFunction && !maySuspend, maySuspend, library });
+    return (script.info = { id, isPlain: id !== 0 && script.isFunction && !maySuspend && !hasValues, maySuspend, hasValues, library });
   }
 }
 

@@ -12,6 +12,7 @@ const { Records } = require('../shared/records.js');
 const { Requests } = require('./requests.js');
 const { Scripts } = require('./scripts.js');
 const { Stack } = require('../shared/stack.js');
+const { followThrows } = require('./throws.js');
 const { Waits } = require('./waits.js');
 const { bounded } = require('../shared/text.js');
 
@@ -93,6 +94,7 @@ class Thread {
       }
     };
     debug.onEnterFrame = followCalls(this);
+    debug.onExceptionUnwind = followThrows(this);
     debug.onNativeCall = this.natives.hook();
     debug.onNewPromise = (promise) => {
       promises.created(promise);
@@ -161,7 +163,7 @@ class Thread {
       this.rest();
     } finally {
       this.objects = null;
-      debug.onEnterFrame = debug.onNativeCall = debug.onNewPromise = debug.onPromiseSettled = undefined;
+      debug.onEnterFrame = debug.onExceptionUnwind = debug.onNativeCall = debug.onNewPromise = debug.onPromiseSettled = undefined;
       debug.memory.onGarbageCollection = undefined;
       debug.memory.trackingAllocationSites = false;
       debug.removeAllDebuggees();

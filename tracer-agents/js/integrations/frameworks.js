@@ -10,12 +10,15 @@ const { IS_NODE } = require('./requests.js');
  * @typedef {import('./requests.js').Requests} Requests
  * @typedef {import('./modules.js').Package} Package
  * @typedef {import('./scopes.js').Scope} Scope
+ * @typedef {import('./integration.js').Integration} Hooks
  */
 
 const { apply } = Reflect;
 const FASTIFY_HOOKS = ['onRequest', 'preParsing', 'preValidation', 'preHandler', 'preSerialization', 'onSend', 'onError'];
 /** @type {Record<number, number>} By major release. Before these, a stack overflow in an async hook kills Node. */
 const SAFE_HOOKS_FROM = { 20: 20, 22: 22, 24: 13, 25: 3 };
+/** @type {Set<unknown>} Next.js shows these for a page that has failed or is not there. */
+const STAND_IN_PAGES = new Set(['/_error', '/_not-found', '/404', '/500']);
 /** Each calls back once, for whoever made it. */
 const ONE_SHOT = new Set(['Timeout', 'Immediate', 'TickObject', 'Microtask', 'FSREQCALLBACK']);
 
@@ -30,6 +33,21 @@ const forRequest = (requests, find) => (original) =>
     return requests.workFor(find(args), original, this, args);
   };
 
+/**
+ * The same, after a look at the call.
+ * @param {Requests} requests @param {(args: any[]) => unknown} find @param {(self: any, args: any[]) => void} look
+ * @returns {(original: Function) => Function}
+ */
+const lookingFirst = (requests, find, look) => (original) =>
+  /** @this {unknown} @param {unknown[]} args */
+  function (...args) {
+    look(this, args);
+    return requests.workFor(find(args), original, this, args);
+  };
+
+/** For a handler of errors, which gets one first. @param {Requests} requests @param {Hooks} hooks @param {(args: any[]) => unknown} find */
+const forFailure = (requests, hooks, find) => lookingFirst(requests, find, hooks.guarded((_, args) => requests.failed(find(args), args[0])));
+
 /** @param {Requests} requests @returns {(original: Function) => Function} */
 const trusted = (requests) => (original) =>
   /** @this {unknown} @param {unknown[]} args */
@@ -41,8 +59,9 @@ const trusted = (requests) => (original) =>
 /** @type {Package['follow']} */
 function followExpress(requests, hooks, { exports: { prototype } }) {
   const [onRequest, onError] = 'handleRequest' in prototype ? ['handleRequest', 'handleError'] : ['handle_request', 'handle_error'];
-  hooks.wrap(prototype, onRequest, forRequest(requests, (args) => args[0]));
-  hooks.wrap(prototype, onError, forRequest(requests, (args) => args[1]));
+  const routed = hooks.guarded((/** @type {any} */ layer, /** @type {any[]} */ args) => requests.routed(args[0], layer.route?.path));
+  hooks.wrap(prototype, onRequest, lookingFirst(requests, (args) => args[0], routed));
+  hooks.wrap(prototype, onError, forFailure(requests, hooks, (args) => args[1]));
 }
 
 /** A route's hooks and handler are in sight only as its router finds it. @type {Package['follow']} */
@@ -54,7 +73,13 @@ function followFastify(requests, hooks, { exports: { prototype } }) {
     // Others use this router too.
     if (typeof route?.handler !== 'function' || !('preSerialization' in route) || seen.has(route)) return;
     seen.add(route);
-    hooks.wrap(route, 'handler', wrapper);
+    const routed = hooks.guarded((/** @type {unknown} */ _, /** @type {any[]} */ args) => requests.routed(args[0]?.raw, route.config?.url));
+    hooks.wrap(route, 'handler', lookingFirst(requests, (args) => args[0]?.raw, routed));
+    const { errorHandler } = route;
+    if (typeof errorHandler?.func === 'function' && !seen.has(errorHandler)) {
+      seen.add(errorHandler);
+      hooks.wrap(errorHandler, 'func', forFailure(requests, hooks, (args) => args[1]?.raw));
+    }
     for (const list of FASTIFY_HOOKS.map((name) => route[name] ?? []).filter((it) => !seen.has(it))) {
       seen.add(list);
       for (const index of Object.keys(list)) hooks.wrap(list, index, wrapper);
@@ -108,7 +133,7 @@ function followNestHandlers(requests, hooks, { exports: { InterceptorsConsumer }
 
 /** @type {Package['follow']} */
 function followNestFilters(requests, hooks, { exports: { ExceptionsHandler } }) {
-  hooks.wrap(ExceptionsHandler.prototype, 'next', forRequest(requests, (args) => nestRequest(args[1]?.args)));
+  hooks.wrap(ExceptionsHandler.prototype, 'next', forFailure(requests, hooks, (args) => nestRequest(args[1]?.args)));
 }
 
 /**
@@ -145,6 +170,11 @@ function inheritInTimers(scopes) {
   return createHook({ init, before, after }).enable();
 }
 
+/** @param {Requests} requests @param {any} request @param {unknown} page */
+function routeInNext(requests, request, page) {
+  if (!STAND_IN_PAGES.has(page)) requests.routed(request?.originalRequest ?? request, page);
+}
+
 /** @type {Package['follow']} */
 function followNextServer(requests, hooks, { exports: { default: { prototype } } }) {
   const [major, minor] = process.versions.node.split('.').map(Number);
@@ -156,6 +186,13 @@ function followNextServer(requests, hooks, { exports: { default: { prototype } }
     requests.host.skip('unsupported', 'the requests of some calls that Next.js makes', reason);
   }
   hooks.wrap(prototype, 'handleRequestImpl', (original) => forRequest(requests, (args) => args[0]?.originalRequest)(trusted(requests)(original)));
+  const routed = hooks.guarded((/** @type {any} */ context) => routeInNext(requests, context?.req, context?.pathname));
+  hooks.wrap(prototype, 'renderToResponseWithComponents', (original) =>
+    /** @this {unknown} @param {unknown[]} args */
+    function (...args) {
+      routed(args[0]);
+      return apply(original, this, args);
+    });
 }
 
 /** Next.js goes through this for each of its steps, also when a custom `Document` has called it. @type {Package['follow']} */
@@ -175,11 +212,13 @@ function followNextRoutes(requests, hooks, { exports }) {
     hooks.wrap(globalThis, 'fetch', (original) => Object.assign(trusted(requests)(original), original));
     fetches.add(globalThis.fetch);
   });
+  const routed = hooks.guarded((/** @type {any} */ module, /** @type {any} */ request) => routeInNext(requests, request, module.definition?.pathname));
   /** @param {Function} original */
   const step = (original) => trusted(requests)(
     /** @this {unknown} @param {unknown[]} args */
     function (...args) {
       followFetch();
+      routed(this, args[0]);
       return apply(original, this, args);
     },
   );

@@ -59,6 +59,7 @@ function followHttp2Servers(requests) {
 
   return {
     emitFor,
+    exchanges,
     /** Emits a server's `stream` or `request`. @param {Function} emit @param {object} server @param {any[]} args */
     emit(emit, server, args) {
       take(args);

@@ -5,10 +5,14 @@
 const { OWN_HEADER } = require('../shared/protocol.js');
 const { bounded } = require('../shared/text.js');
 const { newTraceparent } = require('../shared/traceparent.js');
+const { describe } = require('../shared/values.js');
 const { Integration } = require('./integration.js');
 
 /** Bun and Deno have a `node:http` of their own, with little of Node's inner workings. */
 const IS_NODE = !process.versions.bun && !process.versions.deno;
+
+/** The kernel tells the time of a socket's data in ticks, which may be as long as this. */
+const MIN_QUEUED_MILLIS = 10;
 
 /**
  * @typedef {<A extends unknown[]>(step: (...args: A) => void) => (...args: A) => void} Guard
@@ -31,6 +35,8 @@ const IS_NODE = !process.versions.bun && !process.versions.deno;
  * @property {(token: number, emitter?: object, event?: unknown) => number} listening The listeners of
  *   this request run now, or with 0 nobody's. A callback stands for an emitter. Returns whose did before.
  * @property {(token: number) => void} [replyingThisTurn] Promises settle because of this request, until the microtasks run out.
+ * @property {(socket: number) => number} receivedAgo The milliseconds since data last came to a descriptor.
+ * @property {() => boolean} isValued Whether a call that `--values` names is running.
  * @property {(code: SkipCode, name: string, reason: string) => void} skip
  */
 
@@ -90,6 +96,8 @@ class Requests {
   beforeServing = () => {};
   /** @type {(request: unknown, work: Function, self: unknown, args: unknown[]) => unknown} For a server's request object. */
   workFor = (_, work, self, args) => work.apply(self, args);
+  /** @type {(request: any) => {token: number, isOver: boolean, hasFailed?: boolean} | undefined} */
+  exchangeOf = () => undefined;
 
   /**
    * @param {Host} host
@@ -129,6 +137,26 @@ class Requests {
   finish(token, status) {
     this.scopes.open.delete(token);
     this.host.notes.finished({ token, status });
+  }
+
+  /** The last holds, as a router may try several. @param {unknown} request @param {unknown} route */
+  routed(request, route) {
+    const exchange = typeof route === 'string' && this.exchangeOf(request);
+    if (exchange && !exchange.isOver) this.host.notes.routed({ token: exchange.token, route });
+  }
+
+  /** The first holds, as a handler of errors may throw in turn. @param {unknown} request @param {unknown} thrown */
+  failed(request, thrown) {
+    const exchange = this.exchangeOf(request);
+    if (!exchange || exchange.isOver || exchange.hasFailed) return;
+    exchange.hasFailed = true;
+    this.host.notes.raised({ token: exchange.token, ...describe(thrown, false) });
+  }
+
+  /** Tells how long a request had lain unread. @param {number} token @param {any} socket */
+  queued(token, socket) {
+    const millis = this.host.receivedAgo(socket._handle?.fd);
+    if (millis > MIN_QUEUED_MILLIS) this.host.notes.queued({ token, duration: millis * 1e6, name: 'event loop' });
   }
 
   mentionBlindness() {

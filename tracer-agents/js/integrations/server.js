@@ -64,6 +64,7 @@ function followServers(requests, knowsSockets) {
       exchanges.set(request, exchange);
       if (response) exchanges.set(response, exchange);
       if (!IS_NODE || !(socket instanceof net.Socket)) return;
+      requests.queued(token, socket);
       const answering = Reflect.get(socket, '_httpMessage');
       if (response && answering && answering !== response) {
         pipelined.set(socket, (pipelined.get(socket) ?? new Set()).add(exchange));
@@ -95,6 +96,7 @@ function followServers(requests, knowsSockets) {
     return requests.scopes.serving(exchange.token, () => emit.apply(emitter, args));
   }
   requests.workFor = emitFor;
+  requests.exchangeOf = (request) => exchanges.get(request) ?? http2.exchanges.get(request);
 
   const notice = hooks.guarded(
     /** @param {object} server @param {unknown} event */

@@ -1,10 +1,11 @@
 'use strict';
-// Statements by `pg` and `mysql2`. ajaxtrace masks their text, and no parameter is read.
+// Statements by `pg` and `mysql2`. ajaxtrace masks their text, and only `--values` has a parameter read.
 //
 // A pool's statement begins where the program asks for it. The pool sends it later, often from
 // another caller's stack, so it is handed to the connection that the pool has found.
 
 const { MAX_TARGET, Protocol } = require('../shared/protocol.js');
+const { noteValues } = require('../shared/values.js');
 const { endBy, originOf } = require('./modules.js');
 const { wrap } = require('./wrap.js');
 
@@ -47,6 +48,8 @@ function followMethod(requests, hooks, prototype, name, driver) {
       const pooled = handedOver;
       handedOver = undefined;
       const attempt = pooled === undefined ? driver.begin(self, args[0]) : pooled;
+      const values = attempt && !pooled && requests.host.isValued() && [args[1], args[0]?.values].find(Array.isArray);
+      if (values) noteValues(requests.host.notes, attempt.token, values);
       const at = args.findLastIndex((it) => typeof it === 'function');
       if (!attempt || at < 1) return attempt;
       const callback = args[at];

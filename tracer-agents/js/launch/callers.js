@@ -11,16 +11,18 @@ const { listeners } = EventEmitter.prototype;
 /**
  * @param {import('../rewritten/recorder.js').Recorder} recorder
  * @param {() => {token: number, cause: number} | undefined} fetching The `fetch` that is at work.
- * @param {import('../integrations/requests.js').Host['skip']} skip
+ * @param {import('./session.js').Session} session
  * @returns {import('../integrations/requests.js').Host}
  */
-function hostFor(recorder, fetching, skip) {
+function hostFor(recorder, fetching, session) {
   /** @type {Map<number, {cause: number, flow: number, turnovers: number, redirects: boolean}>} */
   const attempts = new Map();
   let listening = 0;
   return {
     notes: recorder.notes,
-    skip,
+    skip: session.skip.bind(session),
+    receivedAgo: session.addon.receivedAgo,
+    isValued: () => recorder.stack.isValued(),
     newToken: () => (recorder.isLive ? recorder.stack.newToken() : 0),
 
     sent(fields, how) {

@@ -78,7 +78,7 @@ function followNetwork(runtime, session, settings, recorder) {
     return recorder.isLive && runtime !== 'node' && isTraced(origin) ? OWN_HEADER : undefined;
   }
 
-  const requests = new Requests(hostFor(recorder, promises.fetching, session.skip.bind(session)), scopes, headerName, recorder.whenStopped);
+  const requests = new Requests(hostFor(recorder, promises.fetching, session), scopes, headerName, recorder.whenStopped);
   const begin = followHttp(requests);
   followServing(requests, runtime !== 'bun');
   if (runtime === 'bun') followBunHttp(begin);

@@ -12,6 +12,7 @@ const { join } = require('node:path');
  * @property {(socket: number) => void} hangUp
  * @property {(batch: Uint32Array, bytes: number) => void} fire
  * @property {(array: Uint32Array) => number} addressOf
+ * @property {(socket: number) => number} receivedAgo
  * @property {() => number} monotonic
  * @property {() => number} tid
  * @property {() => ArrayBuffer} lastingMemory

@@ -4,7 +4,7 @@
 
 const { fileURLToPath } = require('node:url');
 const { intercept } = require('../rewritten/callbacks.js');
-const { isMarked, originalIndex } = require('../rewritten/text.js');
+const { isMarked, originalIndex, withoutProbes } = require('../rewritten/text.js');
 
 /** In characters. V8 holds the same strings for as long as their scripts live. */
 const MAX_KEPT = 64e6;
@@ -60,6 +60,27 @@ function corrected(site, script) {
   });
 }
 
+/** @param {unknown} quote A place, its line of code, and a line that points into that. */
+function quoteAsWritten(quote) {
+  const [place, code, pointer, ...rest] = typeof quote === 'string' ? quote.split('\n') : [];
+  if (pointer === undefined || !isMarked(code)) return quote;
+  const [from, to] = [pointer.indexOf('^'), pointer.lastIndexOf('^') + 1].map((at) => originalIndex(code, at));
+  const written = withoutProbes(code);
+  const arrow = from < 0 ? '' : written.slice(0, from).replace(/[^\t]/g, ' ') + '^'.repeat(Math.max(1, to - from));
+  return [place, written, arrow, ...rest].join('\n');
+}
+
+/** Node quotes the line of an uncaught error, and reads that quote once it has asked for the stack. @param {any} internals */
+function correctQuotes(internals) {
+  const { beforeInspector, afterInspector } = internals.require('internal/errors').fatalExceptionStackEnhancers;
+  const key = internals.binding('util').privateSymbols?.arrow_message_private_symbol;
+  if (!key) return;
+  internals.binding('errors').setEnhanceStackForFatalException((/** @type {any} */ error) => {
+    if (error[key]) error[key] = quoteAsWritten(error[key]);
+    return beforeInspector(error);
+  }, afterInspector);
+}
+
 class StackTraces {
   /** @type {Map<string, Script>} By path, the oldest first. */
   #scripts = new Map();
@@ -99,6 +120,7 @@ class StackTraces {
 
   /** @param {import('./internals.js').Internals} internals */
   correct(internals) {
+    correctQuotes(internals);
     const errors = internals.require('internal/errors');
     const binding = internals.binding('errors');
     const install = binding.setPrepareStackTraceCallback;

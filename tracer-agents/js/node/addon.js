@@ -14,6 +14,8 @@ const { Mailbox } = require('./mailbox.js');
  * @property {(script: number, from: number, to: number, role: number) => number} assign
  * @property {(callback: Function) => number} isTraced
  * @property {(calls: () => number) => number} calibrate
+ * @property {(thrown: object) => void} expectThrow
+ * @property {(socket: number) => number} receivedAgo
  * @property {() => void} record
  * @property {() => void} collect
  * @property {() => number} isCollecting
@@ -78,6 +80,12 @@ function install(addon, pins, lease, { symbols, track, mute, syscalls, cycleCoun
   });
   addon.assign(marker.id, 0, END, ROLE_MARKER);
   addon.assign(sample.id, 0, END, ROLE_SAMPLE);
+  try {
+    addon.expectThrow(mailbox);
+    throw mailbox;
+  } catch {
+    // The stubs have seen it.
+  }
   const empty = sample.value();
   const probeCost = addon.calibrate(() => {
     for (let call = 0; call < SAMPLE_CALLS; call++) empty();

@@ -9,6 +9,7 @@ const { followNetwork } = require('./network.js');
 const { Pins } = require('./pins.js');
 const { Scripts, expectedPause } = require('./scripts.js');
 const { Selection } = require('../shared/node-selection.js');
+const { ROLE_VALUED } = require('../shared/protocol.js');
 const { noticeScript } = require('../integrations/modules.js');
 const { followTimings } = require('../integrations/timings.js');
 
@@ -78,5 +79,6 @@ module.exports = function attach(name, library) {
   const lease = new Lease(descriptor, (command) => {
     if (command.type === 'start') scripts = start(addon, lease, name, command.settings);
     else if (command.type === 'pin') scripts?.pin(command.script, command.pieces);
+    else if (command.type === 'values') command.starts.forEach((at) => addon.assign(command.script, at, at, ROLE_VALUED));
   });
 };

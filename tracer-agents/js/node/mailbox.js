@@ -19,6 +19,7 @@ const LENGTH = protocol.MAILBOX_LENGTH / 8;
 /** Indices into `Mailbox.memory`. */
 const INNERMOST = protocol.MAILBOX_INNERMOST / 4;
 const IS_BLIND = protocol.MAILBOX_IS_BLIND / 4;
+const IS_VALUED = protocol.MAILBOX_IS_VALUED / 4;
 const WORDS = protocol.MAILBOX_WORDS / 4;
 
 class Mailbox {
@@ -86,4 +87,4 @@ class Mailbox {
   }
 }
 
-module.exports = { Mailbox, MADE, REACTION, LISTENING, REPLY, OWNER, IS_GIVEN, INNERMOST, IS_BLIND };
+module.exports = { Mailbox, MADE, REACTION, LISTENING, REPLY, OWNER, IS_GIVEN, INNERMOST, IS_BLIND, IS_VALUED };

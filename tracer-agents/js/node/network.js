@@ -9,7 +9,7 @@ const { Scopes } = require('../integrations/scopes.js');
 const { followServing } = require('../integrations/serving.js');
 const { followOwnWebSocket } = require('../integrations/websockets.js');
 const { isNarrowed } = require('../shared/selection.js');
-const { INNERMOST, IS_BLIND, IS_GIVEN, LISTENING, MADE, OWNER } = require('./mailbox.js');
+const { INNERMOST, IS_BLIND, IS_GIVEN, IS_VALUED, LISTENING, MADE, OWNER } = require('./mailbox.js');
 const { followPromises } = require('./promises.js');
 
 /**
@@ -65,6 +65,8 @@ function followNetwork(mailbox, addon, settings, skip, undo) {
   const requests = new Requests({
     notes,
     skip,
+    receivedAgo: addon.receivedAgo,
+    isValued: () => mailbox.memory[IS_VALUED] === 1,
     newToken: () => (lastToken = (lastToken % 0x7fffffff) + 1),
     replyingThisTurn: promises.replyingThisTurn,
     sent(fields, cause) {

@@ -8,6 +8,7 @@ const { Records } = require('../shared/records.js');
 const { Stack } = require('../shared/stack.js');
 const { Objects } = require('./objects.js');
 const { Bundles } = require('./sites.js');
+const { Throws } = require('./throws.js');
 
 /** @typedef {import('../shared/stack.js').Path} Path */
 
@@ -35,6 +36,7 @@ class Resumable {
   /** @type {import('../page/turns.js').Context | undefined} In a page, in place of its flow. */
   context;
   isAtYield = false;
+  isValued = false;
 
   /** @param {Path} path */
   constructor(path) {
@@ -238,6 +240,7 @@ class Recorder {
     if (path === null || !this.unwindTo(path)) return;
     call.path = null;
     call.flow = this.flow;
+    call.isValued = this.stack.isValued();
     call.token = path.token || this.stack.newToken();
     this.stack.leave(path, Tag.SUSPEND);
     this.records.addToken(call.token);
@@ -251,6 +254,7 @@ class Recorder {
     if (this.stack.top === null) this.workFor(call.flow);
     call.path = this.stack.enterTimed(call.id, Tag.RESUME);
     this.records.addToken((call.path.token = call.token));
+    call.path.isValued = call.isValued;
   }
 
   /** @param {unknown} evaluate What `eval` or `Function` is where it is called. */
@@ -264,10 +268,13 @@ class Recorder {
 }
 
 const ORIGINALS = { eval, Function };
+/** Spreading it runs nothing that the program could have replaced. */
+const NOTHING = freeze({ [Symbol.iterator]: () => ({ next: () => ({ done: true }) }) });
 
 /** @param {Recorder} recorder */
 function probesOf(recorder) {
   const { stack, objects } = recorder;
+  const throws = new Throws(stack);
   /** @type {Map<number, Resumable>} Top-level code that has begun, by its id. */
   const scripts = new Map();
   return freeze({
@@ -305,11 +312,30 @@ function probesOf(recorder) {
       call.isAtYield = false;
       recorder.resume(call);
     },
-    /** @param {Resumable | Path} call It is at a `catch` or a `finally`. */
-    c(call) {
+    /** @param {Resumable | Path} call It is at a `catch` or a `finally`. @param {1 | undefined} catches @param {unknown} caught */
+    c(call, catches, caught) {
       if (call instanceof Resumable) recorder.resume(call);
       else if (stack.top !== call) recorder.unwindTo(call);
+      if (catches) throws.caught(caught);
+      else throws.keep();
     },
+    /** @param {unknown} thrown @param {number} site */
+    t(thrown, site) {
+      throws.throwing(thrown, site);
+      return thrown;
+    },
+    /** @param {unknown} type An object of this class, or of one with this name, is about to be thrown. @param {number} site */
+    m(type, site) {
+      throws.making(type, site);
+      return NOTHING;
+    },
+    /** @param {Resumable} call An async function ends by this. @param {unknown} thrown */
+    x(call, thrown) {
+      recorder.resume(call);
+      if (call.path === stack.top) throws.throwing(thrown, 0);
+    },
+    /** @param {unknown[]} values The arguments of the call that has just been entered. */
+    w: (...values) => stack.addValues(values),
     /** @param {number} id Top-level code begins. */
     b(id) {
       const call = recorder.enterResumable(id);

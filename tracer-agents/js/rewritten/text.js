@@ -46,4 +46,4 @@ function hideProbes(prototype) {
   Reflect.set(prototype, 'toString', standIn);
 }
 
-module.exports = { hideProbes, isMarked, originalIndex };
+module.exports = { hideProbes, isMarked, originalIndex, withoutProbes };

@@ -8,6 +8,7 @@ export type Command = { "type": "start", settings: Settings, }
   | { "type": "parts", track: number, id: number, parts: Array<Part>, }
   | { "type": "proxies", origin: string, mayBe: boolean, }
   | { "type": "pin", script: number, pieces: Array<Array<[number, number, number]>>, }
+  | { "type": "values", script: number, starts: Array<number>, }
   | { "type": "stop" };
 
 export type Settings = {
@@ -22,7 +23,11 @@ replacesDefault: boolean, exclude: Array<string>,
 /**
  * The origins whose requests get a `traceparent`.
  */
-propagate: Array<string>, mute: boolean, syscalls: boolean, objects: boolean,
+propagate: Array<string>,
+/**
+ * Globs of Java methods, or regular expressions of functions' names, whose arguments are recorded.
+ */
+values: Array<string>, mute: boolean, syscalls: boolean, objects: boolean,
 /**
  * Of a JavaScript thread.
  */
@@ -86,7 +91,8 @@ export type Message = { "type": "failed", cause: string, help?: string, }
   | { "type": "recording", threadId: number, }
   | { "type": "worker", threadId: number, }
   | { "type": "sender" }
-  | { "type": "defined", track: number, id: number, script: number, start: number, };
+  | { "type": "defined", track: number, id: number, script: number, start: number, }
+  | { "type": "thrown", track: number, id: number, script: number, line: number, column: number, };
 
 export type Survey = { servers: Array<string>,
 /**
@@ -128,7 +134,7 @@ export type ObjectSite = number | { class: string, file: string, line?: number, 
 
 export type Goal = "module" | "script" | "unknown" | "eval" | "body";
 
-export type RewriteOptions = { goal: Goal, hasTypes: boolean, hasJsx: boolean, countsObjects: boolean,
+export type RewriteOptions = { goal: Goal, hasTypes: boolean, hasJsx: boolean, countsObjects: boolean, hasValues: boolean,
 /**
  * It is the program's entry, though our agent imported it.
  */

@@ -27,9 +27,12 @@ const MAX_TARGET = 2049;
 const MAX_TRACESTATE = 513;
 const MAX_ADDRESS = 64;
 const MAX_LINEAGE = 256;
+const MAX_VALUE = 64;
+const MAX_VALUES = 16;
 const ROLE_TRACED = 0;
 const ROLE_MARKER = 1;
 const ROLE_SAMPLE = 2;
+const ROLE_VALUED = 3;
 const MAILBOX_MADE = 0;
 const MAILBOX_REACTION = 8;
 const MAILBOX_LISTENING = 16;
@@ -38,9 +41,10 @@ const MAILBOX_OWNER = 32;
 const MAILBOX_IS_GIVEN = 40;
 const MAILBOX_INNERMOST = 48;
 const MAILBOX_IS_BLIND = 56;
-const MAILBOX_LENGTH = 64;
-const MAILBOX_WORDS = 72;
-const MAILBOX_BYTES = 16456;
+const MAILBOX_IS_VALUED = 64;
+const MAILBOX_LENGTH = 72;
+const MAILBOX_WORDS = 80;
+const MAILBOX_BYTES = 16464;
 const OWN_HEADER = 'ajaxtrace-id';
 
 const Tag = {
@@ -91,12 +95,10 @@ class Notes {
     this.#out = out;
   }
 
-  /**
-   * One attempt at an operation began `ago` nanoseconds before. With no `cause`, its caller is
+  /** One attempt at an operation began `ago` nanoseconds before. With no `cause`, its caller is
    * the innermost call. With `blocks`, that caller does nothing but wait for it. SQL has no
    * `method`, and its statement is the `target`.
-   * @param {{token?: number, cause?: number, protocol?: number, blocks?: boolean, ago?: number, method?: string, origin?: string, target?: string}} fields
-   */
+   * @param {{token?: number, cause?: number, protocol?: number, blocks?: boolean, ago?: number, method?: string, origin?: string, target?: string}} fields */
   sent({ token, cause, protocol, blocks, ago, method, origin, target }) {
     const out = this.#out.begin();
     out.token(token);
@@ -110,10 +112,8 @@ class Notes {
     out.end(0);
   }
 
-  /**
-   * An attempt has its connection. With `is_unsent`, none of it has been written yet.
-   * @param {{token?: number, isUnsent?: boolean, socket?: import('./note-writer.js').Ends, traceparent?: string, tracestate?: string}} fields
-   */
+  /** An attempt has its connection. With `is_unsent`, none of it has been written yet.
+   * @param {{token?: number, isUnsent?: boolean, socket?: import('./note-writer.js').Ends, traceparent?: string, tracestate?: string}} fields */
   connected({ token, isUnsent, socket, traceparent, tracestate }) {
     const out = this.#out.begin();
     out.token(token);
@@ -124,10 +124,8 @@ class Notes {
     out.end(1);
   }
 
-  /**
-   * The reply's headers have arrived.
-   * @param {{token?: number, status?: number}} fields
-   */
+  /** The reply's headers have arrived.
+   * @param {{token?: number, status?: number}} fields */
   answered({ token, status }) {
     const out = this.#out.begin();
     out.token(token);
@@ -135,10 +133,8 @@ class Notes {
     out.end(2);
   }
 
-  /**
-   * The reply was complete, or the attempt failed, `ago` nanoseconds before.
-   * @param {{token?: number, hasFailed?: boolean, ago?: number}} fields
-   */
+  /** The reply was complete, or the attempt failed, `ago` nanoseconds before.
+   * @param {{token?: number, hasFailed?: boolean, ago?: number}} fields */
   completed({ token, hasFailed, ago }) {
     const out = this.#out.begin();
     out.token(token);
@@ -147,10 +143,8 @@ class Notes {
     out.end(3);
   }
 
-  /**
-   * A server has read the head of a request or a message.
-   * @param {{token?: number, protocol?: number, isMultiplexed?: boolean, isSecure?: boolean, socket?: import('./note-writer.js').Ends, method?: string, target?: string, traceparent?: string, tracestate?: string}} fields
-   */
+  /** A server has read the head of a request or a message.
+   * @param {{token?: number, protocol?: number, isMultiplexed?: boolean, isSecure?: boolean, socket?: import('./note-writer.js').Ends, method?: string, target?: string, traceparent?: string, tracestate?: string}} fields */
   served({ token, protocol, isMultiplexed, isSecure, socket, method, target, traceparent, tracestate }) {
     const out = this.#out.begin();
     out.token(token);
@@ -165,10 +159,8 @@ class Notes {
     out.end(4);
   }
 
-  /**
-   * The server has let go of it. A status of 0 is unknown.
-   * @param {{token?: number, status?: number}} fields
-   */
+  /** The server has let go of it. A status of 0 is unknown.
+   * @param {{token?: number, status?: number}} fields */
   finished({ token, status }) {
     const out = this.#out.begin();
     out.token(token);
@@ -176,20 +168,16 @@ class Notes {
     out.end(5);
   }
 
-  /**
-   * The thread does nothing but wait for an operation, until its next record.
-   * @param {{token?: number}} fields
-   */
+  /** The thread does nothing but wait for an operation, until its next record.
+   * @param {{token?: number}} fields */
   blocks({ token }) {
     const out = this.#out.begin();
     out.token(token);
     out.end(6);
   }
 
-  /**
-   * An event or a timer set off the root call or the request that comes next.
-   * @param {{token?: number, name?: string}} fields
-   */
+  /** An event or a timer set off the root call or the request that comes next.
+   * @param {{token?: number, name?: string}} fields */
   triggered({ token, name }) {
     const out = this.#out.begin();
     out.token(token);
@@ -197,10 +185,8 @@ class Notes {
     out.end(7);
   }
 
-  /**
-   * A measure, layout or a collection began `ago` nanoseconds before.
-   * @param {{kind?: number, ago?: number, duration?: number, name?: string}} fields
-   */
+  /** A measure, layout or a collection began `ago` nanoseconds before.
+   * @param {{kind?: number, ago?: number, duration?: number, name?: string}} fields */
   span({ kind, ago, duration, name }) {
     const out = this.#out.begin();
     out.number(kind);
@@ -210,22 +196,18 @@ class Notes {
     out.end(8);
   }
 
-  /**
-   * A virtual thread has a carrier again, or has left it.
-   * @param {{isMounted?: boolean}} fields
-   */
+  /** A virtual thread has a carrier again, or has left it.
+   * @param {{isMounted?: boolean}} fields */
   mounted({ isMounted }) {
     const out = this.#out.begin();
     out.flag(isMounted);
     out.end(9);
   }
 
-  /**
-   * In an attached Node, how to find the caller of the attempt that follows: as that of the one
+  /** In an attached Node, how to find the caller of the attempt that follows: as that of the one
    * that it `repeats`, by the request whose listeners run, or by the running reaction and those
    * that led to it, if they are known.
-   * @param {{token?: number, repeats?: number, listening?: number, isKnown?: boolean, promises?: number[]}} fields
-   */
+   * @param {{token?: number, repeats?: number, listening?: number, isKnown?: boolean, promises?: number[]}} fields */
   lineage({ token, repeats, listening, isKnown, promises }) {
     const out = this.#out.begin();
     out.token(token);
@@ -236,10 +218,8 @@ class Notes {
     out.end(10);
   }
 
-  /**
-   * A page in Firefox has made a request. Its `channel` is 0 if the page cannot name one.
-   * @param {{token?: number, cause?: number, channel?: number, isDocument?: boolean, blocks?: boolean, method?: string, origin?: string, target?: string}} fields
-   */
+  /** A page in Firefox has made a request. Its `channel` is 0 if the page cannot name one.
+   * @param {{token?: number, cause?: number, channel?: number, isDocument?: boolean, blocks?: boolean, method?: string, origin?: string, target?: string}} fields */
   pageRequest({ token, cause, channel, isDocument, blocks, method, origin, target }) {
     const out = this.#out.begin();
     out.token(token);
@@ -253,10 +233,8 @@ class Notes {
     out.end(11);
   }
 
-  /**
-   * It has the whole reply. A status of 0 is hidden from it.
-   * @param {{token?: number, status?: number, hasFailed?: boolean}} fields
-   */
+  /** It has the whole reply. A status of 0 is hidden from it.
+   * @param {{token?: number, status?: number, hasFailed?: boolean}} fields */
   pageReply({ token, status, hasFailed }) {
     const out = this.#out.begin();
     out.token(token);
@@ -265,10 +243,8 @@ class Notes {
     out.end(12);
   }
 
-  /**
-   * The token stands for the request by which a page is loading.
-   * @param {{token?: number, channel?: number}} fields
-   */
+  /** The token stands for the request by which a page is loading.
+   * @param {{token?: number, channel?: number}} fields */
   pageLoading({ token, channel }) {
     const out = this.#out.begin();
     out.token(token);
@@ -276,11 +252,9 @@ class Notes {
     out.end(13);
   }
 
-  /**
-   * Firefox's parent process is about to write attempt `id`. A series of redirects goes by its
+  /** Firefox's parent process is about to write attempt `id`. A series of redirects goes by its
    * first `channel`.
-   * @param {{channel?: number, id?: number, isDocument?: boolean, traceparent?: string, method?: string, origin?: string, target?: string}} fields
-   */
+   * @param {{channel?: number, id?: number, isDocument?: boolean, traceparent?: string, method?: string, origin?: string, target?: string}} fields */
   channelSending({ channel, id, isDocument, traceparent, method, origin, target }) {
     const out = this.#out.begin();
     out.number(channel);
@@ -293,10 +267,8 @@ class Notes {
     out.end(14);
   }
 
-  /**
-   * It read the reply's first byte at `unix_micros`.
-   * @param {{channel?: number, status?: number, unixMicros?: number, socket?: import('./note-writer.js').Ends}} fields
-   */
+  /** It read the reply's first byte at `unix_micros`.
+   * @param {{channel?: number, status?: number, unixMicros?: number, socket?: import('./note-writer.js').Ends}} fields */
   channelAnswered({ channel, status, unixMicros, socket }) {
     const out = this.#out.begin();
     out.number(channel);
@@ -306,10 +278,8 @@ class Notes {
     out.end(15);
   }
 
-  /**
-   * Its cache has answered.
-   * @param {{channel?: number, status?: number}} fields
-   */
+  /** Its cache has answered.
+   * @param {{channel?: number, status?: number}} fields */
   channelCached({ channel, status }) {
     const out = this.#out.begin();
     out.number(channel);
@@ -317,10 +287,8 @@ class Notes {
     out.end(16);
   }
 
-  /**
-   * Attempt `id` is over.
-   * @param {{channel?: number, id?: number, hasFailed?: boolean, isRedirected?: boolean, socket?: import('./note-writer.js').Ends}} fields
-   */
+  /** Attempt `id` is over.
+   * @param {{channel?: number, id?: number, hasFailed?: boolean, isRedirected?: boolean, socket?: import('./note-writer.js').Ends}} fields */
   channelStopped({ channel, id, hasFailed, isRedirected, socket }) {
     const out = this.#out.begin();
     out.number(channel);
@@ -331,11 +299,9 @@ class Notes {
     out.end(17);
   }
 
-  /**
-   * In an attached Node, promises have been made, up to this one. If that is known, the innermost
+  /** In an attached Node, promises have been made, up to this one. If that is known, the innermost
    * call made them.
-   * @param {{newest?: number, isKnown?: boolean}} fields
-   */
+   * @param {{newest?: number, isKnown?: boolean}} fields */
   made({ newest, isKnown }) {
     const out = this.#out.begin();
     out.number(newest);
@@ -343,11 +309,9 @@ class Notes {
     out.end(18);
   }
 
-  /**
-   * The root call that follows is in this promise's reaction, which a request's `reply` led to,
+  /** The root call that follows is in this promise's reaction, which a request's `reply` led to,
    * or among a request's listeners.
-   * @param {{reaction?: number, listening?: number, reply?: number}} fields
-   */
+   * @param {{reaction?: number, listening?: number, reply?: number}} fields */
   running({ reaction, listening, reply }) {
     const out = this.#out.begin();
     out.number(reaction);
@@ -356,20 +320,16 @@ class Notes {
     out.end(19);
   }
 
-  /**
-   * A suspended call will never go on, or never be seen to.
-   * @param {{token?: number}} fields
-   */
+  /** A suspended call will never go on, or never be seen to.
+   * @param {{token?: number}} fields */
   abandoned({ token }) {
     const out = this.#out.begin();
     out.token(token);
     out.end(20);
   }
 
-  /**
-   * An attempt, or a request that was read, has this stream of its HTTP/2 connection.
-   * @param {{token?: number, number?: number}} fields
-   */
+  /** An attempt, or a request that was read, has this stream of its HTTP/2 connection.
+   * @param {{token?: number, number?: number}} fields */
   stream({ token, number }) {
     const out = this.#out.begin();
     out.token(token);
@@ -377,12 +337,10 @@ class Notes {
     out.end(21);
   }
 
-  /**
-   * In an attached Node, the root call, the attempt or the `TAKE_UP` that follows is for the call
+  /** In an attached Node, the root call, the attempt or the `TAKE_UP` that follows is for the call
    * that made this mark, which is numbered among the promises. With `is_given`, only a function
    * that the source of that call gives to one of Node's own is.
-   * @param {{mark?: number, isGiven?: boolean}} fields
-   */
+   * @param {{mark?: number, isGiven?: boolean}} fields */
   owned({ mark, isGiven }) {
     const out = this.#out.begin();
     out.number(mark);
@@ -390,10 +348,8 @@ class Notes {
     out.end(22);
   }
 
-  /**
-   * As `Triggered`, in a page. The `element` is the event's target, if that is one.
-   * @param {{token?: number, name?: string, element?: string}} fields
-   */
+  /** As `Triggered`, in a page. The `element` is the event's target, if that is one.
+   * @param {{token?: number, name?: string, element?: string}} fields */
   handled({ token, name, element }) {
     const out = this.#out.begin();
     out.token(token);
@@ -402,11 +358,9 @@ class Notes {
     out.end(23);
   }
 
-  /**
-   * A library, the browser's rendering or a wait began `ago` nanoseconds before, and was `busy` for
+  /** A library, the browser's rendering or a wait began `ago` nanoseconds before, and was `busy` for
    * part of its `duration`. It is placed as a callback is, or with no `cause` as a root.
-   * @param {{kind?: number, cause?: number, reply?: number, ago?: number, duration?: number, busy?: number, name?: string}} fields
-   */
+   * @param {{kind?: number, cause?: number, reply?: number, ago?: number, duration?: number, busy?: number, name?: string}} fields */
   spent({ kind, cause, reply, ago, duration, busy, name }) {
     const out = this.#out.begin();
     out.number(kind);
@@ -419,10 +373,8 @@ class Notes {
     out.end(24);
   }
 
-  /**
-   * The flow of this call or trigger may go on `within` so many nanoseconds.
-   * @param {{token?: number, within?: number}} fields
-   */
+  /** The flow of this call or trigger may go on `within` so many nanoseconds.
+   * @param {{token?: number, within?: number}} fields */
   expected({ token, within }) {
     const out = this.#out.begin();
     out.token(token);
@@ -430,15 +382,64 @@ class Notes {
     out.end(25);
   }
 
-  /**
-   * The `channel` that Firefox is about to send is the preflight `of` another.
-   * @param {{channel?: number, of?: number}} fields
-   */
+  /** The `channel` that Firefox is about to send is the preflight `of` another.
+   * @param {{channel?: number, of?: number}} fields */
   channelPreflight({ channel, of }) {
     const out = this.#out.begin();
     out.number(channel);
     out.number(of);
     out.end(26);
+  }
+
+  /** A framework has found this route for a served request. It may be only the end of the path.
+   * @param {{token?: number, route?: string}} fields */
+  routed({ token, route }) {
+    const out = this.#out.begin();
+    out.token(token);
+    out.text(route, MAX_FIELD);
+    out.end(27);
+  }
+
+  /** A served request had waited so long for a thread before it was read.
+   * @param {{token?: number, duration?: number, name?: string}} fields */
+  queued({ token, duration, name }) {
+    const out = this.#out.begin();
+    out.token(token);
+    out.number(duration);
+    out.text(name, MAX_FIELD);
+    out.end(28);
+  }
+
+  /** The innermost call is about to end by this exception, or with a token a served request has.
+   * The `site` is a function that stands for the line of the throw, or 0.
+   * @param {{token?: number, site?: number, name?: string, message?: string}} fields */
+  raised({ token, site, name, message }) {
+    const out = this.#out.begin();
+    out.token(token);
+    out.number(site);
+    out.text(name, MAX_FIELD);
+    out.text(message, MAX_FIELD);
+    out.end(29);
+  }
+
+  /** The lock that the innermost call waits for is held by this thread, in this function or 0.
+   * @param {{method?: number, thread?: string}} fields */
+  held({ method, thread }) {
+    const out = this.#out.begin();
+    out.number(method);
+    out.text(thread, MAX_FIELD);
+    out.end(30);
+  }
+
+  /** The next value of the call with this token, or of the innermost. Unless it `is_text`, it is
+   * a number, a boolean or null, or else empty.
+   * @param {{token?: number, isText?: boolean, value?: string}} fields */
+  valued({ token, isText, value }) {
+    const out = this.#out.begin();
+    out.token(token);
+    out.flag(isText);
+    out.text(value, MAX_VALUE);
+    out.end(31);
   }
 }
 
@@ -469,9 +470,12 @@ module.exports = {
   MAX_TRACESTATE,
   MAX_ADDRESS,
   MAX_LINEAGE,
+  MAX_VALUE,
+  MAX_VALUES,
   ROLE_TRACED,
   ROLE_MARKER,
   ROLE_SAMPLE,
+  ROLE_VALUED,
   MAILBOX_MADE,
   MAILBOX_REACTION,
   MAILBOX_LISTENING,
@@ -480,6 +484,7 @@ module.exports = {
   MAILBOX_IS_GIVEN,
   MAILBOX_INNERMOST,
   MAILBOX_IS_BLIND,
+  MAILBOX_IS_VALUED,
   MAILBOX_LENGTH,
   MAILBOX_WORDS,
   MAILBOX_BYTES,

@@ -2,6 +2,7 @@
 // One thread's stack of traced calls, and their muting. It follows the JVM agent's `Track`.
 
 const { MAX_MUTED_LEVELS, POSITION_LEVELS, POSITION_TRACK, Tag } = require('./protocol.js');
+const { noteValues } = require('./values.js');
 
 /** This many calls decide whether to mute, and one in this many muted calls is timed. */
 const WINDOW = 100;
@@ -9,6 +10,8 @@ const MUTE_BELOW_NANOS = 10_000;
 const TRACK = POSITION_TRACK / 4;
 const LEVELS = POSITION_LEVELS / 4;
 const MAX_PATHS = 20_000;
+
+/** @typedef {{name: string, site: number, message?: string}} Exception */
 
 /** One call path of one task, and the call that is running on it now. */
 class Path {
@@ -35,6 +38,10 @@ class Path {
   hasCountedChildren = false;
   windowCalls = 0;
   windowNanos = 0;
+  /** @type {Exception | null} What the running call has thrown and not caught, if it is timed. */
+  exception = null;
+  /** Whether the running call is one that `--values` names, or goes on from beneath one. */
+  isValued = false;
 
   /** @param {Path | null} parent @param {number} id */
   constructor(parent, id) {
@@ -66,11 +73,14 @@ class Path {
 class Stack {
   /** @type {Path | null} */
   top = null;
+  /** @type {Exception | null} That by which the last timed call ended, unless another has begun since. */
+  passing = null;
   #records;
   #mayMute;
   #position;
   #paths = 0;
   #lastToken = 0;
+  #hasValues = false;
 
   /**
    * @param {import('./records.js').Records} records
@@ -153,6 +163,7 @@ class Stack {
     const now = this.#records.now();
     this.#records.add(kind, path.id, now);
     path.level = 0;
+    this.passing = null;
     this.top = path;
     return now;
   }
@@ -165,6 +176,19 @@ class Stack {
     this.#records.add(Tag.ENTER, path.id, this.#records.now());
     path.level = path.start = 0;
     if (this.#position !== null) this.#position[LEVELS] = 0;
+  }
+
+  /** @param {ArrayLike<unknown>} values The arguments of the innermost call. */
+  addValues(values) {
+    this.unmute();
+    if (this.top !== null) this.top.isValued = this.#hasValues = true;
+    noteValues(this.#records.notes, 0, values);
+  }
+
+  isValued() {
+    let path = this.#hasValues ? this.top : null;
+    while (path !== null && !path.isValued) path = path.parent;
+    return path !== null;
   }
 
   /** @returns {number} The token of the innermost function, or 0 if there is none. */
@@ -195,10 +219,14 @@ class Stack {
       if (parent === null) this.watchSyscalls(false);
       const now = this.#records.now();
       if (path.hasCountedChildren) this.#recordCountedChildren(path, 0);
-      this.#records.add(kind, 0, now);
+      this.passing = kind === Tag.THROW ? (path.exception ?? this.passing) : null;
+      if (this.passing !== null) this.#records.notes.raised(this.passing);
+      this.#records.add(kind, 0, this.passing === null ? now : this.#records.now());
       // Before any other call, which could overflow the stack and have this end recorded twice.
       this.top = parent;
       path.token = 0;
+      path.exception = null;
+      path.isValued = false;
       if (this.#mayMute && path.start !== 0) path.measured(now - path.start);
     }
     this.top = parent;

@@ -19,6 +19,9 @@ final class Jdbc {
 
     private static final String[] WITH_CURSOR = {"II)", "III)"};
 
+    private static final String SETTERS = "setByte|setShort|setInt|setLong|setFloat|setDouble|setBigDecimal|setString|setNString|"
+            + "setObject|setBytes|setDate|setTime|setTimestamp|setArray";
+
     private static final String PREPARED_EARLIER = "(a statement that was prepared before tracing began)";
     private static final String FILLED_EARLIER = "(a batch that was filled before tracing began)";
 
@@ -60,6 +63,9 @@ final class Jdbc {
 
         Map<Integer, String> texts;
         boolean hasMore;
+
+        /** What is bound to it, if that is recorded. */
+        List<Object> values;
 
         Known(Transaction transaction, String sql) {
             this.transaction = transaction;
@@ -115,6 +121,9 @@ final class Jdbc {
         followStatements(hooks);
         followBatches(hooks);
         followConnections(hooks);
+        Library values = all.library("a JDBC driver", null, "the values of " + SUBJECT);
+        values.isWanted = all.recordsValues;
+        followValues(values.newVariant());
     }
 
     /** A hook on a driver's own objects. */
@@ -170,13 +179,41 @@ final class Jdbc {
                     return null;
                 }
                 String sql = text != null ? SqlNames.cut((String) text) : known == null ? null : known.sql;
-                return run(track, names.of(statement, sql == null ? PREPARED_EARLIER : sql));
+                Path call = run(track, names.of(statement, sql == null ? PREPARED_EARLIER : sql));
+                if (call != null && known != null && known.values != null && Values.areWanted(track)) {
+                    for (Object value : known.values) {
+                        Values.add(call, value);
+                    }
+                }
+                return call;
             }
         };
         for (String method : new String[] {"execute", "executeQuery", "executeUpdate", "executeLargeUpdate"}) {
             executing.withText(STATEMENT, method, WITH_KEYS).also(STATEMENT, method, "()");
         }
         hooks.add(executing);
+    }
+
+    private void followValues(List<Hook> hooks) {
+        for (final String setters : new String[] {"setBoolean", "setNull", SETTERS}) {
+            hooks.add(new Hook.Passive(SUBJECT, "+java/sql/PreparedStatement", setters, "(I") {
+                @Override
+                Scope enter(Track track, Object statement, Object number, Object value) {
+                    Known known = statements.get(statement);
+                    int index = ((Long) number).intValue() - 1;
+                    if (known == null || index < 0 || index >= Wire.MAX_VALUES) {
+                        return null;
+                    }
+                    known.values = known.values != null ? known.values : new ArrayList<Object>();
+                    while (known.values.size() <= index) {
+                        known.values.add(null);
+                    }
+                    Object bound = setters.equals("setBoolean") ? Boolean.valueOf((Long) value != 0) : Values.plain(value);
+                    known.values.set(index, setters.equals("setNull") ? null : bound);
+                    return null;
+                }
+            }.sees(0, 1));
+        }
     }
 
     private void followBatches(List<Hook> hooks) {

@@ -5,6 +5,7 @@ import java.util.List;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.FutureTask;
+import java.util.concurrent.ScheduledExecutorService;
 
 /** Follows work through the JDK's executors. No task is wrapped, so each keeps its identity. */
 @Integration
@@ -37,6 +38,9 @@ final class Pools {
     /** By track, the cause of the task that a ForkJoinPool is about to make for a later time. */
     private final Identities<Cause> scheduling = new Identities<>(null);
 
+    /** When each task of a flow was given to its pool. */
+    private final Identities<Long> queued = new Identities<>("the waits of some " + SUBJECT, Budget.limit() / 16);
+
     Pools(Integrations all) {
         tasks = all.tasks;
         List<Hook> hooks = all.partOfJdk(CONCURRENT + "Executor", "work that is handed to executors").newVariant();
@@ -59,6 +63,10 @@ final class Pools {
             Scope enter(Track track, Object self, Object task, Object second) throws Exception {
                 if (!isStage(task)) {
                     tasks.submit(track, task);
+                }
+                // A scheduled task is meant to wait.
+                if (Tasks.isInFlow(track) && task != null && !(self instanceof ScheduledExecutorService)) {
+                    queued.put(task, Clock.now());
                 }
                 return null;
             }
@@ -117,6 +125,10 @@ final class Pools {
     }
 
     private void beginTask(Object task) {
+        Long since = queued.remove(task);
+        if (since != null) {
+            Waits.queued(tasks.peek(task), since);
+        }
         Path root = isStage(task) ? null : tasks.takeUpIfWaiting(null, task);
         if (root != null) {
             root.track.pooled = root;

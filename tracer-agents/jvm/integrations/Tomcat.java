@@ -12,6 +12,7 @@ final class Tomcat {
     private static final String ADAPTER = "org/apache/catalina/connector/CoyoteAdapter";
     private static final String REQUEST = "org/apache/catalina/connector/Request";
     private static final String ASYNC = "org/apache/catalina/core/AsyncContextImpl";
+    private static final String QUEUE = "org/apache/tomcat/util/threads/TaskQueue";
 
     private final ServletRequests api = new ServletRequests();
     private final Getter remoteAddress = new Getter("getRemoteAddr");
@@ -25,6 +26,7 @@ final class Tomcat {
     private final Getter response = new Getter("getResponse");
     private final Getter status = new Getter("getStatus");
     private final Exchanges exchanges;
+    private volatile boolean hasQueued;
 
     /**
      * No hook goes into {@code Request}. Most of Tomcat's compiled code has some of that class
@@ -81,6 +83,37 @@ final class Tomcat {
                 return null;
             }
         }.reads(ASYNC, requestOfContext).reads(REQUEST, coyoteRequest).reads("org/apache/coyote/Request", response));
+        addQueue(all.library("Tomcat", QUEUE, "the waits for Tomcat's threads").newVariant());
+    }
+
+    /** A connection that has something to read waits in the queue only if every thread is busy. */
+    private void addQueue(List<Hook> hooks) {
+        final Getter pool = new Getter("parent");
+        final Getter submitted = new Getter("getSubmittedCount");
+        final Getter most = new Getter("getMaximumPoolSize");
+        final Identities<Long> queued = new Identities<>("the waits of some " + NAME, Budget.limit() / 16);
+        hooks.add(new Hook.Passive(NAME, QUEUE, "offer", "(Ljava/lang/Runnable;)") {
+            @Override
+            Scope enter(Track track, Object self, Object task, Object second) throws Exception {
+                Object threads = pool.get(self);
+                if (threads != null && (Integer) submitted.get(threads) > (Integer) most.get(threads)) {
+                    hasQueued = true;
+                    queued.put(task, Clock.now());
+                }
+                return null;
+            }
+        }.reads(QUEUE, pool).reads("org/apache/tomcat/util/threads/ThreadPoolExecutor", submitted));
+        hooks.add(new Hook.Passive(NAME, "org/apache/tomcat/util/net/SocketProcessorBase", "run", "()") {
+            @Override
+            Scope enter(Track track, Object self, Object first, Object second) {
+                Long since = hasQueued ? queued.remove(self) : null;
+                Track own = since == null ? track : Session.track();
+                if (own != null) {
+                    own.queuedNanos = since == null ? 0 : Clock.now() - since;
+                }
+                return null;
+            }
+        });
     }
 
     private static Service serviceOf(Track track) {
@@ -112,6 +145,10 @@ final class Tomcat {
                 @Override
                 public void exit(Object result, boolean threw) throws Exception {
                     served = exchanges.begin(track, key, start, reader(request));
+                    if (served != null && track.queuedNanos >= Waits.MIN_QUEUED_NANOS) {
+                        Notes.queued(track.records, Clock.now(), served.token, track.queuedNanos, Waits.threads());
+                    }
+                    track.queuedNanos = 0;
                     if (served != null && track.isIdle()) {
                         track.bind(served);
                     }

@@ -26,6 +26,23 @@ final class Vertx {
         addContexts(hooks);
         addMessages(hooks);
         addFutures(hooks);
+        String route = "io/vertx/ext/web/impl/RouteState";
+        all.library("Vert.x Web", route, "its routes").newVariant().add(routing(route));
+    }
+
+    /** A path that ends in a wildcard is that of a filter or of another router. */
+    private static Hook routing(String route) {
+        final Getter path = new Getter("getPath");
+        final Getter isExact = new Getter("isExactPath");
+        return new Hook.Passive("routes", route, "handleContext", "(") {
+            @Override
+            Scope enter(Track track, Object self, Object first, Object second) throws Exception {
+                if (Steps.requestOf(track) != null && (Boolean) isExact.get(self)) {
+                    Steps.route(track, path.get(self));
+                }
+                return null;
+            }
+        }.reads(route, path, isExact);
     }
 
     /** Dispatches nest, and one that began before the attach ends when all later ones have. */

@@ -64,7 +64,9 @@ final class Exchanges {
         String state = standard == null ? null : Incoming.joined(reader.headers(Outgoing.TRACESTATE));
         long id = Session.nextToken();
         request.record(track.records, time, id, ids, state);
-        return new Cause(id, new Life(null));
+        Life life = new Life(null);
+        life.request = id;
+        return new Cause(id, life);
     }
 
     /** The same, for a container's own hook. */

@@ -14,9 +14,11 @@ final class Integrations {
     final Owners owners = new Owners();
     final Subscribers subscribers = new Subscribers(owners);
     final Coroutines coroutines = new Coroutines(owners);
+    final Waits waits = new Waits();
     final Exchanges exchanges;
     final Outgoing outgoing;
     final boolean watchesSyscalls;
+    boolean recordsValues;
 
     /** Code from an earlier session may still run, so every session must declare the same sites. */
     private final List<Hook> bySite = new ArrayList<>();

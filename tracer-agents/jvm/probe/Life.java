@@ -12,6 +12,11 @@ final class Life {
     /** If not null, this is a subscription that was started within that life, and not waited for. */
     private final Life outer;
 
+    /** The token of the served request that it is the life of, or 0. */
+    long request;
+
+    boolean isRouted;
+
     private volatile boolean isOver;
     private boolean isForgotten;
 
@@ -43,6 +48,10 @@ final class Life {
 
     /** One for a subscription that starts now. They never nest deeper than this. */
     Life inner() {
-        return new Life(outer != null ? outer : this);
+        return new Life(outermost());
+    }
+
+    Life outermost() {
+        return outer != null ? outer : this;
     }
 }

@@ -145,4 +145,83 @@ final class Notes {
         at = out.put(at, number);
         out.endNote(21, at, time);
     }
+
+    /**
+     * A library, the browser's rendering or a wait began `ago` nanoseconds before, and was `busy` for
+     * part of its `duration`. It is placed as a callback is, or with no `cause` as a root.
+     */
+    static void spent(Records out, long time, long kind, long cause, long reply, long ago, long duration, long busy, String name) {
+        int at = out.beginNote(7
+                + Records.moreWords(name, Wire.MAX_FIELD));
+        at = out.put(at, kind);
+        at = out.put(at, cause);
+        at = out.put(at, reply);
+        at = out.put(at, ago);
+        at = out.put(at, duration);
+        at = out.put(at, busy);
+        at = out.put(at, name, Wire.MAX_FIELD);
+        out.endNote(24, at, time);
+    }
+
+    /**
+     * A framework has found this route for a served request. It may be only the end of the path.
+     */
+    static void routed(Records out, long time, long token, String route) {
+        int at = out.beginNote(2
+                + Records.moreWords(route, Wire.MAX_FIELD));
+        at = out.put(at, token);
+        at = out.put(at, route, Wire.MAX_FIELD);
+        out.endNote(27, at, time);
+    }
+
+    /**
+     * A served request had waited so long for a thread before it was read.
+     */
+    static void queued(Records out, long time, long token, long duration, String name) {
+        int at = out.beginNote(3
+                + Records.moreWords(name, Wire.MAX_FIELD));
+        at = out.put(at, token);
+        at = out.put(at, duration);
+        at = out.put(at, name, Wire.MAX_FIELD);
+        out.endNote(28, at, time);
+    }
+
+    /**
+     * The innermost call is about to end by this exception, or with a token a served request has.
+     * The `site` is a function that stands for the line of the throw, or 0.
+     */
+    static void raised(Records out, long time, long token, long site, String name, String message) {
+        int at = out.beginNote(4
+                + Records.moreWords(name, Wire.MAX_FIELD)
+                + Records.moreWords(message, Wire.MAX_FIELD));
+        at = out.put(at, token);
+        at = out.put(at, site);
+        at = out.put(at, name, Wire.MAX_FIELD);
+        at = out.put(at, message, Wire.MAX_FIELD);
+        out.endNote(29, at, time);
+    }
+
+    /**
+     * The lock that the innermost call waits for is held by this thread, in this function or 0.
+     */
+    static void held(Records out, long time, long method, String thread) {
+        int at = out.beginNote(2
+                + Records.moreWords(thread, Wire.MAX_FIELD));
+        at = out.put(at, method);
+        at = out.put(at, thread, Wire.MAX_FIELD);
+        out.endNote(30, at, time);
+    }
+
+    /**
+     * The next value of the call with this token, or of the innermost. Unless it `is_text`, it is
+     * a number, a boolean or null, or else empty.
+     */
+    static void valued(Records out, long time, long token, boolean isText, String value) {
+        int at = out.beginNote(3
+                + Records.moreWords(value, Wire.MAX_VALUE));
+        at = out.put(at, token);
+        at = out.put(at, isText ? 1 : 0);
+        at = out.put(at, value, Wire.MAX_VALUE);
+        out.endNote(31, at, time);
+    }
 }

@@ -76,6 +76,9 @@ final class Path implements Hook.Scope {
     /** Recursive calls beneath it that are running, and could not be recorded. */
     int unrecorded;
 
+    /** Whether its arguments are recorded. */
+    boolean hasValues;
+
     boolean muted;
     int untilCheck;
     long meanNanos;

@@ -53,15 +53,27 @@ public final class Probe {
         }
     }
 
-    public static void thrown(Object token) {
+    /** Those that take an exception give it back, to be thrown on. */
+    public static Throwable thrown(Throwable thrown, Object token) {
         try {
             Path path = (Path) token;
             if (path != null && path.track.live) {
+                Throws.leaves(path, thrown);
                 path.track.exit(path, Wire.TAG_THROW);
-                path.track.passOnThrow(path);
+                passOnThrow(path);
             }
         } catch (RuntimeException | VirtualMachineError e) {
             // The caller's exit ends this call.
+        }
+        return thrown;
+    }
+
+    /** Ends the constructors whose {@code super(…)} was this call, which has thrown. */
+    static void passOnThrow(Path path) {
+        for (Path callee = path; callee.parent != null && callee.parent.awaited == callee.function; ) {
+            callee = callee.parent;
+            callee.awaited = 0;
+            path.track.exit(callee, Wire.TAG_THROW);
         }
     }
 
@@ -83,7 +95,7 @@ public final class Probe {
         }
     }
 
-    /** These three are for a method that keeps no token, so that its frame is no larger. */
+    /** These four are for a method that keeps no token, so that its frame is no larger. */
     public static void enterRecursive(int function) {
         try {
             if (enter(function) == null) {
@@ -98,33 +110,58 @@ public final class Probe {
         }
     }
 
-    /** The function is negative if it threw. */
-    public static void exitRecursive(int signedFunction) {
+    public static void exitRecursive(int function) {
         try {
             Track track = Session.existingTrack();
             Path innermost = track == null ? null : track.innermost();
             if (innermost != null && innermost.unrecorded > 0) {
                 innermost.unrecorded--;
-            } else if (innermost != null && signedFunction > 0) {
-                exit(track.running(signedFunction));
             } else if (innermost != null) {
-                thrown(track.running(-signedFunction));
+                exit(running(track, function));
             }
         } catch (RuntimeException | VirtualMachineError e) {
             // A caller's exit ends this call.
         }
     }
 
+    public static Throwable thrownRecursive(Throwable thrown, int function) {
+        try {
+            Track track = Session.existingTrack();
+            Path innermost = track == null ? null : track.innermost();
+            if (innermost != null && innermost.unrecorded > 0) {
+                innermost.unrecorded--;
+            } else if (innermost != null) {
+                thrown(thrown, running(track, function));
+            }
+        } catch (RuntimeException | VirtualMachineError e) {
+            // A caller's exit ends this call.
+        }
+        return thrown;
+    }
+
     public static void caughtRecursive(int function) {
         try {
             Track track = Session.existingTrack();
-            Path path = track == null ? null : track.running(function);
+            Path path = track == null ? null : running(track, function);
             if (path != null && track.top != path) {
                 track.unwindTo(path);
             }
         } catch (RuntimeException | VirtualMachineError e) {
             // The method's own exit unwinds too.
         }
+    }
+
+    /** The running call of a method that keeps no token, or null if that was not recorded. */
+    private static Path running(Track track, int function) {
+        for (Path path = track.innermost(); path != null; path = path.parent != null ? path.parent : path.outer) {
+            // Beneath such a root, calls were ended while they still ran.
+            if (path.unrecorded > 0 || path.parent == null && path.cause == Cause.UNKNOWN) {
+                return null;
+            } else if (path.function == function) {
+                return path;
+            }
+        }
+        return null;
     }
 
     /** These three are for a Kotlin suspend function, whose form is one of {@link Coroutines}. */
@@ -139,18 +176,22 @@ public final class Probe {
     }
 
     public static void exitSuspending(Object result, Object token) {
-        leaveSuspending(result, token, false);
+        leaveSuspending(result, token, null);
     }
 
-    public static void thrownSuspending(Object token) {
-        leaveSuspending(null, token, true);
+    public static Throwable thrownSuspending(Throwable thrown, Object token) {
+        leaveSuspending(null, token, thrown);
+        return thrown;
     }
 
-    private static void leaveSuspending(Object result, Object token, boolean threw) {
+    private static void leaveSuspending(Object result, Object token, Throwable thrown) {
         try {
             Session session = Session.current;
             if (token != null && session != null) {
-                session.integrations.coroutines.leave((Path) token, result, threw);
+                if (thrown != null) {
+                    Throws.leaves((Path) token, thrown);
+                }
+                session.integrations.coroutines.leave((Path) token, result, thrown != null);
             }
         } catch (RuntimeException | VirtualMachineError e) {
             // The caller's exit ends this call.
@@ -172,6 +213,52 @@ public final class Probe {
     public static void taking(Object queue) {
         try {
             Tasks.taking(queue);
+        } catch (RuntimeException | VirtualMachineError e) {
+            Session.dropped++;
+        }
+    }
+
+    /** These two surround a call of {@code Thread.sleep}, which before JDK 19 can take no hook. */
+    public static void sleeping() {
+        try {
+            Session session = Session.current;
+            Track track = Session.existingTrack();
+            if (session != null && Waits.mayWait(track)) {
+                session.integrations.waits.sleep(track);
+            }
+        } catch (RuntimeException | VirtualMachineError e) {
+            Session.dropped += e == Budget.SPENT ? 0 : 1;
+        }
+    }
+
+    public static void slept() {
+        try {
+            Waits.end(Session.existingTrack());
+        } catch (RuntimeException | VirtualMachineError e) {
+            // The next call or exit ends it.
+        }
+    }
+
+    /** At the start of a JAX-RS resource's method. */
+    public static void routed(String route) {
+        try {
+            Steps.route(Session.existingTrack(), route);
+        } catch (RuntimeException | VirtualMachineError e) {
+            Session.dropped++;
+        }
+    }
+
+    /** At the start of a method that {@code --values} names: with its token for a value, and then with each argument. */
+    public static void value(Object value, Object token) {
+        try {
+            Path path = (Path) token;
+            // One that has a token is a suspend function that goes on.
+            if (path != null && path.track.top == path && path.token == 0) {
+                path.hasValues = true;
+                if (value != path) {
+                    Values.add(path, value);
+                }
+            }
         } catch (RuntimeException | VirtualMachineError e) {
             Session.dropped++;
         }
@@ -231,18 +318,26 @@ public final class Probe {
         }
     }
 
+    public static Object box(boolean flag) {
+        return flag ? Boolean.TRUE : Boolean.FALSE;
+    }
+
     public static void exitHook(Object result, Object scope) {
-        leaveHook(result, scope, false);
+        leaveHook(result, scope, null);
     }
 
-    public static void thrownHook(Object scope) {
-        leaveHook(null, scope, true);
+    public static Throwable thrownHook(Throwable thrown, Object scope) {
+        leaveHook(null, scope, thrown);
+        return thrown;
     }
 
-    private static void leaveHook(Object result, Object scope, boolean threw) {
+    private static void leaveHook(Object result, Object scope, Throwable thrown) {
         try {
             if (scope != null && Session.current != null) {
-                ((Hook.Scope) scope).exit(result, threw);
+                if (thrown != null && scope instanceof Path) {
+                    Throws.leaves((Path) scope, thrown);
+                }
+                ((Hook.Scope) scope).exit(result, thrown != null);
             }
         } catch (Exception | LinkageError | VirtualMachineError e) {
             try {

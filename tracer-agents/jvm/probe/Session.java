@@ -208,8 +208,10 @@ final class Session {
     }
 
     /** Returns the {@link Integrations}, which have no hooks yet. */
-    static Object prepare(boolean mute, boolean opensFlows, boolean watchesSyscalls, int oneIn, String origins) {
+    static Object prepare(boolean mute, boolean opensFlows, boolean watchesSyscalls, boolean recordsValues, int oneIn, String origins) {
         prepared = new Session(mute, opensFlows, new Integrations(new RequestPicker(oneIn), origins, watchesSyscalls));
+        prepared.integrations.recordsValues = recordsValues;
+        Throws.prepare();
         return prepared.integrations;
     }
 

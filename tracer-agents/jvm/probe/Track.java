@@ -73,6 +73,14 @@ final class Track {
     /** The SQL statement that is running. */
     Path statement;
 
+    /** The class of the pool that it is asking for a connection. */
+    Class<?> pool;
+
+    /** How long the work that it has just begun had waited for a thread. */
+    long queuedNanos;
+
+    Throws thrown;
+
     /** Whether it serves a request that {@code --one-in} left out, where no container tells of that. */
     boolean isPassingOver;
 
@@ -317,28 +325,6 @@ final class Track {
     /** Walks the thread's stack. */
     private static native boolean isConstructing(int function);
 
-    /** Ends the constructors whose {@code super(…)} was this call, which has thrown. */
-    void passOnThrow(Path path) {
-        for (Path callee = path; callee.parent != null && callee.parent.awaited == callee.function; ) {
-            callee = callee.parent;
-            callee.awaited = 0;
-            exit(callee, Wire.TAG_THROW);
-        }
-    }
-
-    /** The running call of a method that keeps no token, or null if that was not recorded. */
-    Path running(int function) {
-        for (Path path = innermost(); path != null; path = path.parent != null ? path.parent : path.outer) {
-            // Beneath such a root, calls were ended while they still ran.
-            if (path.unrecorded > 0 || path.parent == null && path.cause == Cause.UNKNOWN) {
-                return null;
-            } else if (path.function == function) {
-                return path;
-            }
-        }
-        return null;
-    }
-
     Path enter(Path caller, int function) {
         Path path = caller.child(function);
         if (path.muted && caller.level < Wire.MAX_MUTED_LEVELS) {
@@ -367,7 +353,7 @@ final class Track {
     }
 
     /** Makes timed calls of the running muted ones, since something beneath them needs a parent. */
-    private void unmuteAll() {
+    void unmuteAll() {
         if (top != null && top.level > 0) {
             unmute(top, Clock.now());
         }
@@ -482,6 +468,7 @@ final class Track {
         pooled = null;
         record = null;
         young = null;
+        pool = null;
         top = null;
         away = null;
         dropOwn();

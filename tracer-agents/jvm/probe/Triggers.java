@@ -29,13 +29,17 @@ final class Triggers {
         return ofThread();
     }
 
-    /** Some programs add a request's URL or its user to the name, so only its first word is kept. */
     private static String ofThread() {
-        String name = Thread.currentThread().getName();
+        return ("thread " + nameOf(Thread.currentThread())).trim();
+    }
+
+    /** Some programs add a request's URL or its user to the name, so only its first word is kept. */
+    static String nameOf(Thread thread) {
+        String name = thread.getName();
         int end = 0;
         while (end < name.length() && (Character.isLetterOrDigit(name.charAt(end)) || "-_.#".indexOf(name.charAt(end)) >= 0)) {
             end++;
         }
-        return end == 0 ? "thread" : "thread " + name.substring(0, end);
+        return name.substring(0, end);
     }
 }

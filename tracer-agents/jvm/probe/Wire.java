@@ -28,6 +28,8 @@ final class Wire {
     static final int MAX_TRACESTATE = 513;
     static final int MAX_ADDRESS = 64;
     static final int MAX_LINEAGE = 256;
+    static final int MAX_VALUE = 64;
+    static final int MAX_VALUES = 16;
     static final String OWN_HEADER = "ajaxtrace-id";
 
     static final int TAG_ENTER = 1;

@@ -190,6 +190,7 @@ impl Helper {
             Flag(settings.mute),
             Flag(settings.opens_own_flows()),
             Flag(settings.syscalls),
+            Flag(!settings.values.is_empty()),
             Number(settings.one_in as i32),
             origins,
         ];

@@ -15,6 +15,7 @@ use crate::{
 const VERSION_1_2: i32 = 0x3001_0200;
 /// To read constant pools, and to retransform.
 const CAN_REWRITE_CLASSES: u128 = 1 << 35 | 1 << 37;
+const CAN_WATCH_MONITORS: u128 = 1 << 28;
 /// To tag objects, and to hear of collections and of freed objects.
 const CAN_WATCH_HEAP: u128 = 1 | 1 << 31 | 1 << 32;
 
@@ -23,6 +24,8 @@ pub enum Event {
     VmInit = 50,
     VmDeath = 51,
     ClassFileLoad = 54,
+    MonitorContended = 75,
+    MonitorEntered = 76,
     CollectionStart = 81,
     CollectionFinish = 82,
     ObjectFree = 83,
@@ -71,7 +74,12 @@ struct Callbacks {
     vm_death: extern "system" fn(Jvmti, Env),
     thread_start_and_end: [usize; 2],
     class_file_load: ClassFileLoadHook,
+    between: [usize; Event::MonitorContended as usize - Event::ClassFileLoad as usize - 1],
+    monitors: [MonitorHook; 2],
 }
+
+/// It gets the thread and the monitor.
+pub type MonitorHook = extern "system" fn(Jvmti, Env, Object, Object);
 
 /// The callbacks of events 81 to 83. None of them may call the JVM.
 #[repr(C)]
@@ -145,10 +153,17 @@ impl Jvmti {
         vm: Vm,
         class_file_load: ClassFileLoadHook,
         vm_death: extern "system" fn(Jvmti, Env),
+        monitors: [MonitorHook; 2],
     ) -> Result<Self> {
-        let callbacks =
-            Callbacks { vm_init: 0, vm_death, thread_start_and_end: [0; 2], class_file_load };
-        Self::with(vm, CAN_REWRITE_CLASSES, &callbacks)
+        let callbacks = Callbacks {
+            vm_init: 0,
+            vm_death,
+            thread_start_and_end: [0; 2],
+            class_file_load,
+            between: [0; _],
+            monitors,
+        };
+        Self::with(vm, CAN_REWRITE_CLASSES | CAN_WATCH_MONITORS, &callbacks)
     }
 
     pub fn for_startup(vm: Vm, vm_init: extern "system" fn(Jvmti, Env, Object)) -> Result<Self> {

@@ -18,6 +18,7 @@ use tracer_common::{
 /// How much may wait for an ajaxtrace that is stopped or slow.
 const MAX_UNSENT_BYTES: usize = 8 << 20;
 
+#[allow(clippy::large_enum_variant, reason = "only one exists at a time")]
 pub enum Heard {
     Command(Command),
     Nothing,

@@ -15,6 +15,7 @@ mod jni;
 mod jvmti;
 mod lease;
 mod loaded;
+mod monitors;
 mod natives;
 mod retransform;
 mod rewriter;

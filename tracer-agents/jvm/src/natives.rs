@@ -12,8 +12,12 @@ use std::{
 };
 
 use tracer_common::{
-    protocol::batch::{Header, MAX_WORDS, Position},
+    protocol::{
+        batch::{Header, MAX_WORDS, Position},
+        control::Named,
+    },
     sql,
+    vocabulary::Kind,
 };
 
 use crate::{
@@ -65,6 +69,14 @@ pub fn register(env: Env, jvmti: Jvmti) -> Result<()> {
             c"(Ljava/lang/String;[Ljava/lang/String;)I",
             statement_function as _,
         ),
+        (
+            "Names",
+            c"function",
+            c"(ILjava/lang/String;Ljava/lang/String;Ljava/lang/String;I)I",
+            other_function as _,
+        ),
+        ("Throws", c"trace", c"(Ljava/lang/Throwable;)[Ljava/lang/StackTraceElement;", trace as _),
+        ("Throws", c"message", c"(Ljava/lang/Throwable;)Ljava/lang/String;", message as _),
         ("Records", c"pause", c"()V", pause as _),
         ("Track", c"isConstructing", c"(I)Z", is_constructing as _),
         ("Position", c"allocate", c"()Ljava/nio/ByteBuffer;", allocate_position as _),
@@ -169,4 +181,28 @@ extern "system" fn statement_function(
         with_rewriter(|it| it.statements.function(text))?
     });
     id.ok().flatten().unwrap_or(0)
+}
+
+extern "system" fn other_function(
+    env: Env,
+    _class: Object,
+    kind: i32,
+    name: Object,
+    detail: Option<Object>,
+    file: Option<Object>,
+    line: i32,
+) -> u32 {
+    let [name, signature, file] = [Some(name), detail, file].map(|it| env.text(it?).ok());
+    let Some((&kind, name)) = Kind::ALL.get(kind as usize).zip(name) else { return 0 };
+    let line = u32::try_from(line).ok().filter(|&line| line > 0);
+    let named = Named { signature, line, ..Named::new(0, kind, name) };
+    with_rewriter(|it| it.statements.other(named, file)).flatten().unwrap_or(0)
+}
+
+extern "system" fn trace(env: Env, _class: Object, thrown: Object) -> Option<Object> {
+    env.get(thrown, c"getOurStackTrace", c"()[Ljava/lang/StackTraceElement;").ok()?
+}
+
+extern "system" fn message(env: Env, _class: Object, thrown: Object) -> Option<Object> {
+    env.object_field(thrown, c"detailMessage", c"Ljava/lang/String;").ok()?
 }

@@ -150,6 +150,12 @@ impl Rewriter {
         };
         let mut methods = Vec::new();
         class.function_id = method_id;
+        if let Err(error) = class.find_routes() {
+            self.outbox.skip(SkipCode::NotRewritten, format!("the routes of {name}"), error);
+        }
+        for method in &mut class.methods {
+            method.has_values = self.selection.has_values(&name, &method.name);
+        }
         for (index, recurses) in class.recursive_methods().into_iter().enumerate() {
             let method = &class.methods[index];
             let Some((probe, id)) = self.probe_for(&name, method, is_selected, recurses) else {
@@ -222,7 +228,7 @@ impl Rewriter {
             );
             return None;
         };
-        let needs_token = self.counts_objects || method.name == "<init>";
+        let needs_token = self.counts_objects || method.has_values || method.name == "<init>";
         let probe = match (is_root, recurses && !needs_token) {
             (true, _) => Probe::Root,
             (false, true) => Probe::Recursive,

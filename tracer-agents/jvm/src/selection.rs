@@ -38,6 +38,7 @@ pub struct Selection {
     replaces_default: bool,
     exclude: Vec<WildMatch>,
     roots: Vec<WildMatch>,
+    values: Vec<WildMatch>,
     /// Packages that are the application's even in a jar.
     packages: BTreeSet<String>,
 }
@@ -97,6 +98,7 @@ impl Selection {
             replaces_default: settings.replaces_default,
             exclude: compile(&settings.exclude),
             roots: compile(&settings.roots),
+            values: compile(&settings.values),
             packages: BTreeSet::new(),
         }
     }
@@ -179,6 +181,14 @@ impl Selection {
             [&name, class, &name[short..], &name[short..end]].iter().any(|it| glob.matches(it))
         };
         self.roots.iter().filter(matches).map(WildMatch::pattern)
+    }
+
+    /// The method's name alone will do too, as it does for JavaScript.
+    pub fn has_values(&self, class: &str, method: &str) -> bool {
+        self.values.iter().any(|glob| {
+            let of = |class| glob.matches(&format!("{class}.{method}"));
+            glob.matches(method) || of(class) || of(without_package(class))
+        })
     }
 
     pub fn includes_matching(&self, class: &str) -> impl Iterator<Item = String> {

@@ -26,7 +26,7 @@ use crate::{
     jvmti::{Event, Jvmti},
     lease::{Heard, Lease},
     loaded::Classes,
-    natives,
+    monitors, natives,
     rewriter::{Rewriter, with_rewriter},
     room::{Gauge, Ledger},
     selection::Selection,
@@ -106,7 +106,12 @@ fn install(vm: Vm, env: Env, installed: &mut Option<Jvmti>) -> Result<Jvmti> {
     if let Some(jvmti) = *installed {
         return Ok(jvmti);
     }
-    let jvmti = Jvmti::new(vm, classes::on_class_file, on_vm_death)?;
+    let jvmti = Jvmti::new(
+        vm,
+        classes::on_class_file,
+        on_vm_death,
+        [monitors::on_contended, monitors::on_entered],
+    )?;
     jvmti.enable(Event::VmDeath, true)?;
     helper::install(env, class_files())?;
     natives::register(env, jvmti)?;
@@ -128,6 +133,8 @@ impl Session<'_> {
             self.keep_flushing()
         }));
         let outbox = &self.lease.outbox;
+        let _ = monitors::watch(self.classes.env, self.classes.jvmti, false);
+        self.heap.report_pauses();
         self.classes.settle_room(outbox);
         self.heap.settle();
         self.heap.report_objects(outbox);
@@ -170,6 +177,7 @@ impl Session<'_> {
         self.disable_failed_hooks()?;
         // Only now, so that no flow is missing the classes that were rewritten last.
         self.helper.start()?;
+        monitors::watch(self.classes.env, self.classes.jvmti, true)?;
 
         let patterns = settings.include.iter().chain(&settings.roots);
         let survey = Some(Survey {

@@ -37,6 +37,8 @@ json! {
         /// each other, each as an offset, a line and a column, in UTF-16 units and from 0. With no
         /// pieces the script is to be pinned whole.
         Pin { script: u32, pieces: Vec<Vec<(u32, u32, u32)>> },
+        /// To a thread of an attached Node: the offsets of the functions that `--values` names.
+        Values { script: u32, starts: Vec<u32> },
         Stop,
     }
 
@@ -49,6 +51,8 @@ json! {
         pub exclude: Vec<String>,
         /// The origins whose requests get a `traceparent`.
         pub propagate: Vec<String>,
+        /// Globs of Java methods, or regular expressions of functions' names, whose arguments are recorded.
+        pub values: Vec<String>,
         pub mute: bool,
         pub syscalls: bool,
         pub objects: bool,
@@ -158,6 +162,8 @@ json! {
         Sender,
         /// The stubs have given an id to the function that starts there.
         Defined { track: u32, id: u32, script: u32, start: u32 },
+        /// They have given one to the place of a throw, whose line and column are from 0.
+        Thrown { track: u32, id: u32, script: u32, line: u32, column: u32 },
     }
 
     /// Some of a bundle, up to the next part. Its line and column are from 1, in UTF-16 units.
@@ -267,6 +273,7 @@ json! {
         pub has_types: bool,
         pub has_jsx: bool,
         pub counts_objects: bool,
+        pub has_values: bool,
         /// It is the program's entry, though our agent imported it.
         pub is_main: bool,
         /// Each insertion is to stand between comments, by which `rewritten/text.js` can hide it.

@@ -12,13 +12,16 @@ use crate::vocabulary::{Kind, Protocol};
 
 shared! {
     MAX_METHOD: usize = 32;
-    MAX_FIELD: usize = 300;
+    MAX_FIELD: usize = stubs::note::MAX_FIELD;
     /// One more than ajaxtrace keeps, so that it can mark the cut.
     MAX_TARGET: usize = 2049;
     /// One more than ajaxtrace keeps, so that it can drop a member that was cut.
     MAX_TRACESTATE: usize = 513;
     MAX_ADDRESS: usize = 64;
     MAX_LINEAGE: usize = 256;
+    /// Of `--values`: the longest string that is kept, and how many of a call's values are.
+    MAX_VALUE: usize = stubs::note::MAX_VALUE;
+    MAX_VALUES: usize = stubs::note::MAX_VALUES;
 }
 
 /// What a traced client may send unasked, in the form of a `traceparent`.
@@ -85,7 +88,9 @@ macro_rules! notes {
 
 /// Whether a kind is for JavaScript's agents alone.
 pub const fn is_of_javascript(kind: usize) -> bool {
-    kind >= Place::Lineage as usize && kind != Place::Stream as usize
+    (Place::Lineage as usize <= kind && kind < Place::Routed as usize)
+        && kind != Place::Stream as usize
+        && kind != Place::Spent as usize
 }
 
 notes! {
@@ -182,6 +187,19 @@ notes! {
     Expected { token: Token, within: u64 }
     /// The `channel` that Firefox is about to send is the preflight `of` another.
     ChannelPreflight { channel: u64, of: u64 }
+
+    /// A framework has found this route for a served request. It may be only the end of the path.
+    Routed { token: Token, route: &'a str = MAX_FIELD }
+    /// A served request had waited so long for a thread before it was read.
+    Queued { token: Token, duration: u64, name: &'a str = MAX_FIELD }
+    /// The innermost call is about to end by this exception, or with a token a served request has.
+    /// The `site` is a function that stands for the line of the throw, or 0.
+    Raised { token: Token, site: u64, name: &'a str = MAX_FIELD, message: &'a str = MAX_FIELD }
+    /// The lock that the innermost call waits for is held by this thread, in this function or 0.
+    Held { method: u64, thread: &'a str = MAX_FIELD }
+    /// The next value of the call with this token, or of the innermost. Unless it `is_text`, it is
+    /// a number, a boolean or null, or else empty.
+    Valued { token: Token, is_text: bool, value: &'a str = MAX_VALUE }
 }
 
 const _: () = assert!(
@@ -189,4 +207,6 @@ const _: () = assert!(
         && Place::Running as u32 == stubs::note::RUNNING
         && Place::Abandoned as u32 == stubs::note::ABANDONED
         && Place::Owned as u32 == stubs::note::OWNED
+        && Place::Raised as u32 == stubs::note::RAISED
+        && Place::Valued as u32 == stubs::note::VALUED
 );

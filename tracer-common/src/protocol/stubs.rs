@@ -9,6 +9,8 @@ shared! {
     ROLE_TRACED: u32 = 0;
     ROLE_MARKER: u32 = 1;
     ROLE_SAMPLE: u32 = 2;
+    /// Besides being traced, the one that starts there has its arguments recorded.
+    ROLE_VALUED: u32 = 3;
 
     // Offsets in bytes.
     MAILBOX_MADE: usize = offset_of!(Mailbox, made);
@@ -19,6 +21,7 @@ shared! {
     MAILBOX_IS_GIVEN: usize = offset_of!(Mailbox, is_given);
     MAILBOX_INNERMOST: usize = offset_of!(Mailbox, innermost);
     MAILBOX_IS_BLIND: usize = offset_of!(Mailbox, is_blind);
+    MAILBOX_IS_VALUED: usize = offset_of!(Mailbox, is_valued);
     MAILBOX_LENGTH: usize = offset_of!(Mailbox, length);
     MAILBOX_WORDS: usize = offset_of!(Mailbox, words);
     MAILBOX_BYTES: usize = size_of::<Mailbox>();
@@ -30,6 +33,12 @@ pub mod note {
     pub const RUNNING: u32 = 19;
     pub const ABANDONED: u32 = 20;
     pub const OWNED: u32 = 22;
+    pub const RAISED: u32 = 29;
+    pub const VALUED: u32 = 31;
+
+    pub const MAX_FIELD: usize = 300;
+    pub const MAX_VALUE: usize = 64;
+    pub const MAX_VALUES: usize = 16;
 }
 
 /// JavaScript writes the doubles, which cost it least, and the stubs write the cells.
@@ -51,6 +60,8 @@ pub struct Mailbox {
     pub innermost: Cell<u64>,
     /// Whether a function that makes promises was handed back, and so passes for a library's.
     pub is_blind: Cell<u64>,
+    /// Whether the innermost traced call is one that `--values` names, or beneath one.
+    pub is_valued: Cell<u64>,
     /// How many words wait for the next call of the agent's marker function.
     pub length: f64,
     /// Records without their times. The operand of each has the count of its further words.
@@ -96,6 +107,16 @@ symbols! {
     RemoveBreakpoint = "_ZN2v85debug16RemoveBreakpointEPNS_7IsolateEi",
     MakeWeak = "_ZN2v812api_internal8MakeWeakEPPm",
     DisposeGlobal = "_ZN2v812api_internal13DisposeGlobalEPm",
+    IsObject = "_ZNK2v85Value8IsObjectEv",
+    IsTerminating = "_ZN2v87Isolate22IsExecutionTerminatingEv",
+    ConstructorName = "_ZN2v86Object18GetConstructorNameEv",
+    CreateMessage = "_ZN2v89Exception13CreateMessageEPNS_7IsolateENS_5LocalINS_5ValueEEE",
+    MessageText = "_ZNK2v87Message3GetEv",
+    StackTrace = "_ZN2v810StackTrace17CurrentStackTraceEPNS_7IsolateEiNS0_17StackTraceOptionsE",
+    FrameCount = "_ZNK2v810StackTrace13GetFrameCountEv",
+    FrameAt = "_ZNK2v810StackTrace8GetFrameEPNS_7IsolateEj",
+    FrameScript = "_ZNK2v810StackFrame11GetScriptIdEv",
+    FrameLocation = "_ZNK2v810StackFrame11GetLocationEv",
     /// A V8 has this or the next, and the other is 0.
     Globalize = "_ZN2v812api_internal18GlobalizeReferenceEPNS_8internal7IsolateEm",
     GlobalizeSlot = "_ZN2v812api_internal18GlobalizeReferenceEPNS_8internal7IsolateEPm",

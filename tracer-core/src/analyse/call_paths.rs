@@ -35,9 +35,11 @@ impl CallPaths {
         let mut found: Vec<u32> = Vec::with_capacity(flow.calls.len());
         for call in &flow.calls {
             let parent = call.parent_index().map(|parent| found[parent]);
-            // A callback that leads to itself is a loop, and must not deepen with each round.
+            // A callback that comes again from the same function is a loop, and must not deepen
+            // with each round. One library may well run both a click and its reply.
             let earlier_round = parent.filter(|_| call.is_async).and_then(|parent| {
-                self.lineage(parent).find(|&at| self.paths[at as usize].function == call.function)
+                let step = [call.function, self.paths[parent as usize].function];
+                self.lineage(parent).find(|&at| self.functions(at).take(2).eq(step))
             });
             let index = earlier_round.unwrap_or_else(|| self.path(parent, call.function));
             found.push(index);

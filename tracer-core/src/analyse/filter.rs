@@ -12,7 +12,6 @@ use crate::model::{
     flow::{Call, Flow, Operation, Stage, Trigger},
     function::Kind,
     recent::Recent,
-    route,
     samples::{self, ByThread},
     time::Nanos,
     url,
@@ -64,7 +63,7 @@ impl Criteria {
             })
         };
         let is_route = |glob: &WildMatch| {
-            glob.matches(&route::of(&http.target)) || glob.matches(&http.method_and_route())
+            glob.matches(&http.route()) || glob.matches(&http.method_and_route())
         };
         let is_status =
             |range: &RangeInclusive<u16>| http.status.is_some_and(|it| range.contains(&it));

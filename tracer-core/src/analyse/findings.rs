@@ -1,4 +1,7 @@
-//! The causes of slowness that a trace shows. The same cause in many flows is one finding.
+//! The causes of slowness and failure that a trace shows. The same cause in many flows is one finding.
+//!
+//! The first requests of a route are slow for the attach's sake, or because its code is cold. So
+//! what only they show must be large, and what later ones lack does not count.
 
 use std::collections::BTreeMap;
 
@@ -7,48 +10,105 @@ use serde::Serialize;
 
 use super::{
     routes::entry_of,
-    work::{Gatherer, Step, Subject, Work},
+    totals::Times,
+    work::{Gatherer, Step, Subject, Sum, Work},
 };
-use crate::model::{catalog::Catalog, flow::Flow, time::Nanos};
+use crate::model::{
+    catalog::Catalog,
+    event::Role,
+    flow::{Call, Exception, Flow},
+    function::{FunctionKey, Wait},
+    time::{Nanos, Time},
+};
 
 const REPEATED_QUERIES: u64 = 10;
 const REPEATED_REQUESTS: u64 = 5;
 const SERIAL_REQUESTS: usize = 3;
-/// Less is not worth a change.
-const NOTICEABLE: Nanos = Nanos::millis(50);
-const MAX_PER_ROUTE: usize = 100;
+/// Less is not worth a change: of a query or a function, of a wait, and of requests.
+pub const NOTICEABLE: Nanos = Nanos::millis(20);
+const NOTICEABLE_WAIT: Nanos = Nanos::millis(10);
+const NOTICEABLE_SAVING: Nanos = Nanos::millis(50);
+/// More than a warm-up adds: to what waits, and to code.
+const LARGE: Nanos = Nanos::millis(100);
+const LARGE_FOR_CODE: Nanos = Nanos::millis(500);
+/// So many requests must have what most lack, and take so many times the median.
+const TAIL: u64 = 3;
+const MAX_PER_ROUTE: usize = 200;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Cause {
+    Exception,
     RepeatedQuery,
     RepeatedRequest,
     SerialRequests,
     SlowQuery,
+    SlowRequest,
+    LongTask,
+    HotFunction,
+    PoolWait,
+    LockWait,
+    GcPause,
+    Queueing,
+    Sleep,
+    Tail,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    /// Of requests. Outside a route, of flows.
+    pub flows: u64,
+    pub time: Nanos,
+}
+
+/// All, and those that began after the route's first request had ended.
+#[derive(Clone, Copy, Default)]
+pub struct Tallies {
+    pub all: Tally,
+    warm: Tally,
+}
+
+impl Tallies {
+    fn add(&mut self, time: Nanos, is_warm: bool) {
+        for tally in [&mut self.all].into_iter().chain(is_warm.then_some(&mut self.warm)) {
+            tally.flows += 1;
+            tally.time += time;
+        }
+    }
+}
+
+/// Where a cause took longest.
+#[derive(Clone, Default)]
+pub struct Example {
+    pub flow: u64,
+    pub request: Option<u64>,
+    pub sum: Sum,
 }
 
 #[derive(Default)]
 pub struct Evidence {
-    /// The requests that had it. Outside a route, the flows.
-    pub flows: u64,
-    /// Of the queries or requests in all of those.
+    pub seen: Tallies,
+    /// Of the calls in all of those.
     pub count: u64,
-    pub time: Nanos,
-    /// What they would take if each flow's were sent at once.
+    /// What requests would take if each flow's were sent at once.
     pub at_once: Nanos,
     /// The time of the requests that had it.
     pub whole: Nanos,
-    /// The time and the id of the flow in which it took longest.
-    pub example: (Nanos, u64),
+    pub example: Example,
+    /// How many requests the route had had at the last of them.
+    last: u64,
+    /// One slow click may be all that is recorded, and a page has no warm-up but its load.
+    is_in_page: bool,
 }
 
 #[derive(Default)]
 pub struct Scope {
-    pub requests: u64,
+    pub requests: Tallies,
+    pub times: Times,
     pub found: FxHashMap<(Cause, Step), Evidence>,
+    first_end: Option<Time>,
 }
 
-#[derive(Default)]
 pub struct Findings {
     /// By method and route.
     pub routes: BTreeMap<String, Scope>,
@@ -57,49 +117,157 @@ pub struct Findings {
     gatherer: Gatherer,
 }
 
+/// One request, or one flow's work outside any.
+#[derive(Default)]
+struct Occasion {
+    flow: u64,
+    request: Option<u64>,
+    whole: Nanos,
+    is_warm: bool,
+    is_in_page: bool,
+}
+
+fn cause_of(subject: &Subject, sum: &Sum, whole: Nanos, catalog: &Catalog) -> Option<Cause> {
+    let is_much = sum.time >= NOTICEABLE && sum.time >= whole.share(1, 3);
+    let is_felt = sum.time >= NOTICEABLE_WAIT && sum.time >= whole.share(1, 5);
+    Some(match subject {
+        Subject::Query(_) if sum.count >= REPEATED_QUERIES => Cause::RepeatedQuery,
+        Subject::Query(_) if is_much && sum.time >= NOTICEABLE.times(sum.count) => Cause::SlowQuery,
+        Subject::Request(_) if sum.count >= REPEATED_REQUESTS => Cause::RepeatedRequest,
+        Subject::Request(_) if is_much && sum.time >= LARGE => Cause::SlowRequest,
+        Subject::Function(_) if is_much => Cause::HotFunction,
+        Subject::Wait(key) => match catalog[*key].as_wait().filter(|_| is_felt)? {
+            Wait::Lock => Cause::LockWait,
+            Wait::Pool => Cause::PoolWait,
+            Wait::Gc => Cause::GcPause,
+            Wait::Sleep => Cause::Sleep,
+            Wait::Queue => Cause::Queueing,
+        },
+        _ => return None,
+    })
+}
+
 impl Scope {
-    /// Timed causes must show in most requests, as the first after an attach are slow for its sake.
-    pub fn is_lasting(&self, cause: Cause, evidence: &Evidence) -> bool {
-        let is_timed = matches!(cause, Cause::SlowQuery | Cause::SerialRequests);
-        !is_timed || evidence.flows * 2 > self.requests
+    /// What it is to be reported as, if it is.
+    pub fn verdict(&self, cause: Cause, it: &Evidence) -> Option<Cause> {
+        use Cause::*;
+        let (Tallies { all, warm }, has_warm) = (it.seen, self.requests.warm.flows > 0);
+        let (own, of) =
+            if has_warm { (warm, self.requests.warm) } else { (all, self.requests.all) };
+        let large = if matches!(cause, HotFunction | LongTask) { LARGE_FOR_CODE } else { LARGE };
+        let enough = if cause == SlowQuery { 1 } else { 2 };
+        let is_sure = warm.flows >= enough || it.is_in_page || all.time >= large.times(all.flows);
+        let goes_on = own.flows >= TAIL && 2 * it.last > self.requests.all.flows;
+        let is_usual = 2 * own.flows > of.flows;
+        let is_found = match cause {
+            Exception | RepeatedQuery | RepeatedRequest => true,
+            // A traced server has findings of its own.
+            SlowRequest if it.example.sum.is_linked => false,
+            PoolWait | LockWait | GcPause | Queueing => {
+                is_sure && (is_usual || own.flows >= TAIL) && own.time >= of.time.share(1, 8)
+            }
+            LongTask => is_sure && (is_usual || goes_on),
+            Sleep => is_usual,
+            _ => is_sure && is_usual,
+        };
+        let median = self.times.percentile(50).unwrap_or_default();
+        let is_tail =
+            has_warm && goes_on && !is_usual && it.whole >= median.times(TAIL * all.flows);
+        if is_found { Some(cause) } else { is_tail.then_some(Tail) }
     }
 
-    fn add(&mut self, work: &Work, whole: Nanos, flow: u64) {
-        let mut note = |cause, step: &Step, count: u64, time, at_once| {
-            let key = (cause, step.clone());
-            if self.found.len() < MAX_PER_ROUTE || self.found.contains_key(&key) {
-                let evidence = self.found.entry(key).or_default();
-                evidence.flows += 1;
-                evidence.count = evidence.count.saturating_add(count);
-                evidence.time += time;
-                evidence.at_once += at_once;
-                evidence.whole += whole;
-                evidence.example = evidence.example.max((time, flow));
-            }
-        };
-        for (step, &(count, time)) in &work.steps {
-            let is_slow = time >= NOTICEABLE.times(count) && time >= whole.share(1, 3);
-            let cause = match step.0 {
-                Subject::Query(_) if count >= REPEATED_QUERIES => Cause::RepeatedQuery,
-                Subject::Query(_) if is_slow => Cause::SlowQuery,
-                Subject::Request(_) if count >= REPEATED_REQUESTS => Cause::RepeatedRequest,
-                _ => continue,
-            };
-            note(cause, step, count, time, time);
-        }
+    /// Whether it was slow, and has had no request after its first.
+    pub fn is_cold(&self) -> bool {
+        let Tallies { all, warm } = self.requests;
+        warm.flows == 0 && all.flows > 0 && all.time >= NOTICEABLE.times(3 * all.flows)
+    }
 
+    fn note(&mut self, key: (Cause, Step), sum: &Sum, at_once: Nanos, on: &Occasion) {
+        if self.found.len() >= MAX_PER_ROUTE && !self.found.contains_key(&key) {
+            let least = self.found.iter().min_by_key(|(_, it)| it.seen.all.time);
+            least.map(|(key, _)| key.clone()).and_then(|key| self.found.remove(&key));
+        }
+        let it = self.found.entry(key).or_default();
+        // An example of the warm-up would mislead.
+        let is_first_warm = on.is_warm && it.seen.warm.flows == 0;
+        let may_serve = on.is_warm || it.seen.warm.flows == 0;
+        if is_first_warm || (may_serve && sum.time >= it.example.sum.time) {
+            it.example = Example { flow: on.flow, request: on.request, sum: sum.clone() };
+        }
+        it.seen.add(sum.time, on.is_warm);
+        it.count = it.count.saturating_add(sum.count);
+        it.at_once += at_once;
+        it.whole += on.whole;
+        it.is_in_page |= on.is_in_page;
+        it.last = self.requests.all.flows;
+    }
+
+    fn add(&mut self, work: &Work, on: &Occasion, catalog: &Catalog) {
+        let is_in_task = |key| work.tasks.iter().any(|task| Some(task.function) == key);
+        for (step, sum) in &work.steps {
+            let cause = cause_of(&step.0, sum, on.whole, catalog).filter(|cause| match cause {
+                Cause::RepeatedQuery | Cause::RepeatedRequest | Cause::SlowQuery => true,
+                // It is a job's business to wait and to compute.
+                _ => on.request.is_some(),
+            });
+            let is_long_task = cause == Some(Cause::HotFunction) && is_in_task(step.0.key());
+            if let Some(cause) = cause.filter(|_| !is_long_task) {
+                self.note((cause, step.clone()), sum, sum.time, on);
+            }
+        }
+        let mut tasks = FxHashMap::<FunctionKey, Sum>::default();
+        for task in &work.tasks {
+            let sum = tasks.entry(task.function).or_default();
+            *sum = Sum::of(sum.count + 1, sum.time + task.time, Some(task.function), None);
+        }
+        for (key, sum) in tasks {
+            let callers = work.steps.iter().filter(|(step, _)| step.0 == Subject::Function(key));
+            let caller = callers.max_by_key(|(_, sum)| sum.time).and_then(|(step, _)| step.1);
+            self.note((Cause::LongTask, (Subject::Function(key), caller)), &sum, sum.time, on);
+        }
+        self.add_serial(work, on);
+    }
+
+    fn add_serial(&mut self, work: &Work, on: &Occasion) {
         // What no function asked for, such as a page, none could ask for sooner.
-        let is_single = |step: &Step| step.1.is_some() && work.steps[step].0 < REPEATED_REQUESTS;
+        let is_single =
+            |step: &Step| step.1.is_some() && work.steps[step].count < REPEATED_REQUESTS;
         let mut sent = Vec::from_iter(work.sent.iter().filter(|it| is_single(&it.2)));
         sent.sort_by_key(|it| it.0);
-        let runs = sent.chunk_by(|earlier, later| earlier.1 <= later.0);
+        // A caller goes on at a reply's head, a moment before its end.
+        let runs = sent.chunk_by(|one, next| one.1 <= next.0 + (one.1 - one.0).share(1, 4));
         if let Some(run) = runs.max_by_key(|it| it.len()).filter(|it| it.len() >= SERIAL_REQUESTS) {
             let times = || run.iter().map(|it| it.1 - it.0);
             let (time, longest): (Nanos, _) = (times().sum(), times().max().unwrap_or_default());
-            if time - longest >= NOTICEABLE {
-                note(Cause::SerialRequests, &run[0].2, run.len() as u64, time, longest);
+            let step = &run[0].2;
+            if time - longest >= NOTICEABLE_SAVING {
+                let sum = Sum::of(run.len() as u64, time, work.steps[step].function, step.1);
+                self.note((Cause::SerialRequests, step.clone()), &sum, longest, on);
             }
         }
+    }
+
+    fn add_failure(&mut self, request: &Call, work: &Work, on: &Occasion) {
+        let (own, thrown) = (request.exception(), work.thrown.as_ref());
+        let last = thrown.and_then(|it| it.exception.as_ref());
+        let is_same = own.zip(last).is_none_or(|(own, last)| own.name == last.name);
+        let function = thrown.and_then(|it| it.function).filter(|_| is_same);
+        let subject = match last.filter(|_| is_same).or(own) {
+            Some(it) => Subject::Exception(Exception { message: None, ..(**it).clone() }.into()),
+            None => {
+                let status = request.http().and_then(|http| http.status);
+                Subject::Failure(status.map_or("no reply".into(), |it| format!("status {it}")))
+            }
+        };
+        let sum = Sum::of(1, on.whole, function, function);
+        self.note((Cause::Exception, (subject, function)), &sum, on.whole, on);
+    }
+}
+
+impl Default for Findings {
+    fn default() -> Self {
+        let (routes, outside) = Default::default();
+        Self { routes, outside, gatherer: Gatherer::of_causes() }
     }
 }
 
@@ -107,12 +275,38 @@ impl Findings {
     pub fn add(&mut self, flow: &Flow, catalog: &Catalog) {
         let outside = self.gatherer.add(flow, catalog, |call, http, work| {
             let scope = entry_of(&mut self.routes, http.method_and_route());
-            scope.requests += 1;
-            scope.add(work, http.server.unwrap_or(call.inclusive), flow.id);
+            let is_warm = call.start >= *scope.first_end.get_or_insert(call.finish_time());
+            let whole = http.server.unwrap_or(call.inclusive);
+            let on = Occasion {
+                flow: flow.id,
+                request: Some(call.id),
+                whole,
+                is_warm,
+                is_in_page: false,
+            };
+            scope.requests.add(whole, is_warm);
+            scope.times.add(whole);
+            scope.add(work, &on, catalog);
+            if call.is_error() {
+                scope.add_failure(call, work, &on);
+            }
         });
         // A flow that never ends is a loop, whose business it is to repeat itself.
-        if !flow.is_part {
-            self.outside.add(&outside, Nanos::ZERO, flow.id);
+        if !flow.is_part && outside.steps.len() + outside.tasks.len() > 0 {
+            let is_in_page = catalog.role_of(flow.calls[0].process) == Role::Browser;
+            let on = Occasion { flow: flow.id, is_warm: true, is_in_page, ..Occasion::default() };
+            self.outside.add(&outside, &on, catalog);
+        }
+    }
+
+    /// Before these keys are given to other functions.
+    pub fn forget(&mut self, gone: &[FunctionKey]) {
+        let gone = rustc_hash::FxHashSet::from_iter(gone);
+        for scope in self.routes.values_mut().chain([&mut self.outside]) {
+            scope.found.retain(|(_, (subject, caller)), it| {
+                let keys = [subject.key(), *caller, it.example.sum.function, it.example.sum.caller];
+                !keys.iter().flatten().any(|key| gone.contains(key))
+            });
         }
     }
 }

@@ -8,6 +8,7 @@ pub mod profile;
 mod recursion;
 pub mod routes;
 pub mod split;
+mod tasks;
 pub mod totals;
 pub mod unlinked;
 pub mod work;

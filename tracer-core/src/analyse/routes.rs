@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 use super::{
     split::{self, Split},
     totals::Times,
-    work::{Gatherer, Subject},
+    work::{Gatherer, Subject, Sum},
 };
-use crate::model::{catalog::Catalog, event::End, flow::Flow, time::Nanos};
+use crate::model::{catalog::Catalog, flow::Flow, time::Nanos};
 
 /// Paths with names in them are endless.
 const MAX_ROUTES: usize = 5000;
@@ -70,7 +70,7 @@ impl Routes {
         for split::Request { call, http, split, .. } in split::of_requests(flow, catalog) {
             let route = entry_of(&mut self.all, http.method_and_route());
             route.requests += 1;
-            route.errors += u64::from(http.status.map_or(call.end == End::Throw, |it| it >= 500));
+            route.errors += u64::from(call.is_error());
             route.total += call.inclusive;
             route.times.add(call.inclusive);
             route.split += split;
@@ -80,7 +80,7 @@ impl Routes {
             for (counts, count) in route.made.iter_mut().zip(work.counts()) {
                 *counts.0.entry(count).or_default() += 1;
             }
-            for ((subject, _), (count, _)) in &work.steps {
+            for ((subject, _), Sum { count, .. }) in &work.steps {
                 if route.subjects.len() < MAX_ROUTES || route.subjects.contains_key(subject) {
                     let sum = route.subjects.entry(subject.clone()).or_default();
                     *sum = sum.saturating_add(*count);

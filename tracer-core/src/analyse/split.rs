@@ -8,7 +8,7 @@ use crate::model::{
     catalog::Catalog,
     event::{ProcessId, Role},
     flow::{Call, Detail, Flow, Operation},
-    function::Kind,
+    function::{Kind, Wait},
     time::{Nanos, Time},
 };
 
@@ -26,28 +26,52 @@ pub enum Share {
     /// The other syscalls, which mostly wait.
     Syscalls,
     Collection,
+    Lock,
+    Pool,
+    Sleep,
+    /// For a thread, or for a server's event loop.
+    Queue,
 }
 
 impl Share {
-    pub const ALL: [Self; 8] = {
+    pub const ALL: [Self; 12] = {
         use Share::*;
-        [Client, Network, Unlinked, Server, Database, Disk, Syscalls, Collection]
+        [
+            Client, Network, Unlinked, Server, Database, Disk, Syscalls, Collection, Lock, Pool,
+            Sleep, Queue,
+        ]
     };
 
     pub fn name(self) -> &'static str {
-        ["client", "network", "unlinked", "server", "database", "disk", "syscalls", "collection"]
-            [self as usize]
+        [
+            "client",
+            "network",
+            "unlinked",
+            "server",
+            "database",
+            "disk",
+            "syscalls",
+            "collection",
+            "lock",
+            "pool",
+            "sleep",
+            "queue",
+        ][self as usize]
     }
 
     /// Where the exclusive time of each of a flow's calls belongs. What a query does or waits for,
-    /// such as a `poll` or the driver's own code, is the database's time.
+    /// such as a `poll` or the driver's own code, is the database's time. A wait's syscalls are that wait's.
     pub fn of_each(flow: &Flow, catalog: &Catalog) -> Vec<Self> {
         let mut shares: Vec<Self> = Vec::with_capacity(flow.calls.len());
         for call in &flow.calls {
             let is_nested = !call.is_async && call.operation().is_none();
-            shares.push(match call.parent_index().map(|parent| shares[parent]) {
-                Some(Self::Database) if is_nested => Self::Database,
-                _ => Self::of(call, catalog),
+            let above = call.parent_index().filter(|_| is_nested).map(|parent| shares[parent]);
+            shares.push(match (above, Self::of(call, catalog)) {
+                (_, own @ (Self::Collection | Self::Queue)) => own,
+                (Some(above @ (Self::Database | Self::Lock | Self::Pool | Self::Sleep)), _) => {
+                    above
+                }
+                (_, own) => own,
             });
         }
         shares
@@ -67,6 +91,14 @@ impl Share {
             (Some(Detail::Syscall { is_on_disk: true, .. }), _) => Self::Disk,
             (_, Kind::Syscall) => Self::Syscalls,
             (_, Kind::Gc) => Self::Collection,
+            (_, Kind::Wait) => match catalog[call.function].as_wait() {
+                _ if is_of(Role::Browser) => Self::Client,
+                Some(Wait::Gc) => Self::Collection,
+                Some(Wait::Lock) => Self::Lock,
+                Some(Wait::Pool) => Self::Pool,
+                Some(Wait::Sleep) => Self::Sleep,
+                Some(Wait::Queue) | None => Self::Queue,
+            },
             (_, Kind::Java) => Self::Server,
             (_, Kind::Lib) if is_of(Role::Java) => Self::Server,
             _ => Self::Client,
@@ -87,9 +119,11 @@ impl Split {
         // A JavaScript server's calls are no client's.
         let scripts = std::mem::take(&mut self[Share::Client]);
         self[Share::Server] += scripts;
-        // Where threads overlap, one mostly waits in a syscall for the other.
-        let excess = self.total() - held;
-        self[Share::Syscalls] -= excess;
+        // Where threads overlap, one mostly waits for the other, in a syscall if those are traced.
+        for share in [Share::Syscalls, Share::Server] {
+            let excess = self.total() - held;
+            self[share] -= excess;
+        }
         let total = self.total().max(held);
         self.0 = self.0.map(|time| time.share(held.0, total.0));
         let untraced = held - self.total();
@@ -139,7 +173,9 @@ impl Page {
         for call in flow.calls.iter().filter(|call| call.is_counted() && call.trigger.is_some()) {
             match catalog[call.function].kind {
                 Kind::Layout | Kind::Paint => page.paint += call.exclusive,
-                Kind::Wait => page.queue += call.exclusive,
+                Kind::Wait if catalog.role_of(call.process) == Role::Browser => {
+                    page.queue += call.exclusive
+                }
                 _ => {}
             }
         }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Assembler, forest::NodeId, stacks::Stack};
+use super::{Assembler, forest::NodeId, stacks::Stack, stalls::Stall};
 use crate::model::{
-    event::{self, End, Role, Spent, Token},
+    event::{self, End, Role, Span, Spent, Token},
     flow::{Call, Trigger},
     function::Kind,
     time::Nanos,
@@ -56,6 +56,36 @@ impl Assembler {
             ..self.new_call(stack, function)
         };
         let node = self.open(stack, call, parent);
+        self.forest.touch(node, stack.now);
+        self.forest.release(node);
+    }
+
+    pub(super) fn span(&mut self, stack: &mut Stack, span: &Span) {
+        let function = self.function(stack.process, span.function);
+        let kind = self.catalog[function].kind;
+        let parent = match kind {
+            Kind::Gc => None,
+            Kind::Measure => self.innermost_function(stack),
+            _ => self.innermost(stack),
+        };
+        let mut call = Call { start: stack.now - span.ago, ..self.new_call(stack, function) };
+        let mut duration = span.duration;
+        if kind == Kind::Measure {
+            call.is_async = parent.is_some();
+        } else {
+            if let Some(top) = stack.frames.last_mut().filter(|_| parent.is_some()) {
+                duration = duration.min(top.own);
+                top.own -= duration;
+                call.start = call.start.max(top.since);
+            }
+            call.exclusive = duration;
+        }
+        if kind == Kind::Gc {
+            let (start, end) = (call.start, call.start + duration);
+            self.stalls
+                .add(stack.process, Stall { tid: stack.tid, start, end, function, task: None });
+        }
+        let node = self.forest.open(Call { inclusive: duration, end: End::Return, ..call }, parent);
         self.forest.touch(node, stack.now);
         self.forest.release(node);
     }

@@ -52,6 +52,7 @@ impl Assembler {
         let in_use: FxHashSet<ProcessId> = self.calls().map(|call| call.process).collect();
         for process in self.ended.processes.extract_if(.., |it| !in_use.contains(it)) {
             self.linker.forget(process);
+            self.stalls.forget(process);
             self.catalog.processes.remove(&process);
             self.catalog.selected.remove(&process);
             self.catalog.services.remove(&process);
@@ -65,7 +66,7 @@ impl Assembler {
 
     fn forget_functions(&mut self) -> Forgotten {
         let heir = self.catalog.intern(Function::named(Kind::Lib, HEIR));
-        let called = self.calls().map(|call| call.function);
+        let called = self.calls().map(|call| call.function).chain(self.stalls.functions());
         let in_use: FxHashSet<FunctionKey> =
             called.chain(self.functions.values().copied()).chain([heir]).collect();
         // Requests have a bound of their own.

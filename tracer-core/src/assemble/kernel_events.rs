@@ -1,4 +1,6 @@
-//! What the kernel saw beneath a thread's traced calls, besides syscalls: native calls and samples.
+//! What the kernel saw beneath a thread's traced calls: syscalls, native calls and samples.
+
+use std::sync::Arc;
 
 use super::{
     Assembler,
@@ -8,10 +10,11 @@ use super::{
 };
 use crate::model::{
     SkipCode,
-    event::{Action, End, Native, Sample},
-    flow::Idle,
+    event::{Action, End, Native, Sample, Syscall},
+    flow::{Call, Detail, Idle},
     function::FunctionKey,
     samples::{StackId, Tally},
+    time::Nanos,
 };
 
 impl Stack {
@@ -21,6 +24,42 @@ impl Stack {
 }
 
 impl Assembler {
+    pub(super) fn syscall(&mut self, stack: &mut Stack, mut syscall: Syscall) {
+        if stack.is_in_native() {
+            syscall.muted_callers.clear();
+        }
+        // Those of the pool, before and after a task's traced calls.
+        if stack.is_in_bare_task() && syscall.muted_callers.is_empty() {
+            return;
+        }
+        let Some(mut caller) = self.innermost(stack) else {
+            self.catalog.lost_events = self.catalog.lost_events.saturating_add(1);
+            return;
+        };
+        let entry = (syscall.muted_callers.iter())
+            .fold(None, |parent, &function| self.muted_entry(stack, parent, function));
+        if let Some((entry, muted)) =
+            entry.zip(stack.frames.last_mut().and_then(|top| top.muted.as_mut()))
+        {
+            muted.add_measured(entry, syscall.duration);
+            caller = muted.node(entry).unwrap_or(caller);
+        }
+        let function = self.function(stack.process, syscall.function);
+        let Syscall { detail, result, duration, is_on_disk, .. } = syscall;
+        let detail = Some(Arc::new(Detail::Syscall { detail, result, is_on_disk }));
+        let call = Call { detail, exclusive: duration, ..self.new_call(stack, function) };
+        let node = self.forest.open(call, Some(caller));
+        stack.now = stack.now + duration;
+        if stack.scheduling.is_known && result.is_some() {
+            // It returned, so it was back by then, even if the kernel did not say so.
+            stack.scheduling.switch_in(stack.now, Nanos::ZERO);
+            let idle = stack.scheduling.within_syscall(stack.now);
+            self.forest.call_mut(node).add_idle(idle);
+            self.share_idle(node, idle);
+        }
+        self.forest.close(node, stack.now, if result.is_some() { End::Return } else { End::Open });
+    }
+
     pub(super) fn enter_native(&mut self, stack: &mut Stack, mut native: Native) {
         if stack.is_in_native() {
             native.muted_callers.clear();

@@ -5,6 +5,7 @@
 
 mod causes;
 pub(crate) mod clocks;
+mod details;
 mod ended;
 mod forest;
 mod kernel_events;
@@ -19,6 +20,7 @@ mod recent;
 mod scheduling;
 mod spares;
 mod stacks;
+mod stalls;
 mod suspension;
 mod unbuilt;
 
@@ -35,6 +37,7 @@ use operations::{Sending, Serving};
 use postponed::Postponed;
 use rustc_hash::FxHashMap;
 use stacks::Stack;
+use stalls::Stalls;
 pub use unbuilt::Wanted;
 
 use crate::{
@@ -80,6 +83,7 @@ pub struct Assembler {
     messages: Messages,
     /// The end-to-end test that drives each browser.
     tests: FxHashMap<ProcessId, String>,
+    stalls: Stalls,
     finished: Vec<Flow>,
 }
 
@@ -156,7 +160,9 @@ impl Assembler {
 
     /// The flows that have been finished since the last call.
     pub fn take_flows(&mut self) -> Vec<Flow> {
-        std::mem::take(&mut self.finished)
+        let mut flows = std::mem::take(&mut self.finished);
+        flows.iter_mut().for_each(|flow| self.add_stalls(flow));
+        flows
     }
 
     /// Takes back a flow that is done with, to use its memory again.

@@ -12,10 +12,11 @@ use super::{
 };
 use crate::model::{
     Protocol,
-    event::{Connected, End, ProcessId, Sent, Served, Token},
-    flow::{Call, Detail, Operation},
+    event::{Connected, End, ProcessId, Queued, Sent, Served, Token},
+    flow::{Call, Detail, Operation, Reader},
     function::FunctionKey,
     link::Link,
+    route,
     time::{Nanos, Time},
 };
 
@@ -42,6 +43,8 @@ pub struct Serving {
     in_calls: Nanos,
     /// Set once the container has let go of it, or a gap has hidden that.
     end: Option<End>,
+    /// As its framework gave it.
+    route: Option<String>,
 }
 
 impl Assembler {
@@ -173,6 +176,7 @@ impl Assembler {
                 bound_threads: 0,
                 in_calls: Nanos::ZERO,
                 end: None,
+                route: None,
             };
             self.serving.insert(key, serving);
         }
@@ -202,9 +206,33 @@ impl Assembler {
         (call.function, call.start, call.tid, call.partial) = (function, start, stack.tid, false);
         let mut operation = Operation::new(served.protocol, &served.method, &served.target, None);
         operation.set_ids(served.traceparent);
+        operation.reader = Some(Reader { process: stack.process, tid: stack.tid, call: call.id });
         // Another thread may have told of its end already.
         operation.status = call.operation().and_then(|so_far| so_far.status);
         call.detail = Some(Arc::new(Detail::Operation(operation)));
+    }
+
+    pub(super) fn routed(&mut self, key: Key, route: String) {
+        self.serving.entry(key).and_modify(|serving| serving.route = Some(route));
+    }
+
+    /// The server has had the request for that much longer. The linker goes by when it was read.
+    pub(super) fn queued(&mut self, stack: &Stack, &Queued { token, function, duration }: &Queued) {
+        let Some(serving) = self.serving.get_mut(&(stack.process, token)) else { return };
+        let (read, node) = (serving.start, serving.node);
+        serving.start = read - duration;
+        let (start, duration) = (serving.start, read - serving.start);
+        serving.in_calls += duration;
+        if serving.attempt.is_none() {
+            self.forest.call_mut(node).start = start;
+        }
+        let function = self.function(stack.process, function);
+        let mut wait = Call { start, exclusive: duration, ..self.new_call(stack, function) };
+        if let Some(task) = self.stalls.task_before((stack.process, stack.tid), start, read) {
+            wait.observe().holder = Some(self.catalog[task.function].title());
+        }
+        let wait = self.forest.open(wait, Some(node));
+        self.forest.close(wait, read, End::Return);
     }
 
     pub(super) fn bind(&mut self, stack: &Stack, token: Token) {
@@ -256,6 +284,9 @@ impl Assembler {
         let time =
             time.filter(|_| serving.end.is_none()).unwrap_or_default().max(serving.last_heard);
         let node = serving.node;
+        if let Some(pattern) = &serving.route {
+            self.operation(node, |it| it.route = Some(route::complete(&it.target, pattern).into()));
+        }
         if let Some(attempt) = serving.attempt {
             self.forest.release(node);
             self.forest.touch(node, time);
@@ -350,7 +381,16 @@ impl Assembler {
                     Some((self.forest.call(root).start, self.forest.call(root).finish_time()))
             }
         }
+        let served = self.forest.call(root);
+        let (exception, task) = (served.exception().cloned(), served.task());
+        let (route, reader) = served.operation().map(|it| (it.route.clone(), it.reader)).unzip();
         self.forest.graft(root, client);
-        self.operation(client, |operation| operation.link = Some(link));
+        self.operation(client, |it| {
+            (it.link, it.route, it.reader) = (Some(link), route.flatten(), reader.flatten())
+        });
+        if exception.is_some() || task > Nanos::ZERO {
+            let own = self.forest.call_mut(client).observe();
+            (own.exception, own.task) = (exception, task);
+        }
     }
 }

@@ -1,14 +1,10 @@
 //! Replays a thread's events on its stack, which is where exclusive time is measured.
 
-use std::sync::Arc;
-
 use super::{Assembler, forest::NodeId, link::Key, muted::MutedCalls, scheduling::Scheduling};
 use crate::model::{
     SkipCode,
-    event::{
-        Action, Callback, Counted, End, Event, FunctionId, ProcessId, Run, Span, Syscall, Token,
-    },
-    flow::{Call, Detail, Idle, Trigger},
+    event::{Action, Callback, Counted, End, Event, FunctionId, ProcessId, Role, Run, Token},
+    flow::{Call, Idle, Trigger},
     function::{Function, FunctionKey, Kind},
     time::{Nanos, Time},
 };
@@ -45,6 +41,7 @@ pub struct Stack {
     pub(super) trigger: Option<Box<(Token, Trigger)>>,
     /// The time until the next event is a request's, and not the innermost call's.
     is_blocked: bool,
+    has_event_loop: bool,
 }
 
 /// Marks the frame of a native call.
@@ -68,7 +65,8 @@ impl Stack {
     /// Whether a call that begins now is simply nested in the innermost.
     pub(super) fn is_plain(&self) -> bool {
         let top = self.frames.last().filter(|top| top.muted.is_none() && top.native.is_none());
-        top.is_some()
+        // The time of an event loop's outermost call is needed as it leaves.
+        top.is_some_and(|top| !self.has_event_loop || matches!(top.owner, Owner::Call(_)))
             && !self.scheduling.is_known
             && !self.is_in_bare_task()
             && !self.is_blocked
@@ -99,6 +97,8 @@ impl Assembler {
         let thread = (run.process, run.thread);
         let mut stack = self.stacks.remove(&thread).unwrap_or_default();
         (stack.process, stack.tid) = (run.process, run.tid);
+        stack.has_event_loop =
+            matches!(self.catalog.role_of(run.process), Role::Browser | Role::JavaScript);
         if stack.frames.is_empty() && !stack.scheduling.is_unwatched {
             stack.scheduling.is_known = self.watching_cpu.contains(&run.process);
         }
@@ -182,6 +182,11 @@ impl Assembler {
             Action::Expected { token, millis } => self.expected(stack, token, millis),
             Action::Alias(tokens) => self.forest.alias((process, tokens.0), (process, tokens.1)),
             Action::Test(name) => _ = self.tests.insert(process, *name),
+            Action::Routed(told) => self.routed((process, told.0), told.1),
+            Action::Queued(queued) => self.queued(stack, &queued),
+            Action::Raised(raised) => self.raised(stack, *raised),
+            Action::Held(holder) => self.held(stack, *holder),
+            Action::Valued(valued) => self.valued(stack, *valued),
             Action::Span(span) => self.span(stack, &span),
             Action::Connected(connected) => self.connected(process, time, &connected),
             Action::Answered { token, status } => self.answered((process, token), time, status),
@@ -254,13 +259,14 @@ impl Assembler {
         }
     }
 
-    fn innermost_function(&self, stack: &Stack) -> Option<NodeId> {
-        let mut calls = stack.frames.iter().rev().map_while(|frame| match frame.owner {
+    pub(super) fn innermost_function(&self, stack: &Stack) -> Option<NodeId> {
+        let frames = stack.frames.iter().rev().filter(|frame| frame.native.is_none());
+        let mut calls = frames.map_while(|frame| match frame.owner {
             Owner::Call(node) => Some(node),
             Owner::Request(_) | Owner::Task(_) => None,
         });
         let kind = |node: NodeId| self.catalog[self.forest.call(node).function].kind;
-        calls.find(|&node| !matches!(kind(node), Kind::Native | Kind::Lib))
+        calls.find(|&node| kind(node) != Kind::Native)
     }
 
     pub(super) fn open(&mut self, stack: &mut Stack, call: Call, parent: Option<NodeId>) -> NodeId {
@@ -324,6 +330,9 @@ impl Assembler {
                 self.forest.call_mut(node).add_idle(stack.scheduling.idle - frame.idle_before);
             }
         }
+        if stack.has_event_loop {
+            self.note_task(stack, &frame);
+        }
         Some(frame)
     }
 
@@ -386,66 +395,5 @@ impl Assembler {
         muted.levels.truncate(level);
         muted.levels.push(entry);
         muted.count(entry, count, estimate, &mut self.forest);
-    }
-
-    fn span(&mut self, stack: &mut Stack, span: &Span) {
-        let function = self.function(stack.process, span.function);
-        let kind = self.catalog[function].kind;
-        let parent = match kind {
-            Kind::Gc => None,
-            Kind::Measure => self.innermost_function(stack),
-            _ => self.innermost(stack),
-        };
-        let mut call = Call { start: stack.now - span.ago, ..self.new_call(stack, function) };
-        let mut duration = span.duration;
-        if kind == Kind::Measure {
-            call.is_async = parent.is_some();
-        } else {
-            if let Some(top) = stack.frames.last_mut().filter(|_| parent.is_some()) {
-                duration = duration.min(top.own);
-                top.own -= duration;
-                call.start = call.start.max(top.since);
-            }
-            call.exclusive = duration;
-        }
-        let node = self.forest.open(Call { inclusive: duration, end: End::Return, ..call }, parent);
-        self.forest.touch(node, stack.now);
-        self.forest.release(node);
-    }
-
-    fn syscall(&mut self, stack: &mut Stack, mut syscall: Syscall) {
-        if stack.is_in_native() {
-            syscall.muted_callers.clear();
-        }
-        // Those of the pool, before and after a task's traced calls.
-        if stack.is_in_bare_task() && syscall.muted_callers.is_empty() {
-            return;
-        }
-        let Some(mut caller) = self.innermost(stack) else {
-            self.catalog.lost_events = self.catalog.lost_events.saturating_add(1);
-            return;
-        };
-        let entry = (syscall.muted_callers.iter())
-            .fold(None, |parent, &function| self.muted_entry(stack, parent, function));
-        if let Some((entry, muted)) =
-            entry.zip(stack.frames.last_mut().and_then(|top| top.muted.as_mut()))
-        {
-            muted.add_measured(entry, syscall.duration);
-            caller = muted.node(entry).unwrap_or(caller);
-        }
-        let function = self.function(stack.process, syscall.function);
-        let Syscall { detail, result, duration, is_on_disk, .. } = syscall;
-        let detail = Some(Arc::new(Detail::Syscall { detail, result, is_on_disk }));
-        let call = Call { detail, exclusive: duration, ..self.new_call(stack, function) };
-        let node = self.forest.open(call, Some(caller));
-        stack.now = stack.now + duration;
-        if stack.scheduling.is_known && result.is_some() {
-            // It returned, so it was back by then, even if the kernel did not say so.
-            stack.scheduling.switch_in(stack.now, Nanos::ZERO);
-            let idle = stack.scheduling.within_syscall(stack.now);
-            self.forest.call_mut(node).add_idle(idle);
-            self.share_idle(node, idle);
-        }
-        self.forest.close(node, stack.now, if result.is_some() { End::Return } else { End::Open });
     }
 }

@@ -185,6 +185,7 @@ impl Input {
 
         let mut assembler = Assembler::default();
         let catalog = &mut assembler.catalog;
+        catalog.lacks_causes = recordings.iter().any(|it| it.reader.version == 1);
         let Alignment { corrections, bridges } = align(&mut recordings, catalog, progress)?;
         let start_of = |it: &Source| corrections[it.host].apply(it.origin).max(0).cast_unsigned();
         let starts = exports.iter().map(json::Document::started_unix_ns);

@@ -23,7 +23,7 @@ pub struct Source {
     pub path: PathBuf,
     /// Its place in that file.
     pub part: Range<u64>,
-    reader: Reader<Box<dyn Read>>,
+    pub reader: Reader<Box<dyn Read>>,
     pub clock: Clock,
     /// Which of the machines it is from.
     pub host: usize,

@@ -49,6 +49,8 @@ pub struct Catalog {
     /// By time.
     pub clock_steps: Vec<ClockStep>,
     pub ended: Time,
+    /// Whether some of it is from the first release, which recorded no waits, exceptions or routes.
+    pub lacks_causes: bool,
     pub processes: BTreeMap<ProcessId, Process>,
     pub selected: BTreeMap<ProcessId, String>,
     pub services: BTreeMap<ProcessId, Service>,

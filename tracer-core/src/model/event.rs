@@ -3,11 +3,13 @@
 //! These types are the recording format. A variant may be added at the end of an enum. Any other
 //! change needs a new format version, and a migration from the old one.
 
+mod cause;
 pub(crate) mod deltas;
 mod operation;
 
 use std::{collections::BTreeMap, fmt, net::SocketAddr};
 
+pub use cause::{Holder, Queued, Raised, Valued};
 pub use operation::{Connected, Sent, Served, Socket};
 use serde::{Deserialize, Serialize};
 
@@ -308,6 +310,12 @@ pub enum Action {
     Alias(Box<(Token, Token)>),
     /// The end-to-end test that drives this process from now on. With no name, there is none.
     Test(Box<String>),
+    /// A framework's route for a served request. It may be only the end of the path.
+    Routed(Box<(Token, String)>),
+    Queued(Box<Queued>),
+    Raised(Box<Raised>),
+    Held(Box<Holder>),
+    Valued(Box<Valued>),
 }
 
 // Millions of these wait between threads, so whatever is larger and rarer is boxed.
@@ -422,13 +430,15 @@ pub struct Syscall {
 }
 
 impl Action {
-    /// The function that it is a call of.
+    /// The function that an agent has numbered in it.
     #[inline]
     pub fn function_mut(&mut self) -> Option<&mut FunctionId> {
         match self {
             Self::Enter(function) | Self::Resume { function, .. } => Some(function),
             Self::Counted(counted) => Some(&mut counted.function),
             Self::Callback(callback) => Some(&mut callback.function),
+            Self::Raised(raised) => raised.site.as_mut(),
+            Self::Held(holder) => holder.function.as_mut(),
             _ => None,
         }
     }
@@ -442,6 +452,9 @@ impl Action {
             Self::Callback(callback) => (Some(callback.function), &[]),
             Self::Span(span) => (Some(span.function), &[]),
             Self::Spent(spent) => (Some(spent.function), &[]),
+            Self::Queued(queued) => (Some(queued.function), &[]),
+            Self::Raised(raised) => (raised.site, &[]),
+            Self::Held(holder) => (holder.function, &[]),
             Self::Syscall(syscall) => (Some(syscall.function), &syscall.muted_callers),
             Self::NativeEnter(native) => (Some(native.function), &native.muted_callers),
             Self::Sample(sample) => (None, &sample.muted_callers),

@@ -4,6 +4,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use compact_str::CompactString;
 
+pub use super::observed::{Exception, Idle, Observed};
 use super::{
     Protocol,
     catalog::Catalog,
@@ -85,44 +86,6 @@ impl Trigger {
     }
 }
 
-/// What only some calls have, and mostly with `--cpu`, `--sample` or `--native`.
-#[derive(Clone, Debug, Default)]
-pub struct Observed {
-    pub idle: Idle,
-    /// Taken while it was the innermost traced call.
-    pub samples: ByStack,
-    /// If it differs from that of its process's other calls.
-    pub probe_cost: Option<ProbeCost>,
-    /// How many of the muted calls that it stands for threw.
-    pub threw: u64,
-    /// Of a request, if it is not the default.
-    context: Option<Box<Context>>,
-}
-
-/// Time in which a thread did not run.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Idle {
-    pub off_cpu: Nanos,
-    /// The part of that in which it was ready to, and waited for a CPU.
-    pub waiting: Nanos,
-}
-
-impl std::ops::Add for Idle {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self { off_cpu: self.off_cpu + other.off_cpu, waiting: self.waiting + other.waiting }
-    }
-}
-
-impl std::ops::Sub for Idle {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        Self { off_cpu: self.off_cpu - other.off_cpu, waiting: self.waiting - other.waiting }
-    }
-}
-
 #[derive(Clone, Debug)]
 pub enum Detail {
     Operation(Operation),
@@ -147,6 +110,19 @@ pub struct Operation {
     /// When that part began, if the request is linked.
     pub server_start: Option<Time>,
     pub cached: bool,
+    /// If its server's framework has told.
+    pub route: Option<CompactString>,
+    /// An export has none.
+    pub reader: Option<Reader>,
+}
+
+/// The thread that read a served request.
+#[derive(Clone, Copy, Debug)]
+pub struct Reader {
+    pub process: ProcessId,
+    pub tid: u32,
+    /// The id that the request had there, before any link.
+    pub call: u64,
 }
 
 impl Operation {
@@ -164,6 +140,8 @@ impl Operation {
             server,
             server_start,
             cached,
+            route: None,
+            reader: None,
         }
     }
 
@@ -172,9 +150,14 @@ impl Operation {
         self.origin.is_none()
     }
 
+    /// Its framework's, or else the shape of its path.
+    pub fn route(&self) -> Cow<'_, str> {
+        self.route.as_deref().map_or_else(|| route::of(&self.target), Cow::Borrowed)
+    }
+
     /// As in `GET /owners/{id}`.
     pub fn method_and_route(&self) -> String {
-        format!("{} {}", self.method, route::of(&self.target))
+        [&*self.method, " ", &self.route()].concat()
     }
 
     pub fn set_ids(&mut self, header: Option<TraceParent>) {
@@ -222,6 +205,27 @@ impl Call {
 
     pub fn samples(&self) -> Option<&ByStack> {
         Some(&self.observed.as_ref()?.samples).filter(|samples| !samples.is_empty())
+    }
+
+    pub fn exception(&self) -> Option<&Arc<Exception>> {
+        self.observed.as_ref()?.exception.as_ref()
+    }
+
+    pub fn holder(&self) -> Option<&str> {
+        self.observed.as_ref()?.holder.as_deref()
+    }
+
+    pub fn values(&self) -> &[serde_json::Value] {
+        self.observed.as_ref().map_or(&[], |observed| &observed.values)
+    }
+
+    pub fn task(&self) -> Nanos {
+        self.observed.as_ref().map_or(Nanos::ZERO, |observed| observed.task)
+    }
+
+    /// Whether it is a request that got a status of 500 or more, or failed without one.
+    pub fn is_error(&self) -> bool {
+        self.http().is_some_and(|http| http.status.map_or(self.end == End::Throw, |it| it >= 500))
     }
 
     pub fn context(&self) -> Option<&Context> {
@@ -377,7 +381,9 @@ impl Flow {
     pub fn caller_of(&self, call: &Call, catalog: &Catalog) -> Option<FunctionKey> {
         let callers = std::iter::successors(self.parent_of(call), |call| self.parent_of(call));
         let mut functions = callers.map(|caller| caller.function);
-        functions.find(|&key| !matches!(catalog[key].kind, Kind::Http | Kind::Native | Kind::Lib))
+        functions.find(|&key| {
+            !matches!(catalog[key].kind, Kind::Http | Kind::Native | Kind::Lib | Kind::Wait)
+        })
     }
 
     /// Visits the calls depth first, siblings in the order of the list, without recursing.

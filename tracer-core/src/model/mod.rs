@@ -7,6 +7,7 @@ pub mod flow;
 pub mod function;
 pub mod link;
 pub mod objects;
+mod observed;
 mod problem;
 pub mod recent;
 pub mod route;

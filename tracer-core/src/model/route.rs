@@ -1,5 +1,7 @@
 //! What the requests for `/owners/7` and `/owners/8` have in common, and which paths are files.
 
+use std::borrow::Cow;
+
 use super::url::path_of;
 
 /// Of hexadecimal digits. A shorter part may be a word, such as `decade` or `b2b`.
@@ -26,13 +28,55 @@ fn is_id(part: &str) -> bool {
 }
 
 /// A target's path, with `{id}` for each number, UUID or hash.
-pub fn of(target: &str) -> String {
-    let parts = path_of(target).split('/').map(|part| if is_id(part) { "{id}" } else { part });
-    Vec::from_iter(parts).join("/")
+pub fn of(target: &str) -> Cow<'_, str> {
+    let path = path_of(target);
+    if !path.split('/').any(is_id) {
+        return path.into();
+    }
+    let parts = path.split('/').map(|part| if is_id(part) { "{id}" } else { part });
+    Vec::from_iter(parts).join("/").into()
+}
+
+/// A framework's route, after the start of the path that its application or router is mounted at.
+pub fn complete(target: &str, pattern: &str) -> String {
+    let parts = |text| Vec::from_iter(str::split(text, '/').filter(|part| !part.is_empty()));
+    let (own, given) = (parts(path_of(target)), parts(pattern));
+    let is_open = |part: &&str| part.contains(['*', '?']) || part.contains("...");
+    let is_fixed = |part: &str| !part.contains(['{', ':', '[', '(']);
+    let closed = given.iter().position(is_open).unwrap_or(given.len());
+    let fits = |&start: &usize| {
+        let mut pairs = given[..closed].iter().zip(&own[start..]);
+        pairs.all(|(given, own)| !is_fixed(given) || given.eq_ignore_ascii_case(own))
+    };
+    // A wildcard may take any number of parts, so only what stands before it tells where it starts.
+    let mut starts = own
+        .len()
+        .checked_sub(closed)
+        .into_iter()
+        .flat_map(|last| if closed == given.len() { last..=last } else { 0..=last });
+    let mounted = own[..starts.find(fits).unwrap_or(0)].iter();
+    let all = mounted.map(|&part| if is_id(part) { "{id}" } else { part }).chain(given);
+    format!("/{}", Vec::from_iter(all).join("/"))
 }
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_frameworks_route_follows_where_it_is_mounted() {
+        for (target, pattern, route) in [
+            ("/users/ann?a=/b", "/users/{name}", "/users/{name}"),
+            ("/shop/api/users/ann/", "users/{name}", "/shop/api/users/{name}"),
+            ("/teams/7/Users/ann", "/users/:name", "/teams/{id}/users/:name"),
+            ("/shop/files/a/b", "/files/**", "/shop/files/**"),
+            ("/a/b/c", "/[...slug]", "/[...slug]"),
+            ("/old/ann", "/new/{name}", "/new/{name}"),
+            ("/api", "/", "/api"),
+            ("/", "/users/:name?", "/users/:name?"),
+        ] {
+            assert_eq!(super::complete(target, pattern), route);
+        }
+    }
+
     #[test]
     fn numbers_uuids_and_hashes_are_ids_and_words_are_not() {
         for (target, route) in [

@@ -31,7 +31,7 @@ pub fn starts_in(mut file: impl Read + Seek) -> io::Result<Vec<u64>> {
 /// Reads the records of every whole chunk, and a [`Record::Damage`] where chunks are missing.
 pub struct Reader<R> {
     source: R,
-    version: u32,
+    pub version: u32,
     /// Read and not yet used, from `start` on.
     ahead: Vec<u8>,
     start: usize,

@@ -46,7 +46,7 @@ const BY_USER: &[&str] = &[
 ];
 
 #[derive(Default, Serialize)]
-struct Row {
+pub struct Row {
     flow: u64,
     start_ns: Time,
     trigger: String,
@@ -121,7 +121,7 @@ impl Actions {
         self.0.is_empty()
     }
 
-    fn rows(&self) -> Vec<&Row> {
+    pub fn rows(&self) -> Vec<&Row> {
         let mut rows: Vec<&Row> = self.0.values().collect();
         rows.sort_by_key(|row| row.start_ns);
         rows

@@ -7,7 +7,7 @@ use super::{
     profile,
     row::{Cell, Meaning, Row, Style, number, word},
     screen::Screen,
-    text,
+    sql, text,
 };
 use crate::{
     analyse::{
@@ -17,7 +17,7 @@ use crate::{
     model::{
         catalog::Catalog,
         event::Role,
-        flow::{Call, Flow, Stage},
+        flow::{Call, Exception, Flow, Stage},
         function::Kind,
         time::{Nanos, Time},
     },
@@ -152,6 +152,10 @@ fn time_split(flow: &Flow, catalog: &Catalog, span: Nanos) -> String {
         ("server", split[Share::Server]),
         ("database", split[Share::Database]),
         ("syscalls", split[Share::Disk] + split[Share::Syscalls]),
+        ("lock", split[Share::Lock]),
+        ("pool", split[Share::Pool]),
+        ("sleep", split[Share::Sleep]),
+        ("queue", split[Share::Queue]),
         ("collection", split[Share::Collection]),
         ("layout and paint", page.paint),
     ];
@@ -175,6 +179,7 @@ struct Tree<'a> {
     lines: Vec<Line>,
     /// When it began, if its lines are to say when they did.
     start: Option<Time>,
+    is_full: bool,
 }
 
 fn draw_tree(
@@ -194,7 +199,8 @@ fn draw_tree(
     let has_turns = flow.calls.iter().filter(|call| call.http().is_some()).nth(1).is_some()
         || flow.calls.iter().filter(|call| call.trigger.is_some()).nth(1).is_some();
     let start = own_calls(flow).map(|call| call.start).min().filter(|_| has_turns);
-    let tree = Tree { flow, catalog, lines: Lines::new(flow, catalog, span, folding).all, start };
+    let (lines, is_full) = (Lines::new(flow, catalog, span, folding).all, folding == Folding::None);
+    let tree = Tree { flow, catalog, lines, start, is_full };
 
     // The nodes that are left at each level, last first.
     let mut levels = vec![tree.children(0)];
@@ -300,7 +306,7 @@ impl Tree<'_> {
         let first = text::call_name(self.call(*minor.first()?), self.catalog).text;
         let mut names = Vec::new();
         for &line in &minor {
-            let name = text::short_name(&self.catalog[self.call(line).function]);
+            let name = self.catalog[self.call(line).function].short_name();
             names.extend((names.len() <= MAX_NAMES && !names.contains(&name)).then_some(name));
         }
         names[0] = &first;
@@ -313,6 +319,15 @@ impl Tree<'_> {
         Some(Node::Aside([time.to_string(), String::new()], words))
     }
 
+    /// An exception is named where it comes from, and not at each call that it leaves.
+    fn own_exception(&self, index: usize) -> Option<&Exception> {
+        let of = |line: usize| Some(&**self.flow.calls[self.lines[line].remarkable?].exception()?);
+        let is_from_beneath = |own: &Exception| {
+            self.lines[index].children.iter().any(|&child| of(child) == Some(own))
+        };
+        of(index).filter(|own| !is_from_beneath(own))
+    }
+
     fn label(&self, index: usize) -> Row {
         let (line, catalog) = (&self.lines[index], self.catalog);
         let name = |&link: &usize| text::call_name(self.call(link), catalog);
@@ -322,16 +337,34 @@ impl Tree<'_> {
         }
         let mut label = vec![name(&index).gap(0)];
         label.extend(joined.into_iter().flat_map(|name| [word("›").gap(1), name.gap(1)]));
-        if line.count > 1 && !catalog.samples.is_shown && !self.call(index).is_library {
-            label.push(word(format!("×{}", text::count(line.count))).gap(1));
+        if catalog[self.call(index).function].kind == Kind::Sql && !self.is_full {
+            label[0].text = sql::short(&label[0].text).into_owned();
         }
+        // Of several calls, the longest is the one to know about.
+        let end = &self.lines[*line.chain.last().unwrap_or(&index)];
+        let longest = end.longest.map(|at| &self.flow.calls[at]);
+        let values = longest.and_then(text::call_values);
+        let is_several =
+            line.count > 1 && !catalog.samples.is_shown && !self.call(index).is_library;
+        if is_several {
+            label.push(word(format!("×{}", text::count(line.count))).gap(1));
+            let most = line.outlier(self.flow).or(longest.filter(|_| values.is_some()));
+            label.extend(most.map(|call| word(format!("max {}", call.inclusive))));
+        }
+        label.extend(values);
         let last = self.call(*line.chain.last().unwrap_or(&index));
+        let last = longest.filter(|call| call.holder().is_some()).unwrap_or(last);
         label.extend(text::call_outcome(last, catalog).filter(|_| !line.is_mixed));
         let remark = line.remarkable.and_then(|call| text::call_remark(&self.flow.calls[call]));
         if line.is_estimate && line.throws > 0 {
             label.push(word(format!("[{} threw]", text::count(line.throws))));
         } else if let Some(remark) = remark {
-            label.push(word(format!("[{remark}]")));
+            label.push(match self.own_exception(index) {
+                Some(thrown) => {
+                    Cell::new(Meaning::Text, format!("[{remark} {}]", text::exception(thrown)))
+                }
+                None => word(format!("[{remark}]")),
+            });
         }
         if let Some((_, waiting)) = line.cpu.filter(|cpu| cpu.1 > line.inclusive.share(1, 20)) {
             label.push(word(format!("[{waiting} waiting for a CPU]")));

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::model::{
     catalog::Catalog,
+    event::End,
     flow::{Call, Detail, Flow, Stage},
     function::{FunctionKey, Kind},
     samples::{self, ByStack},
@@ -47,6 +48,8 @@ pub struct Line {
     pub count: u64,
     pub inclusive: Nanos,
     pub exclusive: Nanos,
+    /// The longest of its timed calls.
+    pub longest: Option<usize>,
     /// On a CPU, and waiting for one.
     pub cpu: Option<(Nanos, Nanos)>,
     pub samples: ByStack,
@@ -65,6 +68,8 @@ pub struct Line {
     pub untraced: Option<Nanos>,
     parent: usize,
     has_request: bool,
+    /// It is or leads to a query, a wait, a throw or values, which give way only after all else.
+    has_news: bool,
     /// What its time is a share of: the flow, or the request that a server worked on.
     whole: Nanos,
     /// Where a callback that leads to another request goes, so that they do not indent for ever.
@@ -84,6 +89,24 @@ fn subject_and_result(call: &Call) -> (Option<&str>, Option<i64>) {
         Some(Detail::Syscall { detail, result, .. }) => (detail.as_deref(), *result),
         Some(Detail::Operation(operation)) => (None, operation.status.map(i64::from)),
         None => (None, None),
+    }
+}
+
+fn is_news(call: &Call, catalog: &Catalog) -> bool {
+    match catalog[call.function].kind {
+        Kind::Sql | Kind::Db => true,
+        Kind::Wait => call.inclusive >= QUICK && call.parent.is_some(),
+        _ => (call.end == End::Throw && !call.muted) || !call.values().is_empty(),
+    }
+}
+
+impl Line {
+    /// Its longest call, if that takes far more than the others do.
+    pub fn outlier<'a>(&self, flow: &'a Flow) -> Option<&'a Call> {
+        let longest = &flow.calls[self.longest.filter(|_| self.count > 1)?];
+        let others = (self.inclusive - longest.inclusive).share(1, self.count - 1);
+        let stands_out = longest.inclusive >= others.times(5).max(self.whole.share(1, 20));
+        stands_out.then_some(longest)
     }
 }
 
@@ -112,6 +135,8 @@ impl Lines {
         let mut has_request: Vec<bool> =
             flow.calls.iter().map(|call| call.http().is_some() && !call.is_asset()).collect();
         flow.mark_callers(&mut has_request);
+        let mut has_news = Vec::from_iter(flow.calls.iter().map(|call| is_news(call, catalog)));
+        flow.mark_callers(&mut has_news);
 
         let mut lines = vec![Line { whole: span, ..Line::default() }];
         let mut line_of: Vec<usize> = Vec::with_capacity(flow.calls.len());
@@ -186,6 +211,12 @@ impl Lines {
             line.throws = line.throws.saturating_add(call.throws());
             line.is_mixed |= subject_and_result(first).1 != result;
             line.has_request |= has_request[index];
+            line.has_news |= has_news[index];
+            let is_longest =
+                line.longest.is_none_or(|at| flow.calls[at].inclusive < call.inclusive);
+            if is_longest && !call.muted && recursed_from.is_none() {
+                line.longest = Some(index);
+            }
             if super::text::call_remark(call).is_some() {
                 line.remarkable.get_or_insert(index);
             }
@@ -209,8 +240,9 @@ impl Lines {
             reach[line.parent] = reach[line.parent].max(reach[index]);
         }
         let call_of = |line: &Line| line.call.map(|call| &flow.calls[call]);
-        let is_minor = |index: usize, percent: u64| {
+        let is_minor = |index: usize, (percent, of_news): (u64, u64)| {
             let line = &lines[index];
+            let percent = if line.has_news { of_news } else { percent };
             let Some(call) = call_of(line) else { return false };
             let is_small = reach[index] < line.whole.share(percent, 100);
             // A page's action has many roots, of which its handlers and its paints are the news.
@@ -231,6 +263,7 @@ impl Lines {
             let mut alike = siblings.filter(|it| catalog[it.function].kind == function.kind);
             let is_getter = caller.operation().is_some()
                 && !call.is_async
+                && !line.has_news
                 && line.children.is_empty()
                 && line.inclusive < QUICK
                 && alike.nth(FEW_ENTRIES).is_some();
@@ -247,7 +280,7 @@ impl Lines {
         };
 
         let requests = flow.calls.iter().filter(|it| it.http().is_some() && !it.is_asset()).count();
-        let fits = |&percent: &u64| {
+        let fits = |&percent: &(u64, u64)| {
             let mut shown = vec![true; lines.len()];
             for (index, line) in lines.iter().enumerate() {
                 shown[index] = shown[line.parent] && !is_minor(index, percent);
@@ -266,7 +299,8 @@ impl Lines {
             total <= SCREEN + LINES_PER_REQUEST * requests
         };
         let is_openable = folding == Folding::Openable;
-        let percent = [1, 2, 3, 5].into_iter().find(|it| is_openable || fits(it)).unwrap_or(10);
+        let steps = [(1, 0), (2, 0), (3, 0), (5, 0), (10, 0), (10, 1), (10, 3)];
+        let percent = steps.into_iter().find(|it| is_openable || fits(it)).unwrap_or((10, 10));
 
         let minor: Vec<bool> = (0..lines.len()).map(|index| is_minor(index, percent)).collect();
         for index in 0..lines.len() {
@@ -292,6 +326,7 @@ impl Lines {
                 && line.samples.is_empty()
                 && line.exclusive < line.whole.share(1, 100)
                 && line.remarkable.is_none()
+                && line.call.is_some_and(|call| flow.calls[call].values().is_empty())
                 && kind(line) == kind(&lines[only])
                 && kind(line) != Some(Kind::Http)
                 && lines[only].call.is_some_and(|call| !flow.calls[call].is_async)

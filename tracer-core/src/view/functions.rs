@@ -17,7 +17,7 @@ use crate::{
     analyse::totals::{Total, Totals},
     model::{
         catalog::Catalog,
-        function::{Function, FunctionKey},
+        function::{Function, FunctionKey, Kind},
     },
 };
 
@@ -58,7 +58,11 @@ impl<'a> Labels<'a> {
 
     pub fn of(&self, function: &Function) -> Row {
         let mut name = function.name.clone();
-        name.extend(function.signature.clone().filter(|_| self.0.get(&*function.name) > Some(&1)));
+        match function.signature.as_deref() {
+            Some(what) if function.kind == Kind::Wait => name.extend([" ", what]),
+            Some(types) if self.0.get(&*function.name) > Some(&1) => name += types,
+            _ => {}
+        }
         let location = text::location_cell(function);
         [text::name_cell(function.kind, name)].into_iter().chain(location).collect()
     }

@@ -65,7 +65,7 @@ pub(super) fn draw(screen: &mut Screen, listing: &Listing) -> io::Result<()> {
 
 /// As in `String.format › Formatter.parse`.
 pub(super) fn describe(cause: &Cause, catalog: &Catalog) -> String {
-    let name = |key: FunctionKey| text::short_name(&catalog[key]);
+    let name = |key: FunctionKey| catalog[key].short_name();
     let (busiest, time) = cause.busiest;
     match cause.callee {
         None => "its own code".into(),

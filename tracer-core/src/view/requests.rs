@@ -9,7 +9,6 @@ use super::{
     json,
     row::{Cell, name, number, word},
     screen::Screen,
-    text,
 };
 use crate::{
     analyse::{
@@ -22,7 +21,6 @@ use crate::{
         flow::Flow,
         function::FunctionKey,
         link::Link,
-        route,
         time::{Nanos, Time},
     },
 };
@@ -119,10 +117,10 @@ fn row<'a>(request: &Request<'a>, flow: &Flow, catalog: &'a Catalog) -> Row<'a> 
         flow: flow.id,
         method: &http.method,
         url: &http.target,
-        route: route::of(&http.target),
+        route: http.route().into(),
         origin: http.origin.as_deref(),
         status: http.status,
-        caller: flow.caller_of(call, catalog).map(|caller| text::short_name(&catalog[caller])),
+        caller: flow.caller_of(call, catalog).map(|caller| catalog[caller].short_name()),
         start_ns: call.start,
         total_ns: call.inclusive,
         server_ns: http.server,

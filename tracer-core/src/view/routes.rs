@@ -19,7 +19,7 @@ use crate::{
 };
 
 #[derive(Serialize)]
-struct Row<'a> {
+pub struct Row<'a> {
     route: &'a str,
     count: u64,
     total_ns: Nanos,
@@ -33,7 +33,7 @@ struct Row<'a> {
 }
 
 /// The one that took longest in all comes first.
-fn rows<'a>(routes: &'a Routes) -> Vec<Row<'a>> {
+pub fn rows<'a>(routes: &'a Routes) -> Vec<Row<'a>> {
     let row = |(route, sum): (&'a String, &Route)| Row {
         route,
         count: sum.requests,

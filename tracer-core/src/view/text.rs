@@ -4,7 +4,7 @@ use super::row::{Cell, Meaning, Style, word};
 use crate::model::{
     catalog::Catalog,
     event::End,
-    flow::{Call, Detail, Stage},
+    flow::{Call, Detail, Exception, Stage},
     function::{Function, Kind},
     time::Nanos,
     url,
@@ -34,12 +34,6 @@ pub fn percent(part: Nanos, whole: Nanos) -> String {
 pub fn errno_name(result: i64) -> Option<&'static str> {
     let number = i32::try_from(result.checked_neg()?).ok().filter(|&number| number > 0)?;
     syscalls::Errno::new(number).name()
-}
-
-/// A Java name without its package.
-pub fn short_name(function: &Function) -> &str {
-    let package = function.name.rmatch_indices('.').nth(1).filter(|_| function.kind == Kind::Java);
-    package.map_or(&function.name, |(dot, _)| &function.name[dot + 1..])
 }
 
 /// `file.js:12`, for the kinds whose names alone say too little.
@@ -81,7 +75,14 @@ pub fn call_name(call: &Call, catalog: &Catalog) -> Cell {
         Some(Detail::Syscall { detail, .. }) => {
             format!("{}({})", function.name, detail.as_deref().unwrap_or("")).into()
         }
-        None => short_name(function).into(),
+        None if function.kind == Kind::Wait => {
+            [&function.name, " ", function.signature.as_deref().unwrap_or("")]
+                .concat()
+                .trim_end()
+                .to_owned()
+                .into()
+        }
+        None => function.short_name().into(),
     };
     name_cell(function.kind, name)
 }
@@ -101,8 +102,37 @@ pub fn call_outcome(call: &Call, catalog: &Catalog) -> Option<Cell> {
             };
             word(text).gap(1)
         }),
-        None => location_cell(&catalog[call.function]),
+        None => match call.holder() {
+            Some(holder) => Some(Cell::new(Meaning::Name, format!("held by {holder}"))),
+            None => location_cell(&catalog[call.function]),
+        },
     }
+}
+
+/// Stands between the two parts of a wait's `detail`.
+pub const HELD_BY: &str = ", held by ";
+
+/// What a wait was for, and who had that.
+pub fn wait_detail(call: &Call, catalog: &Catalog) -> Option<String> {
+    let what = catalog[call.function].signature.as_deref().filter(|it| !it.is_empty())?;
+    Some(call.holder().map_or(what.into(), |holder| [what, HELD_BY, holder].concat()))
+}
+
+/// As in `(7, "ann")`.
+pub fn call_values(call: &Call) -> Option<Cell> {
+    let values = Vec::from_iter(
+        call.values().iter().map(|it| if it.is_null() { "_".into() } else { it.to_string() }),
+    );
+    (!values.is_empty())
+        .then(|| Cell::new(Meaning::Text, format!("({})", values.join(", "))).gap(1))
+}
+
+/// As in `IllegalStateException at Stock.java:41`.
+pub fn exception(thrown: &Exception) -> String {
+    let mut words = thrown.name.rsplit('.').next().unwrap_or_default().to_owned();
+    words.extend(thrown.file.as_deref().map(|file| format!(" at {}", place(file, thrown.line))));
+    words.extend(thrown.message.as_ref().map(|message| format!(": {message}")));
+    words
 }
 
 /// Says how a call is other than complete and returned.
@@ -113,6 +143,7 @@ pub fn call_remark(call: &Call) -> Option<&'static str> {
         End::Throw => "threw",
         End::Lost => "events lost",
         End::Open => "still open",
+        End::Return if call.exception().is_some() && call.is_error() => "failed",
         End::Return if call.partial => "began earlier",
         End::Return if call.throws() > 0 => "some threw",
         End::Return => return None,

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 use tracer_core::{
     analyse::routes::Routes,
     model::{
-        event::Record,
+        event::{Action, Record, Span},
         function::{Function, Kind},
     },
     view::{View, check::Check, why::Why},
@@ -42,7 +42,7 @@ fn rows(mut view: impl View, outcome: &Outcome, name: &str) -> Vec<Value> {
 }
 
 fn findings(outcome: &Outcome) -> Value {
-    let rows = rows(Why::new("t.ajt".into()), outcome, "findings").into_iter();
+    let rows = rows(Why::new(Some("t.ajt".into())), outcome, "findings").into_iter();
     rows.map(|it| json!([it["kind"], it["route"], it["where"]["name"], it["flows"], it["count"]]))
         .collect()
 }
@@ -79,6 +79,54 @@ fn a_repeated_or_slow_query_is_one_finding_and_a_healthy_route_has_none() {
 }
 
 #[test]
+fn a_function_is_hot_only_if_it_stays_slow_after_the_first_request() {
+    let computing = |millis: &[u64]| {
+        let (mut script, mut now) = (Script::new(), 0);
+        for (length, token) in millis.iter().map(|it| it * 1000).zip(1..) {
+            script.on(SERVER, 1).take(now, token, "/tax", 1, None).call(
+                now,
+                now + length,
+                "a.Tax.of",
+            );
+            now += length;
+            script.let_go(now, token).progress(now);
+        }
+        findings(&script.finish())
+    };
+    let found = |kind, flows| json!([[kind, "GET /tax", "a.Tax.of", flows, flows]]);
+    assert_eq!(computing(&[400, 1, 1, 1]), json!([]));
+    assert_eq!(computing(&[400]), json!([]));
+    assert_eq!(computing(&[40, 40, 40]), found("hot-function", 3));
+    assert_eq!(computing(&[1, 1, 40, 1, 1, 40, 1, 1, 40]), found("tail", 3));
+}
+
+#[test]
+fn a_collection_is_a_wait_in_each_request_that_it_stopped_and_in_no_other() {
+    let mut script = Script::new();
+    let (id, function) =
+        (script.on(SERVER, 0).function("pause"), Function::named(Kind::Gc, "pause"));
+    script.records.push(Record::Function { process: SERVER, id, function });
+    let pause = Span { function: id, ago: micros(30_000), duration: micros(30_000) };
+    script.at(50_000, Action::Span(pause.into()));
+    for (thread, from, to) in [(1, 0, 10_000), (2, 10_000, 60_000), (3, 15_000, 70_000)] {
+        let (token, name) = (thread.into(), format!("a.Shop.on{thread}"));
+        script
+            .on(SERVER, thread)
+            .take(from, token, "/", 1, None)
+            .call(from, to, &name)
+            .let_go(to, token);
+    }
+    let outcome = script.finish();
+    let waits =
+        outcome.named("gc").into_iter().map(|(wait, parent)| (wait.inclusive, parent.unwrap()));
+    assert_eq!(
+        Vec::from_iter(waits),
+        ["a.Shop.on2", "a.Shop.on3"].map(|it| (micros(30_000), it.into()))
+    );
+    assert_eq!(outcome.only("a.Shop.on2").exclusive, micros(20_000));
+}
+
+#[test]
 fn a_pages_requests_are_repeated_or_serial_or_neither() {
     let asked = |paths: &[&str], gap: u64| {
         let mut script = Script::new();
@@ -94,7 +142,9 @@ fn a_pages_requests_are_repeated_or_serial_or_neither() {
                 None => script.answer(time, token),
             };
         }
-        findings(&script.exit(1_000_000).finish())
+        let mut found = findings(&script.exit(1_000_000).finish());
+        assert_eq!(found.as_array_mut().unwrap().remove(0)[0], "long-task");
+        found
     };
     let found = |kind, count| json!([[kind, null, "load", 1, count]]);
     assert_eq!(
@@ -128,7 +178,7 @@ fn a_route_stays_text_in_a_terminal() {
         outcome.flows.iter().for_each(|flow| view.add(flow, &outcome.catalog));
         drawn(|screen| view.draw(screen, &outcome.catalog))
     }
-    for text in [text(Routes::default(), &outcome), text(Why::new("t".into()), &outcome)] {
+    for text in [text(Routes::default(), &outcome), text(Why::new(Some("t".into())), &outcome)] {
         assert!(text.contains("[31m") && !text.contains('\x1b'), "{text}");
     }
 }
@@ -140,5 +190,24 @@ fn a_statement_stays_text_in_markdown() {
     assert!(
         text.ends_with("| queries | 1 | 2 | `select * from 'lines' where a\\|b=?` |\n"),
         "{text}"
+    );
+}
+
+#[test]
+fn saved_recordings_give_their_causes_or_say_that_they_have_none() {
+    let read = |name| Outcome::read(&std::path::Path::new("tests/formats").join(name));
+    let (old, new) = (read("version-1.ajt"), read("version-2-causes.ajt"));
+    assert!(drawn(|screen| Why::default().draw(screen, &old.catalog)).contains("first release"));
+    let text = new.text();
+    for part in [
+        r#"redeem ("spring")"#,
+        "RangeError at shop.cjs:3: no coupon",
+        "queue event loop",
+        "held by Rates.refresh on",
+    ] {
+        assert!(text.contains(part), "no {part} in {text}");
+    }
+    assert!(
+        findings(&new).to_string().contains(r#"["exception","GET /coupons/:code","redeem",1,1]"#)
     );
 }

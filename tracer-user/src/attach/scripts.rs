@@ -29,6 +29,7 @@ pub fn settings(options: &Capture) -> Settings {
         mute: options.mute,
         syscalls: options.watches_threads(),
         objects: options.objects,
+        values: sources(&options.values),
         ..Settings::default()
     }
 }

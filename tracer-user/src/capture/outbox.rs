@@ -25,13 +25,15 @@ pub enum Item {
 pub struct Outbox {
     /// Events are cheapest to encode and free on the thread that made them, while in its cache.
     pub packs: bool,
+    /// Whether `--values` was given, and none has come yet.
+    pub lacks_values: bool,
     items: Vec<Item>,
     since: Instant,
 }
 
 impl Outbox {
     pub fn new(packs: bool) -> Self {
-        Self { packs, items: Vec::new(), since: Instant::now() }
+        Self { packs, lacks_values: false, items: Vec::new(), since: Instant::now() }
     }
 
     pub fn is_due(&self) -> bool {
@@ -45,6 +47,9 @@ impl Outbox {
     }
 
     pub fn push(&mut self, record: Record) {
+        if let (Record::Run(run), true) = (&record, self.lacks_values) {
+            self.lacks_values = !run.events.iter().any(|it| matches!(it.action, Action::Valued(_)));
+        }
         let item = match (self.packs.then(|| Packed::of(&record)), record) {
             (Some(Ok(Some(packed))), Record::Run(run)) => {
                 let is_upkeep = |it: &Action| matches!(it, Action::Span(_) | Action::Sample(_));

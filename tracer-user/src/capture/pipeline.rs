@@ -19,7 +19,7 @@ use tracer_core::{
         flow::Flow,
         text::{count, counted},
     },
-    view::{flood, flow::is_worth_printing, warnings},
+    view::{flood, flow::is_worth_printing, warnings, why::Why},
 };
 
 use super::{
@@ -49,6 +49,8 @@ pub struct Pipeline {
     assembler: Assembler,
     filter: Filter,
     totals: Totals,
+    /// Only beside text.
+    why: Why,
     recording: Option<Recorder>,
     json: Option<Exporter>,
     spans: Option<Sender>,
@@ -94,6 +96,7 @@ impl Pipeline {
         let takes_stdout = paths.clone().any(|path| output::is_stdout(path));
         let text = Printer::open(if takes_stdout { Show::Nothing } else { show })?;
         let is_alone = paths.count() == 1 && text.is_none() && otlp.is_none();
+        let why = Why::new(present::for_shell(recording.iter().chain(json).take(1)));
         let shows_nothing = matches!(show, Show::Nothing);
         let recording = recording.as_ref().map(|it| Recorder::create(it, *max_size, is_alone));
         let only_records = shows_nothing && json.is_none() && otlp.is_none() && !criteria.samples;
@@ -104,6 +107,7 @@ impl Pipeline {
             assembler,
             filter,
             totals: Totals::default(),
+            why,
             recording: recording.transpose()?,
             json: json.as_ref().map(|path| Exporter::create(path, is_alone)).transpose()?,
             spans: otlp.as_ref().map(|url| Sender::start(url, otlp::Source::Live)).transpose()?,
@@ -202,6 +206,7 @@ impl Pipeline {
         };
         let of_screen = self.text.as_mut().and_then(Printer::totals_mut);
         of_screen.into_iter().chain([&mut self.totals]).for_each(|totals| totals.fold(&gone));
+        self.why.findings.forget(&gone.functions);
     }
 
     fn record(&mut self, write: impl FnOnce(&mut Recorder) -> Result<()>) {
@@ -238,6 +243,9 @@ impl Pipeline {
             && (!flow.is_background(catalog) || is_worth_printing(flow, catalog))
         {
             self.failure.guard(&mut self.spans, |sender| Ok(sender.add(flow, catalog)?));
+        }
+        if self.text.is_some() {
+            self.why.findings.add(flow, catalog);
         }
         self.print(|printer, catalog| printer.add(flow, catalog));
     }
@@ -279,7 +287,8 @@ impl Pipeline {
             say(format_args!("Traced {}.", self.summary()));
         }
         let (totals, is_net) = (std::mem::take(&mut self.totals), self.filter.compensates());
-        self.print(|printer, catalog| printer.sum_up(&totals, catalog, is_net));
+        let why = std::mem::take(&mut self.why);
+        self.print(|printer, catalog| printer.sum_up((&totals, &why), catalog, is_net));
         match self.spans.take().map(|sender| sender.finish(&self.assembler.catalog)) {
             Some(Ok(tally)) if tally.dropped() > 0 => {
                 let help = if tally.sent == 0 { otlp::HELP } else { otlp::HELP_FOR_DROPS };

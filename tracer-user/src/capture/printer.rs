@@ -15,6 +15,7 @@ use tracer_core::{
         functions::{Listing, Order},
         objects, report,
         screen::Format,
+        why::Why,
     },
 };
 
@@ -25,6 +26,8 @@ use crate::{
     settings::{Look, Show},
     terminal,
 };
+
+const FINDINGS_SHOWN: usize = 3;
 
 enum View {
     /// With no `Flood`, every flow is printed.
@@ -133,7 +136,12 @@ impl Printer {
         self.ends.drain(..self.ends.partition_point(|&end| end <= written));
     }
 
-    pub fn sum_up(&mut self, totals: &Totals, catalog: &Catalog, is_net: bool) -> io::Result<()> {
+    pub fn sum_up(
+        &mut self,
+        (totals, why): (&Totals, &Why),
+        catalog: &Catalog,
+        is_net: bool,
+    ) -> io::Result<()> {
         self.print_slowest(catalog)?;
         self.mention_gap()?;
         let out = &mut self.out;
@@ -154,6 +162,7 @@ impl Printer {
                 objects::SITES_SHOWN,
             )?;
         }
+        why.draw_first(screen, FINDINGS_SHOWN, catalog)?;
         out.flush()
     }
 

@@ -127,6 +127,7 @@ impl<'a> Tracing<'a> {
 
         let clock = clock::start();
         outbox.push(Record::Clock(clock.clone()));
+        outbox.lacks_values = !options.values.is_empty();
         let mut capture = Self {
             options,
             targets: Vec::new(),
@@ -345,6 +346,14 @@ impl Source for Tracing<'_> {
 
     fn finish(&mut self) -> Result<()> {
         self.outbox.extend(self.kernel.misses(true));
+        if self.outbox.lacks_values {
+            let reason = "no traced function of such a name was called with arguments; `ajaxtrace report` has the names";
+            self.skip(Skipped::new(
+                SkipCode::NoMatch,
+                format!("--values {}", self.options.values.join(", ")),
+                reason,
+            ));
+        }
         self.targets.iter_mut().find_map(|target| target.failure.take()).map_or(Ok(()), Err)
     }
 }

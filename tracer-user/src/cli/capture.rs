@@ -48,6 +48,9 @@ pub struct Capture {
     /// Count the objects that each line creates, and how many are still alive
     #[arg(long)]
     pub objects: bool,
+    /// Record the arguments of these functions, and beneath them SQL's values and exceptions' messages (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    pub values: Vec<String>,
     /// Trace these scripts, by path or URL, instead of the application's; with a leading +, besides (repeatable)
     #[arg(long, value_name = "GLOB")]
     pub js_include: Vec<String>,
@@ -108,6 +111,7 @@ impl Capture {
             cpu: self.cpu,
             sample: self.sample,
             objects: self.objects,
+            values: self.values,
             js_include: self.js_include.into(),
             js_exclude: self.js_exclude,
             java_include: self.java_include.into(),

@@ -28,7 +28,7 @@ use crate::{
     capture,
     cli::{Paging, Reading, Stat, Table},
     messages::{refusal, say, warn},
-    present::{print, warn_of_gaps},
+    present::{for_shell, print, warn_of_gaps},
     settings::{Look, Show},
     terminal,
 };
@@ -130,8 +130,7 @@ pub fn routes(table: &Table) -> Result<()> {
 }
 
 pub fn why(table: &Table) -> Result<()> {
-    let files = Vec::from_iter(table.reading.files.iter().map(|file| file.to_string_lossy()));
-    table.sum_up(Saved::open(&table.reading)?, Why::new(files.join(" ")))
+    table.sum_up(Saved::open(&table.reading)?, Why::new(for_shell(&table.reading.files)))
 }
 
 pub fn objects(table: &Table, interval: Option<Duration>) -> Result<()> {

@@ -48,14 +48,15 @@ impl Glob {
 pub struct Choice {
     include: Vec<Regex>,
     exclude: Vec<Regex>,
+    values: Vec<Regex>,
     pub replaces_default: bool,
 }
 
 impl Choice {
     pub fn new(settings: &Settings) -> Self {
-        let [include, exclude] = [&settings.include, &settings.exclude]
+        let [include, exclude, values] = [&settings.include, &settings.exclude, &settings.values]
             .map(|sources| sources.iter().flat_map(|it| Regex::new(it)).collect());
-        Self { include, exclude, replaces_default: settings.replaces_default }
+        Self { include, exclude, values, replaces_default: settings.replaces_default }
     }
 
     pub fn includes(&self, path: &str) -> bool {
@@ -64,6 +65,16 @@ impl Choice {
 
     pub fn excludes(&self, path: &str) -> bool {
         self.exclude.iter().any(|it| it.is_match(path))
+    }
+
+    pub fn has_values(&self) -> bool {
+        !self.values.is_empty()
+    }
+
+    /// A method's name alone will do too.
+    pub fn has_values_of(&self, function: &str) -> bool {
+        let own = function.rsplit('.').next().unwrap_or(function);
+        self.values.iter().any(|it| it.is_match(function) || it.is_match(own))
     }
 
     /// A page's script that a pattern names is traced with its libraries.

@@ -66,6 +66,8 @@ pub struct Rewritten {
 struct Known {
     /// Of a plan's entries, with 0 for those that are hidden.
     ids: Vec<u32>,
+    /// The entries that `--values` names.
+    valued: Vec<u32>,
     libraries: Vec<Stretch>,
     /// With its code only while there is room.
     rewritten: Rewritten,
@@ -73,7 +75,7 @@ struct Known {
 
 #[derive(Default)]
 struct Numbered {
-    /// By id, from 1. Sites of objects are among them, named for their classes.
+    /// By id, from 1. Sites of throws and of objects are among them.
     functions: Vec<Function>,
     /// By file and hash.
     scripts: HashMap<(String, String), Arc<Known>>,
@@ -126,6 +128,8 @@ impl Rewriter {
         script: &Script,
         fetch: impl FnOnce(&str) -> Result<Vec<u8>>,
     ) -> Rewritten {
+        let options = Options { has_values: self.choice.has_values(), ..script.options };
+        let script = &Script { options, ..*script };
         let key = (format!("{} {:?}", script.file, script.place), hash(script));
         let known = self.numbered().scripts.get(&key).cloned();
         if let Some(known) = known.as_ref().filter(|it| it.rewritten.code.is_some()) {
@@ -150,18 +154,19 @@ impl Rewriter {
             Ok(plan) => plan,
             Err(reason) => return refusal(SkipCode::NotRewritten, reason),
         };
-        let with_code = |known: &Known| {
+        let with_code = |mut plan: Plan, known: &Known| {
+            plan.keep_values(&known.valued);
             let is_needed = script.whole.is_wanted || !known.rewritten.included.is_empty();
             let code = is_needed.then(|| plan.apply(script.text, &known.ids, &known.libraries));
             Rewritten { code, ..known.rewritten.clone() }
         };
         if let Some(known) = known {
-            return with_code(&known);
+            return with_code(plan, &known);
         }
         let Some(mut known) = self.decide(script, &plan, map) else {
             return refusal(SkipCode::Limit, "a million functions have been rewritten");
         };
-        let (rewritten, mut numbered) = (with_code(&known), self.numbered());
+        let (rewritten, mut numbered) = (with_code(plan, &known), self.numbered());
         // A launched program has the cache of plans, and seldom loads a script twice.
         if self.cache.is_none() && numbered.kept_bytes < MAX_KEPT {
             numbered.kept_bytes += rewritten.code.as_ref().map_or(0, String::len);
@@ -219,13 +224,18 @@ impl Rewriter {
                 source_map::function(entry.kind, &definition, script.file, map.as_ref())
             })
         };
-        let ids = self.number(plan.entries.iter().enumerate().map(name).collect())?;
+        let named = Vec::from_iter(plan.entries.iter().enumerate().map(name));
+        let is_valued = |it: &Option<Function>| {
+            it.as_ref().is_some_and(|it| self.choice.has_values_of(&it.name))
+        };
+        let valued = (0..).zip(&named).filter(|it| is_valued(it.1)).map(|it| it.0).collect();
+        let ids = self.number(named)?;
         let hidden = parts.libraries().into_iter().chain(banners.clone().map(|it| &*it.name));
         let hidden = hidden.map(str::to_owned).collect();
         let (libraries, first_id) = (parts.stretches(text), ids.first().copied());
         let rewritten =
             Rewritten { code: None, skipped, hidden, included: parts.included, first_id };
-        Some(Known { ids, libraries, rewritten })
+        Some(Known { ids, valued, libraries, rewritten })
     }
 
     fn number(&self, named: Vec<Option<Function>>) -> Option<Vec<u32>> {

@@ -34,6 +34,7 @@ const ALONE: &[&str] = &[
     "sampling::the_top",
     "soak::",
     // Their programs must act within a set time.
+    "causes::each_problem",
     "daemon::slow_requests",
     "everything::all_follows",
     "heap::node_shows",

@@ -7,6 +7,7 @@ extern crate alloc;
 mod napi;
 mod socket;
 mod stack;
+mod tcp;
 #[path = "../../../usdt.rs"]
 mod usdt;
 
@@ -115,7 +116,8 @@ extern "C" fn tid(env: Env, _: CallInfo) -> Value {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn napi_register_module_v1(env: Env, exports: Value) -> Value {
-    let functions: [(_, napi::Callback); 12] = [
+    let functions: [(_, napi::Callback); 13] = [
+        (c"receivedAgo", tcp::received_ago),
         (c"connect", connect),
         (c"tell", tell),
         (c"ask", ask),

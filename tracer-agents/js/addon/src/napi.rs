@@ -74,6 +74,17 @@ unsafe extern "C" {
         arguments: *const Value,
         result: *mut Value,
     ) -> i32;
+    fn napi_typeof(env: Env, value: Value, result: *mut u32) -> i32;
+    fn napi_get_value_bool(env: Env, value: Value, result: *mut bool) -> i32;
+    fn napi_get_value_string_utf16(
+        env: Env,
+        value: Value,
+        buffer: *mut u16,
+        size: usize,
+        length: *mut usize,
+    ) -> i32;
+    fn napi_open_handle_scope(env: Env, result: *mut usize) -> i32;
+    fn napi_close_handle_scope(env: Env, scope: usize) -> i32;
     safe fn napi_add_env_cleanup_hook(env: Env, hook: extern "C" fn(usize), argument: usize)
     -> i32;
     safe fn napi_remove_env_cleanup_hook(
@@ -85,7 +96,55 @@ unsafe extern "C" {
 
 pub const UNDEFINED: Value = Value(null_mut());
 
+/// A value of which no more is read than this.
+pub enum Plain {
+    Flag(bool),
+    Number(f64),
+    /// Its length.
+    Text(usize),
+    Other,
+}
+
+impl Value {
+    /// A value is a `v8::Local`, which is the address of a word that points at the object.
+    pub fn at(word: *const usize) -> Self {
+        Self(word.cast_mut().cast())
+    }
+
+    pub fn address(self) -> *const usize {
+        self.0.cast()
+    }
+}
+
 impl Env {
+    /// Runs work that makes values, outside of a callback.
+    pub fn scoped<R>(self, work: impl FnOnce() -> R) -> R {
+        let mut scope = 0;
+        // SAFETY: it writes one pointer.
+        unsafe { napi_open_handle_scope(self, &mut scope) };
+        let result = work();
+        // SAFETY: this is the innermost scope, and its values are not used again.
+        unsafe { napi_close_handle_scope(self, scope) };
+        result
+    }
+
+    /// It allocates nothing.
+    pub fn plain(self, value: Value) -> Plain {
+        let (mut kind, mut flag, mut length) = (0, false, 0);
+        // SAFETY: each writes one result. With no buffer, a string's is its length.
+        unsafe {
+            napi_typeof(self, value, &mut kind);
+            match kind {
+                2 if napi_get_value_bool(self, value, &mut flag) == 0 => Plain::Flag(flag),
+                3 => Plain::Number(self.number_of(value)),
+                4 if napi_get_value_string_utf16(self, value, null_mut(), 0, &mut length) == 0 => {
+                    Plain::Text(length)
+                }
+                _ => Plain::Other,
+            }
+        }
+    }
+
     pub fn arguments<const N: usize>(self, info: CallInfo) -> [Value; N] {
         let (mut values, mut count) = ([UNDEFINED; N], N);
         // SAFETY: it writes at most `count` values, and takes null for the rest.

@@ -135,6 +135,30 @@ impl Calls {
         self.write(tag::NOTE, kind << NOTE_LENGTH_BITS | fields.len() as u32, time, fields);
     }
 
+    /// As `note-writer.js` has them, each text follows its length in two bytes.
+    pub fn note_with_texts(
+        &mut self,
+        kind: u32,
+        time: Option<u64>,
+        numbers: &[u64],
+        texts: &[&[u8]],
+    ) {
+        let mut fields = numbers.to_vec();
+        for text in texts {
+            let bytes = [&(text.len() as u16).to_le_bytes()[..], text].concat();
+            let word =
+                |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &it| word << 8 | u64::from(it));
+            fields.extend(bytes.chunks(8).map(word));
+        }
+        let time = time.unwrap_or_else(|| self.clock.now());
+        self.note(kind, time, &fields);
+    }
+
+    /// Whether the innermost call is.
+    pub fn is_timed(&self) -> bool {
+        self.stack.last().is_some_and(|call| call.level == 0)
+    }
+
     #[inline(always)]
     fn path_of(&mut self, id: u32) -> u32 {
         let parent = match self.stack.last() {

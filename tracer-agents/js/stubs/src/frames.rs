@@ -19,6 +19,8 @@ pub struct Running {
     pub serial: u64,
     /// Whether it is among the recorded calls.
     pub is_recorded: bool,
+    /// Whether it is a call that `--values` names, or beneath one.
+    pub is_valued: bool,
     /// Of a call that has been resumed.
     pub generator: Option<Handle>,
 }
@@ -33,6 +35,11 @@ impl Frames {
     #[inline(always)]
     pub fn innermost(&self) -> Frame {
         self.0.last().map_or(Frame::NONE, |running| running.frame)
+    }
+
+    #[inline(always)]
+    pub fn is_valued(&self) -> bool {
+        self.0.last().is_some_and(|running| running.is_valued)
     }
 
     /// How many are among the callers of a frame that is being entered, or that throws.

@@ -1,6 +1,11 @@
 //! Which functions are traced, and their ids.
 
-use alloc::{boxed::Box, collections::BTreeMap, vec, vec::Vec};
+use alloc::{
+    boxed::Box,
+    collections::{BTreeMap, BTreeSet},
+    vec,
+    vec::Vec,
+};
 use core::ops::Range;
 
 use crate::v8;
@@ -32,13 +37,20 @@ pub struct Function {
     pub state: State,
     pub is_async: bool,
     pub makes_promises: bool,
+    pub has_values: bool,
     /// What it has cost in the budget's window.
     pub work: u64,
 }
 
 impl Function {
     pub fn new(is_async: bool) -> Self {
-        Self { state: State::Traced, is_async, makes_promises: is_async, work: 0 }
+        Self {
+            state: State::Traced,
+            is_async,
+            makes_promises: is_async,
+            has_values: false,
+            work: 0,
+        }
     }
 }
 
@@ -64,6 +76,8 @@ pub struct Functions {
     known: BTreeMap<(u32, u32, u32), Identity>,
     /// By script and start, each with its end.
     ranges: BTreeMap<(u32, u32), (u32, Role)>,
+    /// The scripts and starts of those that `--values` names.
+    valued: BTreeSet<(u32, u32)>,
     /// By the address of the bytecode, which only a full collection moves or frees.
     cache: Box<[(usize, Identity); 1 << CACHED_BITS]>,
     is_cache_empty: bool,
@@ -78,6 +92,7 @@ impl Functions {
             all: vec![Function::new(false)],
             known: BTreeMap::new(),
             ranges: BTreeMap::new(),
+            valued: BTreeSet::new(),
             cache: Box::new([(0, Identity::Untraced); 1 << CACHED_BITS]),
             is_cache_empty: true,
             implicit_kinds: 0,
@@ -93,6 +108,27 @@ impl Functions {
             self.ranges.insert((script, starts.start), (starts.end, role));
         }
         has_room
+    }
+
+    pub fn record_values(&mut self, script: u32, start: u32) {
+        self.valued.insert((script, start));
+        for (_, identity) in self.known.range((script, start, 0)..=(script, start, u32::MAX)) {
+            if let &Identity::Traced(id) = identity {
+                self.all[id as usize].has_values = true;
+            }
+        }
+    }
+
+    /// For what is no function.
+    pub fn new_id(&mut self) -> Option<u32> {
+        let id = self.all.len();
+        (id < MAX_FUNCTIONS).then(|| self.all.push(Function::new(false))).map(|()| id as u32)
+    }
+
+    pub fn has_traced(&self, script: u32) -> bool {
+        self.ranges
+            .range((script, 0)..=(script, u32::MAX))
+            .any(|(_, &(_, role))| role == Role::Traced)
     }
 
     pub fn forget_addresses(&mut self) {
@@ -131,8 +167,7 @@ impl Functions {
     /// It may be a bound function or a proxy too, which has no script.
     pub fn is_traced(&self, function: v8::Function) -> bool {
         let script = function.script();
-        let has_ranges = self.ranges.range((script, 0)..=(script, u32::MAX)).next().is_some();
-        has_ranges && self.role(script, function.start()) == Some(Role::Traced)
+        self.has_traced(script) && self.role(script, function.start()) == Some(Role::Traced)
     }
 
     fn look_up(&mut self, function: v8::Function) -> (Identity, Option<News>) {
@@ -156,7 +191,8 @@ impl Functions {
             return (Identity::Untraced, is_news.then_some(News::Full));
         }
         let id = self.all.len() as u32;
-        self.all.push(Function::new(function.is_async()));
+        let has_values = self.valued.contains(&(script, start));
+        self.all.push(Function { has_values, ..Function::new(function.is_async()) });
         let (identity, news) = match self.implicit_kinds & kind {
             0 => (Identity::Traced(id), Some(News::Defined { id, script, start })),
             _ => (Identity::Implicit(id), None),

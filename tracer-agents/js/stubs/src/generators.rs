@@ -14,6 +14,7 @@ pub struct Suspended {
     pub generator: Handle,
     pub function: u32,
     pub token: u32,
+    pub is_valued: bool,
 }
 
 #[derive(Default)]

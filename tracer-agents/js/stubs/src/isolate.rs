@@ -21,6 +21,7 @@ use crate::{
     posix,
     recorder::{Openings, Recorder},
     sender::{self, Track},
+    throws::Exception,
     v8::{self, Callbacks, Isolate},
 };
 
@@ -129,8 +130,23 @@ pub extern "C" fn on_hook<const INDEX: usize>(tables: &mut Tables, place: &Place
 
 /// V8 calls it for every exception, whoever throws, to find the handler.
 pub extern "C" fn on_unwind(count: i32, arguments: usize, isolate: Isolate, from: Frame) -> usize {
+    with(|recorder| recorder.throws.calibrate(isolate));
+    let mut unread = None;
     if let Some(tables) = Tables::of(isolate).filter(|it| it.innermost != Frame::NONE) {
-        tables.step(|recorder, calls| recorder.on_throw(from, calls));
+        tables.step(|recorder, calls| unread = recorder.on_throw(from, calls));
+    }
+    let start = unread.map_or(0, |_| posix::monotonic());
+    if let Some(slot) = unread
+        && let Some((env, has_time, is_valued)) =
+            with(|it| (it.env, it.throws.has_time(start), it.frames.is_valued()))
+    {
+        // A collection needs the recorder, so this is between two steps.
+        let exception = Exception::read(env, slot, has_time, is_valued);
+        if let Some(tables) = Tables::of(isolate) {
+            tables.step(|recorder, calls| {
+                recorder.add_exception(exception, (start, has_time), calls)
+            });
+        }
     }
     isolate.unwind(count, arguments)
 }
@@ -231,7 +247,7 @@ pub fn install(env: Env, options: Options, lease: &[u8]) -> Result<(), String> {
         innermost: Frame::NONE,
         original: *table,
         unwinder,
-        recorder: Some(Recorder::new(isolate, track, openings, options.mailbox)),
+        recorder: Some(Recorder::new(env, track, openings, options.mailbox)),
         position,
         options,
         env,

@@ -25,9 +25,13 @@ mod recorder;
 #[cfg(panic = "abort")]
 mod runtime;
 mod sender;
+#[path = "../../addon/src/tcp.rs"]
+mod tcp;
+mod throws;
 #[path = "../../../usdt.rs"]
 mod usdt;
 mod v8;
+mod values;
 mod x86_64;
 
 use napi::{CallInfo, Env, UNDEFINED, Value};
@@ -70,6 +74,10 @@ extern "C" fn assign(env: Env, info: CallInfo) -> Value {
     let role = match role {
         stubs::ROLE_MARKER => Role::Marker,
         stubs::ROLE_SAMPLE => Role::Sample,
+        stubs::ROLE_VALUED => {
+            isolate::with(|it| it.functions.record_values(script, from));
+            return UNDEFINED;
+        }
         _ => Role::Traced,
     };
     let has_room = isolate::with(|it| it.functions.assign(script, from..to, role));
@@ -79,9 +87,15 @@ extern "C" fn assign(env: Env, info: CallInfo) -> Value {
 /// The agent gives only what is callable.
 extern "C" fn is_traced(env: Env, info: CallInfo) -> Value {
     let [value] = env.arguments(info);
-    // SAFETY: a value is a `v8::Local`, which is the address of a word that points at the object.
-    let function = v8::Function(unsafe { *core::mem::transmute::<Value, *const usize>(value) });
+    let function = v8::Function(v8::Object::of(value).0);
     env.number(isolate::with(|it| it.functions.is_traced(function)).unwrap_or(false).into())
+}
+
+/// The agent is about to throw this object, which shows where V8 keeps an exception.
+extern "C" fn expect_throw(env: Env, info: CallInfo) -> Value {
+    let [value] = env.arguments(info);
+    isolate::with(|it| it.throws.expect(v8::Object::of(value)));
+    UNDEFINED
 }
 
 /// Returns what recording adds to a call of this sample, in nanoseconds, or 0 if none was seen.
@@ -115,7 +129,9 @@ extern "C" fn is_collecting(env: Env, _: CallInfo) -> Value {
 // Only Node has the functions that this leads to.
 #[cfg_attr(not(test), unsafe(no_mangle))]
 pub extern "C" fn napi_register_module_v1(env: Env, exports: Value) -> Value {
-    let functions: [(_, napi::Callback); 9] = [
+    let functions: [(_, napi::Callback); 11] = [
+        (c"expectThrow", expect_throw),
+        (c"receivedAgo", tcp::received_ago),
         (c"connect", connect),
         (c"install", install),
         (c"remove", remove),

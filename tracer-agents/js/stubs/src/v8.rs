@@ -3,7 +3,7 @@
 //! A stub has no exit frame, so V8 must not allocate or collect beneath it. Only what says so may
 //! not be called from one.
 
-use alloc::boxed::Box;
+use alloc::{boxed::Box, vec::Vec};
 use core::{
     cell::Cell,
     ffi::{CStr, c_char},
@@ -12,6 +12,8 @@ use core::{
 };
 
 use tracer_common::protocol::stubs::{Symbol, Symbols};
+
+use crate::napi::Value;
 
 static SYMBOLS: [AtomicUsize; Symbol::COUNT] = [const { AtomicUsize::new(0) }; Symbol::COUNT];
 
@@ -24,7 +26,15 @@ const REJECTED: u32 = 2;
 const EAGERLY: u32 = 1;
 /// The low bits of a `SharedFunctionInfo`'s flags.
 const KIND_MASK: u32 = 31;
-/// An isolate's table of the C functions that its code calls ends within so many words.
+/// `v8::StackTrace::kExposeFramesAcrossSecurityOrigins`, with which it needs no context.
+const ALL_FRAMES: u32 = 1 << 8;
+const TRACE_FRAMES: i32 = 24;
+/// In bytes, from `v8-internal.h`: a map's type, and where a string's own fields start.
+const INSTANCE_TYPE: usize = 12;
+const STRING_FIELDS: usize = 16;
+/// The low bits of the type of a string that is the sum of two.
+const CONS_STRING: u8 = 1;
+/// An isolate's exception, and its table of the C functions that its code calls, lie within so many words.
 const REFERENCES_WITHIN: usize = 4096;
 
 pub fn link(symbols: &Symbols) {
@@ -99,9 +109,36 @@ impl Isolate {
 
     /// The word by which V8's built-in code finds its unwinder. It holds as long as the isolate.
     pub fn unwinder(self) -> Option<&'static Cell<usize>> {
+        self.word_with(value_of(Symbol::Unwind))
+    }
+
+    pub fn word_with(self, value: usize) -> Option<&'static Cell<usize>> {
         // SAFETY: an isolate starts with more words than these, which only its own thread writes.
         let words = unsafe { &*(self.0 as *const [Cell<usize>; REFERENCES_WITHIN]) };
-        words.iter().find(|word| word.get() == value_of(Symbol::Unwind))
+        words.iter().find(|word| word.get() == value)
+    }
+
+    pub fn is_terminating(self) -> bool {
+        call!(IsTerminating(self => Self) -> bool)
+    }
+
+    /// As V8 would report it, which runs none of the program's code. It allocates.
+    pub fn message_of(self, thrown: &Handle) -> Value {
+        let message = call!(CreateMessage(self => Self, thrown.0.get() => *mut usize) -> usize);
+        call!(MessageText(message => usize) -> Value)
+    }
+
+    /// The innermost frames. It allocates.
+    pub fn trace(self) -> Vec<Position> {
+        let trace =
+            call!(StackTrace(self => Self, TRACE_FRAMES => i32, ALL_FRAMES => u32) -> usize);
+        let position = |index| {
+            let frame = call!(FrameAt(trace => usize, self => Self, index => u32) -> usize);
+            let location = call!(FrameLocation(frame => usize) -> u64);
+            let script = call!(FrameScript(frame => usize) -> u32);
+            Position { script, line: location as u32, column: (location >> 32) as u32 }
+        };
+        (0..call!(FrameCount(trace => usize) -> u32)).map(position).collect()
     }
 
     /// It may allocate.
@@ -145,11 +182,35 @@ impl Isolate {
     }
 }
 
+/// The line and the column are from 0.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    pub script: u32,
+    pub line: u32,
+    pub column: u32,
+}
+
 /// A tagged pointer from a live frame. It holds until the next collection.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Object(pub usize);
 
 impl Object {
+    /// Of an argument of the running callback.
+    pub fn of(value: Value) -> Self {
+        // SAFETY: Node keeps the word until the callback returns.
+        Self(unsafe { *value.address() })
+    }
+
+    /// Only of a string. It has none unless it is the sum of two.
+    pub fn halves(self) -> Option<[Self; 2]> {
+        // SAFETY: an object starts with its map, and a tagged pointer is one past its object.
+        unsafe {
+            let kind = *((*((self.0 - 1) as *const usize) - 1 + INSTANCE_TYPE) as *const u8);
+            (kind & 7 == CONS_STRING)
+                .then(|| (*((self.0 - 1 + STRING_FIELDS) as *const [usize; 2])).map(Self))
+        }
+    }
+
     pub fn is_rejected_promise(self) -> bool {
         call!(IsPromise(&self.0 => &usize) -> bool)
             && call!(PromiseState(&self.0 => &usize) -> u32) == REJECTED
@@ -203,6 +264,13 @@ impl Handle {
         let handle = Self::strong(isolate, object.0);
         call!(MakeWeak(handle.0.as_ptr() => *mut *mut usize));
         handle
+    }
+
+    /// Only of a strong one. It allocates, and runs none of the program's code.
+    pub fn constructor_name(&self) -> Option<Value> {
+        let slot = self.0.get();
+        call!(IsObject(slot => *mut usize) -> bool)
+            .then(|| call!(ConstructorName(slot => *mut usize) -> Value))
     }
 
     pub fn object(&self) -> Option<Object> {

@@ -66,6 +66,9 @@ pub enum Caller {
 /// In words from the frame pointer. ajaxtrace checks the first against V8's own constant.
 const FUNCTION: isize = -2;
 const MARKER: isize = -1;
+/// The receiver counts as an argument, and is the first.
+const ARGUMENT_COUNT: isize = -3;
+const RECEIVER: isize = 2;
 const OUTER_EXIT_FRAME: isize = -8;
 /// The markers of the frames by which C++ calls and constructs.
 const ENTRY_FRAMES: [usize; 2] = [2, 4];
@@ -86,6 +89,15 @@ impl Frame {
     pub fn function(self) -> v8::Function {
         // SAFETY: a `Frame` is, or lies between, frames that this thread has had.
         v8::Function(unsafe { self.word(FUNCTION) })
+    }
+
+    /// Only of a JavaScript function that is running.
+    pub fn arguments(self) -> impl Iterator<Item = v8::Object> {
+        // SAFETY: its caller has pushed as many as it says.
+        unsafe {
+            (1..self.word(ARGUMENT_COUNT) as i32)
+                .map(move |at| v8::Object(self.word(RECEIVER + at as isize)))
+        }
     }
 
     /// The next of V8's frames. C++ in between may have no frame pointers, and is stepped over.

@@ -5,7 +5,7 @@
 //! try {
 //!     the body, with Probe.exit(token) before each return
 //!     and Probe.caught(token) at the start of each catch block
-//! } catch (any) { Probe.thrown(token); throw; }
+//! } catch (any e) { throw Probe.thrown(e, token); }
 //! ```
 //!
 //! A recursive method passes its id each time, and keeps no token.
@@ -205,6 +205,8 @@ pub fn rewrite<'a>(
     if !matches!(probe, Probe::Hook(..)) {
         let takes = super::takes::find(&code.instructions, method, owner.helper, pool)?;
         snippets.creations.around.extend(takes);
+        let sleeps = super::takes::sleeps(&code.instructions, owner.helper, pool)?;
+        snippets.creations.around.extend(sleeps);
     }
     let mut frames = match code.attribute(b"StackMapTable") {
         Some(table) => frames::parse(table, locals)?,

@@ -16,7 +16,6 @@ pub mod op {
     pub const ASTORE_0: u8 = 0x4b;
     pub const DUP: u8 = 0x59;
     pub const DUP2: u8 = 0x5c;
-    pub const INEG: u8 = 0x74;
     pub const IINC: u8 = 0x84;
     pub const I2L: u8 = 0x85;
     pub const F2D: u8 = 0x8d;

@@ -12,6 +12,7 @@ mod instructions;
 mod parameters;
 mod pool;
 mod recursion;
+mod routes;
 mod snippets;
 mod takes;
 #[cfg(test)]
@@ -72,6 +73,11 @@ pub struct Method {
     access: u16,
     /// The body of its `Code` attribute.
     code: Range<usize>,
+    /// Where the count of its attributes stands.
+    attribute_table: usize,
+    /// With these, its probes also tell a request's route, and its arguments.
+    route: Option<String>,
+    pub has_values: bool,
 }
 
 impl Method {
@@ -153,9 +159,19 @@ impl<'a> Class<'a> {
         for _ in 0..reader.u16()? {
             let (access, name, descriptor) = (reader.u16()?, reader.u16()?, reader.u16()?);
             members.push((name, descriptor));
+            let attribute_table = reader.position();
             if let Some(code) = find_attribute(&mut reader, &pool, b"Code")? {
                 let (name, descriptor) = (pool.text(name)?, pool.text(descriptor)?);
-                methods.push(Method { name, descriptor, access, code });
+                let (route, has_values) = Default::default();
+                methods.push(Method {
+                    name,
+                    descriptor,
+                    access,
+                    code,
+                    attribute_table,
+                    route,
+                    has_values,
+                });
             }
         }
         let attribute_table = reader.position();

@@ -13,6 +13,7 @@ const INTEGER: u8 = 3;
 const LONG: u8 = 5;
 const DOUBLE: u8 = 6;
 const CLASS: u8 = 7;
+const STRING: u8 = 8;
 const METHOD: u8 = 10;
 const INTERFACE_METHOD: u8 = 11;
 const NAME_AND_TYPE: u8 = 12;
@@ -158,6 +159,11 @@ impl<'a> Pool<'a> {
 
     pub fn add_integer(&mut self, value: u32) -> Result<u16> {
         self.add(INTEGER, &[&value.to_be_bytes()])
+    }
+
+    pub fn add_string(&mut self, text: &str) -> Result<u16> {
+        let text = self.add_text(text)?;
+        self.add(STRING, &[&text.to_be_bytes()])
     }
 
     pub fn add_class(&mut self, name: &str) -> Result<u16> {

@@ -10,6 +10,8 @@ use super::{
 };
 
 const TAKES_TOKEN: &str = "(Ljava/lang/Object;)V";
+const THROWN: &str = "(Ljava/lang/Throwable;Ljava/lang/Object;)Ljava/lang/Throwable;";
+const THROWN_RECURSIVE: &str = "(Ljava/lang/Throwable;I)Ljava/lang/Throwable;";
 const ENTER: &str = "(I)Ljava/lang/Object;";
 const ENTER_HOOK: &str =
     "(ILjava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;)Ljava/lang/Object;";
@@ -62,12 +64,7 @@ impl Snippets {
                 (wires.arguments()?, wires.replacement(token)?, wires.result()?);
         }
         if let Probe::Suspending(_, form, argument) = probe {
-            let wiring = Wiring {
-                arguments: [argument; 3],
-                boxes_arguments: false,
-                boxes_result: false,
-                replaced: None,
-            };
+            let wiring = Wiring { arguments: [argument; 3], ..Wiring::PLAIN };
             let form = push_number(form as u32, pool)?;
             let mut wires = Wires { wiring, method, locals, helper, pool };
             (arguments, result) = ([form, wires.argument(argument)?].concat(), wires.result()?);
@@ -76,23 +73,23 @@ impl Snippets {
             let method = pool.add_method(helper, name, descriptor)?;
             Ok([arguments.concat(), with_operand(op::INVOKESTATIC, method)].concat())
         };
-        let [enter, exit, mut thrown, caught] = match probe {
+        let [mut enter, exit, mut thrown, caught] = match probe {
             Probe::Recursive(_) => [
                 call(&[&id], "enterRecursive", TAKES_ID)?,
                 call(&[&id], "exitRecursive", TAKES_ID)?,
-                call(&[&id, &[op::INEG]], "exitRecursive", TAKES_ID)?,
+                call(&[&id], "thrownRecursive", THROWN_RECURSIVE)?,
                 call(&[&id], "caughtRecursive", TAKES_ID)?,
             ],
             Probe::Hook(..) => [
                 [call(&[&id, &arguments], "enterHook", ENTER_HOOK)?, keep, replacement].concat(),
                 call(&[&result, &load], "exitHook", EXIT_HOOK)?,
-                call(&[&load], "thrownHook", TAKES_TOKEN)?,
+                call(&[&load], "thrownHook", THROWN)?,
                 Vec::new(),
             ],
             Probe::Suspending(..) => [
                 [call(&[&id, &arguments], "enterSuspending", ENTER_SUSPENDING)?, keep].concat(),
                 call(&[&result, &load], "exitSuspending", EXIT_HOOK)?,
-                call(&[&load], "thrownSuspending", TAKES_TOKEN)?,
+                call(&[&load], "thrownSuspending", THROWN)?,
                 call(&[&load], "caught", TAKES_TOKEN)?,
             ],
             Probe::Call(_) | Probe::Root(_) => {
@@ -100,12 +97,21 @@ impl Snippets {
                 [
                     [call(&[&id], name, ENTER)?, keep].concat(),
                     call(&[&load], "exit", TAKES_TOKEN)?,
-                    call(&[&load], "thrown", TAKES_TOKEN)?,
+                    call(&[&load], "thrown", THROWN)?,
                     call(&[&load], "caught", TAKES_TOKEN)?,
                 ]
             }
         };
         thrown.push(op::ATHROW);
+        if let Some(route) = &method.route {
+            let routed = pool.add_method(helper, "routed", "(Ljava/lang/String;)V")?;
+            enter.extend(with_operand(op::LDC_W, pool.add_string(route)?));
+            enter.extend(with_operand(op::INVOKESTATIC, routed));
+        }
+        if method.has_values {
+            let wiring = Wiring { boxes_arguments: true, ..Wiring::PLAIN };
+            enter.extend(Wires { wiring, method, locals, helper, pool }.values(&load)?);
+        }
         Ok(Self { enter, exit, thrown, caught, creations: Creations::default() })
     }
 

@@ -2,6 +2,8 @@
 //!
 //! From there on a task may be doing anybody's work. The JDK's blocking queues have hooks instead,
 //! as libraries take from them too. Its plain collections are too hot for that.
+//!
+//! A native `Thread.sleep` can take no hook either, so its calls are found here too.
 
 use super::{
     Method, Result,
@@ -90,6 +92,25 @@ pub fn find(
         let probe = pool.add_method(helper, "taking", "(Ljava/lang/Object;)V")?;
         let before = [vec![queue], with_operand(op::INVOKESTATIC, probe)].concat();
         added.push((offset, [before, Vec::new()]));
+    }
+    Ok(added)
+}
+
+/// The same for each call of `Thread.sleep`.
+pub fn sleeps(
+    instructions: &[Instruction],
+    helper: &str,
+    pool: &mut Pool,
+) -> Result<Vec<(usize, [Vec<u8>; 2])>> {
+    let mut added = Vec::new();
+    for call in instructions.iter().filter(|it| it.opcode == op::INVOKESTATIC) {
+        let callee =
+            call.operands.first_chunk().and_then(|&it| pool.callee(u16::from_be_bytes(it)));
+        if callee == Some(["java/lang/Thread", "sleep", "(J)V"]) {
+            let mut probe =
+                |name| Ok(with_operand(op::INVOKESTATIC, pool.add_method(helper, name, "()V")?));
+            added.push((call.offset, [probe("sleeping")?, probe("slept")?]));
+        }
     }
     Ok(added)
 }

@@ -8,6 +8,7 @@ use super::{
 };
 
 const OBJECT: &str = "Ljava/lang/Object;";
+const MAX_VALUES: u8 = 16;
 
 /// What a hook sees and changes. Arguments are numbered from 0, as `Hook.sees` numbers them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +22,9 @@ pub struct Wiring {
 }
 
 impl Wiring {
+    pub(crate) const PLAIN: Self =
+        Self { arguments: [None; 3], boxes_arguments: false, boxes_result: false, replaced: None };
+
     /// Whether a method has the arguments that were asked for.
     pub fn fits(&self, descriptor: &str) -> bool {
         let Ok(types) = frames::parameter_types(descriptor) else { return false };
@@ -78,6 +82,21 @@ impl Wires<'_, '_> {
         let all: Result<Vec<_>> =
             self.wiring.arguments.into_iter().map(|it| self.argument(it)).collect();
         Ok(all?.concat())
+    }
+
+    /// Calls `Probe.value` with the token, which `load` pushes, and then with each argument.
+    pub fn values(&mut self, load: &[u8]) -> Result<Vec<u8>> {
+        let method = self.pool.add_method(self.helper, "value", &format!("({OBJECT}{OBJECT})V"))?;
+        let give = [load, &with_operand(op::INVOKESTATIC, method)].concat();
+        let mut code = [load, &give].concat();
+        for (number, of) in (0..MAX_VALUES).zip(frames::parameter_types(&self.method.descriptor)?) {
+            code.extend(match self.local(Some(number)).filter(|_| of == "Z") {
+                Some((_, slot)) => [on_local(op::ILOAD, slot), self.call("box", "Z")?].concat(),
+                None => self.argument(Some(number))?,
+            });
+            code.extend(&give);
+        }
+        Ok(code)
     }
 
     /// Pushes what the method is about to return, or a constructor's object.

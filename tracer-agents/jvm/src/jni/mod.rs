@@ -93,6 +93,12 @@ impl Object {
 #[derive(Clone, Copy)]
 pub struct Global(Object);
 
+impl Global {
+    pub fn object(self) -> Object {
+        self.0
+    }
+}
+
 // SAFETY: JNI lets any thread use a global reference, and this one is never deleted.
 unsafe impl Send for Global {}
 // SAFETY: and several at once.
@@ -138,6 +144,11 @@ impl Env {
     pub fn expect_many_references(self) {
         // SAFETY: this takes no pointers, and HotSpot throws nothing from it.
         unsafe { jni!(self, EnsureLocalCapacity, LOCAL_REFERENCES) };
+    }
+
+    pub fn is_throwing(self) -> bool {
+        // SAFETY: this takes no pointers.
+        unsafe { jni!(self, ExceptionCheck) }
     }
 
     pub fn keep(self, object: Object) -> Option<Global> {
@@ -212,6 +223,7 @@ impl Env {
                 Argument::Flag(z) => ("Z", jvalue { z }),
                 Argument::Number(i) => ("I", jvalue { i }),
                 Argument::Text(string) => ("Ljava/lang/String;", jvalue { l: string.raw() }),
+                Argument::Any(object) => ("Ljava/lang/Object;", jvalue { l: object.raw() }),
                 Argument::Loader(loader) => (
                     "Ljava/lang/ClassLoader;",
                     jvalue { l: loader.map_or(null_mut(), Object::raw) },
@@ -328,6 +340,7 @@ pub enum Argument {
     Flag(bool),
     Number(i32),
     Text(Object),
+    Any(Object),
     Loader(Option<Object>),
 }
 

@@ -121,7 +121,12 @@ fn run_hooked(vm: Vm, folder: &Path) -> Result<()> {
     });
     let own: Vec<_> = own.iter().map(fs::read).collect::<std::io::Result<_>>()?;
     let integrations = Vec::from_iter(own.iter().filter_map(|it| Integration::of(it).unwrap()));
-    let jvmti = Jvmti::new(vm, classes::on_class_file, on_vm_death)?;
+    let jvmti = Jvmti::new(
+        vm,
+        classes::on_class_file,
+        on_vm_death,
+        [crate::monitors::on_contended, crate::monitors::on_entered],
+    )?;
     helper::install(env, own.iter().map(Vec::as_slice).chain(class_files().map(|it| it as &[u8])))?;
     natives::register(env, jvmti)?;
 

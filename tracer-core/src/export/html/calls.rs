@@ -12,7 +12,7 @@ use crate::{
         catalog::Catalog,
         event::End,
         flow::{Call, Flow, Stage},
-        function::FunctionKey,
+        function::{FunctionKey, Kind},
         time::{Nanos, Time},
     },
     view::{
@@ -58,6 +58,8 @@ struct Traits {
     /// Its line is among those that are summed up in one.
     is_minor: bool,
     remark: Option<&'static str>,
+    exception: Option<String>,
+    values: Option<String>,
     trigger: Option<String>,
     /// Its name and its outcome, unless its function's label says it all.
     label: Option<Vec<Cell>>,
@@ -70,6 +72,13 @@ pub struct Row {
     flow: u64,
     name: String,
     origin: Option<String>,
+    /// With its method, unless that is its name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    route: Option<String>,
+    /// Of its flow.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trigger: Option<String>,
+    process: u32,
     status: Option<u16>,
     failed: bool,
     caller: Option<usize>,
@@ -102,7 +111,8 @@ fn traits(call: &Call, share: Share, line: &Line, catalog: &Catalog) -> Traits {
             "untilServer": http.server_start.map(|start| start - call.start),
         })
     });
-    let label = call.detail.as_ref().map(|_| text::call_name(call, catalog));
+    let has_label = call.detail.is_some() || catalog[call.function].kind == Kind::Wait;
+    let label = has_label.then(|| text::call_name(call, catalog));
     Traits {
         process: call.process.0,
         tid: call.tid,
@@ -113,6 +123,8 @@ fn traits(call: &Call, share: Share, line: &Line, catalog: &Catalog) -> Traits {
         is_context: call.stage != Stage::Final || call.partial,
         waits: call.wait > Nanos::ZERO,
         remark: text::call_remark(call).filter(|_| call.stage != Stage::Delivered),
+        exception: call.exception().map(|it| text::exception(it)),
+        values: text::call_values(call).map(|it| it.text),
         trigger: call.trigger.as_ref().map(|it| it.with_element()),
         is_minor: line.is_minor,
         label: label.map(|name| once(name).chain(text::call_outcome(call, catalog)).collect()),
@@ -120,12 +132,27 @@ fn traits(call: &Call, share: Share, line: &Line, catalog: &Catalog) -> Traits {
     }
 }
 
+/// A JavaScript server's calls are no client's.
+fn shares_of(flow: &Flow, catalog: &Catalog) -> Vec<Share> {
+    let mut shares = Share::of_each(flow, catalog);
+    let mut is_served = vec![false; shares.len()];
+    for (index, call) in flow.calls.iter().enumerate() {
+        is_served[index] =
+            flow.is_served(call) || call.parent_index().is_some_and(|parent| is_served[parent]);
+        if is_served[index] && shares[index] == Share::Client {
+            shares[index] = Share::Server;
+        }
+    }
+    shares
+}
+
 impl Block {
     pub fn len(&self) -> usize {
         self.calls.function.len()
     }
 
-    pub fn add(&mut self, flow: &Flow, catalog: &Catalog) {
+    /// `untraced` gets the index of each request that has such time.
+    pub fn add(&mut self, flow: &Flow, catalog: &Catalog, mut untraced: impl FnMut(usize, Nanos)) {
         let span = view::flow::span(flow, catalog);
         self.add_rows(flow, span, catalog);
         let lines = Lines::new(flow, catalog, span, Folding::Openable);
@@ -135,7 +162,7 @@ impl Block {
             in_children[parent] += call.inclusive;
         }
         let mut cursors: Vec<Time> = flow.calls.iter().map(|call| call.start).collect();
-        let shares = Share::of_each(flow, catalog);
+        let shares = shares_of(flow, catalog);
         let difference = |one: u64, other: u64| one.wrapping_sub(other).cast_signed();
         for (index, call) in flow.calls.iter().enumerate() {
             let (parent, end) = (call.parent_index(), call.finish_time());
@@ -152,6 +179,10 @@ impl Block {
             let number = lines.line_of[index];
             let line = &lines.all[number];
             columns.line.push(if line.call == Some(index) { 0 } else { number });
+            line.untraced
+                .filter(|_| line.call == Some(index))
+                .into_iter()
+                .for_each(|time| untraced(index, time));
             let traits = traits(call, shares[index], line, catalog);
             let like = self.known.entry(traits).or_insert_with_key(|traits| {
                 columns.traits.push(json!(traits));
@@ -163,13 +194,18 @@ impl Block {
 
     fn add_rows(&mut self, flow: &Flow, span: Nanos, catalog: &Catalog) {
         let (block, first) = (self.number, self.len());
+        let trigger = flow.trigger().map(|it| it.with_element());
         let row = |index: usize, split: Split| {
             let (call, operation) = (&flow.calls[index], flow.calls[index].operation());
+            let name = text::call_name(call, catalog).text;
             Row {
                 id: call.id,
                 flow: flow.id,
-                name: text::call_name(call, catalog).text,
                 origin: operation.and_then(|it| it.origin.clone()),
+                route: call.http().map(|it| it.method_and_route()).filter(|route| *route != name),
+                name,
+                trigger: trigger.clone(),
+                process: call.process.0,
                 status: operation.and_then(|it| it.status),
                 failed: call.end == End::Throw,
                 caller: flow.caller_of(call, catalog).map(FunctionKey::index),

@@ -11,22 +11,25 @@ use std::io::{self, Write};
 
 use calls::Block;
 use flate2::{Compression, write::GzEncoder};
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::Exporter;
 use crate::{
-    analyse::{call_graph::CallGraph, call_paths::CallPaths, totals::Totals},
-    model::{catalog::Catalog, flow::Flow},
-    view::{View, info::Info},
+    analyse::{call_graph::CallGraph, call_paths::CallPaths, routes::Routes, totals::Totals},
+    model::{catalog::Catalog, flow::Flow, time::Nanos},
+    view::{View, actions::Actions, info::Info, why::Why},
 };
 
 const PAGE: &str = include_str!("page/page.html");
 const STYLE: &str = include_str!("page/style.css");
 /// Each after those that it imports. They become one module, so no two may share a name.
-const MODULES: [&str; 15] = [
+const MODULES: [&str; 18] = [
     include_str!("page/dom.js"),
     include_str!("page/words.js"),
     include_str!("page/data.js"),
+    include_str!("page/address.js"),
+    include_str!("page/search.js"),
     include_str!("page/table.js"),
     include_str!("page/histogram.js"),
     include_str!("page/focus.js"),
@@ -38,6 +41,7 @@ const MODULES: [&str; 15] = [
     include_str!("page/flame.js"),
     include_str!("page/functions.js"),
     include_str!("page/about.js"),
+    include_str!("page/why.js"),
     include_str!("page/main.js"),
 ];
 
@@ -56,6 +60,13 @@ struct Sums {
     totals: Totals,
     graph: CallGraph,
     paths: CallPaths,
+    /// By path, the time for which a server held a request and ran no traced call.
+    untraced: FxHashMap<u32, Nanos>,
+    why: Why,
+    actions: Actions,
+    routes: Routes,
+    /// How many requests were linked, only served, answered from a cache, and only sent.
+    requests: [u64; 4],
 }
 
 pub struct Writer<W> {
@@ -101,9 +112,20 @@ impl<W: Write> Exporter for Writer<W> {
         self.sums.info.add(flow, catalog);
         self.sums.totals.add(flow, catalog);
         self.sums.graph.add(flow);
-        self.sums.paths.add(flow);
+        let paths = self.sums.paths.add(flow);
         if !catalog.samples.is_shown {
-            self.block.add(flow, catalog);
+            self.sums.why.add(flow, catalog);
+            self.sums.actions.add(flow, catalog);
+            self.sums.routes.add(flow, catalog);
+            for http in
+                flow.calls.iter().filter(|call| call.is_counted()).filter_map(|call| call.http())
+            {
+                let kinds = [http.link.is_some(), http.is_incoming(), http.cached];
+                self.sums.requests[kinds.iter().position(|&is| is).unwrap_or(3)] += 1;
+            }
+            self.block.add(flow, catalog, |call, time| {
+                *self.sums.untraced.entry(paths[call]).or_default() += time
+            });
         }
         if self.block.len() >= BLOCK_CALLS { self.end_block() } else { Ok(()) }
     }
@@ -112,7 +134,7 @@ impl<W: Write> Exporter for Writer<W> {
         self.end_block()?;
         let sums = std::mem::take(&mut self.sums);
         sums.paths.note_limits(catalog);
-        self.embed("paths", &summary::paths(&sums.paths))?;
+        self.embed("paths", &summary::paths(&sums))?;
         self.embed("summary", &summary::of(&self.about, &sums, catalog))?;
 
         let lines = MODULES.iter().flat_map(|module| module.split_inclusive('\n'));

@@ -15,6 +15,7 @@ pub use write::Writer;
 use crate::{
     model::{
         event::{End, Pid, ProcessId},
+        flow::Exception,
         function::Kind,
         link::Link,
         time::{Nanos, Time},
@@ -78,6 +79,12 @@ pub(super) struct CallRow<'a> {
     test: Option<Text<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     library: Option<Text<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exception: Option<Exception>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    values: Vec<serde_json::Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task_ns: Option<Nanos>,
     #[serde(default, skip_serializing_if = "is_false")]
     cached: bool,
     #[serde(default, skip_serializing_if = "is_false")]
@@ -100,6 +107,8 @@ pub(super) struct CallRow<'a> {
     span_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     route: Option<String>,
+    #[serde(default, skip_serializing_if = "is_false")]
+    framework_route: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     server_ns: Option<Option<Nanos>>,
     #[serde(skip_serializing_if = "Option::is_none")]

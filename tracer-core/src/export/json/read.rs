@@ -26,7 +26,10 @@ use crate::{
         time::{Nanos, Time},
     },
     recording::version_1,
-    view::json::{FunctionRow, ProcessRow},
+    view::{
+        json::{FunctionRow, ProcessRow},
+        text::HELD_BY,
+    },
 };
 
 #[derive(Deserialize)]
@@ -202,6 +205,8 @@ fn call_of(row: CallRow, column: Option<u32>, shift: Nanos, catalog: &mut Catalo
     // A JVM's statements are functions, and only an operation has an origin.
     let is_operation = row.kind != Kind::Sql || row.origin.is_some();
     let protocol = Protocol::ALL.iter().find(|it| it.kind() == row.kind && is_operation);
+    let told = row.detail.as_ref().and_then(|it| it.as_deref()).filter(|_| row.kind == Kind::Wait);
+    let holder = told.and_then(|it| it.split_once(HELD_BY)).map(|it| it.1.to_owned());
     let (function, detail) = if let Some(&protocol) = protocol {
         let (method, target) = row.name.split_once(' ').unwrap_or((&row.name, ""));
         let http = Operation {
@@ -216,6 +221,8 @@ fn call_of(row: CallRow, column: Option<u32>, shift: Nanos, catalog: &mut Catalo
             server: row.server_ns.flatten(),
             server_start: row.server_start_ns.map(|start| start + shift),
             cached: row.cached,
+            route: row.route.filter(|_| row.framework_route).map(Into::into),
+            reader: None,
         };
         (catalog.intern_operation(protocol, method, target), Some(Detail::Operation(http)))
     } else {
@@ -253,6 +260,15 @@ fn call_of(row: CallRow, column: Option<u32>, shift: Nanos, catalog: &mut Catalo
     if let Some(flags) = row.trace_flags {
         let state = row.trace_state.unwrap_or_default().into();
         call.add_context(Context { is_secure: row.tls, flags, state });
+    }
+    if holder.is_some()
+        || row.exception.is_some()
+        || row.task_ns.is_some()
+        || !row.values.is_empty()
+    {
+        let own = call.observe();
+        (own.holder, own.values) = (holder, row.values);
+        (own.exception, own.task) = (row.exception.map(Arc::new), row.task_ns.unwrap_or_default());
     }
     if let Some(threw) = row.threw.flatten() {
         call.observe().threw = threw;

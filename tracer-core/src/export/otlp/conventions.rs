@@ -12,7 +12,7 @@ use crate::{
         flow::{Call, Detail, Operation},
         function::Kind,
     },
-    view::text::errno_name,
+    view::text::{errno_name, wait_detail},
 };
 
 const KNOWN_METHODS: [&str; 9] =
@@ -65,7 +65,8 @@ impl Attributes {
     }
 
     fn into_span(mut self, name: &str, kind: i32, error: Option<&str>) -> Span {
-        self.text("error.type", error);
+        let is_exception = |name: &&str| *name != "_OTHER" && name.parse::<u16>().is_err();
+        self.text("error.type", error).text("exception.type", error.filter(is_exception));
         let status = error.map(|_| Status::ERROR);
         Span { name: name.into(), kind, attributes: self.0, status, ..Span::default() }
     }
@@ -113,7 +114,8 @@ pub fn call_span(call: &Call, summary: Summary, catalog: &Catalog) -> Span {
         .text("ajaxtrace.end", unfinished)
         .flag("ajaxtrace.async", call.is_async)
         .flag("ajaxtrace.partial", call.partial);
-    let thrown = (call.end == End::Throw).then_some("_OTHER");
+    let exception = call.exception().map(|it| &*it.name);
+    let thrown = exception.or((call.end == End::Throw).then_some("_OTHER"));
     match call.detail.as_deref() {
         _ if function.kind == Kind::Sql => {
             let system = attributes.peer(call.operation()).unwrap_or("other_sql");
@@ -148,13 +150,20 @@ pub fn call_span(call: &Call, summary: Summary, catalog: &Catalog) -> Span {
             let plain = catalog.services.contains_key(&call.process).then_some("http");
             served(attributes, http, if is_secure { Some("https") } else { plain }, thrown)
         }
-        Some(Detail::Operation(http)) => sent(attributes, http, thrown),
+        Some(Detail::Operation(http)) => {
+            // Its exception is its server's.
+            sent(attributes, http, (call.end == End::Throw).then_some("_OTHER"))
+        }
         Some(Detail::Syscall { detail, result, .. }) => {
             // A failed syscall is everyday work, and no error of the trace.
             attributes
                 .text("ajaxtrace.syscall.subject", detail.as_deref())
                 .number("ajaxtrace.syscall.result", *result)
                 .text("ajaxtrace.syscall.errno", result.and_then(errno_name));
+            attributes.into_span(&function.name, Span::INTERNAL, None)
+        }
+        None if function.kind == Kind::Wait => {
+            attributes.text("ajaxtrace.wait", wait_detail(call, catalog).as_deref());
             attributes.into_span(&function.name, Span::INTERNAL, None)
         }
         None => {
@@ -168,11 +177,11 @@ pub fn call_span(call: &Call, summary: Summary, catalog: &Catalog) -> Span {
 }
 
 /// The server's side of a linked request.
-pub fn server_span(http: &Operation, summary: Summary) -> Span {
+pub fn server_span(call: &Call, http: &Operation, summary: Summary) -> Span {
     let mut attributes = Attributes::default();
     attributes.count("ajaxtrace.folded_calls", summary.folded);
     let origin = http.origin.as_deref().and_then(|origin| origin.split_once("://"));
-    served(attributes, http, origin.map(|(scheme, _)| scheme), None)
+    served(attributes, http, origin.map(|(scheme, _)| scheme), call.exception().map(|it| &*it.name))
 }
 
 fn served(
@@ -185,8 +194,13 @@ fn served(
     attributes
         .text("url.path", path.unwrap_or(&http.target))
         .text("url.query", query)
-        .text("url.scheme", scheme);
-    request(attributes, http, Span::SERVER, thrown)
+        .text("url.scheme", scheme)
+        .text("http.route", http.route.as_deref());
+    // A framework may make an ordinary reply of an exception.
+    let thrown = thrown.filter(|_| http.status.is_none_or(|status| status >= 500));
+    let mut span = request(attributes, http, Span::SERVER, thrown);
+    span.name.extend(http.route.iter().flat_map(|route| [" ", route]));
+    span
 }
 
 fn sent(mut attributes: Attributes, http: &Operation, thrown: Option<&str>) -> Span {
@@ -196,7 +210,7 @@ fn sent(mut attributes: Attributes, http: &Operation, thrown: Option<&str>) -> S
     request(attributes, http, Span::CLIENT, thrown)
 }
 
-/// The name is the method alone, since the conventions forbid a path where no route is known.
+/// The name is the method alone, since the conventions forbid a path that is no framework's route.
 fn request(mut attributes: Attributes, http: &Operation, kind: i32, thrown: Option<&str>) -> Span {
     let known = Some(&*http.method).filter(|method| KNOWN_METHODS.contains(method));
     attributes
@@ -205,5 +219,6 @@ fn request(mut attributes: Attributes, http: &Operation, kind: i32, thrown: Opti
         .number("http.response.status_code", http.status);
     let first_error = if kind == Span::SERVER { 500 } else { 400 };
     let status = http.status.filter(|&status| status >= first_error).map(|it| it.to_string());
-    attributes.into_span(known.unwrap_or("HTTP"), kind, status.as_deref().or(thrown))
+    let error = thrown.filter(|&name| name != "_OTHER").or(status.as_deref()).or(thrown);
+    attributes.into_span(known.unwrap_or("HTTP"), kind, error)
 }

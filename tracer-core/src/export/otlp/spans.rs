@@ -133,7 +133,7 @@ impl Spans {
                     length: http.server.unwrap_or_default().min(call.inclusive),
                     ..place
                 };
-                self.push(server, conventions::server_span(http, summary), &place);
+                self.push(server, conventions::server_span(call, http, summary), &place);
             }
             if self.count >= BATCH_SPANS || self.bytes >= BATCH_BYTES {
                 self.take(catalog).map(&mut send).transpose()?;

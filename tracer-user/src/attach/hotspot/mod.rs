@@ -118,7 +118,7 @@ impl Session for Jvm {
         };
         out.skip(
             SkipCode::Unsupported,
-            "a JVM's URLs, links, throws, hand-offs, SQL, objects and collections",
+            "a JVM's URLs, links, throws, hand-offs, SQL, waits, values, objects and collections",
             "HotSpot's method probes do not tell of them; --jvm-probes agent does",
         );
         Ok(News::Ready(greeting))

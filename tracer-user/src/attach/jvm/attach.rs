@@ -194,6 +194,7 @@ fn session(
         mute: options.mute,
         syscalls: options.watches_threads(),
         objects: options.objects,
+        values: options.values.clone(),
         from_start,
         // A syscall is placed among calls by its time, which takes the kernel's very clock.
         cycle_counter: !options.watches_threads()

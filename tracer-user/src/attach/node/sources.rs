@@ -33,11 +33,20 @@ const FUNCTIONS_A_PIECE: usize = 8;
 /// The starts of functions, as `Command::Pin` has them.
 type Piece = Vec<(u32, u32, u32)>;
 
+/// What the stubs have given an id to.
+#[derive(Clone, Copy)]
+pub enum Place {
+    Function { start: u32 },
+    Throw { line: u32, column: u32 },
+}
+
 pub struct Source {
     path: String,
     /// By where V8 says that they start, each with its name in this source.
     functions: FxHashMap<u32, (String, Function)>,
     handlers: Handlers,
+    /// For the lines of throws.
+    map: Option<SourceMap>,
     is_parsed: bool,
     /// The files within it that a pattern has asked for.
     pub included: BTreeSet<String>,
@@ -89,11 +98,32 @@ impl Source {
         let top_level = (is_parsed || !whole.is_wanted).then(|| vec![(0, 0, 0)]);
         let pieces = runs.flat_map(|run| run.chunks(FUNCTIONS_A_PIECE)).map(Piece::from);
         let pieces = top_level.into_iter().chain(pieces).collect();
-        (Self { path, functions, handlers, is_parsed, included: parts.included }, pieces)
+        let map = map.filter(|_| !functions.is_empty());
+        (Self { path, functions, handlers, map, is_parsed, included: parts.included }, pieces)
     }
 
-    /// Names the function that starts there.
-    pub fn define(&self, track: u32, id: u32, (script, start): (u32, u32)) -> Message {
+    /// The starts of the functions that `--values` names.
+    pub fn valued(&self, choice: &Choice) -> Vec<u32> {
+        self.functions
+            .iter()
+            .filter(|(_, it)| choice.has_values_of(&it.1.name))
+            .map(|it| *it.0)
+            .collect()
+    }
+
+    pub fn name(&self, track: u32, id: u32, script: u32, place: Place) -> Message {
+        let (line, column) = match place {
+            Place::Function { start } => return self.define(track, id, (script, start)),
+            Place::Throw { line, column } => (line.saturating_add(1), column.saturating_add(1)),
+        };
+        let definition = Definition { name: "throw".into(), line, column, ..Definition::default() };
+        let Function { kind, name, file, line, column, .. } =
+            source_map::function(Kind::Native, &definition, &self.path, self.map.as_ref());
+        let functions = vec![Named { line, column, ..Named::new(id, kind, name) }];
+        Message::Functions { track: Some(track), class: None, file, functions }
+    }
+
+    fn define(&self, track: u32, id: u32, (script, start): (u32, u32)) -> Message {
         let (own_name, function) = self.functions.get(&start).cloned().unwrap_or_else(|| {
             let (kind, name) = match start {
                 0 if self.is_parsed => (Kind::Script, "(top level)".to_owned()),

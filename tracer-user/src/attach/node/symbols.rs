@@ -14,9 +14,10 @@ use crate::{
 
 const CONSTANT: &str = "v8dbg_";
 /// What the stubs take for granted: whole pointers, and the frames that `stubs/src/x86_64.rs` reads.
-const ASSUMED: [(&str, i32); 4] = [
+const ASSUMED: [(&str, i32); 5] = [
     ("v8dbg_TaggedSize", 8),
     ("v8dbg_off_fp_function", -16),
+    ("v8dbg_off_fp_args", 16),
     ("v8dbg_frametype_EntryFrame", 1),
     ("v8dbg_frametype_ConstructEntryFrame", 2),
 ];

@@ -14,7 +14,7 @@ use tracer_decode::Emitter;
 use super::{
     attach::Rendezvous,
     search::{Finding, Search},
-    sources::Source,
+    sources::{Place, Source},
 };
 use crate::{
     attach::{
@@ -35,8 +35,8 @@ const MANY_PIECES: usize = 500;
 struct Thread {
     /// By script.
     sources: FxHashMap<u32, Source>,
-    /// The ids and starts of the functions of each script whose source is still on its way.
-    unnamed: FxHashMap<u32, Vec<(u32, u32)>>,
+    /// What has an id in each script whose source is still on its way.
+    unnamed: FxHashMap<u32, Vec<(u32, Place)>>,
     is_recording: bool,
     /// Why its agent could not start. None can in a worker that is being terminated.
     failure: Option<String>,
@@ -145,6 +145,14 @@ impl Threads {
         Ok(())
     }
 
+    fn name(&mut self, track: u32, id: u32, script: u32, place: Place) {
+        let Some(thread) = self.threads.get_mut(&track) else { return };
+        match thread.sources.get(&script) {
+            Some(source) => self.heard.push_back(source.name(track, id, script, place)),
+            None => thread.unnamed.entry(script).or_default().push((id, place)),
+        }
+    }
+
     fn hear(&mut self, track: u32, message: Message, out: &mut Emitter) {
         match message {
             Message::Sender => self.sender = Some(track),
@@ -166,6 +174,10 @@ impl Threads {
                 let hidden: Vec<_> = std::mem::take(&mut source.included).into_iter().collect();
                 let selected = Vec::from_iter((is_wanted || !hidden.is_empty()).then_some(name));
                 self.heard.push_back(Message::Scripts { selected, hidden });
+                let starts = source.valued(&self.choice);
+                if let Some(lease) = self.leases.get_mut(&track).filter(|_| !starts.is_empty()) {
+                    lease.send(&Command::Values { script: id, starts });
+                }
                 if let Some(lease) = self.leases.get_mut(&track).filter(|_| !is_pinned) {
                     if pieces.len() > MANY_PIECES && track == MAIN {
                         say(format!(
@@ -177,16 +189,14 @@ impl Threads {
                 }
                 let Some(thread) = self.threads.get_mut(&track) else { return };
                 let unnamed = thread.unnamed.remove(&id).unwrap_or_default().into_iter();
-                self.heard
-                    .extend(unnamed.map(|(own, start)| source.define(track, own, (id, start))));
+                self.heard.extend(unnamed.map(|(own, place)| source.name(track, own, id, place)));
                 thread.sources.insert(id, source);
             }
             Message::Defined { track, id, script, start } => {
-                let Some(thread) = self.threads.get_mut(&track) else { return };
-                match thread.sources.get(&script) {
-                    Some(source) => self.heard.push_back(source.define(track, id, (script, start))),
-                    None => thread.unnamed.entry(script).or_default().push((id, start)),
-                }
+                self.name(track, id, script, Place::Function { start })
+            }
+            Message::Thrown { track, id, script, line, column } => {
+                self.name(track, id, script, Place::Throw { line, column })
             }
             Message::Recording { thread_id } => {
                 self.threads.entry(track).and_modify(|thread| thread.is_recording = true);

@@ -4,7 +4,7 @@
 //! function f() { var call = enter(id), returned; try { … return (returned = 1, x) … } finally { exit(call, returned) } }
 //! ```
 //!
-//! There is no `catch`, so an exception keeps the place where it was thrown. Every probe first
+//! Only an async function gets a `catch`, so an uncaught error keeps its place. Every probe first
 //! checks that the recorder is there, so a function's text also runs where it is not.
 
 mod planner;
@@ -26,7 +26,7 @@ use tracer_decode::source_map::Definition;
 
 use super::libraries::Library;
 
-/// A function, the top-level code, or a `new`, whose kind is `Native` and whose name is its class.
+/// A function, the top-level code, or else of the kind `Native`: a `throw`, or a `new` named for its class.
 #[derive(Serialize, Deserialize)]
 pub struct Entry {
     pub kind: Kind,
@@ -97,6 +97,12 @@ pub fn plan(source: &str, options: Options) -> Result<Plan, &'static str> {
 }
 
 impl Plan {
+    /// Leaves the arguments of all other entries unrecorded.
+    pub fn keep_values(&mut self, entries: &[u32]) {
+        self.insertions
+            .retain(|it| !matches!(it.snippet, Snippet::Values(_)) || entries.contains(&it.owner));
+    }
+
     /// With an id for each entry, or 0 for one that is not to be traced. The recorder is told where
     /// the `libraries` are, each of which lasts until the next.
     pub fn apply(&self, source: &str, ids: &[u32], libraries: &[Stretch]) -> String {

@@ -1,6 +1,7 @@
 //! Recognises the code whose shape matters to a runtime, and which probes must therefore keep.
 
 use oxc_ast::ast::*;
+use oxc_span::GetSpan;
 use rustc_hash::FxHashSet;
 
 /// Whether it is one of the calls from whose text Node learns what CommonJS exports. Compilers
@@ -48,4 +49,15 @@ pub fn may_recurse(value: &Expression, names: &FxHashSet<String>) -> bool {
         }
         _ => false,
     }
+}
+
+/// Code that gives the class of a `new` with brackets, or its name, and has no effect.
+pub fn class_of(new: &NewExpression, source: &str) -> Option<String> {
+    let class = match &new.callee {
+        Expression::Identifier(name) => name.name.to_string(),
+        Expression::StaticMemberExpression(member) => format!(r#""{}""#, member.property.name),
+        _ => return None,
+    };
+    (new.span.end > new.callee.span().end && new.span.source_text(source).ends_with(')'))
+        .then_some(class)
 }

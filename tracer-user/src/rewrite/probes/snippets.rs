@@ -26,8 +26,12 @@ pub enum Snippet {
         entry: u32,
         may_suspend: bool,
     },
+    /// A function's parameters, as a list.
+    Values(String),
+    /// An async function's exception goes into its promise, which does not tell where it was thrown from.
     Exit {
         may_suspend: bool,
+        is_async: bool,
     },
     /// For a function that may have put off a tail call, which it makes once it has left its `try`.
     ExitOrCall,
@@ -57,6 +61,13 @@ pub enum Snippet {
     YieldNothing,
     /// At a `catch` or `finally`, to which an exception may have come from an `await`.
     Recover,
+    /// With the name of what it has caught, or none.
+    Catch(String),
+    /// A last argument of `throw new`, which spreads to nothing. It has the class, or its name in quotes.
+    Throwing {
+        class: String,
+        entry: u32,
+    },
     Suspend,
     /// Starts a call of the recorder's method that gives back its first argument.
     Through(String),
@@ -95,7 +106,12 @@ impl Snippet {
                     enter(if may_suspend { 'a' } else { 'e' }, entry)
                 )
             }
-            Self::Exit { may_suspend } => {
+            Self::Values(ref names) => write!(out, "$ajt&&{GLOBAL}.w({names});"),
+            Self::Exit { is_async: true, .. } => write!(
+                out,
+                ";$ajk=1}}catch($aje){{$ajt&&{GLOBAL}.x($ajt,$aje);throw $aje}}finally{{$ajt&&{GLOBAL}.q($ajt,$ajk)}}"
+            ),
+            Self::Exit { may_suspend, .. } => {
                 let method = if may_suspend { 'q' } else { 'r' };
                 write!(out, ";$ajk=1}}finally{{$ajt&&{GLOBAL}.{method}($ajt,$ajk)}}")
             }
@@ -128,6 +144,10 @@ impl Snippet {
             Self::Resume => write!(out, ",$ajt&&{GLOBAL}.u($ajt),$ajv)"),
             Self::YieldNothing => write!(out, "($ajt&&{GLOBAL}.y($ajt),void 0)"),
             Self::Recover => write!(out, "$ajt&&{GLOBAL}.c($ajt);"),
+            Self::Catch(ref name) => write!(out, "$ajt&&{GLOBAL}.c($ajt,1,{name});"),
+            Self::Throwing { ref class, entry } => {
+                write!(out, "...($ajt?{GLOBAL}.m({class},{}):[])", ids[entry as usize])
+            }
             Self::Suspend => write!(out, "$ajt&&{GLOBAL}.s($ajt);"),
             Self::Through(ref method) => write!(out, "(({IS_THERE}?{GLOBAL}.{method}:$ajv=>$ajv)("),
             Self::Evaluating(ref name) => {

@@ -7,14 +7,17 @@ import { count, counted, time } from './words.js';
 /** @import { Summary } from './data.js' */
 /** @import { View } from './main.js' */
 
+const KINDS_OF_REQUEST = ['linked from a client to its server', 'seen only in a server', 'answered from a cache', 'seen only in a client'];
+
 const KEYS = [
-  ['1 to 5', 'Switch views'],
-  ['/', 'Search'],
+  ['1 to 6', 'Switch views'],
+  ['/', 'Search. Every word must match, and #7 matches only an id'],
+  ['f', 'Find in the call tree. Enter goes to the next match'],
   ['↑ ↓ j k Home End', 'Move in a list or a tree'],
   ['← → *', 'Close, open, and open all beneath, in the call tree'],
   ['Enter', 'From the list to the call tree, and from there to the function'],
   ['+ - ← → Esc', 'Zoom and pan the waterfall'],
-  ['↑ ↓ ← → Enter Esc', 'Move and zoom in the flame graph'],
+  ['↑ ↓ j k ← → Enter Esc n', 'Move, zoom and go to the next match in the flame graph'],
   ['t', 'Light or dark'],
   ['?', 'This page'],
 ];
@@ -52,7 +55,8 @@ export function aboutView(summary) {
     chapter('Trace', [
       `${summary.title}: ${time(summary.duration)} from ${summary.started.slice(0, 19).replace('T', ' ')} UTC, exported by ${summary.creator}.`,
       summary.samples > 0 && `${counted(summary.samples, 'sample')} in all${summary.isProfile ? '' : ', which an export with --samples shows'}.`,
-      !summary.isProfile && `${counted(counts.flows, 'flow')}, ${counted(counts.calls, 'call')} and ${counted(counts.requests, 'request')}, of which ${count(counts.linked_requests)} linked.`,
+      !summary.isProfile && `${counted(counts.flows, 'flow')}, ${counted(counts.calls, 'call')} and ${counted(counts.requests, 'request')}.`,
+      counts.requests > 0 && `Of the requests, ${summary.requests.flatMap((number, at) => (number ? `${count(number)} ${KINDS_OF_REQUEST[at]}` : [])).join('; ')}.`,
     ]),
     chapter('What it lacks', gapsOf(summary)),
     chapter('Clocks', summary.clocks),

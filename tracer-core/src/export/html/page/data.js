@@ -28,10 +28,20 @@ import { printable } from './words.js';
  * @typedef {{caller: ?number, callee: number, calls: number, inclusive: number, isAsync: boolean, isEstimate: boolean}} Edge
  * @typedef {{id: number, host: string, pid: number, name: string, runtime: string, role: string, version: string, probe_cost_ns: number, selected: ?string}} Process
  *
+ * @typedef {{isFailure: boolean, head: string, cells: Cell[], advice: string, flow: number, request: ?number, function: ?number}} Finding
+ * @typedef {Record<string, number>} Split Its keys are the shares', with `_ns`.
+ * @typedef {{flow: number, start_ns: number, trigger: string, element: ?string, handler: ?string, total_ns: number, split: Split, requests: number, queries: number}} Action
+ * @typedef {{route: string, count: number, total_ns: number, p50_ns: number, p99_ns: number, errors: number, queries: ?number, split: Split}} Route
+ *
  * @typedef {object} Summary
+ * @property {Finding[]} findings
+ * @property {?string} caveat
+ * @property {Action[]} actions
+ * @property {Route[]} routes
+ * @property {[linked: number, served: number, cached: number, sent: number]} requests
  * @property {string} title
  * @property {boolean} isFiltered
- * @property {boolean} isProfile Its calls are then samples: those that ended in a function, or that passed an edge.
+ * @property {boolean} isProfile Its calls are then samples: those in or beneath a function, or that passed an edge.
  * @property {number} samples
  * @property {string} creator
  * @property {string} started
@@ -51,6 +61,9 @@ import { printable } from './words.js';
  * @property {number} flow
  * @property {string} name
  * @property {?string} origin
+ * @property {string} [route]
+ * @property {string} [trigger]
+ * @property {number} process
  * @property {?number} status
  * @property {boolean} failed
  * @property {?number} caller
@@ -73,6 +86,8 @@ import { printable } from './words.js';
  * @property {boolean} waits
  * @property {boolean} isMinor
  * @property {?string} remark
+ * @property {?string} exception
+ * @property {?string} values
  * @property {?string} trigger
  * @property {?Cell[]} label
  * @property {?Http} http
@@ -90,7 +105,7 @@ import { printable } from './words.js';
  * @property {number} line The calls of a flow that are folded together have the same.
  * @property {Cell[]} label Its name, and then its location or its outcome.
  *
- * @typedef {[parent: ?number, fn: number, calls: number, exclusive: number]} Path
+ * @typedef {[parent: ?number, fn: number, calls: number, exclusive: number, untraced: number]} Path
  */
 
 /** @param {string} kind */
@@ -124,9 +139,37 @@ export async function loadSummary() {
   return { ...withPrintableText({ ...summary, warnings: [] }), warnings: summary.warnings };
 }
 
-/** @param {'requests' | 'flows'} kind @returns {Promise<Row[]>} */
-export async function loadRows(kind) {
-  return (await Promise.all(blocksOf(kind).map(unpack))).flat().map((row) => withPrintableText(row, false));
+/** @type {Record<string, Promise<Row[]>>} */
+const loadedRows = {};
+
+/** @param {'request' | 'flow'} noun */
+export function loadRows(noun) {
+  return (loadedRows[noun] ??= Promise.all(blocksOf(`${noun}s`).map(unpack)).then((all) => all.flat().map((row) => withPrintableText(row, false))));
+}
+
+/**
+ * The rows in which a function ran: beneath the request, or in its flow and beneath none.
+ * @param {Row[]} rows In the order of their blocks. @param {number} id
+ */
+export async function rowsWith(rows, id) {
+  /** @type {Set<Row>} */
+  const found = new Set();
+  for (const [number, own] of Map.groupBy(rows, ({ place }) => place[0])) {
+    /** @type {Block} */
+    const block = await unpack(blocksOf('calls')[number]);
+    /** The nearest request, or else the negative of a root's place. */
+    const owners = new Int32Array(block.function.length);
+    const has = new Set();
+    block.function.forEach((fn, at) => {
+      owners[at] = block.traits[block.like[at]].http ? at : block.parent[at] ? owners[at - block.parent[at]] : ~at;
+      if (fn === id - 1) has.add(owners[at]);
+    });
+    for (const row of own) {
+      const [, first, length, index] = row.place;
+      if (has.has(first + index) || owners.subarray(first, first + length).some((it) => it < 0 && has.has(it))) found.add(row);
+    }
+  }
+  return found;
 }
 
 /** @returns {Promise<Path[]>} */

@@ -46,16 +46,6 @@ export function facts(pairs) {
   return el('dl', { class: 'facts' }, ...given.map(([name, value]) => el('div', {}, el('dt', {}, name), el('dd', {}, value))));
 }
 
-/** @param {string} label @param {(matches: (text: string) => boolean) => void} onChange */
-export function searchBox(label, onChange) {
-  const box = el('input', { type: 'search', placeholder: `${label}  ( / )`, 'aria-label': label, spellcheck: false });
-  box.addEventListener('input', () => {
-    const words = box.value.toLowerCase().split(/\s+/).filter(Boolean);
-    onChange((text) => words.every((word) => text.toLowerCase().includes(word)));
-  });
-  return box;
-}
-
 /**
  * Attributes that show some words beside the pointer. The first line is their title.
  * @param {() => string} words
@@ -94,11 +84,6 @@ export function cssPercent(fraction) {
   return `${(100 * fraction).toFixed(4)}%`;
 }
 
-/** Makes the address a link to what is shown, with no new step of history. @param {string} hash */
-export function showInAddress(hash) {
-  history.replaceState(null, '', hash);
-}
-
 /**
  * Solid for the exclusive time, and pale for the rest of the inclusive.
  * @param {string} share @param {number} exclusive @param {number} inclusive @param {number} whole
@@ -107,4 +92,11 @@ export function timeBar(share, exclusive, inclusive, whole) {
   const width = (/** @type {number} */ nanos) => `width: ${cssPercent(Math.max(0, Math.min(1, nanos / whole)))}`;
   const rest = el('span', { class: 'pale', style: width(Math.min(inclusive, whole) - exclusive) });
   return el('div', { class: `split ${share}` }, el('span', { style: width(exclusive) }), rest);
+}
+
+/** Its end stays in sight, as that is where URLs differ. @param {string} text */
+export function keepingEnd(text) {
+  const letters = [...text];
+  const cut = Math.max(0, letters.length - 12);
+  return el('span', { class: 'ends', title: text }, el('span', {}, letters.slice(0, cut).join('')), el('span', {}, letters.slice(cut).join('')));
 }

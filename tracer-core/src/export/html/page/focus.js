@@ -4,7 +4,7 @@
 /** @typedef {{calls: Call[], own: Call, start: number, end: number}} Focus */
 
 /** @param {Call} call */
-function isCallback({ parent, traits }) {
+export function isCallback({ parent, traits }) {
   return Boolean(parent?.traits.http?.origin && traits.isAsync && traits.process === parent.traits.process);
 }
 

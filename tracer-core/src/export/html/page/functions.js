@@ -1,6 +1,8 @@
 // The totals of each function, beside the callers and callees of the chosen one.
 
-import { el, facts, fill, note, onKeys, searchBox, showInAddress, swatch, timeBar } from './dom.js';
+import { el, facts, fill, note, onKeys, swatch, timeBar } from './dom.js';
+import { addressOf, showInAddress } from './address.js';
+import { matcherOf, searchBox, textOfFunction } from './search.js';
 import { Table } from './table.js';
 import { count, shareOfKind, time } from './words.js';
 
@@ -34,8 +36,9 @@ function neighbours(label, edges, other, isProfile) {
 }
 
 /** @param {Fn} fn @param {Summary} summary */
-function describeFunction(fn, { functions, edges, isProfile }) {
+function describeFunction(fn, { functions, edges, isProfile, counts }) {
   const index = fn.id - 1;
+  const link = (/** @type {string} */ noun, /** @type {string} */ words) => !isProfile && el('a', { href: addressOf({ [noun]: '', in: fn.id }) }, words);
   return [
     el('div', { class: 'strip' }, el('h1', {}, fn.name)),
     facts([
@@ -47,9 +50,11 @@ function describeFunction(fn, { functions, edges, isProfile }) {
       ['On a CPU', fn.cpu_ns !== undefined && time(fn.cpu_ns)],
       ['Waiting for a CPU', fn.cpu_wait_ns !== undefined && time(fn.cpu_wait_ns)],
       ['Accuracy', fn.too_short && 'Too short to be timed well'],
+      ['Recursion', !isProfile && fn.mean_ns * fn.calls > 1.01 * fn.inclusive_ns && 'The mean is of all its calls. Inclusive leaves out those that began within another.'],
       ['Signature', fn.signature],
       ['Source', fn.file && `${fn.file}${fn.line ? `:${fn.line}` : ''}`],
     ]),
+    el('div', { class: 'strip' }, counts.requests > 0 && link('request', 'The requests in which it ran'), link('flow', 'The other flows in which it ran')),
     neighbours('Callers', edges.filter(({ callee }) => callee === index), ({ caller }) => functions[caller ?? -1], isProfile),
     neighbours('Callees', edges.filter(({ caller }) => caller === index), ({ callee }) => functions[callee], isProfile),
   ];
@@ -61,7 +66,7 @@ function describeFunction(fn, { functions, edges, isProfile }) {
  */
 function timeColumn(name, figure, isEstimate = (fn) => fn.muted_calls > 0) {
   const cell = (/** @type {Fn} */ fn) => [figure(fn) === null ? '–' : time(figure(fn) ?? 0, isEstimate(fn))];
-  return { name, width: '84px', isNumber: true, key: (fn) => figure(fn) ?? -1, cell };
+  return { name, width: '76px', isNumber: true, isOptional: !name.endsWith('clusive'), key: (fn) => figure(fn) ?? -1, cell };
 }
 
 /** @param {Summary} summary @returns {View} */
@@ -79,33 +84,39 @@ export function functionsView(summary) {
       { name: 'Function', width: 'minmax(0, 1fr)', key: (fn) => fn.short, cell: label },
       { name: summary.isProfile ? 'Samples' : 'Calls', width: '80px', isNumber: true, key: (fn) => fn.calls, cell: (fn) => [count(fn.calls) + (fn.at_least ? '+' : '')] },
       timeColumn('Exclusive', (fn) => fn.exclusive_ns, (fn) => fn.exclusive_estimated || fn.muted_calls > 0),
-      { name: '', width: '64px', cell: (fn) => [timeBar(shareOfKind(fn), fn.exclusive_ns, 0, most)] },
+      { name: '', width: '56px', isOptional: true, cell: (fn) => [timeBar(shareOfKind(fn), fn.exclusive_ns, 0, most)] },
       timeColumn('Inclusive', (fn) => fn.inclusive_ns),
       ...(summary.isProfile ? [] : [timeColumn('Mean', (fn) => fn.mean_ns), timeColumn('p99', (fn) => fn.p99_ns, () => false)]),
     ],
-    onChoose(fn) {
-      showInAddress(`#function=${fn.id}`);
+    onChoose(fn, isStep) {
+      showInAddress({ function: fn.id, q: search.value }, isStep);
       fill(detail, describeFunction(fn, summary));
     },
   });
   table.show(all);
-  const search = searchBox('Search by name, file or kind', (matches) => {
-    table.show(all.filter((fn) => matches(`${fn.name} ${fn.file ?? ''} ${fn.kind}`)));
-    table.choose(table.items[0]);
+  function match() {
+    const matches = matcherOf(search.value);
+    table.show(all.filter((fn) => matches(textOfFunction(fn), [fn.id])));
+  }
+  const search = searchBox('Search by name, URL, file, kind or id  ( / )', () => {
+    match();
+    table.choose(table.chosen && table.items.includes(table.chosen) ? table.chosen : table.items[0]);
   });
   const toTable = () => table.element.focus();
   search.addEventListener('keydown', onKeys({ ArrowDown: toTable, Enter: toTable }));
   return {
     element: el('div', { class: 'view' }, el('section', { class: 'pane wide' }, el('div', { class: 'strip' }, search), table.element), detail),
-    open(id) {
-      toTable();
-      const fn = id === undefined ? (table.chosen ?? table.items[0]) : summary.functions[Number(id) - 1];
+    open(id, asked) {
+      if (id) search.value = asked.get('q') ?? '';
+      match();
+      const fn = id ? summary.functions[Number(id) - 1] : (table.chosen ?? table.items[0]);
       if (!fn) return fill(detail, [el('p', { class: 'empty' }, 'This report has no such function.')]);
       if (!table.items.includes(fn)) {
         search.value = '';
         table.show(all);
       }
       table.choose(fn);
+      toTable();
     },
   };
 }

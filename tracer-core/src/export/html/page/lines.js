@@ -1,6 +1,7 @@
 // The lines of a call tree. `view/fold.rs` has decided which calls share a line and which lines are
 // minor. A page shows only the calls around one request, so the sums are made here.
 
+import { isCallback } from './focus.js';
 import { counted } from './words.js';
 
 /** @import { Call } from './data.js' */
@@ -17,17 +18,21 @@ import { counted } from './words.js';
  * @property {number} inclusive
  * @property {number} exclusive
  * @property {Line} [minor] The aside that holds its minor children.
- * @property {number} reach The longest time of any line from here down.
+ * @property {number} whole What its time is a share of: the flow's, or that for which a server held its request.
+ * @property {number} reach The largest such share of any line from here down.
+ * @property {string} share
  * @property {boolean} isOpen
  */
 
 /** A line starts open if one beneath it has this much of the time. */
-const NOTABLE = 0.01;
+const NOTABLE = 0.05;
 const DEEPEST_OPEN = 40;
+/** Lines of these kinds start in sight, however short they are. */
+const NEWS = new Set(['sql', 'db', 'wait']);
 
 /** @param {Line | undefined} parent @param {Partial<Line>} [fields] @returns {Line} */
 function addLine(parent, fields) {
-  const line = { calls: [], parent, children: [], depth: 0, count: 0, inclusive: 0, exclusive: 0, reach: 0, isOpen: false, ...fields };
+  const line = { calls: [], parent, children: [], depth: 0, count: 0, inclusive: 0, exclusive: 0, whole: parent?.whole ?? 1, reach: 0, share: 'server', isOpen: false, ...fields };
   parent?.children.push(line);
   return line;
 }
@@ -44,13 +49,13 @@ export function walkLines(from, enters = () => true) {
 
 /** @param {Focus} focus */
 export function linesOf({ calls, own, start, end }) {
-  const root = addLine(undefined, { isOpen: true });
+  const root = addLine(undefined, { isOpen: true, whole: end - start });
   /** @type {Map<number | undefined, Line>} */
   const known = new Map();
   for (const call of calls) {
     const above = known.get(call.parent?.line) ?? root;
     const parent = call.traits.isMinor && above !== root ? (above.minor ??= addLine(above)) : above;
-    const line = known.get(call.line) ?? addLine(parent);
+    const line = known.get(call.line) ?? addLine(parent, { share: call.traits.share, whole: (!isCallback(call) && call.parent?.traits.http?.server) || above.whole });
     known.set(call.line, line);
     line.calls.push(call);
     line.exclusive += call.exclusive;
@@ -59,14 +64,18 @@ export function linesOf({ calls, own, start, end }) {
       sum.inclusive += call.end - call.start;
     }
     if (call.traits.http && (call === own || !call.traits.isMinor)) line.reach = Infinity;
+    else if (NEWS.has(call.fn.kind) || call.traits.exception) line.reach ||= call.traits.isMinor ? 0 : NOTABLE;
   }
   for (const line of walkLines(root).reverse()) {
     const { children, minor, calls: [first] } = line;
-    line.isOpen ||= line.reach === Infinity || children.some(({ reach }) => reach >= NOTABLE * (end - start));
-    line.reach = children.reduce((most, { reach }) => Math.max(most, reach), Math.max(line.reach, line.inclusive));
+    line.isOpen ||= line.reach === Infinity || children.some(({ reach }) => reach >= NOTABLE);
+    line.reach = children.reduce((most, { reach }) => Math.max(most, reach), Math.max(line.reach, line.inclusive / line.whole));
     const untraced = first?.traits.http?.untraced;
     line.children = children.filter((child) => child !== minor).sort((a, b) => a.calls[0].start - b.calls[0].start);
+    const callbacks = line.children.filter(({ calls }) => untraced && isCallback(calls[0]));
+    if (untraced) line.children = line.children.filter((child) => !callbacks.includes(child));
     if (untraced) addLine(line, { aside: 'Container and other untraced code', inclusive: untraced, exclusive: untraced });
+    line.children.push(...callbacks);
     // Static assets are minor however long they take.
     const noun = minor?.children.some(({ calls }) => calls[0].traits.http) ? 'minor call' : 'short call';
     if (minor) line.children.push(Object.assign(minor, { aside: counted(minor.count, noun) }));

@@ -17,6 +17,7 @@ const TALLEST = 8_000_000;
  * @property {(item: T) => Child[]} cell
  * @property {(item: T) => number | string} [key] What it sorts by.
  * @property {boolean} [isNumber]
+ * @property {boolean} [isOptional] A narrow table leaves it out.
  */
 
 /**
@@ -27,10 +28,14 @@ const TALLEST = 8_000_000;
  * @property {string} [sortBy] A column's name.
  * @property {string} [role]
  * @property {string} [empty]
- * @property {(item: T) => void} [onChoose]
+ * @property {(item: T, isByPointer?: boolean) => void} [onChoose]
+ * @property {(visible: T[]) => void} [beforeDraw]
  * @property {(item: T) => Attributes} [attributes]
  * @property {Record<string, (item: T) => unknown>} [keys]
  */
+
+/** @param {{isNumber?: boolean, isOptional?: boolean}} column */
+const classOf = ({ isNumber, isOptional }) => `${isNumber ? 'number' : ''} ${isOptional ? 'optional' : ''}`.trim() || undefined;
 
 /** @template T */
 export class Table {
@@ -39,10 +44,13 @@ export class Table {
   #options;
   #sorted;
   #isDescending = true;
+  /** A scroller loses its place while it is hidden, and cannot be given one. */
+  #whenShown = () => {};
+  #height = 0;
   #head = el('div', { class: 'row head', role: 'row' });
   #spacer = el('div');
   #window = el('div', { class: 'window', role: 'rowgroup' });
-  #scroller = el('div', { class: 'scroller', tabindex: -1, scroll: () => this.#draw() }, this.#spacer, this.#window);
+  #scroller = el('div', { class: 'scroller', tabindex: -1, scroll: () => this.#scrolled() }, this.#spacer, this.#window);
 
   /** @param {TableOptions<T>} options */
   constructor(options) {
@@ -61,13 +69,26 @@ export class Table {
       End: () => this.step(Infinity),
       ...Object.fromEntries(own),
     });
-    const style = `--columns: ${options.columns.map(({ width }) => width).join(' ')}`;
+    const widths = (/** @type {Column<T>[]} */ columns) => columns.map(({ width }) => width).join(' ');
+    const style = `--columns: ${widths(options.columns)}; --few-columns: ${widths(options.columns.filter((it) => !it.isOptional))}`;
     const attributes = { class: 'table', role: options.role ?? 'grid', 'aria-label': options.label, tabindex: 0, style };
     this.element = el('div', attributes, this.#head, this.#scroller);
     this.element.addEventListener('keydown', (event) => event.target === this.element && keydown(event));
     this.#scroller.addEventListener('focus', () => this.element.focus());
+    // Its focus shows on the chosen row.
+    this.element.addEventListener('focus', () => this.chosen || !this.element.matches(':focus-visible') || this.mark(this.items[0]));
     this.#drawHead();
-    new ResizeObserver(() => this.#draw()).observe(this.#scroller);
+    new ResizeObserver(() => {
+      if (this.#height === 0) this.#whenShown();
+      this.#height = this.#scroller.clientHeight;
+      this.#draw();
+    }).observe(this.#scroller);
+  }
+
+  #scrolled() {
+    const { scrollTop, clientHeight } = this.#scroller;
+    if (clientHeight > 0) this.#whenShown = () => (this.#scroller.scrollTop = scrollTop);
+    this.#draw();
   }
 
   /** @param {T[]} items */
@@ -81,20 +102,22 @@ export class Table {
     this.#draw();
   }
 
-  /** Marks an item and brings it into sight, without telling anyone. @param {T | undefined} item */
-  mark(item) {
+  /** Marks an item and brings it into sight, without telling anyone. @param {T | undefined} item @param {boolean} [isCentred] */
+  mark(item, isCentred) {
     this.chosen = item;
+    if (this.#scroller.clientHeight === 0) this.#whenShown = () => this.mark(item, isCentred);
     const top = (item ? this.items.indexOf(item) : 0) * ROW_HEIGHT;
     const [offset, { clientHeight }] = [this.#offset(), this.#scroller];
-    const wanted = Math.min(top, Math.max(offset, top + ROW_HEIGHT - clientHeight));
+    const nearest = Math.min(top, Math.max(offset, top + ROW_HEIGHT - clientHeight));
+    const wanted = isCentred && nearest !== offset ? top - ROW_HEIGHT * Math.floor((0.6 * clientHeight) / ROW_HEIGHT) : nearest;
     if (wanted !== offset) this.#scroller.scrollTop = wanted / this.#scale();
     this.#draw();
   }
 
-  /** @param {T | undefined} item */
-  choose(item) {
+  /** @param {T | undefined} item @param {boolean} [isByPointer] */
+  choose(item, isByPointer) {
     this.mark(item);
-    if (item) this.#options.onChoose?.(item);
+    if (item) this.#options.onChoose?.(item, isByPointer);
   }
 
   /** @param {number} rows */
@@ -124,7 +147,7 @@ export class Table {
   #drawHead() {
     fill(this.#head, this.#options.columns.map((column) => {
       const name = column.key ? el('button', { type: 'button', click: () => this.#sortBy(column) }, column.name) : column.name;
-      return el('div', { role: 'columnheader', class: column.isNumber ? 'number' : undefined }, name);
+      return el('div', { role: 'columnheader', class: classOf(column) }, name);
     }));
     this.#markSorted();
   }
@@ -138,11 +161,12 @@ export class Table {
     const { columns, attributes, label, empty } = this.#options;
     const first = Math.floor(this.#offset() / ROW_HEIGHT);
     const visible = this.items.slice(first, first + Math.ceil(this.#scroller.clientHeight / ROW_HEIGHT) + 1);
+    this.#options.beforeDraw?.(visible);
     const chosenId = `chosen-in-${label.replaceAll(' ', '-')}`;
     this.#window.style.top = `${this.#scroller.scrollTop - (this.#offset() % ROW_HEIGHT)}px`;
     const rows = visible.map((item, at) => {
-      const cells = columns.map(({ cell, isNumber }) => el('div', { role: 'gridcell', class: isNumber ? 'number' : undefined }, ...cell(item)));
-      const click = (/** @type {MouseEvent} */ { target }) => target instanceof HTMLAnchorElement || this.choose(item);
+      const cells = columns.map((column) => el('div', { role: 'gridcell', class: classOf(column) }, ...column.cell(item)));
+      const click = (/** @type {MouseEvent} */ { target }) => target instanceof HTMLAnchorElement || this.choose(item, true);
       const state = { id: item === this.chosen ? chosenId : undefined, 'aria-selected': item === this.chosen };
       return el('div', { class: 'row', role: 'row', 'aria-rowindex': first + at + 2, click, ...state, ...attributes?.(item) }, ...cells);
     });

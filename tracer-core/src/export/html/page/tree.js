@@ -2,6 +2,7 @@
 
 import { el, note, swatch, timeBar } from './dom.js';
 import { linesOf, walkLines } from './lines.js';
+import { finder, textOfFunction } from './search.js';
 import { Table } from './table.js';
 import { count, time } from './words.js';
 
@@ -9,22 +10,27 @@ import { count, time } from './words.js';
 /** @import { Focus } from './focus.js' */
 /** @import { Line } from './lines.js' */
 
-const DEEPEST_INDENT = 24;
+/** In pixels, and as a percentage of the column for all levels together. */
+const INDENT = 14;
+const MOST_INDENT = 35;
 
 /** @param {Line} line */
-function lineLabel({ calls, aside, count: times }) {
+function lineLabel({ calls, aside, inclusive, whole, count: times }) {
   if (aside) return [el('span', { class: 'faint' }, aside)];
-  const [{ fn, traits, label: [name, after] }] = calls;
-  const isAlike = calls.every(({ label }) => label[1]?.text === after?.text);
-  const remark = calls.find((call) => call.traits.remark)?.traits.remark;
+  const longest = calls.reduce((most, call) => (call.end - call.start > most.end - most.start ? call : most));
+  const [{ fn, traits, label: [name] }, after, most] = [calls[0], longest.label[1], longest.end - longest.start];
+  const isAlike = fn.kind === 'wait' || calls.every(({ label }) => label[1]?.text === after?.text);
+  const { remark, exception } = calls.find((call) => call.traits.remark)?.traits ?? {};
+  const standsOut = times > 1 && !longest.traits.isMuted && most >= whole / 20 && most * (times - 1) >= 5 * (inclusive - most);
   return [
     swatch(traits.share),
     traits.isAsync && el('span', { class: 'faint', title: 'Its parent did not wait for it on the stack' }, '↪ '),
-    el('span', { title: traits.label ? name.text : `${fn.name}${fn.signature ?? ''}` }, name.text),
-    note(times > 1 && `×${count(times)}`),
+    el('span', { class: 'name', title: traits.label ? name.text : `${fn.name}${fn.signature ?? ''}` }, fn.kind === 'sql' ? fn.short : name.text),
+    times > 1 && el('span', { class: 'note times' }, `×${count(times)}${standsOut ? `, max ${time(most)}` : ''}`),
+    note(longest.traits.values),
     note(isAlike && after?.text),
     note(traits.trigger && `on ${traits.trigger}`),
-    remark && el('span', { class: 'note bad' }, remark),
+    remark && el('span', { class: 'note bad', title: exception ?? undefined }, exception ? `${remark} ${exception}` : remark),
   ];
 }
 
@@ -41,25 +47,28 @@ function linkToFunction({ calls: [call] }) {
 export class CallTree {
   #lines;
   /** @type {Table<Line>} */ #table;
+  /** The least and the greatest depth in sight. */
+  #depths = [1, 1];
 
   /** @param {Focus} focus @param {(calls: Call[]) => void} onChoose */
   constructor(focus, onChoose) {
     this.#lines = linesOf(focus);
     const bar = (/** @type {Line} */ line) =>
-      [timeBar(line.calls[0]?.traits.share ?? 'server', line.exclusive, line.inclusive, focus.end - focus.start)];
+      [timeBar(line.share, line.exclusive, line.inclusive, focus.end - focus.start)];
     const link = (/** @type {Line} */ line) =>
       [!line.aside && el('a', { href: linkToFunction(line), tabindex: -1, title: 'Its callers and callees' }, '→')];
     this.#table = new Table({
       label: 'Call tree',
       role: 'treegrid',
       columns: [
-        { name: 'Call', width: 'minmax(0, 1fr)', cell: (line) => [this.#twisty(line), ...lineLabel(line)] },
-        { name: 'Inclusive', width: '84px', isNumber: true, cell: (line) => lineTime(line, line.inclusive, 'isMuted') },
-        { name: 'Exclusive', width: '84px', isNumber: true, cell: (line) => lineTime(line, line.exclusive, 'isExclusiveEstimated') },
-        { name: '', width: 'clamp(48px, 15%, 160px)', cell: bar },
+        { name: 'Call', width: 'minmax(0, 1fr)', cell: (line) => [el('div', { class: 'call' }, this.#twisty(line), ...lineLabel(line))] },
+        { name: 'Inclusive', width: '76px', isNumber: true, cell: (line) => lineTime(line, line.inclusive, 'isMuted') },
+        { name: 'Exclusive', width: '76px', isNumber: true, cell: (line) => lineTime(line, line.exclusive, 'isExclusiveEstimated') },
+        { name: '', width: 'clamp(40px, 10%, 160px)', isOptional: true, cell: bar },
         { name: '', width: '14px', cell: link },
       ],
       attributes: (line) => ({ 'aria-level': line.depth, 'aria-expanded': line.children.length ? line.isOpen : undefined }),
+      beforeDraw: (visible) => (this.#depths = [Math.min, Math.max].map((pick) => pick(...visible.map(({ depth }) => depth)))),
       onChoose: (line) => onChoose(line.calls),
       keys: {
         ArrowRight: (line) => (line.isOpen ? this.#table.step(1) : this.#setOpen([line], true)),
@@ -70,6 +79,11 @@ export class CallTree {
     });
     this.element = this.#table.element;
     this.#setOpen([], true);
+    const textOf = (/** @type {Line} */ { aside, calls }) =>
+      aside ?? calls.slice(0, 1).map(({ fn, label, traits }) => [textOfFunction(fn), label[0].text, traits.trigger, traits.exception, traits.values].join(' ')).join();
+    const ids = (/** @type {Line} */ { calls }) => calls.flatMap(({ traits }) => traits.http?.id ?? []);
+    const find = (/** @type {import('./search.js').Matcher | undefined} */ matches) => walkLines(this.#lines.root).slice(1).filter((line) => matches?.(textOf(line), ids(line)));
+    this.finder = finder('Find in the tree', find, (line) => this.#show(line));
   }
 
   /** @param {Line} line */
@@ -86,14 +100,33 @@ export class CallTree {
 
   /** @param {Line} line */
   #twisty(line) {
-    const style = `margin-left: ${14 * Math.min(line.depth - 1, DEEPEST_INDENT)}px`;
+    const [least, greatest] = this.#depths;
+    const style = `margin-left: calc(${line.depth - least} * min(${INDENT}px, ${MOST_INDENT / (greatest - least || 1)}%))`;
     const click = () => this.#setOpen([line], !line.isOpen);
     return el('span', { class: 'twisty', style, click, 'aria-hidden': true }, line.children.length > 0 && (line.isOpen ? '▾' : '▸'));
   }
 
-  /** Brings into sight the line that most of the time went to. */
-  markHeaviest() {
-    this.#table.mark(this.#table.items.reduce((most, line) => (line.exclusive > most.exclusive ? line : most)));
+  /** @param {Line | undefined} line */
+  #show(line) {
+    const above = [];
+    for (let parent = line?.parent; parent; parent = parent.parent) above.push(parent);
+    this.#setOpen(above, true);
+    this.#table.mark(line, true);
+    this.#table.choose(line);
+  }
+
+  /** Shows the line that has the most of a share's time. @param {string} share */
+  showHeaviest(share) {
+    const lines = walkLines(this.#lines.root).slice(1);
+    const own = lines.filter((line) => line.share === share && line.exclusive > 0);
+    this.#show((own.length ? own : lines).reduce((most, line) => (line.exclusive > most.exclusive ? line : most)));
+  }
+
+  /** Shows a function's longest line. @param {number} id @returns {boolean} Whether it has one. */
+  showFunction(id) {
+    const lines = walkLines(this.#lines.root).filter(({ calls }) => calls.some(({ fn }) => fn.id === id));
+    this.#show(lines.sort((a, b) => b.inclusive - a.inclusive)[0]);
+    return lines.length > 0;
   }
 
   openAll() {
@@ -102,10 +135,6 @@ export class CallTree {
 
   /** @param {Call} call */
   reveal(call) {
-    const line = this.#lines.known.get(call.line);
-    const above = [];
-    for (let parent = line?.parent; parent; parent = parent.parent) above.push(parent);
-    this.#setOpen(above, true);
-    this.#table.choose(line);
+    this.#show(this.#lines.known.get(call.line));
   }
 }

@@ -2,13 +2,16 @@
 
 import { cssPercent, el, fill, onKeys, withTip } from './dom.js';
 import { placeIfNameless } from './data.js';
-import { count, roundTime, time } from './words.js';
+import { count, roundTime, sum, time } from './words.js';
 
 /** @import { Call, Summary } from './data.js' */
 /** @import { Focus } from './focus.js' */
-/** @typedef {{name: string, about: string, rank: number, rows: Call[][], left: number}} Lane */
+/** @typedef {{name: string, about: string, rank: number, rows: Call[][], left: number, isOpen?: boolean}} Lane */
 
 const MOST_ROWS = 24;
+/** The lanes start with so many rows together, or one for every so many pixels of the window. */
+const FIRST_ROWS = 8;
+const PIXELS_A_ROW = 90;
 /** A lane is about as many pixels wide. Calls that share one are drawn once. */
 const RESOLUTION = 900;
 const NARROWEST_NANOS = 100;
@@ -53,7 +56,9 @@ function describeCall(call) {
     traits.http?.link && `The server held it for ${time(traits.http.server ?? 0)}.`,
     traits.isMuted && `${count(call.count)} muted calls, drawn as one. Their place in time is not known.`,
     traits.tid > 0 && `Thread ${traits.tid}`,
+    traits.values,
     traits.remark,
+    traits.exception,
   ].filter(Boolean).join('\n');
 }
 
@@ -64,13 +69,16 @@ export class Waterfall {
   #from = 0;
   #to = 0;
   #onChoose;
-  resetButton = el('button', { type: 'button', click: () => this.#zoom(-Infinity, Infinity) }, 'Zoom out');
+  #rowsEach;
+  resetButton = el('button', { type: 'button', click: () => this.#reset() }, 'Zoom out');
 
   /** @param {Focus} focus @param {Summary} summary @param {(call: Call) => void} onChoose */
   constructor(focus, summary, onChoose) {
     this.#focus = focus;
     this.#lanes = layOut(focus.calls, summary);
     this.#onChoose = onChoose;
+    const fits = (/** @type {number} */ each) => sum(this.#lanes.map(({ rows }) => Math.min(each, rows.length))) <= Math.max(FIRST_ROWS, innerHeight / PIXELS_A_ROW);
+    this.#rowsEach = [MOST_ROWS, 8, 6, 4, 3, 2].find(fits) ?? 2;
     const move = (/** @type {number} */ from, /** @type {number} */ to) => () => {
       const width = this.#to - this.#from;
       this.#zoom(this.#from + from * width, this.#to + to * width);
@@ -86,6 +94,22 @@ export class Waterfall {
     const pointerdown = (/** @type {PointerEvent} */ event) => this.#brush(event);
     this.element = el('div', { class: 'waterfall', role: 'group', 'aria-label': 'Waterfall', tabindex: 0, keydown, pointerdown });
     this.#zoom(-Infinity, Infinity);
+  }
+
+  #reset() {
+    this.element.focus();
+    this.#zoom(-Infinity, Infinity);
+  }
+
+  /** @param {Lane} lane */
+  #opener(lane) {
+    const click = () => {
+      this.element.focus();
+      lane.isOpen = !lane.isOpen;
+      this.#draw();
+    };
+    const hidden = lane.rows.length - this.#rowsEach;
+    return hidden > 0 && el('button', { type: 'button', class: 'more', 'aria-label': `${lane.isOpen ? 'Fewer' : 'More'} rows of ${lane.name}`, click }, lane.isOpen ? '−' : `+${hidden}`);
   }
 
   /** @param {Call[]} calls */
@@ -150,7 +174,7 @@ export class Waterfall {
     const classes = ['box', share, isMuted && 'estimate', isChosen && pixels > 8 && 'chosen', pixels < 4 && 'sliver'];
     const style = `left: min(${cssPercent(left)}, 100% - 2px); width: ${cssPercent(right - left)}; top: calc(${row} * var(--step))`;
     const attributes = { class: classes.filter(Boolean).join(' '), style, click: () => this.#onChoose(call), ...withTip(() => describeCall(call)) };
-    const box = el('div', attributes, pixels > 30 && `${call.label[0].text}${placeIfNameless(call.fn)}${call.count > 1 ? ` ×${count(call.count)}` : ''}`);
+    const box = el('div', attributes, pixels > 30 && `${call.fn.kind === 'sql' ? call.fn.short : call.label[0].text}${placeIfNameless(call.fn)}${call.count > 1 ? ` ×${count(call.count)}` : ''}`);
     if (http?.server && http.untilServer !== null) {
       const taken = call.start + http.untilServer;
       const [from, to] = [taken, taken + http.server].map((nanos) => (this.#fraction(nanos) - left) / (right - left));
@@ -161,7 +185,9 @@ export class Waterfall {
 
   #draw() {
     const chosen = new Set(this.#chosen);
-    const lanes = this.#lanes.map(({ name, about, rows, left }) => {
+    const lanes = this.#lanes.map((lane) => {
+      const { name, about, left } = lane;
+      const rows = lane.isOpen ? lane.rows : lane.rows.slice(0, this.#rowsEach);
       const track = el('div', { class: 'track', style: `height: calc(${rows.length} * var(--step))` });
       rows.forEach((calls, row) => {
         let drawnUntil = -1;
@@ -172,10 +198,10 @@ export class Waterfall {
           track.append(this.#box(call, row, chosen.has(call)));
         }
       });
-      const more = left > 0 && el('div', { class: 'faint' }, `${count(left)} more, in the tree`);
+      const more = left > 0 && rows.length === MOST_ROWS && el('div', { class: 'faint' }, `${count(left)} more, in the tree`);
       const hasNamesake = this.#lanes.some((other) => other.name === name && other.about !== about);
       const which = hasNamesake && el('div', { class: 'faint small' }, about);
-      return el('div', { class: 'lane', role: 'group', 'aria-label': name }, el('div', { title: about }, name, which, more), track);
+      return el('div', { class: 'lane', role: 'group', 'aria-label': name }, el('div', { title: about }, name, this.#opener(lane), which, more), track);
     });
     fill(this.element, [this.#axis(), ...lanes]);
   }

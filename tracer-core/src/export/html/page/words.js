@@ -44,21 +44,31 @@ export function printable(text) {
   return text.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, spell);
 }
 
-/** @param {string} share @param {Summary} summary */
-export function shareName(share, summary) {
+/** @param {string} share @param {boolean} [isOfPage] Whether the client is one. */
+export function shareName(share, isOfPage) {
   const names = new Map([
-    ['client', summary.processes.some(({ role }) => role === 'browser') ? 'Browser' : 'JavaScript'],
+    ['client', isOfPage ? 'Browser' : 'JavaScript'],
     ['network', 'Network and queues'],
     ['unlinked', 'Network or untraced server'],
     ['syscalls', 'Other syscalls'],
     ['collection', 'Garbage collection'],
+    ['lock', 'Wait for a lock'],
+    ['pool', 'Wait for a connection'],
+    ['queue', 'Wait for a thread'],
+    ['native', 'Built-ins and rendering'],
   ]);
   return names.get(share) ?? share[0].toUpperCase() + share.slice(1);
 }
 
+/** @param {number} process @param {Summary} summary */
+export function isPage(process, { processes }) {
+  return processes.some(({ id, role }) => id === process && role === 'browser');
+}
+
 /** The share whose colour a function has, where no call says more. @param {Fn} fn */
-export function shareOfKind({ kind }) {
+export function shareOfKind({ kind, name }) {
   /** @type {Record<string, string>} */
-  const shares = { http: 'network', message: 'network', java: 'server', sql: 'database', db: 'database', syscall: 'syscalls', gc: 'collection' };
-  return shares[kind] ?? 'client';
+  const shares = { http: 'network', message: 'network', java: 'server', sql: 'database', db: 'database', syscall: 'syscalls', gc: 'collection', js: 'client', script: 'client' };
+  if (kind === 'wait') return ['lock', 'pool', 'sleep'].includes(name) ? name : (shares[name] ?? 'queue');
+  return shares[kind] ?? (kind === 'lib' ? 'library' : 'native');
 }

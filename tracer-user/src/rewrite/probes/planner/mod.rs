@@ -202,26 +202,51 @@ impl<'a> Planner<'a> {
         };
         let start = body.directives.last().map_or(body.span.start + 1, |last| last.span.end);
         self.insert(start, enter);
+        self.values(start, parameters);
         self.keep_as_variables(start, &body.statements, &scope);
         self.visit_statements(&body.statements);
-        self.insert(body.span.end - 1, self.exit(is_async || is_generator));
+        self.insert(body.span.end - 1, self.exit(is_async, is_generator));
     }
 
-    fn expression_body(&mut self, value: &Expression<'a>, is_async: bool) {
+    fn expression_body(
+        &mut self,
+        parameters: &FormalParameters<'a>,
+        value: &Expression<'a>,
+        is_async: bool,
+    ) {
         let span = value.span();
         let Some(enter) = self.begin_function(span, &Scope::default(), is_async, false) else {
             return self.visit_expression(value);
         };
         self.insert(span.start, Snippet::Open);
         self.insert(span.start, enter);
+        self.values(span.start, parameters);
         self.insert_text(span.start, "return");
         self.return_value(value, Then::Return);
-        self.insert(span.end, self.exit(is_async));
+        self.insert(span.end, self.exit(is_async, false));
         self.insert(span.end, Snippet::Close);
     }
 
-    fn exit(&self, may_suspend: bool) -> Snippet {
-        if self.tail.is_found { Snippet::ExitOrCall } else { Snippet::Exit { may_suspend } }
+    /// A pattern stands for an object, whose value would not be told.
+    fn values(&mut self, offset: u32, parameters: &FormalParameters<'a>) {
+        if self.options.has_values {
+            let name = |it: &FormalParameter<'a>| {
+                it.pattern.get_identifier_name().map_or("null", |name| name.as_str())
+            };
+            self.insert(
+                offset,
+                Snippet::Values(Vec::from_iter(parameters.items.iter().map(name)).join(",")),
+            );
+        }
+    }
+
+    fn exit(&self, is_async: bool, is_generator: bool) -> Snippet {
+        let may_suspend = is_async || is_generator;
+        if self.tail.is_found {
+            Snippet::ExitOrCall
+        } else {
+            Snippet::Exit { may_suspend, is_async }
+        }
     }
 
     fn return_value(&mut self, value: &Expression<'a>, then: Then) {
@@ -281,9 +306,9 @@ impl<'a> Planner<'a> {
         self.insert(span.end, Snippet::Resume);
     }
 
-    fn recover_in(&mut self, block: &BlockStatement<'a>) {
+    fn recover_in(&mut self, block: &BlockStatement<'a>, snippet: Snippet) {
         if self.may_suspend() || matches!(self.within, Within::Function { .. }) {
-            self.insert(block.span.start + 1, Snippet::Recover);
+            self.insert(block.span.start + 1, snippet);
         }
         self.visit_block_statement(block);
     }

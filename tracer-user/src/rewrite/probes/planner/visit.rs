@@ -29,7 +29,7 @@ impl<'a> Visit<'a> for Planner<'a> {
         if let ArrowFunctionBody::FunctionBody(body) = &it.body {
             self.function_body(&it.params, body, it.r#async, false);
         } else if let Some(value) = it.body.as_expression() {
-            self.expression_body(value, it.r#async);
+            self.expression_body(&it.params, value, it.r#async);
         }
         (self.within, self.tail, self.owner) = (outer, tail, owner);
     }
@@ -67,6 +67,32 @@ impl<'a> Visit<'a> for Planner<'a> {
         self.insert(it.span.end, Snippet::Close);
     }
 
+    /// Node quotes the line of a literal that is thrown before the probes could be taken out of it.
+    fn visit_throw_statement(&mut self, it: &ThrowStatement<'a>) {
+        let is_literal =
+            it.argument.is_literal() || matches!(it.argument, Expression::TemplateLiteral(_));
+        if is_literal || !matches!(self.within, Within::Function { .. }) {
+            return walk::walk_throw_statement(self, it);
+        }
+        let (span, entry) =
+            (it.argument.span(), self.add_unplaced(Kind::Native, it.span.start, "throw"));
+        // Nothing goes before `new`, whose column a stack trace has, unless the message is wanted.
+        if let Expression::NewExpression(new) = &it.argument
+            && let Some(class) =
+                shapes::class_of(new, self.source).filter(|_| !self.options.has_values)
+        {
+            self.visit_expression(&it.argument);
+            let end = new.arguments.last().map(|last| last.span().end);
+            end.into_iter().for_each(|end| self.insert_text(end, ","));
+            return self.insert(end.unwrap_or(span.end - 1), Snippet::Throwing { class, entry });
+        }
+        self.insert(span.start, Snippet::Through("t".into()));
+        self.insert_text(span.start, "(");
+        self.visit_expression(&it.argument);
+        self.insert_text(span.end, ")");
+        self.insert(span.end, Snippet::Site { entry });
+    }
+
     fn visit_await_expression(&mut self, it: &AwaitExpression<'a>) {
         match self.may_suspend() {
             true => self.pause(it.span, Some(&it.argument), Then::Await),
@@ -85,12 +111,16 @@ impl<'a> Visit<'a> for Planner<'a> {
         self.without_tail_calls(|planner| planner.visit_block_statement(&it.block));
         if let Some(handler) = &it.handler {
             handler.param.iter().for_each(|parameter| self.visit_catch_parameter(parameter));
+            let name = handler.param.as_ref().and_then(|it| it.pattern.get_identifier_name());
+            let catch = Snippet::Catch(name.map_or("", |it| it.as_str()).into());
             match it.finalizer {
-                Some(_) => self.without_tail_calls(|planner| planner.recover_in(&handler.body)),
-                None => self.recover_in(&handler.body),
+                Some(_) => {
+                    self.without_tail_calls(|planner| planner.recover_in(&handler.body, catch))
+                }
+                None => self.recover_in(&handler.body, catch),
             }
         }
-        it.finalizer.iter().for_each(|block| self.recover_in(block));
+        it.finalizer.iter().for_each(|block| self.recover_in(block, Snippet::Recover));
     }
 
     fn visit_labeled_statement(&mut self, it: &LabeledStatement<'a>) {

@@ -30,6 +30,12 @@ public class Shop {
     }
 
     @GET
+    @Path("users/{name}")
+    public String user() {
+        return "ok";
+    }
+
+    @GET
     @Path("plain")
     public String plain(@HeaderParam("job") int job) {
         return truth.work(truth.first(job));

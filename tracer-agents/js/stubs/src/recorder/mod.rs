@@ -1,9 +1,12 @@
 //! Makes calls of what the stubs see of one isolate.
 
+mod mailbox;
+mod throws;
+
 use alloc::{sync::Arc, vec::Vec};
 
 use tracer_common::protocol::{
-    batch::{NOTE_LENGTH_BITS, OPERAND_BITS, TIME_BITS, tag},
+    batch::tag,
     stubs::{Mailbox, note},
 };
 
@@ -14,9 +17,13 @@ use crate::{
     frames::{Frames, Running},
     functions::{Functions, Identity, News, State},
     generators::{Generators, Suspended},
-    isolate, posix,
+    isolate,
+    napi::Env,
+    posix,
     sender::{self, Track},
+    throws::Throws,
     v8::{self, Handle, Object},
+    values,
 };
 
 /// `None` while nothing is recorded, and only the budget is kept.
@@ -36,6 +43,8 @@ pub struct Recorder {
     pub functions: Functions,
     pub frames: Frames,
     pub budget: Budget,
+    pub throws: Throws,
+    pub env: Env,
     /// Those to unpin at the next interrupt.
     pub handed_back: Vec<Handle>,
     /// Those that the agent has asked for, and that have not ended.
@@ -55,12 +64,7 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(
-        isolate: v8::Isolate,
-        track: Arc<Track>,
-        openings: Openings,
-        mailbox: *const Mailbox,
-    ) -> Self {
+    pub fn new(env: Env, track: Arc<Track>, openings: Openings, mailbox: *const Mailbox) -> Self {
         Self {
             track,
             functions: Functions::new(),
@@ -69,7 +73,9 @@ impl Recorder {
             handed_back: Vec::new(),
             collections_due: 0,
             generators: Generators::default(),
-            isolate,
+            throws: Throws::default(),
+            env,
+            isolate: v8::Isolate::current(),
             openings,
             mailbox,
             last_serial: 1,
@@ -88,6 +94,7 @@ impl Recorder {
     #[inline(always)]
     pub fn show_innermost(&self) {
         self.mailbox().innermost.set(self.frames.0.last().map_or(0, |running| running.serial));
+        self.mailbox().is_valued.set(self.frames.is_valued().into());
     }
 
     /// Whether the entry of this function needs nothing, as that of most untraced ones does.
@@ -176,24 +183,38 @@ impl Recorder {
         if self.bindings.last().is_some_and(|&beneath| beneath > self.frames.0.len()) {
             self.end_bindings(self.frames.0.len() + 1, calls);
         }
-        let calls = calls.as_mut().filter(|_| running.is_recorded);
-        (calls.map_or(0, |calls| calls.leave(tag, self.thrown_at)), running.generator)
+        let Some(calls) = calls.as_mut().filter(|_| running.is_recorded) else {
+            return (0, running.generator);
+        };
+        if tag == tag::THROW {
+            self.throws.tell(running.serial, self.thrown_at, calls);
+        }
+        (calls.leave(tag, self.thrown_at), running.generator)
     }
 
     #[inline(always)]
     fn call(&mut self, id: u32, place: &Place, calls: Recording) {
         let (mut generator, mut is_timed) = (None, false);
+        let has_values = self.functions.all[id as usize].has_values;
+        let mut is_valued = has_values || self.frames.is_valued();
         if let Some(calls) = calls {
             if calls.is_idle() {
                 self.say_what_runs(calls);
             }
-            is_timed = match self.generator_register(place) {
-                None => calls.enter(id),
-                Some(held) => {
-                    generator = self.enter_resumable(id, held, place, calls);
-                    true
-                }
-            };
+            let held = self.generator_register(place);
+            // A function starts with `undefined` in its accumulator, and a first run in that register too.
+            let resumed = held.filter(|held| held.0 != place.accumulator);
+            is_timed = true;
+            if let Some(call) = resumed.and_then(|held| self.resume(id, held, calls)) {
+                (generator, is_valued) = (Some(call.generator), is_valued || call.is_valued);
+            } else if held.is_none() {
+                is_timed = calls.enter(id);
+            } else if resumed.is_none() {
+                calls.enter_timed(tag::ENTER, id, 0);
+            }
+            if has_values && resumed.is_none() {
+                values::record(self.env, place.frame, calls);
+            }
         }
         let (frame, is_recorded) = (place.frame, calls.is_some());
         self.last_serial += 2;
@@ -203,6 +224,7 @@ impl Recorder {
             function: frame.function(),
             id,
             is_recorded,
+            is_valued,
             generator,
         });
         self.charge(id, if is_timed { budget::TIMED_CALL } else { budget::MUTED_CALL });
@@ -234,22 +256,11 @@ impl Recorder {
         }
     }
 
-    fn enter_resumable(
-        &mut self,
-        id: u32,
-        held: Object,
-        place: &Place,
-        calls: &mut Calls,
-    ) -> Option<Handle> {
-        // A function starts with `undefined` in its accumulator, and a first run in that register too.
-        if held.0 == place.accumulator {
-            calls.enter_timed(tag::ENTER, id, 0);
-            return None;
-        }
-        let resumed = self.generators.take(held);
+    fn resume(&mut self, id: u32, generator: Object, calls: &mut Calls) -> Option<Suspended> {
+        let resumed = self.generators.take(generator);
         let token = resumed.as_ref().map_or_else(|| calls.new_token(), |it| it.token);
         calls.enter_timed(tag::RESUME, id, token);
-        resumed.map(|it| it.generator)
+        resumed
     }
 
     #[inline(always)]
@@ -331,10 +342,11 @@ impl Recorder {
 
     pub fn on_suspend(&mut self, place: &Place, width: usize, calls: Recording) {
         let Some(function) = self.arrive(place.frame, calls) else { return };
+        let is_valued = self.frames.is_valued();
         if let (token @ 1.., handle) = self.pop(tag::SUSPEND, calls) {
             let object = place.register(0, width);
             let generator = handle.unwrap_or_else(|| Handle::weak(self.isolate, object));
-            self.generators.add(object, Suspended { generator, function, token });
+            self.generators.add(object, Suspended { generator, function, token, is_valued });
         }
         // A task may go on for ever.
         self.say_abandoned(calls);
@@ -349,12 +361,6 @@ impl Recorder {
         {
             self.charge(id, place.operand(0, width) as u64);
         }
-    }
-
-    /// Which calls it ends is seen only later, but they end now.
-    pub fn on_throw(&mut self, from: Frame, calls: Recording) {
-        self.catch_up(self.frames.callers_of(from), calls);
-        self.thrown_at = calls.as_mut().map(|calls| calls.clock.now());
     }
 
     pub fn on_catch(&mut self, place: &Place, calls: Recording) {
@@ -397,37 +403,6 @@ impl Recorder {
         if is_full {
             self.functions.forget_addresses();
         }
-    }
-
-    /// The agent has left records there, without their times.
-    fn read_mailbox(&mut self, calls: &mut Calls) {
-        let Mailbox { length, words, .. } = self.mailbox();
-        let mut words = words.get(..*length as usize).unwrap_or_default();
-        while let [head, rest @ ..] = words {
-            let operand = (head >> TIME_BITS) as u32 & ((1 << OPERAND_BITS) - 1);
-            let length = (operand & ((1 << NOTE_LENGTH_BITS) - 1)) as usize;
-            let Some((fields, later)) = rest.split_at_checked(length) else { return };
-            match ((head >> (TIME_BITS + OPERAND_BITS)) as u8, fields) {
-                (tag::BIND, &[token]) => self.bind(tag::BIND, token as u32, calls),
-                // ajaxtrace puts the owner's token in the place of this one.
-                (tag::TAKE_UP, _) => self.bind(tag::TAKE_UP, calls.new_token(), calls),
-                (tag::RETURN, _) => {
-                    self.bindings.pop().into_iter().for_each(|_| _ = calls.leave(tag::RETURN, None))
-                }
-                (tag::HAND_OFF, _) => calls.name_innermost(),
-                _ => {
-                    calls.unmute();
-                    let now = calls.clock.exactly_now();
-                    calls.note(operand >> NOTE_LENGTH_BITS, now, fields);
-                }
-            }
-            words = later;
-        }
-    }
-
-    fn bind(&mut self, tag: u8, token: u32, calls: &mut Calls) {
-        self.bindings.push(self.frames.0.len());
-        calls.enter_timed(tag, 0, token);
     }
 }
 

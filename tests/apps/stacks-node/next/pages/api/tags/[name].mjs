@@ -1,0 +1,3 @@
+export default function tag(_, response) {
+  response.end('ok');
+}

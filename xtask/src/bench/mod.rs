@@ -60,6 +60,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("html-report", reports::html),
     ("streaming", reports::streaming),
     ("reading", reading::report),
+    ("why", reading::why),
 ];
 
 struct Row {
@@ -119,8 +120,10 @@ impl fmt::Display for Samples {
     }
 }
 
+/// `AJAXTRACE_BENCH_BUILD` names another build, to measure what a change costs.
 fn ajaxtrace() -> Command {
-    Command::new(paths::ajaxtrace("release"))
+    let other = std::env::var_os("AJAXTRACE_BENCH_BUILD");
+    Command::new(other.map_or_else(|| paths::ajaxtrace("release"), Into::into))
 }
 
 pub fn prepare(filter: Option<String>) -> Result<()> {

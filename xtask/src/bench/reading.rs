@@ -22,6 +22,8 @@ const ROUNDS_A_FLOW: u64 = 400;
 const FEW_FLOWS: u64 = 4;
 const MANY_FLOWS: u64 = 10 * FEW_FLOWS;
 const REQUESTS: u64 = 20_000;
+/// By then, the calls that are remembered for late callbacks have reached their cap.
+const STEADY_REQUESTS: u64 = 40_000;
 
 /// A command that reads a trace, and what it took each time.
 struct Reading {
@@ -146,4 +148,32 @@ pub fn report() -> Result<Vec<Row>> {
     rows.extend(size_and_speed("Node and Tomcat", &files[2], &requests)?);
     rows.extend(size_and_speed("the same with `--syscalls`", &files[3], &syscalls)?);
     Ok(rows)
+}
+
+pub fn why() -> Result<Vec<Row>> {
+    let folder = tempfile::tempdir()?;
+    let [few, many] = ["few", "many"].map(|name| folder.path().join(name));
+    reports::record(STEADY_REQUESTS, &[], &few)?;
+    reports::record(10 * STEADY_REQUESTS, &[], &many)?;
+    let why = |file| {
+        let mut command = ajaxtrace();
+        command.arg("why").arg(file);
+        Reading::new(command)
+    };
+    let mut readings = [why(&few), why(&many), Reading::of(&many)];
+    for _ in 0..TURNS {
+        readings.iter_mut().try_for_each(|it| it.take_turn().map(drop))?;
+    }
+    let [few, many, report] = readings;
+    let (longer, larger) =
+        (many.millis.ratio_to(&report.millis), many.megabytes.ratio_to(&few.megabytes));
+    Ok(vec![
+        Row::new(format!("`why` on {} requests", 10 * STEADY_REQUESTS), &many.millis),
+        Row::new("`why` ÷ `report`", format!("{longer:.2}")).against("≤ 1.5", longer <= 1.5),
+        Row::new(
+            "Its memory on a tenth of them, and on all",
+            format!("{} and {}", few.megabytes, many.megabytes),
+        )
+        .against("the same, within a tenth", larger <= 1.1),
+    ])
 }

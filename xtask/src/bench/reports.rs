@@ -87,7 +87,7 @@ pub fn streaming() -> Result<Vec<Row>> {
     let [short, long] = ["short.ajt", "long.ajt"].map(|name| folder.path().join(name));
     record(STEADY, &[], &short)?;
     record(4 * STEADY, &[], &long)?;
-    let views = ["requests", "flow", "report", "graph", "hist", "stat"].map(String::from);
+    let views = ["why", "requests", "flow", "report", "graph", "hist", "stat"].map(String::from);
     // The Firefox Profiler's format has columns for each thread, and cannot stream.
     let exports = ["json", "html", "chrome", "speedscope", "folded", "pprof", "otlp"];
     let measure = |command: String| {

@@ -13,7 +13,6 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use testbed::{
-    paths,
     program::{Program, Signal, cpu_time},
     tracer::live,
 };
@@ -64,7 +63,9 @@ impl Tracer {
         let (target, mut spans) = (format!("--jvm-pid={}", jvm.inner_pid()?), None);
         let mut command = jvm.machine.command("sh");
         command.current_dir(&jvm.server.folder);
-        command.args(["-c", r#"exec "$@" >out"#, "sh"]).arg(paths::ajaxtrace("release"));
+        command
+            .args(["-c", r#"exec "$@" >out"#, "sh"])
+            .arg(crate::bench::ajaxtrace().get_program());
         match way {
             Way::Printing => command.arg(target),
             Way::AlwaysOn => {

@@ -126,6 +126,7 @@ impl Server {
     /// The demo's servlet.
     pub fn usercheck() -> Result<Self> {
         let class_path = class_path(&fixtures::usercheck(), Container::Tomcat10);
+        let class_path = format!("{class_path}:{}/*", fixtures::jars("databases").display());
         Self::start(Command::new(fixtures::system_java()).args([
             "-cp",
             &class_path,

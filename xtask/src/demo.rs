@@ -1,6 +1,7 @@
-//! Starts a user-name check, a page and a Node client for one servlet, and traces it as a user would.
+//! Starts a sign-up page with a planted problem, and a Node client, and traces them as a user would.
 
 use std::{
+    fs,
     io::{BufRead, BufReader},
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -14,7 +15,8 @@ use testbed::{browser::Firefox, fixtures, paths, program::Program, server::Serve
 
 use crate::shell::{self, cargo, run as run_command};
 
-const BETWEEN_KEYS: Duration = Duration::from_millis(500);
+const CLICKS: usize = 4;
+const PAUSE: Duration = Duration::from_millis(500);
 
 pub fn prepare() -> Result<()> {
     // As the user, whose settings the installers may need.
@@ -37,34 +39,46 @@ pub fn run(node: &Path) -> Result<()> {
     let script = paths::app("usercheck/client.js");
     let mut client = Program::ready(Command::new(node).arg(script).arg(server.origin()))?;
 
-    let firefox = Firefox::showing(&server.origin())?;
-    // A browser is busy for a while after it has started.
-    firefox.session()?.type_into("name", "du")?;
-    sleep(Duration::from_secs(5));
-    trace(firefox.program.pid(), &server, || {
+    let firefox = Firefox::showing(&format!("{}/suggest.html", server.origin()))?;
+    let click = || {
         let mut session = firefox.session()?;
-        ["k", "e"].into_iter().try_for_each(|key| {
-            sleep(BETWEEN_KEYS);
-            session.type_into("name", key)
-        })
-    })?;
+        (0..CLICKS).try_for_each(|_| session.click("suggest").map(|()| sleep(PAUSE)))
+    };
+    // Both programs are slow for a while after they have started.
+    (0..3).try_for_each(|_| click())?;
+    let folder = paths::built("demo");
+    fs::create_dir_all(&folder)?;
+    let targets = |js: u32| format!("--js-pid {js} --jvm-pid {}", server.program.pid());
+    trace(&format!("record {} -o t.ajt", targets(firefox.program.pid())), &folder, click)?;
     drop(firefox);
 
-    trace(client.pid(), &server, || client.send("tux"))
+    let why = shell::output(ajaxtrace("why t.ajt", &folder).stderr(Stdio::null()))?;
+    println!("{why}");
+    let next = why.lines().find_map(|line| line.split_once("See: ajaxtrace "));
+    ensure!(
+        ajaxtrace(next.context("nothing was found")?.1, &folder).status()?.success(),
+        "ajaxtrace failed"
+    );
+
+    trace(&format!("{} --syscalls", targets(client.pid())), &folder, || client.send("tux"))
+}
+
+/// Prints the command too.
+fn ajaxtrace(words: &str, folder: &Path) -> Command {
+    eprintln!("\n$ {}ajaxtrace {words}", if words.contains("-pid") { "sudo " } else { "" });
+    let mut command = Command::new(paths::ajaxtrace("release"));
+    command.args(words.split(' ')).current_dir(folder);
+    command
 }
 
 /// Traces while `act` runs, and then presses Ctrl-C.
-fn trace(js: u32, server: &Server, act: impl FnOnce() -> Result<()>) -> Result<()> {
-    let (js, jvm) = (js.to_string(), server.program.pid().to_string());
-    let arguments = ["--js-pid", &js, "--jvm-pid", &jvm, "--syscalls"];
-    eprintln!("\n$ sudo ajaxtrace {}", arguments.join(" "));
-    let mut command = Command::new(paths::ajaxtrace("release"));
-    let mut tracer = command.args(arguments).stderr(Stdio::piped()).spawn()?;
+fn trace(words: &str, folder: &Path, act: impl FnOnce() -> Result<()>) -> Result<()> {
+    let mut tracer = ajaxtrace(words, folder).stderr(Stdio::piped()).spawn()?;
     let stderr = BufReader::new(tracer.stderr.take().context("no stderr")?);
     let mut lines = stderr.lines().map_while(Result::ok).inspect(|line| eprintln!("{line}"));
     let acted = if lines.any(|line| line.starts_with("Tracing")) { act() } else { Ok(()) };
     let rest = thread::spawn(move || lines.count());
-    sleep(BETWEEN_KEYS);
+    sleep(PAUSE);
     kill_process(Pid::from_child(&tracer), Signal::INT)?;
     ensure!(tracer.wait()?.success() && rest.join().is_ok(), "ajaxtrace failed");
     acted

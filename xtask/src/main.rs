@@ -24,7 +24,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Trace a small Node client and servlet, and print the flows and totals
+    /// Trace a slow click and a Node client, and print the finding and the flows
     Demo,
     /// Set up and run every test
     Test {

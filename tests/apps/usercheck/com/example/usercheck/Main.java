@@ -26,6 +26,7 @@ public final class Main {
         Tomcat.addServlet(context, "files", new DefaultServlet()).addMapping("/");
         Tomcat.addServlet(context, "validate", new ValidationServlet(new UserStore(users)))
                 .addMapping("/validate");
+        Tomcat.addServlet(context, "suggest", new SuggestionServlet()).addMapping("/suggestion");
         tomcat.start();
         System.out.println("ready " + tomcat.getConnector().getLocalPort());
         tomcat.getServer().await();

@@ -116,7 +116,7 @@ fn a_pid_that_is_used_again_after_its_target_exits_is_not_traced() -> Result<()>
     let trace = stop(tracer)?.trace;
     assert_counts(&trace, &[("add", 1000)], "");
     assert_is_50_ms(trace.named("sleep")[0].inclusive_ns, took);
-    assert!(trace.children(trace.named("sleep")[0]).iter().any(|call| call.name == "futex"));
+    assert!(trace.subtree(trace.named("sleep")[0]).iter().any(|call| call.name == "futex"));
     assert_eq!(second.stderr.text(), "");
     Ok(())
 }

@@ -253,7 +253,7 @@ fn another_users_node_in_its_own_namespaces_is_traced_by_its_host_pid() -> Resul
     let trace = tracer.stop()?.trace;
     assert_counts(&trace, &[("add", 1000)], "");
     assert_is_50_ms(trace.named("sleep")[0].inclusive_ns, took);
-    assert!(trace.children(trace.named("sleep")[0]).iter().any(|call| call.name == "futex"));
+    assert!(trace.subtree(trace.named("sleep")[0]).iter().any(|call| call.name == "futex"));
     assert!(
         trace.only("work").start_ns.abs_diff(trace.only("timed").start_ns)
             < timed - 49 * MILLISECOND

@@ -168,7 +168,8 @@ pub fn sleep_and_spin() -> Result<Vec<Row>> {
             rival.expect("done")?;
         }
         let trace = tracer.stop()?.trace;
-        let (sleeps, spins) = (trace.named("sleep"), trace.named("spin"));
+        let (mut sleeps, spins) = (trace.named("sleep"), trace.named("spin"));
+        sleeps.retain(|call| call.kind != "wait");
         ensure!((sleeps.len(), spins.len()) == (ROUNDS, 2 * ROUNDS), "the counts were not exact");
         let percent = |part: Option<u64>, call: &Call| {
             100.0 * part.unwrap_or(0) as f64 / call.inclusive_ns as f64

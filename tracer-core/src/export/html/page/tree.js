@@ -12,7 +12,7 @@ import { count, time } from './words.js';
 
 /** In pixels, and as a percentage of the column for all levels together. */
 const INDENT = 14;
-const MOST_INDENT = 35;
+const MOST_INDENT = 22;
 
 /** @param {Line} line */
 function lineLabel({ calls, aside, inclusive, whole, count: times }) {
@@ -26,7 +26,8 @@ function lineLabel({ calls, aside, inclusive, whole, count: times }) {
     swatch(traits.share),
     traits.isAsync && el('span', { class: 'faint', title: 'Its parent did not wait for it on the stack' }, '↪ '),
     el('span', { class: 'name', title: traits.label ? name.text : `${fn.name}${fn.signature ?? ''}` }, fn.kind === 'sql' ? fn.short : name.text),
-    times > 1 && el('span', { class: 'note times' }, `×${count(times)}${standsOut ? `, max ${time(most)}` : ''}`),
+    times > 1 && el('span', { class: 'note times' }, `×${count(times)}`),
+    note(standsOut && `max ${time(most)}`),
     note(longest.traits.values),
     note(isAlike && after?.text),
     note(traits.trigger && `on ${traits.trigger}`),

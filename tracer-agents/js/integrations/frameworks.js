@@ -23,30 +23,19 @@ const STAND_IN_PAGES = new Set(['/_error', '/_not-found', '/404', '/500']);
 const ONE_SHOT = new Set(['Timeout', 'Immediate', 'TickObject', 'Microtask', 'FSREQCALLBACK']);
 
 /**
- * Has a function run for the request that it is given.
- * @param {Requests} requests @param {(args: any[]) => unknown} find
+ * Has a function run for the request that it is given, after any look at the call.
+ * @param {Requests} requests @param {(args: any[]) => unknown} find @param {(self: any, args: any[]) => void} [look]
  * @returns {(original: Function) => Function}
  */
-const forRequest = (requests, find) => (original) =>
+const forRequest = (requests, find, look) => (original) =>
   /** @this {unknown} @param {unknown[]} args */
   function (...args) {
-    return requests.workFor(find(args), original, this, args);
-  };
-
-/**
- * The same, after a look at the call.
- * @param {Requests} requests @param {(args: any[]) => unknown} find @param {(self: any, args: any[]) => void} look
- * @returns {(original: Function) => Function}
- */
-const lookingFirst = (requests, find, look) => (original) =>
-  /** @this {unknown} @param {unknown[]} args */
-  function (...args) {
-    look(this, args);
+    look?.(this, args);
     return requests.workFor(find(args), original, this, args);
   };
 
 /** For a handler of errors, which gets one first. @param {Requests} requests @param {Hooks} hooks @param {(args: any[]) => unknown} find */
-const forFailure = (requests, hooks, find) => lookingFirst(requests, find, hooks.guarded((_, args) => requests.failed(find(args), args[0])));
+const forFailure = (requests, hooks, find) => forRequest(requests, find, hooks.guarded((_, args) => requests.failed(find(args), args[0])));
 
 /** @param {Requests} requests @returns {(original: Function) => Function} */
 const trusted = (requests) => (original) =>
@@ -60,7 +49,7 @@ const trusted = (requests) => (original) =>
 function followExpress(requests, hooks, { exports: { prototype } }) {
   const [onRequest, onError] = 'handleRequest' in prototype ? ['handleRequest', 'handleError'] : ['handle_request', 'handle_error'];
   const routed = hooks.guarded((/** @type {any} */ layer, /** @type {any[]} */ args) => requests.routed(args[0], layer.route?.path));
-  hooks.wrap(prototype, onRequest, lookingFirst(requests, (args) => args[0], routed));
+  hooks.wrap(prototype, onRequest, forRequest(requests, (args) => args[0], routed));
   hooks.wrap(prototype, onError, forFailure(requests, hooks, (args) => args[1]));
 }
 
@@ -74,7 +63,7 @@ function followFastify(requests, hooks, { exports: { prototype } }) {
     if (typeof route?.handler !== 'function' || !('preSerialization' in route) || seen.has(route)) return;
     seen.add(route);
     const routed = hooks.guarded((/** @type {unknown} */ _, /** @type {any[]} */ args) => requests.routed(args[0]?.raw, route.config?.url));
-    hooks.wrap(route, 'handler', lookingFirst(requests, (args) => args[0]?.raw, routed));
+    hooks.wrap(route, 'handler', forRequest(requests, (args) => args[0]?.raw, routed));
     const { errorHandler } = route;
     if (typeof errorHandler?.func === 'function' && !seen.has(errorHandler)) {
       seen.add(errorHandler);

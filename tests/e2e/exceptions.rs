@@ -13,10 +13,10 @@ use testbed::{
 
 const SCRIPT: &str = "throws/throws.js";
 const VALUES: &str = "--values=order";
-const OUTCOME: &str = "Refusal,RangeError,SyntaxError,TypeError,URIError,Object 0";
+const OUTCOME: &str = "Refusal,RangeError,SyntaxError,TypeError,URIError,Object,TypeError 0";
 
-/// Rewritten code does not know the line of an error that no `throw` has made. Returns whether
-/// there were values.
+/// Rewritten code does not know the line of an error that no `throw` has made, nor what
+/// only passes through a plain function. Returns whether there were values.
 fn check(done: &Finished, is_rewritten: bool) -> Result<bool> {
     let source = fs::read_to_string(paths::app(SCRIPT))?;
     for (function, name, thrower) in [
@@ -25,7 +25,7 @@ fn check(done: &Finished, is_rewritten: bool) -> Result<bool> {
         ("cleanUp", "RangeError", "cleanUp"),
         ("later", "SyntaxError", "later"),
         ("stumble", "TypeError", "stumble"),
-        ("order", "URIError", "deny"),
+        ("deny", "URIError", "deny"),
     ] {
         let call = done.trace.named(function)[0];
         let exception = call.exception.as_ref().unwrap_or_else(|| panic!("{call:?}"));
@@ -39,12 +39,16 @@ fn check(done: &Finished, is_rewritten: bool) -> Result<bool> {
         assert!(line.is_none() || exception["file"].as_str().unwrap().ends_with("/throws.js"));
     }
     let order = done.trace.only("order");
+    for (call, name) in [(order, "URIError"), (done.trace.only("mislead"), "TypeError")] {
+        let told = call.exception.as_ref().map(|it| it["type"].clone());
+        assert_eq!(told, (!is_rewritten).then(|| json!(name)), "{call:?}");
+    }
     if order.values.is_none() {
         assert!(!fs::read_to_string(done.folder().join("t.json"))?.contains("message"));
         return Ok(false);
     }
     assert_eq!(order.values, Some(json!([7.5, "the order number 4, é", true, null, null])));
-    assert_eq!(order.exception.as_ref().unwrap()["message"], "no such order");
+    assert_eq!(done.trace.only("deny").exception.as_ref().unwrap()["message"], "no such order");
     assert_eq!(done.trace.calls.iter().filter(|it| it.values.is_some()).count(), 1);
     assert!(!fs::read_to_string(done.folder().join("t.json"))?.contains("secret"));
     Ok(true)

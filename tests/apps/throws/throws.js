@@ -52,6 +52,11 @@ function order(id, name, isUrgent, customer, letter) {
   return deny(id, name, isUrgent, customer, letter);
 }
 
+function mislead(nothing) {
+  new Promise(refuse).catch(tidy);
+  return nothing.there;
+}
+
 function mystify() {
   const proxy = new Proxy({}, { getPrototypeOf: () => (reads++, Object.prototype) });
   throw proxy;
@@ -59,7 +64,7 @@ function mystify() {
 
 async function run() {
   const caught = [];
-  for (const step of [passOn, cleanUp, later, stumble, () => order(7.5, `the order number ${caught.length}, é`, true, nosy, 'x'.repeat(65)), mystify]) {
+  for (const step of [passOn, cleanUp, later, stumble, () => order(7.5, `the order number ${caught.length}, é`, true, nosy, 'x'.repeat(65)), mystify, mislead]) {
     try {
       await step();
     } catch (error) {

@@ -317,7 +317,6 @@ function probesOf(recorder) {
       if (call instanceof Resumable) recorder.resume(call);
       else if (stack.top !== call) recorder.unwindTo(call);
       if (catches) throws.caught(caught);
-      else throws.keep();
     },
     /** @param {unknown} thrown @param {number} site */
     t(thrown, site) {

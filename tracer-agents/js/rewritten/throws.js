@@ -52,11 +52,6 @@ class Throws {
     if (this.#stack.top?.exception ?? this.#stack.passing) this.throwing(thrown, 0);
     this.#set((this.#stack.passing = null));
   }
-
-  /** A `finally` may make calls before the exception goes on. */
-  keep() {
-    this.#set(this.#stack.top?.exception ?? this.#stack.passing);
-  }
 }
 
 module.exports = { Throws };

@@ -220,8 +220,10 @@ class Stack {
       const now = this.#records.now();
       if (path.hasCountedChildren) this.#recordCountedChildren(path, 0);
       this.passing = kind === Tag.THROW ? (path.exception ?? this.passing) : null;
-      if (this.passing !== null) this.#records.notes.raised(this.passing);
-      this.#records.add(kind, 0, this.passing === null ? now : this.#records.now());
+      // A callee's exception may have been caught or wrapped unseen, so only the call's own is told.
+      const raised = kind === Tag.THROW ? path.exception : null;
+      if (raised !== null) this.#records.notes.raised(raised);
+      this.#records.add(kind, 0, raised === null ? now : this.#records.now());
       // Before any other call, which could overflow the stack and have this end recorded twice.
       this.top = parent;
       path.token = 0;

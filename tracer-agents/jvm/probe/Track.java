@@ -355,6 +355,10 @@ final class Track {
     /** Makes timed calls of the running muted ones, since something beneath them needs a parent. */
     void unmuteAll() {
         if (top != null && top.level > 0) {
+            // Before the time is read, or a syscall in here would put these calls beneath themselves.
+            if (position != null) {
+                position.setLevels(0);
+            }
             unmute(top, Clock.now());
         }
     }
@@ -366,9 +370,6 @@ final class Track {
         announce(path);
         records.enter(path.function, now);
         path.begin(0);
-        if (position != null) {
-            position.setLevels(0);
-        }
     }
 
     void exit(Path path, int how) {

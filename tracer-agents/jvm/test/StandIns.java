@@ -16,6 +16,7 @@ public final class StandIns {
     }
 
     static long now;
+    static Runnable onSend = () -> {};
     static final List<Batch> BATCHES = new ArrayList<>();
 
     private StandIns() {}
@@ -30,6 +31,7 @@ public final class StandIns {
             batch.completeUntil = (long) arguments[4];
             batch.words = Arrays.copyOfRange((long[]) arguments[6], (int) arguments[7], (int) arguments[8]);
             BATCHES.add(batch);
+            onSend.run();
         } else if (!method.equals("pause")) {
             throw new AssertionError("the native method " + method + " has no stand-in");
         }

@@ -3,8 +3,13 @@ package java.ajaxtrace;
 import static java.ajaxtrace.Tests.assertEquals;
 import static java.util.Arrays.asList;
 
+import java.lang.reflect.Constructor;
+import java.nio.ByteBuffer;
 import java.util.ArrayList;
+import java.util.Collections;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 
 /** Muting, on a thread that is within its root call. */
 final class TrackTest {
@@ -102,6 +107,21 @@ final class TrackTest {
         assertEquals(token, track.handOff());
         track.exit(muted, Wire.TAG_RETURN);
         assertEquals(asList("enter 2", "hand off " + token, "return", "return"), end());
+    }
+
+    public void aSyscallWhileCallsAreUnmutedHasNoMutedCallers() throws ReflectiveOperationException {
+        ByteBuffer bytes = ByteBuffer.allocate(1024);
+        Constructor<Position> position = Position.class.getDeclaredConstructor(ByteBuffer.class);
+        position.setAccessible(true);
+        track.position = position.newInstance(bytes);
+        Set<Integer> levels = new HashSet<>();
+        StandIns.onSend = () -> levels.add(bytes.getInt(Wire.POSITION_LEVELS));
+        repeat(20_000, () -> {
+            call(OUTER, 1);
+            call(OUTER, 1, calls > 200 ? track::handOff : () -> {});
+        });
+        StandIns.onSend = () -> {};
+        assertEquals(Collections.singleton(0), levels);
     }
 
     public void flowsOfTheirOwnAreMutedTooAndTheirCountsStayExact() {

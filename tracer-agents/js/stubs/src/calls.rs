@@ -252,6 +252,8 @@ impl Calls {
     }
 
     fn unmute_levels(&mut self, levels: usize) {
+        // Before the time is read, or a syscall in here would put these calls beneath themselves.
+        self.set_position(POSITION_LEVELS / 4, 0);
         for at in self.stack.len().saturating_sub(levels)..self.stack.len() {
             let Call { id, path, .. } = self.stack[at];
             if self.paths[path as usize].counted > 0 {
@@ -261,7 +263,6 @@ impl Calls {
             self.write(tag::ENTER, id, now, &[]);
             self.stack[at].level = 0;
         }
-        self.set_position(POSITION_LEVELS / 4, 0);
     }
 
     pub fn new_token(&mut self) -> u32 {

@@ -141,14 +141,15 @@ fn check_cured(mut trace: impl FnMut() -> Result<Finished>) -> Result<Finished> 
 #[test]
 fn each_problem_of_a_spring_application_is_first_on_its_route_and_none_is_left_once_cured()
 -> Result<()> {
-    let mut app = App::spring(17, true, &[])?;
     let cured = check_cured(|| {
+        // A new one each time, as a warm-up is what is most easily taken for a problem.
+        let mut app = App::spring(17, true, &[])?;
         let tracer = Tracer::start(&[&jvm(&app.program)])?;
         app.use_billing()?;
         tracer.stop()
     })?;
     for jdk in [17, 25] {
-        app = App::spring(jdk, false, &[])?;
+        let mut app = App::spring(jdk, false, &[])?;
         let untraced = app.use_billing()?;
         let tracer = Tracer::start(&[&jvm(&app.program)])?;
         assert_eq!(app.use_billing()?, untraced);

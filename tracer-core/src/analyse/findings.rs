@@ -3,7 +3,7 @@
 //! The first requests of a route are slow for the attach's sake, or because its code is cold. So
 //! what only they show must be large, and what later ones lack does not count.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -31,7 +31,7 @@ const NOTICEABLE_SAVING: Nanos = Nanos::millis(50);
 /// More than a warm-up adds: to what waits, and to code.
 const LARGE: Nanos = Nanos::millis(100);
 const LARGE_FOR_CODE: Nanos = Nanos::millis(500);
-/// So many requests must have what most lack, and take so many times the median.
+/// What most requests lack must come back so often, and take so many times the median.
 const TAIL: u64 = 3;
 const MAX_PER_ROUTE: usize = 200;
 
@@ -92,11 +92,14 @@ pub struct Evidence {
     pub count: u64,
     /// What requests would take if each flow's were sent at once.
     pub at_once: Nanos,
-    /// The time of the requests that had it.
-    pub whole: Nanos,
+    /// The requests that had it, with their whole times.
+    pub whole: Tallies,
     pub example: Example,
     /// How many requests the route had had at the last of them.
     last: u64,
+    /// The warm ones that did not overlap, as one stall holds up all that run then.
+    recurrences: u64,
+    recurred_until: Time,
     /// One slow click may be all that is recorded, and a page has no warm-up but its load.
     is_in_page: bool,
 }
@@ -123,6 +126,7 @@ struct Occasion {
     flow: u64,
     request: Option<u64>,
     whole: Nanos,
+    span: Range<Time>,
     is_warm: bool,
     is_in_page: bool,
 }
@@ -157,22 +161,26 @@ impl Scope {
         let large = if matches!(cause, HotFunction | LongTask) { LARGE_FOR_CODE } else { LARGE };
         let enough = if cause == SlowQuery { 1 } else { 2 };
         let is_sure = warm.flows >= enough || it.is_in_page || all.time >= large.times(all.flows);
-        let goes_on = own.flows >= TAIL && 2 * it.last > self.requests.all.flows;
+        let goes_on = it.recurrences >= TAIL && 2 * it.last > self.requests.all.flows;
         let is_usual = 2 * own.flows > of.flows;
         let is_found = match cause {
             Exception | RepeatedQuery | RepeatedRequest => true,
             // A traced server has findings of its own.
             SlowRequest if it.example.sum.is_linked => false,
             PoolWait | LockWait | GcPause | Queueing => {
-                is_sure && (is_usual || own.flows >= TAIL) && own.time >= of.time.share(1, 8)
+                let is_no_accident = it.recurrences > 1 || own.time >= LARGE.times(own.flows);
+                let is_common = is_usual || (own.flows >= TAIL && is_no_accident);
+                is_sure && is_common && own.time >= of.time.share(1, 8)
             }
             LongTask => is_sure && (is_usual || goes_on),
             Sleep => is_usual,
             _ => is_sure && is_usual,
         };
         let median = self.times.percentile(50).unwrap_or_default();
-        let is_tail =
-            has_warm && goes_on && !is_usual && it.whole >= median.times(TAIL * all.flows);
+        let is_tail = goes_on
+            && has_warm
+            && !is_usual
+            && it.whole.warm.time >= median.times(TAIL * warm.flows);
         if is_found { Some(cause) } else { is_tail.then_some(Tail) }
     }
 
@@ -197,7 +205,11 @@ impl Scope {
         it.seen.add(sum.time, on.is_warm);
         it.count = it.count.saturating_add(sum.count);
         it.at_once += at_once;
-        it.whole += on.whole;
+        it.whole.add(on.whole, on.is_warm);
+        if on.is_warm && on.span.start >= it.recurred_until {
+            it.recurrences += 1;
+            it.recurred_until = on.span.end;
+        }
         it.is_in_page |= on.is_in_page;
         it.last = self.requests.all.flows;
     }
@@ -281,6 +293,7 @@ impl Findings {
                 flow: flow.id,
                 request: Some(call.id),
                 whole,
+                span: call.start..call.finish_time(),
                 is_warm,
                 is_in_page: false,
             };

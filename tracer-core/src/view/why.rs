@@ -134,14 +134,15 @@ fn head(kind: Cause, route: Option<&str>, scope: &Scope, it: &Evidence) -> Strin
         text::count(seen.flows),
         counted(scope.requests.all.flows, "request", "requests")
     );
-    let share = text::percent(seen.time.min(it.whole), it.whole);
+    let whole = it.whole.all.time;
+    let share = text::percent(seen.time.min(whole), whole);
     match kind {
         Cause::Exception => format!("{title} in {route}: {among}"),
         Cause::Tail => {
             let median = scope.times.percentile(50).unwrap_or_default();
             format!(
                 "{title} in {route}: {among} take {} against {median}, {share} of that here",
-                mean(it.whole)
+                mean(whole)
             )
         }
         _ => format!("{title} in {route}: {figures}, {share} of its time ({among})"),

@@ -101,6 +101,31 @@ fn a_function_is_hot_only_if_it_stays_slow_after_the_first_request() {
 }
 
 #[test]
+fn a_tail_must_come_back_and_be_slow_once_warm() {
+    // The requests of a burst begin at once. The first `slow` of its ten take `millis`.
+    let bursts = |bursts: &[(u32, u64)]| {
+        let (mut script, mut token) = (Script::new(), 0);
+        for (&(slow, millis), now) in bursts.iter().zip((0..).step_by(1_000_000)) {
+            for thread in 1..=10 {
+                let (length, name) = match thread <= slow {
+                    true => (millis * 1000, "a.Tax.of"),
+                    false => (10_000, "a.Tax.cached"),
+                };
+                token += 1;
+                script.on(SERVER, thread).take(now, token, "/tax", 1, None);
+                script.call(now, now + length, name).let_go(now + length, token);
+            }
+            script.progress(now + 900_000);
+        }
+        findings(&script.finish())
+    };
+    assert_eq!(bursts(&[(3, 200), (0, 0), (4, 80)]), json!([]));
+    assert_eq!(bursts(&[(3, 400), (1, 25), (1, 25), (1, 25)]), json!([]));
+    let tail = json!([["tail", "GET /tax", "a.Tax.of", 3, 3]]);
+    assert_eq!(bursts(&[(0, 0), (1, 80), (1, 80), (1, 80)]), tail);
+}
+
+#[test]
 fn a_collection_is_a_wait_in_each_request_that_it_stopped_and_in_no_other() {
     let mut script = Script::new();
     let (id, function) =

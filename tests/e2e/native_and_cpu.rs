@@ -89,7 +89,8 @@ fn an_attached_node_has_samples_and_native_calls_above_their_syscalls() -> Resul
     assert_eq!(program.ask("resolve 0")?, "/etc/passwd");
     program.ask("dates 20")?;
     let trace = tracer.stop()?.trace;
-    assert_explains(&trace, &["v8::internal::Builtin_JsonParse"], "library");
+    // Node's inspector parses JSON too, whenever a script is compiled.
+    assert_explains(&trace, &["library", "v8::internal::Builtin_JsonParse"], "library");
 
     let realpath = trace.only("realpath");
     assert_eq!((&*realpath.kind, &*trace.parent(realpath).unwrap().name), ("lib", "resolve"));

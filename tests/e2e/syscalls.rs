@@ -105,6 +105,23 @@ fn what_happens_beneath_a_muted_call_gets_the_right_parent() -> Result<()> {
 }
 
 #[test]
+fn a_call_that_is_unmuted_after_its_syscall_counts_once_beside_its_callers_earlier_calls()
+-> Result<()> {
+    let mut java = Program::workloads(21, &[])?;
+    java.ask("strayLast 300000")?;
+    let tracer = Tracer::start(&[&jvm(&java), JOBS, "--syscalls"])?;
+    java.ask("strayLast 50000")?;
+    let trace = tracer.stop()?.trace;
+    assert_counts(&trace, &[("maybe", 50_006), ("mostlyTiny", 50_001), ("look", 50_001)], "");
+    let is_looked = |call: &&Call| call.detail.as_deref() == Some("/nonexistent/rare");
+    let looked = trace.calls.iter().find(is_looked).unwrap();
+    let ids = |call, skipped| Vec::from_iter(trace.lineage(call).skip(skipped).map(|it| it.id));
+    assert_eq!(ids(looked, 2), ids(trace.only("fib"), 1));
+    assert_times_add_up(&trace, trace.only("strayLast"));
+    Ok(())
+}
+
+#[test]
 fn nodes_syscalls_appear_under_the_function_that_made_them() -> Result<()> {
     let mut node = Program::node(22, &[], "calls.js")?;
     let tracer = Tracer::start(&[&js(&node), "--syscalls"])?;

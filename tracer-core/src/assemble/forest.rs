@@ -403,6 +403,29 @@ impl Forest {
         self.take_over(index, hung, |position| position + shift);
     }
 
+    /// Gives a call another parent in its tree. It and its callees go last, to come after that.
+    pub fn move_beneath(&mut self, id: NodeId, parent: NodeId) {
+        self.build(self[id].tree as usize);
+        self[id].caller = Some(self.call(parent).id);
+        self.call_mut(id).parent = Some(self[parent].position);
+        let Node { tree, position: first, .. } = self[id];
+        let tree = &mut self.trees[tree as usize];
+        let mut later: Vec<(bool, u32, Call)> = Vec::new();
+        for (call, at) in tree.calls.drain(first as usize..).zip(first..) {
+            let above = call.parent.and_then(|it| later.get(it.checked_sub(first)? as usize));
+            later.push((at == first || above.is_some_and(|it| it.0), at, call));
+        }
+        later.sort_by_key(|&(goes, ..)| goes);
+        let mut places = vec![0; later.len()];
+        later.iter().zip(first..).for_each(|(it, to)| places[(it.1 - first) as usize] = to);
+        let moved = |at: u32| at.checked_sub(first).map_or(at, |it| places[it as usize]);
+        let place = |(.., call): (_, _, Call)| Call { parent: call.parent.map(moved), ..call };
+        tree.calls.extend(later.into_iter().map(place));
+        for id in &tree.nodes {
+            self.nodes[id.0 as usize].position = moved(self.nodes[id.0 as usize].position);
+        }
+    }
+
     /// Gives a tree the nodes and holds of another, whose calls it has been given at `moved` positions.
     fn take_over(&mut self, index: u32, other: Tree, moved: impl Fn(u32) -> u32) {
         let tree = &mut self.trees[index as usize];

@@ -1,10 +1,13 @@
 //! The muted calls beneath one timed call: an entry for each call path, with its count.
 
+use std::iter::successors;
+
 use rustc_hash::FxHashMap;
 
 use super::forest::{Forest, NodeId};
 use crate::model::{
     event::End,
+    flow::Call,
     function::FunctionKey,
     samples::{StackId, Tally},
     time::{Nanos, Time},
@@ -13,6 +16,7 @@ use crate::model::{
 struct Entry {
     /// `None` once it has turned out to be a timed call.
     node: Option<NodeId>,
+    function: FunctionKey,
     /// `None` directly beneath the timed call.
     parent: Option<usize>,
     estimate: Nanos,
@@ -25,6 +29,8 @@ pub struct MutedCalls {
     /// Each after its parent.
     entries: Vec<Entry>,
     by_path: FxHashMap<(Option<usize>, FunctionKey), usize>,
+    /// Those that may have no count yet, in order. Only a running call can have made them.
+    uncounted: Vec<usize>,
     /// The latest entry of each level.
     pub levels: Vec<usize>,
     pub samples: Vec<MutedSample>,
@@ -44,11 +50,11 @@ impl MutedCalls {
     }
 
     pub fn add(&mut self, parent: Option<usize>, function: FunctionKey, node: NodeId) -> usize {
-        let entry =
-            Entry { node: Some(node), parent, estimate: Nanos::ZERO, measured: Nanos::ZERO };
-        self.entries.push(entry);
-        self.by_path.insert((parent, function), self.entries.len() - 1);
-        self.entries.len() - 1
+        let (index, estimate, measured) = (self.entries.len(), Nanos::ZERO, Nanos::ZERO);
+        self.entries.push(Entry { node: Some(node), function, parent, estimate, measured });
+        self.by_path.insert((parent, function), index);
+        self.uncounted.push(index);
+        index
     }
 
     pub fn node(&self, entry: usize) -> Option<NodeId> {
@@ -56,6 +62,7 @@ impl MutedCalls {
     }
 
     pub fn count(&mut self, entry: usize, count: u64, estimate: Nanos, forest: &mut Forest) {
+        self.uncounted.pop_if(|last| *last == entry);
         let entry = &mut self.entries[entry];
         entry.estimate += estimate;
         if let Some(node) = entry.node {
@@ -95,11 +102,46 @@ impl MutedCalls {
                 continue;
             };
             let Some(node) = entry.node.take() else { continue };
-            let new = muted_callers.add(parent, forest.call(node).function, node);
+            let new = muted_callers.add(parent, entry.function, node);
             muted_callers.entries[new] = Entry { node: Some(node), parent, ..*entry };
             moved.insert(index, Some(new));
         }
         Some((node, muted_callers))
+    }
+
+    /// An entry with a count stays for the calls that have ended. What has none beneath it is the
+    /// running call's, which is `timed` from now on, and would else be counted there once more.
+    pub fn hand_over(&mut self, timed: NodeId, forest: &mut Forest) -> Option<Self> {
+        let (mut taken, function) = (None, forest.call(timed).function);
+        for index in std::mem::take(&mut self.uncounted) {
+            let Some(node) = self.node(index).filter(|&node| forest.call(node).count == 0) else {
+                continue;
+            };
+            let mut path = Vec::from_iter(successors(Some(index), |&it| self.entries[it].parent));
+            if path.pop() != self.find(None, function) || forest[node].tree != forest[timed].tree {
+                self.uncounted.push(index);
+                continue;
+            }
+            let taken: &mut Self = taken.get_or_insert_default();
+            let Call { process, tid, start, knows_cpu, .. } = *forest.call(node);
+            forest.call_mut(timed).start = forest.call(timed).start.min(start);
+            let (mut parent, mut caller) = (None, timed);
+            for function in path.iter().skip(1).rev().map(|&at| self.entries[at].function) {
+                let entry = taken.find(parent, function).unwrap_or_else(|| {
+                    let call = Call::new(forest.next_call_id(), function, process, tid, start);
+                    let call = Call { muted: true, count: 0, knows_cpu, ..call };
+                    taken.add(parent, function, forest.open(call, Some(caller)))
+                });
+                (parent, caller) = (Some(entry), taken.node(entry).unwrap_or(caller));
+            }
+            forest.move_beneath(node, caller);
+            let entry = &mut self.entries[index];
+            entry.node = None;
+            self.by_path.remove(&(entry.parent, entry.function));
+            let moved = taken.add(parent, entry.function, node);
+            taken.add_measured(moved, entry.measured);
+        }
+        taken
     }
 
     /// Gives the entries their times, out of what the timed call has `left`. Returns what it took.

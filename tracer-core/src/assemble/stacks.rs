@@ -279,9 +279,12 @@ impl Assembler {
     fn enter(&mut self, stack: &mut Stack, function: FunctionId) {
         let function = self.function(stack.process, function);
         let muted = stack.frames.last_mut().and_then(|frame| frame.muted.as_mut());
-        let Some((node, muted_callers)) =
-            muted.and_then(|muted| muted.unmute(function, &self.forest))
-        else {
+        let unmuted = muted.and_then(|muted| muted.unmute(function, &self.forest));
+        let (node, callees) = if let Some((node, callees)) = unmuted {
+            let call = self.forest.call_mut(node);
+            (call.muted, call.count) = (false, 1);
+            (node, Some(callees))
+        } else {
             if let Some(Frame { owner: Owner::Task(None), .. }) = stack.frames.last()
                 && stack.trigger.is_none()
             {
@@ -297,13 +300,12 @@ impl Assembler {
             let is_async = caller.is_some() && stack.is_in_bare_task();
             let call = Call { is_async, ..self.new_call(stack, function) };
             let node = self.open(stack, call, caller);
-            return stack.push(Owner::Call(node));
+            let muted = stack.frames.last_mut().and_then(|frame| frame.muted.as_mut());
+            (node, muted.and_then(|muted| muted.hand_over(node, &mut self.forest)))
         };
-        let call = self.forest.call_mut(node);
-        (call.muted, call.count) = (false, 1);
         stack.push(Owner::Call(node));
         if let Some(frame) = stack.frames.last_mut() {
-            frame.muted = Some(Box::new(muted_callers));
+            frame.muted = callees.map(Box::new);
         }
     }
 

@@ -82,6 +82,30 @@ fn a_muted_call_that_is_unmuted_keeps_its_syscall_and_counts_once() {
 }
 
 #[test]
+fn an_unmuted_call_takes_what_has_no_count_from_beneath_its_functions_earlier_calls() {
+    let mut script = Script::new();
+    script.on(SERVER, 1).enter(0, "root").syscall(5, 8, "stat", &["outer"]);
+    script.syscall(10, 20, "read", &["outer", "middle", "inner"]);
+    script.counted("outer", 0, 5, 5).counted("middle", 1, 2, 1);
+    script.enter(30, "outer").enter(30, "middle").enter(30, "inner").call(31, 32, "novel");
+    script.exit(35).exit(38).exit(40).exit(50);
+    let outcome = script.finish();
+    let calls = &outcome.flows[0].calls;
+    let above = |name| {
+        let callers = std::iter::successors(outcome.only(name).parent_index(), |&at| {
+            calls[at].parent_index()
+        });
+        Vec::from_iter(callers.map(|at| (calls[at].count, calls[at].muted, calls[at].inclusive)))
+    };
+    assert_eq!(above("read"), [25, 28, 30, 50].map(|time| (1, false, micros(time))));
+    assert_eq!(above("novel"), above("read"));
+    assert_eq!(above("stat")[0], (5, true, micros(5)));
+    let count = |name| outcome.named(name).iter().map(|(call, _)| call.count).sum::<u64>();
+    assert_eq!(["outer", "middle", "inner"].map(count), [6, 3, 1]);
+    assert_eq!(calls.iter().map(|call| call.exclusive).sum::<Nanos>(), micros(50));
+}
+
+#[test]
 fn a_gap_ends_calls_as_lost_and_makes_up_no_time() {
     let mut script = Script::new();
     script

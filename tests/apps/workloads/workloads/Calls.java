@@ -30,6 +30,18 @@ final class Calls {
         return look(looks) + (strays ? fib(1) : 0);
     }
 
+    static int seldom(int quiet, int busy, boolean strays) {
+        int sum = 0;
+        for (int i = 0; i < quiet + busy; i++) {
+            sum += maybe(i >= quiet, strays);
+        }
+        return sum;
+    }
+
+    static int maybe(boolean calls, boolean strays) {
+        return calls ? mostlyTiny(strays, strays) : 0;
+    }
+
     static int look(boolean really) {
         return really && MISSING.exists() ? 1 : 0;
     }

@@ -92,6 +92,10 @@ public final class Jobs {
         return sum;
     }
 
+    public static int strayLast(int calls) {
+        return Calls.seldom(0, calls, false) + Calls.seldom(5, 1, true);
+    }
+
     public static long thenHang(int rounds) throws InterruptedException {
         counts(rounds);
         System.out.println("done hanging");

@@ -39,7 +39,7 @@ pub fn of_losses(catalog: &Catalog) -> Vec<String> {
     if catalog.lost_events > 0 {
         warnings.push(format!(
             "lost {}, so counts are too low, and the calls that this touched end as lost\n  \
-             help: raise --buffer-size, select less, or use `ajaxtrace record`, which prints no flows",
+             help: raise --buffer-size or select less; if flows were printed, `ajaxtrace record` is faster",
             counted(catalog.lost_events, "event", "events")
         ));
     }

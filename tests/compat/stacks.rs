@@ -175,6 +175,19 @@ fn abort(stack: &Stack) -> Result<()> {
     Ok(())
 }
 
+/// A thread that is held up after it has replied takes its last step when later requests have ended.
+fn late_step(stack: &Stack) -> Result<()> {
+    let tracer = Tracer::start(&[&jvm(&stack.server.program)])?;
+    let mut connection = Connection::open(stack)?;
+    connection.ask("/hold", &[5])?;
+    connection.ask("/timer", &[6, 7, 8])?;
+    connection.ask("/release", &[9])?;
+    let trace = tracer.stop()?.trace;
+    let held = ("/hold", vec!["back", "first", "last", "work"]);
+    assert_eq!(shapes(&trace).get(&held), Some(&1), "{}", stack.name);
+    Ok(())
+}
+
 /// Each client's call lasts until its body's end, and one that is cut short or refused has thrown.
 fn mishaps(stack: &Stack, paths: &[&str]) -> Result<()> {
     let (origin, nobody) = (testbed::server::slow()?, testbed::server::nowhere()?);
@@ -241,6 +254,7 @@ fn webflux() -> Result<()> {
     let others = [("/client", REQUEST), ("/lettuce", COMMAND), ("/http2", REQUEST), ("/grpc", RPC)];
     each_generation("webflux", |stack| {
         load(stack, &[&own[..], &others].concat(), &["/direct", "/timer"])?;
+        late_step(stack)?;
         abort(stack).and_then(|()| mishaps(stack, &["/client"]))
     })
 }

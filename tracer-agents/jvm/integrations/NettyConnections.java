@@ -9,6 +9,9 @@ import java.util.Queue;
 final class NettyConnections {
     static final String NAME = "requests to Netty";
 
+    /** A thread that has replied may be held up before its last step, while the connection serves others. */
+    private static final int MAX_OLD = 4;
+
     static final class Request {
         final Cause cause;
 
@@ -33,6 +36,9 @@ final class NettyConnections {
 
         /** Requests whose last steps may be still to come. */
         private final Queue<Life> ended = new ArrayDeque<>(2);
+
+        /** Those whose last steps are overdue. */
+        private final Queue<Life> old = new ArrayDeque<>(MAX_OLD + 1);
 
         /** By the name of a handler, the request whose head was the last to leave it, or to reach it. */
         private final Map<Object, Cause> left = new HashMap<>();
@@ -82,7 +88,11 @@ final class NettyConnections {
             request.cause.life.end();
             ended.add(request.cause.life);
             while (ended.size() > 1 + streams.size()) {
-                ended.remove().forget();
+                ended.element().age();
+                old.add(ended.remove());
+            }
+            while (old.size() > MAX_OLD) {
+                old.remove().forget();
             }
             if (request.cause.token != 0) {
                 Exchanges.recordEnd(Session.track(), request.cause, request.status);
@@ -96,8 +106,10 @@ final class NettyConnections {
             for (Integer stream : streams.keySet().toArray(new Integer[0])) {
                 finish(stream);
             }
-            while (!ended.isEmpty()) {
-                ended.remove().forget();
+            old.addAll(ended);
+            ended.clear();
+            while (!old.isEmpty()) {
+                old.remove().forget();
             }
         }
 

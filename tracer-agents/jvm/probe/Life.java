@@ -19,6 +19,7 @@ final class Life {
 
     private volatile boolean isOver;
     private boolean isForgotten;
+    private boolean isOld;
 
     Life(Life outer) {
         this.outer = outer;
@@ -31,6 +32,15 @@ final class Life {
     /** Its objects' last steps may still come, such as those that follow the writing of a reply. */
     void end() {
         isOver = true;
+    }
+
+    /** Its last steps are overdue, so its objects are the first to make room. */
+    void age() {
+        isOld = true;
+    }
+
+    boolean isOld() {
+        return outermost().isOld;
     }
 
     void forget() {

@@ -24,7 +24,7 @@ final class Owners {
         owners = owners != null ? owners : new Identities<Cause>("the requests of some " + SUBJECT, Budget.limit() / 4) {
             @Override
             boolean isStale(Cause owner, boolean isFull) {
-                return owner.life.isForgotten();
+                return owner.life.isForgotten() || isFull && owner.life.isOld();
             }
         };
     }

@@ -34,7 +34,7 @@ final class Tasks {
         waiting = new Identities<Waiting>("some " + SUBJECT, Budget.limit() / 12) {
             @Override
             boolean isStale(Waiting task, boolean isFull) {
-                return isFull && mayNeverRun && task != SHARED && task.cause.life.isForgotten();
+                return isFull && mayNeverRun && task != SHARED && (task.cause.life.isForgotten() || task.cause.life.isOld());
             }
         };
     }

@@ -20,6 +20,7 @@ final class OnWebFlux {
                     ConnectionProvider.builder("few").maxConnections(4).pendingAcquireMaxCount(1000).build())))
             .build();
     private static final Sinks.Many<Runnable> QUEUE = Sinks.many().unicast().onBackpressureBuffer();
+    private static final Sinks.Empty<Void> RELEASE = Sinks.empty();
     private static final AtomicBoolean HAS_CONSUMER = new AtomicBoolean();
 
     static int start() {
@@ -52,6 +53,9 @@ final class OnWebFlux {
             case "/http2" -> Mono.fromFuture(() -> Main.overHttp2(job));
             case "/lettuce" -> Blocking.Lettuce.CONNECTION.reactive().incr("secret-key");
             case "/grpc" -> Mono.create(sink -> Rpc.call(job, sink::success));
+            case "/hold" -> Mono.delay(Duration.ofMillis(5))
+                    .doOnNext(tick -> RELEASE.asMono().doFinally(signal -> Truth.back(header)).subscribe());
+            case "/release" -> Mono.fromCallable(RELEASE::tryEmitEmpty);
             case "/never" -> Mono.never();
             case "/queue" -> null;
             default -> Mono.just(0);

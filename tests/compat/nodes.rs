@@ -12,6 +12,7 @@ use testbed::{
     compat::releases,
     fixtures, install, paths,
     program::{Program, eventually},
+    trace::Call,
     tracer::{Tracer, js},
 };
 
@@ -115,6 +116,7 @@ fn statuses_are_those_that_the_client_got() -> Result<()> {
         (0, "/unsent", "", None),
         (0, "/dropped", "", None),
         (0, "/never /ok /teapot", "", None),
+        (0, "/stalled /ok /teapot", "", None),
         (0, "/switched", UPGRADE, Some(101)),
         (0, "/forbidden", UPGRADE, Some(403)),
         (0, "/ignored", UPGRADE, None),
@@ -143,7 +145,12 @@ fn statuses_are_those_that_the_client_got() -> Result<()> {
         }
         let trace = tracer.stop()?.trace;
         let mut requests = trace.requests();
-        requests.sort_by_key(|call| call.start_ns);
+        // In the order of their reading: one that lay unread starts at its arrival, with a wait.
+        requests.sort_by_key(|request| {
+            let is_unread = |it: &&Call| it.name == "queue" && it.start_ns == request.start_ns;
+            let unread = trace.all_children(request).into_iter().find(is_unread);
+            request.start_ns + unread.map_or(0, |wait| wait.inclusive_ns)
+        });
         let found = requests.iter().map(|call| (call.name.clone(), call.status, &*call.end));
         assert_eq!(found.collect::<Vec<_>>(), expected, "{release}");
         Ok(())

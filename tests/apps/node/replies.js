@@ -15,6 +15,7 @@ const routes = {
     response.end();
   },
   never() {},
+  stalled: () => void Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 30),
   unsent: (request, response) => void response.writeHead(202),
   half: (request, response) => void response.writeHead(206).write('half'),
   dropped(request, response) {

@@ -122,7 +122,10 @@ fn build_while(install: impl FnOnce()) -> Result<()> {
 /// The folders that tests install into are made first, so that they are the user's.
 fn as_root() -> Result<Vec<String>> {
     [paths::tools(), paths::built("")].iter().try_for_each(fs::create_dir_all)?;
-    Ok(shell::root_prefix().iter().map(|word| word.to_string_lossy().into_owned()).collect())
+    // Traced programs would inherit what `nohup` or a shell's `&` ignores, and a JVM warns of that.
+    let mut words = vec!["env".into(), "--default-signal".into()];
+    words.extend(shell::root_prefix().iter().map(|word| word.to_string_lossy().into_owned()));
+    Ok(words)
 }
 
 /// The words of `runner` go before each test program. Further arguments go after it.

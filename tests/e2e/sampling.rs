@@ -16,6 +16,7 @@ use crate::*;
 /// Half a second at this rate tells a share within 0.7 points, as a standard deviation.
 const FAST: u32 = 7993;
 const NOT_WALKED: &str = "(stack not walked)";
+const NOT_IN_MEMORY: &str = "(page not in memory)";
 
 fn assert_is_3_to_1(trace: &Trace, heavy: &[&str], light: &[&str], context: impl std::fmt::Debug) {
     let [heavy, light] = [heavy, light].map(|frames| trace.sampled(|sample| sample.has(frames)));
@@ -79,7 +80,7 @@ fn stacks_pass_through_libc_and_signals_and_those_that_cannot_be_walked_are_coun
 {
     let mut program = start(&c())?;
     let tracer = sampler(&program, 997)?;
-    for job in ["sort 20", "signal 20", "deep 20", "hide 100"] {
+    for job in ["sort 20", "signal 20", "deep 20", "absent 20", "hide 100"] {
         keep_busy(&mut program, job, 40)?;
     }
     let done = tracer.stop()?;
@@ -90,6 +91,7 @@ fn stacks_pass_through_libc_and_signals_and_those_that_cannot_be_walked_are_coun
         ("compare", "_start", "sort"),
         ("handle", "_start", "raise"),
         ("descend", "(stack too deep)", "descend"),
+        ("without", NOT_WALKED, NOT_IN_MEMORY),
         ("hide", NOT_WALKED, "hide"),
     ] {
         assert!(with(frame).count() > 0, "{frame}");
@@ -99,11 +101,14 @@ fn stacks_pass_through_libc_and_signals_and_those_that_cannot_be_walked_are_coun
             done.trace.samples
         );
     }
-    let unwalked = done.trace.sampled(|it| it.has(&[NOT_WALKED]));
-    assert_has(
-        &done.read(&["report", "t.ajt"])?,
-        &format!("{unwalked} stacks could not be walked"),
-    );
+    assert!(with("hide").all(|it| !it.has(&[NOT_IN_MEMORY])));
+    let report = done.read(&["report", "t.ajt"])?;
+    for (frame, what) in [(NOT_WALKED, "could not be walked"), (NOT_IN_MEMORY, "met a page")] {
+        assert_has(
+            &report,
+            &format!("{} stacks {what}", done.trace.sampled(|it| it.has(&[frame]))),
+        );
+    }
     Ok(())
 }
 
@@ -256,7 +261,10 @@ fn node_splits_3_to_1_whether_interpreted_compiled_or_inlined() -> Result<()> {
             &["repeat", "both", "light"],
             (major, flags),
         );
-        assert_eq!(trace.sampled(|it| it.has(&["heavy"]) && !it.has(&["uv_run"])), 0);
+        // The kernel moves pages when it likes, to compact its memory.
+        let is_whole = |it: &&sampling::Sample| it.has(&["uv_run"]) || it.has(&[NOT_IN_MEMORY]);
+        let cut = trace.samples.iter().find(|it| it.has(&["heavy"]) && !is_whole(it));
+        assert!(cut.is_none(), "{major} {flags:?}: {cut:?}");
     }
     Ok(())
 }

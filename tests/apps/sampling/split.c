@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #include "churn.h"
@@ -45,6 +46,21 @@ static APART void descend(int levels) {
     room[0] = 1;
     if (levels > 0) descend(levels - 1);
     else sink = light(millions * 1000000);
+    sink = room[0];
+}
+
+// The kernel cannot copy that page meanwhile, as when it is swapped out or being moved.
+static APART void without(void *page) {
+    mprotect(page, 4096, PROT_NONE);
+    sink = light(millions * 1000000);
+    mprotect(page, 4096, PROT_READ | PROT_WRITE);
+    sink++;
+}
+
+static APART void lose_return_address(void) {
+    volatile char room[3 * 4096];
+    room[0] = 1;
+    without((void *)(((unsigned long)__builtin_frame_address(0) + 8) & ~4095UL));
     sink = room[0];
 }
 
@@ -88,6 +104,8 @@ int main(int count, char **arguments) {
             raise(SIGUSR1);
         } else if (strcmp(command, "deep") == 0) {
             descend(100);
+        } else if (strcmp(command, "absent") == 0) {
+            lose_return_address();
         } else if (strcmp(command, "hide") == 0) {
             hide(millions * 1000000);
         } else if (strcmp(command, "interrupted") == 0) {

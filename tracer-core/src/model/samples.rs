@@ -9,6 +9,8 @@ use super::{event::ProcessId, function::FunctionKey, time::Nanos};
 /// These stand at the root of a stack whose outer frames are unknown.
 pub const NOT_WALKED: &str = "(stack not walked)";
 pub const TOO_DEEP: &str = "(stack too deep)";
+/// Follows [`NOT_WALKED`] where the kernel could not copy the part of the stack that came next.
+pub const NOT_IN_MEMORY: &str = "(page not in memory)";
 
 /// The `probes` of a process that is sampled, and not traced.
 pub const SAMPLER: &str = "sampler";

@@ -16,7 +16,7 @@ use crate::{
     model::{
         catalog::Catalog,
         function::FunctionKey,
-        samples::{NOT_WALKED, TOO_DEEP},
+        samples::{NOT_IN_MEMORY, NOT_WALKED, TOO_DEEP},
         time::Nanos,
     },
 };
@@ -50,6 +50,7 @@ pub(super) fn draw(screen: &mut Screen, listing: &Listing) -> io::Result<()> {
     screen.prose(format!("{samples}, for about {whole} on a CPU; {lost} lost."))?;
     let ends = [
         (NOT_WALKED, "could not be walked to the end"),
+        (NOT_IN_MEMORY, "met a page that was swapped out or being moved"),
         (TOO_DEEP, "went deeper than what is copied"),
     ];
     for (root, what) in ends {

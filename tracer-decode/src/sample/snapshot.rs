@@ -11,6 +11,7 @@ pub struct Snapshot<'a> {
     pub time: u64,
     bytes: &'a [u8],
     was_overrun: Cell<bool>,
+    met_absent_page: Cell<bool>,
 }
 
 impl<'a> Snapshot<'a> {
@@ -21,6 +22,7 @@ impl<'a> Snapshot<'a> {
             time,
             bytes,
             was_overrun: false.into(),
+            met_absent_page: false.into(),
         })
     }
 
@@ -32,7 +34,19 @@ impl<'a> Snapshot<'a> {
         let offset = usize::try_from(address.checked_sub(self.head.stack_start)?).ok()?;
         let word = self.bytes.get(offset..).and_then(|rest| rest.first_chunk());
         self.was_overrun.set(self.was_overrun.get() || word.is_none());
-        word.copied().map(u64::from_le_bytes)
+        let word = u64::from_le_bytes(*word?);
+        // The kernel leaves zeroes for a page that it cannot read. No page with a frame is so.
+        let mut pages = self.bytes.chunks(PAGE as usize);
+        if word == 0 && pages.nth(offset / PAGE as usize)?.iter().all(|&byte| byte == 0) {
+            self.met_absent_page.set(true);
+            return None;
+        }
+        Some(word)
+    }
+
+    /// Whether a walk has needed a page that was swapped out, or that the kernel was moving.
+    pub fn met_absent_page(&self) -> bool {
+        self.met_absent_page.get()
     }
 
     /// Whether a walk has failed for want of what lies beyond the copy.

@@ -8,7 +8,7 @@ use tracer_core::model::{
     SkipCode,
     event::FunctionId,
     function::{Function, Kind},
-    samples::{NOT_WALKED, TOO_DEEP},
+    samples::{NOT_IN_MEMORY, NOT_WALKED, TOO_DEEP},
 };
 use tracer_decode::{
     Emitter,
@@ -163,6 +163,10 @@ impl Space {
                 Some(Caller::At(caller)) if caller.sp() > registers.sp() => (caller, false),
                 Some(Caller::Interrupted(caller)) => (caller, true),
                 _ if snapshot.is_cut() => break TOO_DEEP,
+                _ if snapshot.met_absent_page() => {
+                    frames.push(namer.plain(Kind::Lib, NOT_IN_MEMORY));
+                    break NOT_WALKED;
+                }
                 _ => break NOT_WALKED,
             };
         };

@@ -141,19 +141,9 @@ impl Program {
         Ok(began.elapsed().as_nanos() as u64)
     }
 
-    /// Waits until it has done what it can, however little of a CPU it gets: until all of its threads
-    /// are found asleep several times in a row.
+    /// Waits until it has done what it can, however little of a CPU it gets.
     pub fn wait_until_idle(&self) -> Result<()> {
-        let is_asleep = |thread: std::fs::DirEntry| {
-            let status = std::fs::read_to_string(thread.path().join("status"));
-            status.map_or(true, |status| status.contains("(sleeping)"))
-        };
-        let mut times = 0;
-        eventually("it to be idle", || {
-            let threads = std::fs::read_dir(format!("/proc/{}/task", self.pid())).ok()?;
-            times = if threads.flatten().all(is_asleep) { times + 1 } else { 0 };
-            (times == 3).then_some(())
-        })
+        wait_until_asleep(self.pid(), |_| true)
     }
 
     pub fn signal(&self, signal: Signal) -> Result<()> {
@@ -199,6 +189,24 @@ impl Program {
             status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().nth(1));
         Ok(value.context("no such field")?.parse()?)
     }
+}
+
+/// Waits until the threads that `matters` picks by their status are found asleep several times in
+/// a row, or have ended.
+pub fn wait_until_asleep(pid: u32, matters: impl Fn(&str) -> bool) -> Result<()> {
+    let is_asleep = |thread: std::fs::DirEntry| {
+        let status = std::fs::read_to_string(thread.path().join("status"));
+        status.map_or(true, |it| {
+            it.contains("(sleeping)") || it.contains("(zombie)") || !matters(&it)
+        })
+    };
+    let mut times = 0;
+    eventually("it to be idle", || {
+        let mut threads =
+            std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+        times = if threads.all(is_asleep) { times + 1 } else { 0 };
+        (times == 3).then_some(())
+    })
 }
 
 /// Of all the threads that a process has had, or zero if it has gone.

@@ -1,6 +1,7 @@
 //! A running ajaxtrace.
 
 use std::{
+    ffi::OsStr,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -10,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::{
     paths,
-    program::{Program, Signal},
+    program::{Program, Signal, wait_until_asleep},
     trace::Trace,
 };
 
@@ -30,6 +31,8 @@ pub fn jvm(program: &Program) -> String {
 pub struct Tracer {
     pub program: Program,
     folder: TempDir,
+    /// Those that it was told to attach to.
+    jvms: Vec<u32>,
 }
 
 /// What a tracer printed and saved.
@@ -55,15 +58,20 @@ impl Tracer {
         let folder = paths::scratch()?;
         command.current_dir(folder.path()).args(["-o", "t.ajt", "--json", "t.json"]);
         command.args((!program.is_empty()).then_some("--")).args(program).args(arguments);
-        Ok(Self { program: live(command)?, folder })
+        let jvm = |word: &OsStr| word.to_str()?.strip_prefix("--jvm-pid=")?.parse().ok();
+        let jvms = command.get_args().filter_map(jvm).collect();
+        Ok(Self { program: live(command)?, folder, jvms })
     }
 
     pub fn recording(&self) -> PathBuf {
         self.folder.path().join("t.ajt")
     }
 
-    /// As Ctrl-C does.
+    /// As Ctrl-C does, once the JVMs are idle: a reply can arrive before its handler has returned.
     pub fn stop(self) -> Result<Finished> {
+        for &pid in &self.jvms {
+            wait_until_asleep(pid, |status| !status.contains(" CompilerThre"))?;
+        }
         self.program.signal(Signal::INT)?;
         self.wait()
     }

@@ -167,7 +167,6 @@ fn a_call_that_never_ends_is_shown_as_open_with_its_counts() -> Result<()> {
     let mut java = Program::workloads(11, &[])?;
     let tracer = Tracer::start(&[&jvm(&java), JOBS, "--syscalls"])?;
     java.ask("thenHang 3")?;
-    java.wait_until_idle()?;
     let trace = tracer.stop()?.trace;
     assert_counts(&trace, &[("add", 3000)], "");
     let hung = trace.only("thenHang");

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 pub use rustix::process::Signal;
 
 use crate::{fixtures, paths};
@@ -143,7 +143,10 @@ impl Program {
 
     /// Waits until it has done what it can, however little of a CPU it gets.
     pub fn wait_until_idle(&self) -> Result<()> {
-        wait_until_asleep(self.pid(), |_| true)
+        wait_until_asleep(self.pid(), |_| true)?;
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid()));
+        ensure!(status.is_ok_and(|it| !it.contains("(zombie)")), "it has exited");
+        Ok(())
     }
 
     pub fn signal(&self, signal: Signal) -> Result<()> {

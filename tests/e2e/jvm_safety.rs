@@ -1,6 +1,6 @@
 //! A JVM behaves the same while traced, and afterwards.
 
-use std::{fs, process::Command};
+use std::{fs, path::Path, process::Command};
 
 use anyhow::Result;
 use testbed::{
@@ -13,6 +13,7 @@ use testbed::{
 use crate::{refusals::assert_refused, *};
 
 const TICK: &str = "--java-root=Target.tick";
+const GATEWAY: &str = "safety.Gateway";
 const EXIT_WHEN_FULL: &str = "-XX:+ExitOnOutOfMemoryError";
 
 /// With Tomcat's jars, for their many classes.
@@ -23,10 +24,17 @@ fn target(jdk: u32, flags: &[&str]) -> Result<Program> {
     Program::ready(java.args(flags).args(["-cp", &path, "safety.Target"]))
 }
 
-fn gateway(flags: &[&str]) -> Result<Program> {
+fn with_virtual_threads(main: &str, flags: &[&str]) -> Result<Program> {
     let path = install::compile("safety/virtual", 21, &[], &[])?;
     let mut java = Command::new(fixtures::jdk_tool(25, "java"));
-    Program::ready(java.args(flags).args(["-cp", &path, "safety.Gateway"]))
+    Program::ready(java.args(flags).args(["-cp", &path, main]))
+}
+
+fn compile_with_jni(source: &str, flags: &[&str], output: &Path) -> Result<()> {
+    let headers = fixtures::jdk_home(17).join("lib/jvm/include");
+    let mut compiler = Command::new("cc");
+    compiler.arg("-I").arg(&headers).arg("-I").arg(headers.join("linux"));
+    install::run(compiler.arg(paths::app(source)).args(flags).arg("-o").arg(output))
 }
 
 fn has_agent(java: &Program) -> Result<bool> {
@@ -79,7 +87,8 @@ fn a_jvm_whose_heap_is_nearly_full_is_refused() -> Result<()> {
 
 #[test]
 fn parked_virtual_threads_cost_no_more_heap_than_the_bound() -> Result<()> {
-    let mut java = gateway(&["-Xmx80m", "-XX:+UseSerialGC", "-Xint", EXIT_WHEN_FULL])?;
+    let mut java =
+        with_virtual_threads(GATEWAY, &["-Xmx80m", "-XX:+UseSerialGC", "-Xint", EXIT_WHEN_FULL])?;
     let untraced: u64 = java.ask("10000 0")?.parse()?;
     let tracer = Tracer::start(&[&jvm(&java), "--java-root=Gateway.job"])?;
     let traced: u64 = java.ask("10000 0")?.parse()?;
@@ -94,10 +103,38 @@ fn parked_virtual_threads_cost_no_more_heap_than_the_bound() -> Result<()> {
 
 #[test]
 fn virtual_threads_that_yield_while_their_records_are_sent_all_finish() -> Result<()> {
-    let mut java = gateway(&["-Djdk.virtualThreadScheduler.parallelism=2"])?;
+    let mut java = with_virtual_threads(GATEWAY, &["-Djdk.virtualThreadScheduler.parallelism=2"])?;
     let tracer = Tracer::start(&[&jvm(&java), "--java-root=Gateway.job", "--syscalls"])?;
     java.ask("100 400")?;
     assert_counts(&tracer.stop()?.trace, &[("poll", 100), ("step", 41_000)], "");
+    Ok(())
+}
+
+#[test]
+fn nothing_is_lost_when_a_carrier_is_slow_to_let_go_of_a_thread_that_has_ended() -> Result<()> {
+    let opens = "--add-opens=java.base/java.lang=ALL-UNNAMED";
+    let mut java = with_virtual_threads("safety.Lingering", &[opens])?;
+    let tracer = Tracer::start(&[&jvm(&java), "--java-root=Lingering.job", "--syscalls"])?;
+    java.ask("")?;
+    assert_counts(&tracer.stop()?.trace, &[("work", 1), ("schedule", 1)], "");
+    Ok(())
+}
+
+#[test]
+fn the_syscalls_of_a_thread_that_has_left_the_jvm_are_no_other_threads() -> Result<()> {
+    let folder = paths::scratch()?;
+    let library = folder.path().join("libvisitor.so");
+    compile_with_jni("safety/visitor.c", &["-shared", "-fPIC", "-pthread"], &library)?;
+    for jdk in [8, 17, 25] {
+        let mut java = target(jdk, &[&format!("-Djava.library.path={}", folder.path().display())])?;
+        let tracer = Tracer::start(&[&jvm(&java), "--java-root=Visited.job", "--syscalls"])?;
+        assert_eq!(java.ask("visited 9")?, "10");
+        let trace = tracer.stop()?.trace;
+        let count =
+            |path| trace.calls.iter().filter(|it| it.detail.as_deref() == Some(path)).count();
+        assert_eq!((count("/of-a-job"), count("/of-the-visitor")), (10, 0), "{jdk}");
+        assert_counts(&trace, &[("job", 10)], jdk);
+    }
     Ok(())
 }
 
@@ -119,10 +156,8 @@ fn a_root_in_any_class_rewrites_only_those_that_have_it() -> Result<()> {
 #[test]
 fn a_host_that_embeds_a_jvm_gets_no_signal() -> Result<()> {
     let (folder, jdk) = (paths::scratch()?, fixtures::jdk_home(17).join("lib/jvm"));
-    let (host, headers) = (folder.path().join("host"), jdk.join("include"));
-    let mut compiler = Command::new("cc");
-    compiler.arg("-I").arg(&headers).arg("-I").arg(headers.join("linux"));
-    install::run(compiler.arg(paths::app("safety/host.c")).args(["-ldl", "-o"]).arg(&host))?;
+    let host = folder.path().join("host");
+    compile_with_jni("safety/host.c", &["-ldl"], &host)?;
     let path = format!("-Djava.class.path={}", install::compile("safety/any", 8, &[], &[])?);
     for (flag, cause) in [("-Xrs", "-Xrs"), ("-XX:+StartAttachListener", "it embeds a JVM")] {
         let mut command = Command::new(&host);

@@ -3,7 +3,7 @@ package java.ajaxtrace;
 import java.ajaxtrace.Authors.Author;
 import java.util.List;
 
-/** Follows work onto new threads. */
+/** Follows work onto new threads, and lets go of those that end. */
 @Integration
 final class Threads {
     private static final String SUBJECT = Tasks.SUBJECT;
@@ -48,5 +48,15 @@ final class Threads {
                 return null;
             }
         }.since(21).also("jdk/internal/misc/ThreadFlock", "start", "(Ljava/lang/Thread;").since(21));
+        // The JVM calls this too when a native thread detaches.
+        hooks.add(new Hook.Passive("syscalls", "java/lang/Thread", "exit", "()") {
+            @Override
+            Scope enter(Track track, Object thread, Object first, Object second) {
+                if (track != null && track.position != null) {
+                    Position.unwatch(track.records);
+                }
+                return null;
+            }
+        });
     }
 }

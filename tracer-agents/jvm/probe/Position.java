@@ -10,6 +10,9 @@ final class Position {
     /** Their memory is never freed, so a late write harms nothing. */
     private static final Queue<Position> UNUSED = new ConcurrentLinkedQueue<>();
 
+    /** Is never written. It is set aside before any thread can need it. */
+    private static volatile ByteBuffer nowhere;
+
     private final ByteBuffer bytes;
 
     private Position(ByteBuffer bytes) {
@@ -21,6 +24,9 @@ final class Position {
 
     /** Has the kernel watch the calling thread. Returns null if there are too many. */
     static Position watch(Records records) {
+        if (nowhere == null) {
+            nowhere = allocate();
+        }
         Position position = UNUSED.poll();
         if (position == null) {
             ByteBuffer bytes = allocate();
@@ -36,6 +42,11 @@ final class Position {
         return position;
     }
 
+    /** The calling thread leaves the JVM but may run on, when its position will be another's. */
+    static void unwatch(Records records) {
+        records.announce(nowhere);
+    }
+
     /** Once its thread has ended, or tracing has. */
     void release() {
         setTrack(0);
@@ -45,6 +56,10 @@ final class Position {
     /** With 0, syscalls are of no interest. */
     void setTrack(int track) {
         bytes.putInt(Wire.POSITION_TRACK, track);
+    }
+
+    boolean isOn(int track) {
+        return bytes.getInt(Wire.POSITION_TRACK) == track;
     }
 
     void setLevels(int levels) {

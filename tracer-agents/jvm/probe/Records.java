@@ -265,6 +265,11 @@ final class Records {
 
     /** Tells the kernel where the calling thread keeps its position. */
     void announce(ByteBuffer position) {
-        send(track, tid, 0, 0, 0, position, words, 0, 0);
+        beginSending();
+        try {
+            send(track, tid, (int) (sent >>> 32), 0, 0, position, words, 0, 0);
+        } finally {
+            sending = 0;
+        }
     }
 }

@@ -276,7 +276,7 @@ final class Session {
         long now = Clock.now();
         for (Iterator<Track> all = prepared.tracks.iterator(); all.hasNext(); ) {
             Track track = all.next();
-            boolean isOver = !track.thread.isAlive();
+            boolean isOver = !track.thread.isAlive() && !isMounted(track);
             if (isOver) {
                 all.remove();
                 prepared.forget(track);
@@ -288,6 +288,11 @@ final class Session {
         }
         Records.send(Wire.NO_TRACK, 0, 0, 0, now, null, Records.NO_WORDS, 0, 0);
         return dropped;
+    }
+
+    /** A carrier winds up a virtual thread that has ended, and its syscalls still name that track. */
+    private static boolean isMounted(Track track) {
+        return track.thread.getClass() == VIRTUAL_THREAD && track.position != null && track.position.isOn(track.records.track);
     }
 
     private void forget(Track track) {

@@ -31,8 +31,9 @@ use crate::{
     usdt,
 };
 
-/// One for each platform thread whose syscalls are watched. Java reuses those of ended threads.
-const MAX_POSITIONS: usize = 1 << 15;
+/// One for each platform thread whose syscalls are watched, and one that those share which have left
+/// the JVM. Java reuses the positions of ended threads.
+const MAX_POSITIONS: usize = (1 << 15) + 1;
 const POSITION_WORDS: usize = size_of::<Position>() / 4;
 
 /// It lies within one page, as eBPF cannot read from a page that nobody has touched yet.

@@ -86,6 +86,10 @@ public final class Target {
         return Depths.walk(depth);
     }
 
+    public static int visited(int threads) throws InterruptedException {
+        return Visited.all(threads);
+    }
+
     public static int construct(int unused) throws Exception {
         return Constructors.all();
     }

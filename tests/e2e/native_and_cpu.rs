@@ -283,6 +283,21 @@ fn a_sleep_has_no_cpu_time_and_a_spin_is_always_on_a_cpu_or_waiting_for_one() ->
     Ok(())
 }
 
+/// A kernel that leaves out wake-ups does so for about one in a thousand.
+#[test]
+fn no_sleep_of_thousands_waits_longer_for_a_cpu_than_the_kernel_says() -> Result<()> {
+    let mut program = start(&java(21, &[]))?;
+    let tracer = Tracer::start(&[&jvm(&program), JOBS, "--cpu"])?;
+    let longest: u64 = program.ask("sleepers 100")?.parse()?;
+    let trace = tracer.stop()?.trace;
+    let sleeps = trace.named("Work$Jobs.sleep");
+    assert_eq!(sleeps.len(), 6000);
+    for sleep in sleeps {
+        assert!(sleep.cpu_wait_ns.unwrap() < longest + 50 * MILLISECOND, "{longest} {sleep:?}");
+    }
+    Ok(())
+}
+
 #[test]
 fn two_spins_on_one_cpu_wait_for_it_and_a_sleep_that_never_ends_does_not() -> Result<()> {
     let pinned = |words: Vec<String>| [vec!["taskset".into(), "1".into()], words].concat();

@@ -82,6 +82,9 @@ pub struct Switch {
 pub struct TaskLayout {
     pub tid: u32,
     pub pid: u32,
+    pub state: u32,
+    /// 0 without `CONFIG_SCHED_INFO`, or without the tracepoint `sched_exit_tp` to read it in.
+    pub run_delay: u32,
     pub leader: u32,
     pub parent: u32,
     pub thread_pointer: u32,

@@ -73,6 +73,8 @@ pub struct Thread {
     pub argument: u64,
     /// Has a track while the thread is off its CPU within a flow.
     pub switch: crate::observe::Switch,
+    /// The kernel's total of its waits for a CPU, as it last left one.
+    pub waited: u64,
     /// With `syscall`, which follows it directly, this is the record that goes to the ring.
     pub header: crate::ring::Header,
     pub syscall: Syscall,

@@ -3,7 +3,9 @@
 //! Every switch on the host runs these while they are attached, and pays four failed look-ups.
 
 use aya_ebpf::{
-    helpers::bpf_get_current_pid_tgid, macros::raw_tracepoint, programs::RawTracePointContext,
+    helpers::{bpf_get_current_pid_tgid, bpf_get_current_task},
+    macros::raw_tracepoint,
+    programs::RawTracePointContext,
 };
 use tracer_common::{
     observe::Switch,
@@ -16,6 +18,9 @@ use crate::{
     syscall::{THREADS, this_thread, track_of},
     task,
 };
+
+/// In place of the time since when a thread is ready, until it is woken.
+const BLOCKED: u64 = u64::MAX;
 
 #[repr(C)]
 struct Record {
@@ -33,7 +38,7 @@ fn send(thread: &Thread, ready_since: u64) {
 
 #[inline(always)]
 fn arrive(thread: &mut Thread) {
-    send(thread, thread.switch.ready_since);
+    send(thread, thread.switch.ready_since.min(now()));
     thread.switch.track = 0;
 }
 
@@ -49,31 +54,45 @@ pub fn sched_switch(context: RawTracePointContext) -> i32 {
     // The thread that leaves is still the current one, and its memory is still mapped.
     if let Some(thread) = this_thread() {
         let track = track_of(thread);
-        // If no wake-up follows, it was preempted, and is ready all the while.
-        thread.switch = Switch { track: track.into(), ready_since: now() };
+        // One that is preempted on its way to sleep is still ready.
+        let is_preempted = context.arg::<u64>(0) != 0;
+        let is_ready = is_preempted || task::is_runnable(context.arg(1));
+        let ready_since = if is_ready { now() } else { BLOCKED };
+        thread.switch = Switch { track: track.into(), ready_since };
         if track != 0 {
+            thread.waited = task::waited(context.arg(1));
             send(thread, 0);
         }
     }
-    if let Some(thread) = away(context.arg(2)) {
+    // If its wake-up was left out, only `sched_exit_tp` can tell how long it has waited.
+    if let Some(thread) = away(context.arg(2))
+        && (thread.switch.ready_since != BLOCKED || !task::has_waits())
+    {
         arrive(thread);
     }
     0
 }
 
-/// Some kernels leave out a `sched_switch` now and then. This runs after it, on the new thread.
+/// Some kernels leave out a switch or a wake-up now and then. This runs after the switch, on the
+/// new thread, when the kernel has counted its wait.
 #[raw_tracepoint(tracepoint = "sched_exit_tp")]
 pub fn sched_exit_tp(_: RawTracePointContext) -> i32 {
     if let Some(thread) = this_thread().filter(|thread| thread.switch.track != 0) {
+        if thread.switch.ready_since == BLOCKED {
+            // SAFETY: the helper takes no arguments and cannot fail.
+            let waited = task::waited(unsafe { bpf_get_current_task() });
+            thread.switch.ready_since = now() - waited.saturating_sub(thread.waited);
+        }
         arrive(thread);
     }
     0
 }
 
-#[raw_tracepoint(tracepoint = "sched_waking")]
-pub fn sched_waking(context: RawTracePointContext) -> i32 {
+/// Unlike `sched_waking`, this never comes before the switch with which the thread blocked.
+#[raw_tracepoint(tracepoint = "sched_wakeup")]
+pub fn sched_wakeup(context: RawTracePointContext) -> i32 {
     if let Some(thread) = away(context.arg(0)) {
-        thread.switch.ready_since = now();
+        thread.switch.ready_since = thread.switch.ready_since.min(now());
     }
     0
 }

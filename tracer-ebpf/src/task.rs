@@ -16,6 +16,23 @@ pub fn key_of(task: u64) -> u64 {
     member(task, layout.pid) << 32 | member(task, layout.tid) & 0xffff_ffff
 }
 
+/// Whether its state is `TASK_RUNNING`, which is 0.
+#[inline(always)]
+pub fn is_runnable(task: u64) -> bool {
+    member(task, TASK.load().state) as u32 == 0
+}
+
+#[inline(always)]
+pub fn has_waits() -> bool {
+    TASK.load().run_delay != 0
+}
+
+/// For a CPU, in all its life.
+#[inline(always)]
+pub fn waited(task: u64) -> u64 {
+    if has_waits() { member(task, TASK.load().run_delay) } else { 0 }
+}
+
 /// The address of the C library's record of the thread.
 #[inline(always)]
 pub fn thread_pointer(task: u64) -> u64 {

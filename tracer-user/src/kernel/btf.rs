@@ -111,9 +111,14 @@ pub fn kernel_layout() -> Result<(KernelLayout, TaskLayout)> {
     bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(&bytes);
     let btf =
         Btf::parse(&words).with_context(|| format!("cannot read {}", requirements::BTF_PATH))?;
+    let run_delay = btf.offset("task_struct.sched_info.run_delay").ok();
+    let has_sched_exit =
+        btf.types.iter().any(|it| btf.is_named(it.name, "btf_trace_sched_exit_tp"));
     let task = TaskLayout {
         tid: btf.offset("task_struct.pid")?,
         pid: btf.offset("task_struct.tgid")?,
+        state: btf.offset("task_struct.__state")?,
+        run_delay: run_delay.filter(|_| has_sched_exit).unwrap_or(0),
         leader: btf.offset("task_struct.group_leader")?,
         parent: btf.offset("task_struct.real_parent")?,
         thread_pointer: btf.offset(crate::arch::THREAD_POINTER)?,

@@ -99,7 +99,7 @@ impl Kernel {
             tracepoints.push(attach_tracepoint(&mut ebpf, name)?);
         }
         if observations.cpu {
-            // Older kernels lack it. It only makes up for switches that went unreported.
+            // Older kernels lack it. It only makes up for events that went unreported.
             tracepoints.extend(attach_tracepoint(&mut ebpf, "sched_exit_tp").ok());
         }
         let timers = observations.start_timers(&mut ebpf)?;

@@ -37,7 +37,7 @@ impl Observations {
         let exits = (self.is_any() && !self.only_samples).then_some("sched_process_exit");
         exits
             .into_iter()
-            .chain(["sched_waking", "sched_switch"].into_iter().filter(move |_| self.cpu))
+            .chain(["sched_wakeup", "sched_switch"].into_iter().filter(move |_| self.cpu))
     }
 
     /// A timer for each CPU sees later threads and processes too, and adds nothing to a switch.

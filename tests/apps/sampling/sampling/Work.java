@@ -138,6 +138,8 @@ public final class Work {
             Object result = 0;
             if (words[0].equals("virtual")) {
                 sleepVirtually(number);
+            } else if (words[0].equals("sleepers")) {
+                result = Sleepers.longestWait(number);
             } else if (words[0].equals("pid")) {
                 result = new File("/proc/self").getCanonicalFile().getName();
             } else {

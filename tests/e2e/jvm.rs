@@ -3,7 +3,7 @@ use std::fs;
 use anyhow::Result;
 use testbed::{
     JDKS, fixtures,
-    program::Program,
+    program::{Program, Signal},
     server::{Container, Server},
     tracer::{Tracer, jvm},
 };
@@ -79,15 +79,18 @@ fn constructors_lambdas_throws_and_late_classes_are_traced_and_behave_as_before(
     Ok(())
 }
 
+fn jars_to_verify(containers: [&str; 2]) -> String {
+    let jars = containers.iter().flat_map(|name| fs::read_dir(fixtures::jars(name)).unwrap());
+    let jars = jars
+        .map(|entry| entry.unwrap().path().display().to_string())
+        .filter(|path| path.ends_with(".jar"));
+    format!("-Djars={}", jars.collect::<Vec<_>>().join(":"))
+}
+
 #[test]
 fn every_class_of_tomcat_and_jetty_verifies_with_probes() -> Result<()> {
     for (jdk, containers) in [(8, ["tomcat9", "jetty9"]), (25, ["tomcat11", "jetty12"])] {
-        let jars = containers.iter().flat_map(|name| fs::read_dir(fixtures::jars(name)).unwrap());
-        let jars = jars
-            .map(|entry| entry.unwrap().path().display().to_string())
-            .filter(|path| path.ends_with(".jar"));
-        let mut java =
-            Program::workloads(jdk, &[&format!("-Djars={}", jars.collect::<Vec<_>>().join(":"))])?;
+        let mut java = Program::workloads(jdk, &[&jars_to_verify(containers)])?;
         let untraced = java.ask("verify")?;
         assert!(untraced.parse::<u32>()? > 1500);
         let tracer = Tracer::start(&[
@@ -107,6 +110,24 @@ fn every_class_of_tomcat_and_jetty_verifies_with_probes() -> Result<()> {
             "{skipped:?}"
         );
     }
+    Ok(())
+}
+
+#[test]
+fn a_backlog_of_reports_arrives_however_long_the_classes_take_to_restore() -> Result<()> {
+    let jars = jars_to_verify(["tomcat11", "jetty12"]);
+    let mut java = Program::workloads(25, &[&jars, "-Xlog:redefine+class+load:stderr:none"])?;
+    let tracer = Tracer::start(&[&jvm(&java), "--java-include=*", JOBS, "--objects"])?;
+    tracer.program.signal(Signal::STOP)?;
+    java.ask("verify")?;
+    tracer.program.signal(Signal::INT)?;
+    tracer.program.signal(Signal::CONT)?;
+    assert!(java.stderr.find("redefined name=org.apache")?.is_some());
+    java.signal(Signal::STOP)?;
+    let trace = tracer.wait()?.trace;
+    assert!(trace.skipped.iter().all(|it| it["code"] != "exited"), "{:?}", trace.skipped);
+    assert_counts(&trace, &[("verify", 1)], "");
+    assert!(trace.objects.iter().any(|it| it["class"] == "java.net.URLClassLoader"));
     Ok(())
 }
 

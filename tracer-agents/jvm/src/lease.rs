@@ -7,7 +7,7 @@ use std::{
         unix::net::{SocketAddr, UnixStream},
     },
     sync::{Arc, Mutex},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use tracer_common::{
@@ -17,6 +17,8 @@ use tracer_common::{
 
 /// How much may wait for an ajaxtrace that is stopped or slow.
 const MAX_UNSENT_BYTES: usize = 8 << 20;
+/// As long as ajaxtrace waits for the last reports.
+const DELIVERY_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[allow(clippy::large_enum_variant, reason = "only one exists at a time")]
 pub enum Heard {
@@ -126,29 +128,42 @@ impl Outbox {
         self.push(&mut unsent.bytes);
     }
 
-    fn catch_up(&self) {
-        let Ok(mut unsent) = self.unsent.lock() else { return };
+    /// Waits until the socket has taken every report, unless ajaxtrace has gone or does not read.
+    pub fn deliver(&self) {
+        let deadline = Instant::now() + DELIVERY_TIMEOUT;
+        while self.catch_up() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+
+    /// Returns whether some are left that the socket may take later.
+    fn catch_up(&self) -> bool {
+        let Ok(mut unsent) = self.unsent.lock() else { return false };
         if unsent.bytes.is_empty() {
             unsent.bytes = Vec::new();
             unsent.admit_drops();
         }
-        self.push(&mut unsent.bytes);
+        self.push(&mut unsent.bytes)
     }
 
     pub fn skip(&self, code: SkipCode, name: impl Into<String>, reason: impl ToString) {
         self.send(&Message::Skipped(Skipped::new(code, name, reason)));
     }
 
-    fn push(&self, unsent: &mut Vec<u8>) {
+    fn push(&self, unsent: &mut Vec<u8>) -> bool {
         if unsent.is_empty() {
-            return;
+            return false;
         }
         let flags = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
         // SAFETY: the socket is open, and the pointer and length are those of a live vector.
         let sent = unsafe {
             libc::send(self.socket.as_raw_fd(), unsent.as_ptr().cast(), unsent.len(), flags)
         };
-        unsent.drain(..usize::try_from(sent).unwrap_or(0));
+        let Ok(sent) = usize::try_from(sent) else {
+            return io::Error::last_os_error().kind() == ErrorKind::WouldBlock;
+        };
+        unsent.drain(..sent);
+        !unsent.is_empty()
     }
 }
 
@@ -175,5 +190,15 @@ mod tests {
         let [kept @ .., drops, last] = &lines.unwrap()[..] else { panic!("too few reports") };
         assert!(drops.contains(&format!("\"{} of the agent's", 200 - kept.len())), "{drops}");
         assert_eq!(last, r#"{"type":"restored"}"#);
+    }
+
+    #[test]
+    fn nothing_waits_for_an_ajaxtrace_that_has_gone() {
+        let (socket, reader) = UnixStream::pair().unwrap();
+        let outbox = Outbox { socket, unsent: Mutex::default() };
+        outbox.skip(SkipCode::Limit, "x".repeat(4 << 20), "");
+        assert!(outbox.catch_up());
+        drop(reader);
+        assert!(!outbox.catch_up());
     }
 }

@@ -142,6 +142,8 @@ impl Session<'_> {
             .helper
             .stop()
             .map(|outside_flows| outbox.send(&Message::Stopped { outside_flows }));
+        // Restoring may take longer than ajaxtrace waits, and sends nothing meanwhile.
+        outbox.deliver();
         if !VM_IS_EXITING.load(Ordering::Relaxed) {
             self.classes.restore(outbox)?;
         }

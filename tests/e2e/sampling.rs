@@ -21,10 +21,28 @@ const NOT_IN_MEMORY: &str = "(page not in memory)";
 fn assert_is_3_to_1(trace: &Trace, heavy: &[&str], light: &[&str], context: impl std::fmt::Debug) {
     let [heavy, light] = [heavy, light].map(|frames| trace.sampled(|sample| sample.has(frames)));
     let percent = 100.0 * heavy as f64 / (heavy + light) as f64;
-    assert!(heavy > 500 && (percent - 75.0).abs() <= 3.0, "{context:?}: {heavy} to {light}");
+    assert!(
+        heavy > 500 && (percent - 75.0).abs() <= 3.0,
+        "{context:?}: {heavy} to {light}, {} lost, {:#?}",
+        trace.lost_events,
+        commonest_stacks(trace)
+    );
     eprintln!("{context:?}: {percent:.1}% of {}", heavy + light);
     let (unwalked, all) = (trace.sampled(|it| it.has(&[NOT_WALKED])), trace.sampled(|_| true));
     assert!(unwalked < all / 50 && trace.lost_events == 0, "{context:?}: {unwalked} of {all}");
+}
+
+/// By their innermost frames, to tell a misnamed sample from time in the kernel or the collector.
+fn commonest_stacks(trace: &Trace) -> Vec<(u64, String)> {
+    let mut counts = std::collections::HashMap::new();
+    for sample in &trace.samples {
+        let innermost = &sample.stack[sample.stack.len().saturating_sub(5)..];
+        *counts.entry(innermost.join(" > ")).or_default() += sample.count;
+    }
+    let mut stacks: Vec<_> = counts.into_iter().map(|(stack, count)| (count, stack)).collect();
+    stacks.sort_by(|a, b| b.cmp(a));
+    stacks.truncate(40);
+    stacks
 }
 
 /// The functions of the report, each with its share of the samples.

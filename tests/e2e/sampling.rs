@@ -268,8 +268,8 @@ fn node_splits_3_to_1_whether_interpreted_compiled_or_inlined() -> Result<()> {
     let inlined = NODES.map(|major| (major, &[][..], "inlined 100"));
     let others = [
         (20, &["--no-turbo-inlining"][..], "split 100"),
-        (22, &["--max-lazy", "--no-opt", "--no-maglev"], "split 100"),
-        (26, &["--jitless"], "split 100"),
+        (22, &["--max-lazy", "--no-opt", "--no-maglev"], "interpreted 100"),
+        (26, &["--jitless"], "interpreted 100"),
     ];
     for (major, flags, job) in inlined.into_iter().chain(others) {
         let trace = profile(&node(major, flags), job)?;

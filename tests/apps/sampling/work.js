@@ -72,6 +72,21 @@ const jobs = {
     }
     return Math.round(taken * 1e6);
   },
+  // In the interpreter, two copies of a loop can differ in speed by a fifth, so these share one.
+  interpreted(millis) {
+    function churn(state, steps) {
+      for (let step = 0; step < steps; step++) state = Math.imul(state ^ (state >>> 7), 1664525);
+      return state;
+    }
+    const heavy = (state) => churn(state, 300_000);
+    const light = (state) => churn(state, 100_000);
+    const both = (state) => light(heavy(state));
+    const repeat = (state) => {
+      for (const end = Date.now() + millis; Date.now() < end; ) state = both(state);
+      return state;
+    };
+    return repeat(1);
+  },
   // Returns its own time, in nanoseconds.
   request(calls) {
     const start = performance.now();

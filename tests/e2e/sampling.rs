@@ -311,3 +311,17 @@ fn node_frames_have_their_lines_and_young_closures_keep_their_names() -> Result<
     }
     Ok(())
 }
+
+#[test]
+fn a_script_has_its_name_and_lines_though_a_collection_is_moving_them() -> Result<()> {
+    for major in NODES {
+        let done = sample_launched(997, &node(major, &[]), &[("scripts 600", 1)])?;
+        let report = done.read(&["report", "t.ajt"])?;
+        let (named, others): (Vec<_>, Vec<_>) = report
+            .lines()
+            .filter(|line| line.split(' ').any(|word| word == "fresh"))
+            .partition(|line| line.contains("fresh  fresh") && line.ends_with(".js:3"));
+        assert!(named.len() > 100 && others.is_empty(), "{major}: {}, {others:#?}", named.len());
+    }
+    Ok(())
+}

@@ -51,6 +51,22 @@ const jobs = {
     }
     return kept.length;
   },
+  // Each script's name and source are young, and are moved while it runs.
+  scripts(count) {
+    const young = (text) => Buffer.from(text).toString();
+    const source = `\n\n(function fresh() {
+      const kept = [];
+      for (const end = Date.now() + 4; Date.now() < end; ) kept.push({ kept });
+    }) // `;
+    const { runInThisContext } = require('node:vm');
+    // They outlive the job, so that none is freed before its samples are read.
+    jobs.fresh = [];
+    for (let index = 0; index < count; index++) {
+      jobs.fresh.push(runInThisContext(young(source + index), young(`/fresh${index}.js`)));
+      jobs.fresh.at(-1)();
+    }
+    return count;
+  },
   sleep: (millis) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, millis),
   spin(millis) {
     for (const end = Date.now() + millis; Date.now() < end; );

@@ -52,24 +52,24 @@ fn name_and_start(scope: u64, heap: Heap) -> io::Result<(String, u64)> {
         }
         _ => heap.small_integer(scope, names + 24)?,
     };
-    let text = |offset| heap.text(heap.field(scope, offset).ok()?).ok().filter(|it| !it.is_empty());
+    let text = |offset| heap.text(scope, offset).ok().filter(|it| !it.is_empty());
     // V8 infers a name for a function that is assigned to something.
     Ok((text(names).or_else(|| text(names + 16).filter(|_| start > 0)).unwrap_or_default(), start))
 }
 
-fn script(script: u64, heap: Heap) -> io::Result<Script> {
-    let name = heap.text(heap.field(script, heap.layout.script_name)?).unwrap_or_default();
+fn script(script: u64, heap: Heap) -> Script {
+    let name = heap.text(script, heap.layout.script_name).unwrap_or_default();
     let name = if name.contains("://") {
         url::for_storage(name.trim_start_matches("file://"))
     } else {
         name
     };
-    let source = heap.units(heap.field(script, heap.layout.script_source)?, MAX_SOURCE);
+    let source = heap.units(script, heap.layout.script_source, MAX_SOURCE);
     let line_starts = source.map_or(Vec::new(), |units| {
         let breaks = (1..).zip(units).filter(|&(_, unit)| unit == u16::from(b'\n'));
         std::iter::once(0).chain(breaks.map(|(next, _)| next)).collect()
     });
-    Ok(Script { name: if name.is_empty() { "(evaluated)".into() } else { name }, line_starts })
+    Script { name: if name.is_empty() { "(evaluated)".into() } else { name }, line_starts }
 }
 
 impl Functions {
@@ -77,17 +77,17 @@ impl Functions {
         let (layout, source) = (heap.layout, (heap.memory, walk.snapshot.time));
         self.known.get(shared, source, || {
             check(heap.is(shared, layout.shared_type))?;
-            let name = heap.field(shared, layout.shared_name)?;
+            let name = heap.newest(heap.field(shared, layout.shared_name)?);
             let found = match heap.is(name, layout.scope_type) {
                 true => name_and_start(name, heap).map(|(name, start)| (name, Some(start)))?,
-                false => (heap.text(name).unwrap_or_default(), None),
+                false => (heap.text(shared, layout.shared_name).unwrap_or_default(), None),
             };
-            let owner = heap.field(shared, layout.shared_script)?;
+            let owner = heap.newest(heap.field(shared, layout.shared_script)?);
             let owners = [owner, heap.field(owner, DEBUG_INFO_SCRIPT).unwrap_or(0)];
             let script =
                 owners.into_iter().find(|&it| heap.is(it, layout.script_type)).and_then(|at| {
                     let witnesses = [address(at, 0), address(at, SCRIPT_ID)];
-                    self.scripts.get(at, source, || Ok((script(at, heap)?.into(), witnesses)))
+                    self.scripts.get(at, source, || Ok((script(at, heap).into(), witnesses)))
                 });
             let (kind, name, start) = match found {
                 (name, start) if !name.is_empty() => (Kind::Js, name, start),

@@ -18,6 +18,8 @@ const FUNCTION_TYPES: u64 = 17;
 
 const MAX_ARRAY: u64 = 16 << 20;
 const MAX_PIECES: usize = 10_000;
+/// A string is young for two collections, and grows old in the second.
+const MAX_READS: usize = 3;
 
 pub struct Layout {
     pub version: u64,
@@ -114,6 +116,11 @@ impl Heap<'_> {
         Ok(self.field(object, offset)? >> 32)
     }
 
+    /// While a collection moves an object, the old copy has the new one's address for a map.
+    pub fn newest(self, object: u64) -> u64 {
+        self.field(object, 0).ok().filter(|map| map & 1 == 0).map_or(object, |moved| moved + 1)
+    }
+
     pub fn type_in_map(self, map: u64) -> io::Result<u64> {
         Ok(self.field(map, MAP_TYPE)? & 0xffff)
     }
@@ -142,13 +149,26 @@ impl Heap<'_> {
         self.memory.run(address(array, ARRAY_DATA), length as usize)
     }
 
-    /// At most `limit` of a string's UTF-16 units, from its start.
-    pub fn units(self, string: u64, limit: u64) -> io::Result<Vec<u16>> {
+    /// The first UTF-16 units of the string in a field, up to `limit`.
+    pub fn units(self, object: u64, offset: u64, limit: u64) -> io::Result<Vec<u16>> {
+        for _ in 0..MAX_READS {
+            let string = self.field(object, offset)?;
+            let units = self.units_of(string, limit);
+            // If it has moved meanwhile, then what was read may be another object's.
+            if self.field(object, offset)? == string {
+                return units;
+            }
+        }
+        Err(malformed())
+    }
+
+    fn units_of(self, string: u64, limit: u64) -> io::Result<Vec<u16>> {
         let mut units = Vec::new();
         // Each piece with where to start in it, and how much of it to take at most.
         let mut pieces = vec![(string, 0, limit)];
         for _ in 0..MAX_PIECES {
             let Some((piece, from, most)) = pieces.pop() else { return Ok(units) };
+            let piece = self.newest(piece);
             let kind = self.type_of(piece)?;
             check(kind < FIRST_NONSTRING)?;
             let length = (self.field(piece, STRING_LENGTH)? & 0xffff_ffff).saturating_sub(from);
@@ -183,8 +203,8 @@ impl Heap<'_> {
         Err(malformed())
     }
 
-    pub fn text(self, string: u64) -> io::Result<String> {
+    pub fn text(self, object: u64, offset: u64) -> io::Result<String> {
         const MAX_NAME: u64 = 1000;
-        self.units(string, MAX_NAME).map(|units| String::from_utf16_lossy(&units))
+        self.units(object, offset, MAX_NAME).map(|units| String::from_utf16_lossy(&units))
     }
 }

@@ -53,13 +53,12 @@ fn away(task: u64) -> Option<&'static mut Thread> {
 pub fn sched_switch(context: RawTracePointContext) -> i32 {
     // The thread that leaves is still the current one, and its memory is still mapped.
     if let Some(thread) = this_thread() {
-        let track = track_of(thread);
-        // One that is preempted on its way to sleep is still ready.
-        let is_preempted = context.arg::<u64>(0) != 0;
-        let is_ready = is_preempted || task::is_runnable(context.arg(1));
-        let ready_since = if is_ready { now() } else { BLOCKED };
-        thread.switch = Switch { track: track.into(), ready_since };
-        if track != 0 {
+        thread.switch.track = track_of(thread).into();
+        if thread.switch.track != 0 {
+            // One that is preempted on its way to sleep is still ready.
+            let is_preempted = context.arg::<u64>(0) != 0;
+            let is_ready = is_preempted || task::is_runnable(context.arg(1));
+            thread.switch.ready_since = if is_ready { now() } else { BLOCKED };
             thread.waited = task::waited(context.arg(1));
             send(thread, 0);
         }

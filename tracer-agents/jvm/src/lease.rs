@@ -11,14 +11,12 @@ use std::{
 };
 
 use tracer_common::{
-    protocol::control::{Command, Message},
+    protocol::control::{Command, Message, STOP_TIMEOUT},
     vocabulary::{SkipCode, Skipped},
 };
 
 /// How much may wait for an ajaxtrace that is stopped or slow.
 const MAX_UNSENT_BYTES: usize = 8 << 20;
-/// As long as ajaxtrace waits for the last reports.
-const DELIVERY_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[allow(clippy::large_enum_variant, reason = "only one exists at a time")]
 pub enum Heard {
@@ -130,7 +128,7 @@ impl Outbox {
 
     /// Waits until the socket has taken every report, unless ajaxtrace has gone or does not read.
     pub fn deliver(&self) {
-        let deadline = Instant::now() + DELIVERY_TIMEOUT;
+        let deadline = Instant::now() + STOP_TIMEOUT;
         while self.catch_up() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(2));
         }

@@ -4,9 +4,15 @@
 //! as soon as the lease closes, the agent sends what is left and restores its process. Names travel
 //! here and not through the ring, where they could be lost.
 
+use core::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::vocabulary::{Kind, Skipped};
+
+/// How long ajaxtrace waits for an agent's last reports. After that the agent is left to restore its
+/// process alone, which it does when it next runs.
+pub const STOP_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Gives each type the same JSON, and a declaration against which the JavaScript agents are checked.
 macro_rules! json {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-use tracer_common::{ring::Header, syscall::MAX_THREADS};
+use tracer_common::{protocol::control::STOP_TIMEOUT, ring::Header, syscall::MAX_THREADS};
 use tracer_core::model::{
     SkipCode,
     event::{self, Clock, ProcessId, Record},
@@ -32,8 +32,6 @@ use crate::{
 
 /// Rewriting every class of a large program takes a while.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
-/// After this the agent is left to restore its process alone, which it does when it next runs.
-const STOP_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long, and how many, records wait for a name that is on its way over the lease.
 const NAMES_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_WAITING_BYTES: usize = 32 << 20;

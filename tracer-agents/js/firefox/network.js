@@ -4,6 +4,7 @@
 const { OWN_HEADER } = require('../shared/protocol.js');
 const { addressOf } = require('../shared/text.js');
 const { newTraceparent } = require('../shared/traceparent.js');
+const { ReplyTimes } = require('./reply-times.js');
 const { isDocument, isPage, observe, propertyOf } = require('./xpcom.js');
 
 const HEADERS = ['traceparent', OWN_HEADER];
@@ -48,6 +49,7 @@ function followNetwork({ session, propagate, onlyPid }, records, proxies, undo) 
   const MINTED = `${session}-minted`;
   /** @type {Map<number, string>} The method and URL of each call that has had no reply, by its first channel. */
   const unanswered = new Map();
+  const replyTimes = new ReplyTimes(session);
 
   /** @param {Xpcom} channel */
   function isTraced(channel) {
@@ -107,13 +109,14 @@ function followNetwork({ session, propagate, onlyPid }, records, proxies, undo) 
   };
 
   observe({
+    'http-on-opening-request': (channel) => replyTimes.opening(channel),
     'http-on-modify-request': (channel) => sending(channel.QueryInterface(Ci.nsIHttpChannel)),
     // This thread may hear of a reply only after its socket has carried the next request.
     'http-on-examine-response': noting((channel, http) => notes.channelAnswered({
       channel,
       status: http.responseStatus,
       socket: socketOf(http),
-      unixMicros: http.QueryInterface(Ci.nsITimedChannel).responseStartTime,
+      unixMicros: replyTimes.of(http),
     })),
     'http-on-examine-cached-response': noting((channel, http) => notes.channelCached({ channel, status: http.responseStatus })),
     'http-on-stop-request': noting((channel, http) => notes.channelStopped({
